@@ -1,0 +1,23 @@
+"""Train a tokenizer, save it as one self-contained folder, and encode on compiled kernels."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use: importing transformers and datasets takes seconds that `hftok --help` should not pay.
+_HOMES = {
+    "AhoCorasickTokenizer": "runtime.tokenization_aho_corasick",
+    "RegexBPETokenizer": "runtime.tokenization_regex_bpe",
+    "WordPieceTokenizer": "runtime.tokenization_wordpiece",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,30 @@
+"""The `hftok` command: argument parsing and printing, nothing else.
+
+Each command lives in a module of its own and imports the feature it drives inside its function,
+so that `hftok --help` answers at once.
+"""
+
+import sys
+
+import typer
+
+from .terminal import report_mistake, show_warnings_as_lines
+
+USAGE_ERROR = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def hftok() -> None:
+    """Train, convert, inspect and run tokenizers for transformers."""
+
+
+def main() -> None:
+    """Run the command line. A user's mistake ends in one line and status 2, without a traceback."""
+    show_warnings_as_lines()
+    try:
+        app(prog_name="hftok")
+    except (ValueError, OSError) as mistake:
+        report_mistake(mistake)
+        sys.exit(USAGE_ERROR)

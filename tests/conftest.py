@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real corpora and vocabularies, which are not part of the project."""
+    folder = os.environ.get("HFTOK_TEST_DATA")
+    if not folder:
+        pytest.skip("set HFTOK_TEST_DATA to the folder of test corpora")
+    return Path(folder).resolve()
