@@ -1,0 +1,76 @@
+"""The flags that every command which reads a corpus shares.
+
+@reads_sources
+def command(out: Path, flags: SourceFlags) -> None:
+    sources = flags.sources()                 # --data is required
+    sources = flags.sources(config.sources)   # --data replaces these; the other flags override them
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from ..corpus import Source
+
+
+def _flag(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Source", show_default=False)
+
+
+@dataclass(frozen=True)
+class SourceFlags:
+    data: Annotated[
+        list[str] | None, _flag("--data", "A file, glob, folder, URL or Hub data set. Repeatable.", "SOURCE")
+    ] = None
+    column: Annotated[str | None, _flag("--column", "The column or key with the text. Default: text.")] = None
+    split: Annotated[str | None, _flag("--split", "The split of a data set. Default: train.")] = None
+    name: Annotated[str | None, _flag("--name", "The configuration of a data set.")] = None
+    unit: Annotated[
+        str | None, _flag("--unit", "One document of a text file: line (default), paragraph or file.")
+    ] = None
+    format: Annotated[
+        str | None,
+        _flag("--data-format", "text, jsonl, csv, parquet, arrow or counts. Default: by extension."),
+    ] = None
+    encoding: Annotated[str | None, _flag("--encoding", "Of text, JSON and CSV. Default: utf-8.")] = None
+    delimiter: Annotated[str | None, _flag("--delimiter", "Of CSV: one character, or 'tab'.")] = None
+    skip_bad_rows: Annotated[bool, _flag("--skip-bad-rows", "Count unreadable rows and go on.")] = False
+
+    def sources(self, configured: Sequence["Source"] = ()) -> list["Source"]:
+        """The sources of `--data`, or else the configured ones, with the flags that were given."""
+        from pydantic import ValidationError
+
+        from ..corpus import Source
+
+        settings = {name: value for name, value in vars(self).items() if value and name != "data"}
+        bases = [{"path": path} for path in self.data or ()] or [source.model_dump() for source in configured]
+        if not bases:
+            raise ValueError("no corpus: name a file, glob, folder or Hub data set with --data")
+        try:
+            return [Source(**base | settings) for base in bases]
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = str(first["loc"][0])
+            flag = {"path": "data", "format": "data-format"}.get(field, field)
+            raise ValueError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared flags, gathered in its parameter `flags`."""
+    shared = inspect.signature(SourceFlags).parameters
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "flags"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        flags = SourceFlags(**{name: arguments.pop(name) for name in shared})
+        command(flags=flags, **arguments)
+
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags

@@ -1,0 +1,76 @@
+"""Running independent tasks on this machine's threads or on a Dask cluster."""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from ..runtime.worker_threads import thread_count
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+# Results come back in order, so workers need tasks in hand while an early, slow one finishes.
+TASKS_PER_CLUSTER_THREAD = 4
+
+
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Iterable[Task],
+    scheduler: str | None = None,
+) -> Iterator[Result]:
+    """Yield `function(shared, task)` for each task, in the order of the tasks, a few tasks ahead at most.
+
+    Without `scheduler` the tasks run on local threads. With a Dask scheduler's address, `shared` is sent
+    to each worker once. There `function` must be importable, everything must pickle, and a task may run twice.
+    Either way several threads use `shared` at once, and the first task that fails raises its error here.
+
+        for counts in run_tasks(count_part, model, plan_parts(sources), scheduler): ...
+    """
+    if scheduler is None:
+        return _run_locally(function, shared, tasks)
+    return _run_on_cluster(function, shared, tasks, scheduler)
+
+
+def _run_locally(function: Callable[..., Result], shared: Any, tasks: Iterable[Any]) -> Iterator[Result]:
+    threads = thread_count()
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="hftok-task")
+    try:
+        yield from _in_order(lambda task: pool.submit(function, shared, task), tasks, lambda: 2 * threads)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _run_on_cluster(
+    function: Callable[..., Result], shared: Any, tasks: Iterable[Any], scheduler: str
+) -> Iterator[Result]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'hf-tokenizers-ext[cluster]'") from None
+
+    with Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+        # A task, not scattered data: Dask can run it again after losing the workers that held its result.
+        held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
+        try:
+            yield from _in_order(
+                lambda task: client.submit(function, held, task, pure=False),
+                tasks,
+                lambda: TASKS_PER_CLUSTER_THREAD * max(1, sum(client.nthreads().values())),
+            )
+        except KilledWorker as error:
+            raise OSError(f"workers of {scheduler} keep dying, perhaps out of memory: {error}") from error
+
+
+def _in_order(submit: Callable[[Any], Any], tasks: Iterable[Any], ahead: Callable[[], int]) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    for task in tasks:
+        pending.append(submit(task))
+        while len(pending) >= ahead():
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

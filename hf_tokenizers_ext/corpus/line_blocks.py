@@ -1,0 +1,131 @@
+"""Files as blocks of whole lines: UTF-8 without a byte-order mark, each line ended by one line feed."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from .rows import BATCH_BYTES, TEXT, Extent, Tally
+from .storage import open_stored
+
+MAX_DOCUMENT_BYTES = 256 << 20
+ENCODING_ADVICE = "name the file's encoding with --encoding, such as utf-16 or cp1252"
+LINE_FEED = ord("\n")
+
+
+@dataclass
+class LineBlock:
+    extent: Extent
+    data: bytes
+    lines_before: int  # Within the extent.
+    ends_open: bool  # The file's last line had no line end, and was given one.
+
+    def __post_init__(self) -> None:
+        self.ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == LINE_FEED) + 1
+
+    def raw_lines(self) -> pa.Array:
+        """The lines with their line feeds, as bytes that may not be valid UTF-8."""
+        buffers = [None, pa.py_buffer(np.append(0, self.ends)), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.ends), buffers)
+
+    def lines(self, tally: Tally) -> pa.Array:
+        """The lines with their line feeds, as text. A skipped line is null."""
+        try:
+            return self.raw_lines().cast(TEXT)
+        except pa.ArrowInvalid:
+            raw_lines = self.raw_lines().to_pylist()
+            return pa.array([self.decode(index, line, tally) for index, line in enumerate(raw_lines)], TEXT)
+
+    def strict_lines(self) -> pa.Array:
+        """As `lines`, for a format in which no line can be left out."""
+        try:
+            return self.raw_lines().cast(TEXT)
+        except pa.ArrowInvalid:
+            line = self.lines_before + _first_undecodable_line(self.data)
+            raise ValueError(f"{self.extent.path}, line {line}: not UTF-8; {ENCODING_ADVICE}") from None
+
+    def decode(self, index: int, line: bytes, tally: Tally) -> str | None:
+        try:
+            return line.decode()
+        except UnicodeDecodeError as error:
+            self.reject(index, f"byte 0x{line[error.start]:02X} is not UTF-8; {ENCODING_ADVICE}", tally)
+            return None
+
+    def reject(self, index: int, reason: str, tally: Tally) -> None:
+        def describe() -> str:
+            line = _lines_before(self.extent) + self.lines_before + index + 1
+            return f"{self.extent.path}, line {line}: {reason}"
+
+        tally.reject(self.extent.source, describe)
+
+
+def _first_undecodable_line(data: bytes) -> int:
+    lines = enumerate(data.split(b"\n"), 1)
+    return next(number for number, line in lines if line.decode(errors="ignore").encode() != line)
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def read_line_blocks(stream: BinaryIO, extent: Extent) -> Iterator[LineBlock]:
+    """The lines that begin within the extent, so that adjacent extents share out a file exactly."""
+    lines_before = 0
+    try:
+        for data in _whole_lines(stream, extent):
+            if lines_before == extent.start == 0:
+                data = data.removeprefix(codecs.BOM_UTF8)
+                _refuse_binary(data[:4096], extent)
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            ends_open = not data.endswith(b"\n")
+            block = LineBlock(extent, data + b"\n" if ends_open else data, lines_before, ends_open)
+            lines_before += len(block.ends)
+            yield block
+    except UnicodeError as error:
+        raise ValueError(
+            f"{extent.path}, at or after line {lines_before + 1}: {error}; {ENCODING_ADVICE}"
+        ) from None
+
+
+def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:
+    position = extent.start
+    if position:
+        stream.seek(position - 1)
+        position += len(_rest_of_line(stream, extent)) - 1
+    while extent.stop is None or position < extent.stop:
+        data = stream.read(BATCH_BYTES if extent.stop is None else min(BATCH_BYTES, extent.stop - position))
+        if not data:
+            return
+        if not data.endswith(b"\n"):
+            data += _rest_of_line(stream, extent)
+        position += len(data)
+        yield data
+
+
+def _rest_of_line(stream: BinaryIO, extent: Extent) -> bytes:
+    rest = stream.readline(MAX_DOCUMENT_BYTES + 1)
+    refuse_oversized(len(rest), "line", extent)
+    return rest
+
+
+def refuse_oversized(size: int, unit: str, extent: Extent) -> None:
+    if size > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"{extent.path}: a {unit} is longer than {MAX_DOCUMENT_BYTES >> 20} MiB; cut it up")
+
+
+def _refuse_binary(head: bytes, extent: Extent) -> None:
+    # UTF-16 without a byte-order mark can be valid UTF-8, with a zero in every other byte.
+    if head.count(0) > max(1, len(head) // 10) or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError(f"{extent.path}, line 1: this is not UTF-8 text; {ENCODING_ADVICE}")
+
+
+def _lines_before(extent: Extent) -> int:
+    if not extent.start:
+        return 0
+    head = replace(extent, start=0, stop=extent.start)
+    with open_stored(extent.path) as stream:
+        return sum(len(block.ends) for block in read_line_blocks(stream, head))

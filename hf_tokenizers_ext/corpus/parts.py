@@ -1,0 +1,81 @@
+"""Cutting a corpus into parts that can be read independently, anywhere, any number of times."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .line_blocks import is_utf8
+from .listing import list_extents
+from .rows import Extent
+from .source import Source
+from .storage import codec_of, open_stored
+
+PART_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """A stretch of one large file, or a run of small ones."""
+
+    number: int
+    extents: tuple[Extent, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(extent.size for extent in self.extents)
+
+
+def plan_parts(sources: Iterable[Source], part_bytes: int = PART_BYTES) -> list[Part]:
+    """Parts of about `part_bytes` as stored, in document order. The plan depends on nothing but the files."""
+    return group_into_parts([extent for source in sources for extent in list_extents(source)], part_bytes)
+
+
+def group_into_parts(files: Iterable[Extent], part_bytes: int) -> list[Part]:
+    groups: list[list[Extent]] = []
+    room = 0
+    for file in files:
+        for extent in _cut(file, part_bytes):
+            size = part_bytes if extent.format == "dataset" else extent.size
+            if size > room or not groups:
+                groups.append([])
+                room = part_bytes
+            groups[-1].append(extent)
+            room -= size
+    return [Part(number, tuple(group)) for number, group in enumerate(groups)]
+
+
+def _cut(file: Extent, part_bytes: int) -> Iterator[Extent]:
+    if file.size <= part_bytes or codec_of(file.path):
+        yield file
+    elif file.format == "parquet":
+        yield from _cut_between_row_groups(file, part_bytes)
+    elif _has_one_row_a_line(file) and is_utf8(file.source.encoding):
+        count = -(-file.size // part_bytes)
+        for index in range(count):
+            start, stop = file.size * index // count, file.size * (index + 1) // count
+            yield replace(file, start=start, stop=stop, size=stop - start)
+    else:
+        yield file
+
+
+def _has_one_row_a_line(file: Extent) -> bool:
+    return file.format in ("jsonl", "counts") or (file.format == "text" and file.source.unit == "line")
+
+
+def _cut_between_row_groups(file: Extent, part_bytes: int) -> Iterator[Extent]:
+    try:
+        with open_stored(file.path) as stream:
+            metadata = pq.read_metadata(stream)
+    except pa.ArrowException as error:
+        raise ValueError(f"{file.path}: {error}") from None
+    start = size = 0
+    for index in range(metadata.num_row_groups):
+        group = metadata.row_group(index)
+        group_size = sum(group.column(column).total_compressed_size for column in range(group.num_columns))
+        if size and size + group_size > part_bytes:
+            yield replace(file, start=start, stop=index, size=size)
+            start, size = index, 0
+        size += group_size
+    yield replace(file, start=start, size=size)

@@ -1,0 +1,184 @@
+"""The one road from any corpus to batches of text."""
+
+import lzma
+import os
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, count
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .data_sets import STREAMED_ROWS, read_data_set
+from .line_blocks import is_utf8, read_line_blocks
+from .parts import Part, plan_parts
+from .rows import BATCH_BYTES, BATCH_ROWS, TEXT, Batch, Extent, Tally, batched, byte_lengths, is_blank
+from .source import Source
+from .storage import codec_of, decompressed, open_stored, transcoded
+from .table_formats import read_arrow, read_parquet, read_tables
+from .text_formats import read_counts, read_csv, read_json_lines, read_text
+
+# A path or Source, a list of Sources or `Path`s, a Dataset, or an iterable of texts or of lists of texts.
+Corpus = str | os.PathLike[str] | Source | Iterable[Any]
+
+LINE_READERS = {"text": read_text, "counts": read_counts, "jsonl": read_json_lines, "csv": read_csv}
+TABLE_READERS = {"parquet": read_parquet, "arrow": read_arrow}
+LINE_ENDS = {"line": "\n", "paragraph": "\n\n"}
+
+
+def as_sources(corpus: Corpus) -> list[Source] | None:
+    """The sources that `corpus` names, or `None` if it is the text itself. A list of `str` is text."""
+    named = [corpus] if isinstance(corpus, str | os.PathLike | Source) else corpus
+    if named is corpus and not (
+        isinstance(named, list | tuple) and named and isinstance(named[0], os.PathLike | Source)
+    ):
+        return None
+    return [Source.model_validate(source) for source in named]  # type: ignore[union-attr]
+
+
+def read_batches(
+    corpus: Corpus, *, line_ends: bool = False, tally: Tally | None = None
+) -> Iterator[pa.Array]:
+    """Yield the documents in order, as non-empty Arrow `large_string` arrays of a few megabytes.
+
+    `corpus` is a path or `Source`, a list of `Source`s or `Path`s, a `Dataset` with a `text` column, or any
+    iterable of `str` or of lists of `str`. Blank rows of sources are skipped; text given in Python is taken
+    as it is. Weights and word counts are applied by repeating documents.
+
+    Args:
+        line_ends: Keep the line end that closes a line or paragraph of a text file. Trainers want this.
+        tally: Receives the counts of rows read and skipped; `str(tally)` reports them.
+    """
+    for batch in read_counted(corpus, line_ends=line_ends, tally=tally):
+        yield from repeated(batch)
+
+
+def read_counted(corpus: Corpus, *, line_ends: bool = False, tally: Tally | None = None) -> Iterator[Batch]:
+    """As `read_batches`, but yields `(texts, counts)` instead of repeating. `None` counts each once."""
+    seen = Tally() if tally is None else tally
+    sources = as_sources(corpus)
+    if sources is None:
+        yield from (_tallied(batch, seen) for batch in _read_python(corpus, seen) if len(batch.texts))
+        return
+    for part in plan_parts(sources):
+        yield from read_part(part, line_ends=line_ends, tally=seen)
+    if tally is None and seen.bad_rows:
+        warnings.warn(f"skipped {seen.bad_rows:,} bad rows", stacklevel=2)
+
+
+def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None) -> Iterator[Batch]:
+    """Read one part of `plan_parts(sources)`. In order, the parts give just what `read_counted` gives."""
+    tally = Tally() if tally is None else tally
+    chance = np.random.default_rng(part.number)
+    for extent in part.extents:
+        for batch in read_extent(extent, tally):
+            texts, counts = _weighted(batch, extent.source.weight, chance)
+            if line_ends and (line_end := _line_end(extent)):
+                texts = pc.binary_join_element_wise(texts, pa.scalar("", TEXT), pa.scalar(line_end, TEXT))
+            if len(texts):
+                yield Batch(texts, counts)
+
+
+def read_extent(extent: Extent, tally: Tally) -> Iterator[Batch]:
+    """The rows that are not blank, before any weight is applied."""
+    stored_before = tally.stored_bytes
+    batches = read_data_set(extent, tally) if extent.format == "dataset" else _read_file(extent, tally)
+    for texts, counts in batches:
+        if counts is None and (blank := is_blank(texts)).any():
+            tally.blank_rows += int(blank.sum())
+            texts = texts.filter(~blank)
+        if len(texts):
+            yield _tallied(Batch(texts, counts), tally)
+    tally.stored_bytes = stored_before + extent.size
+
+
+def repeated(batch: Batch) -> Iterator[pa.Array]:
+    """Each text as often as it counts, in arrays of a bounded size."""
+    texts, counts = batch
+    if counts is None:
+        yield texts
+        return
+    step = int(np.clip(BATCH_BYTES // (1 + byte_lengths(texts).max()), 1, BATCH_ROWS))
+    ends = np.cumsum(counts)
+    for start in range(0, ends[-1], step):
+        yield texts.take(np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), side="right"))
+
+
+def _tallied(batch: Batch, tally: Tally) -> Batch:
+    tally.rows += len(batch.texts)
+    tally.text_bytes += int(byte_lengths(batch.texts).sum())
+    return batch
+
+
+def _line_end(extent: Extent) -> str | None:
+    return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.streams_text else None
+
+
+def _weighted(batch: Batch, weight: float, chance: np.random.Generator) -> Batch:
+    texts, counts = batch
+    if weight == 1 and counts is None:
+        return batch
+    counts = np.ones(len(texts), np.int64) if counts is None else counts
+    if counts.sum(dtype=np.float64) * weight >= 2**62:
+        raise ValueError("the word counts add up to more than 2**62; scale them down")
+    if weight != 1:
+        counts = np.floor(counts * weight + chance.random(len(texts))).astype(np.int64)
+    return Batch(texts.filter(counts > 0), counts[counts > 0])
+
+
+def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
+    stored_before = tally.stored_bytes
+    with open_stored(extent.path) as stored, ExitStack() as stack:
+        try:
+            stream = decompressed(stored, extent.path)
+            if extent.format in TABLE_READERS:
+                stream = _seekable(stream, stack) if codec_of(extent.path) else stream
+                batches = TABLE_READERS[extent.format](stream, extent, tally)
+            else:
+                if not is_utf8(extent.source.encoding):
+                    stream = transcoded(stream, extent.source.encoding)
+                batches = LINE_READERS[extent.format](read_line_blocks(stream, extent), extent, tally)
+            first = None
+            for batch in batches:
+                if not stored.closed:  # A row group starts at no known place, so count from the first batch.
+                    first = (stored.tell() if extent.start else 0) if first is None else first
+                    tally.stored_bytes = stored_before + min(max(stored.tell() - first, 0), extent.size)
+                yield batch
+        except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+            raise ValueError(f"{extent.path} cannot be read as {extent.format}: {error}") from error
+
+
+def _seekable(stream: BinaryIO, stack: ExitStack) -> BinaryIO:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
+
+
+def _read_python(corpus: Any, tally: Tally) -> Iterator[Batch]:
+    if isinstance(corpus, dict):
+        raise ValueError(f"pass one split of the data set, not all of {list(corpus)[:10]}")
+    if hasattr(corpus, "with_format"):
+        tables = corpus.with_format("arrow").iter(STREAMED_ROWS)
+        names = corpus.column_names or []
+        source = Source("Dataset", column=names[0] if len(names) == 1 else None)
+        return read_tables(tables, source, "the Dataset", tally)
+    if isinstance(corpus, pa.Array | pa.ChunkedArray):
+        return read_tables(pa.table({"text": corpus}).to_batches(), Source("array"), "the array", tally)
+    rows = chain.from_iterable(item if isinstance(item, list | tuple) else [item] for item in corpus)
+    return (Batch(pa.array(texts, TEXT)) for texts in batched(map(_checked_text, rows, count())))
+
+
+def _checked_text(text: object, index: int) -> str:
+    if not isinstance(text, str):
+        raise ValueError(f"row {index} is {type(text).__name__}, not str")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"row {index} has a lone surrogate at position {error.start}") from None
+    return text

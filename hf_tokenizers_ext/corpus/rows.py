@@ -1,0 +1,98 @@
+"""What every reader shares: the stretch it reads, the batches it yields and the count it keeps."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .source import Format, Source
+
+BATCH_BYTES = 2 << 20
+BATCH_ROWS = 1 << 16
+TEXT = pa.large_string()
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A file or a stretch of one. `start` and `stop` count bytes, Parquet row groups or data set shards."""
+
+    source: Source
+    path: str
+    format: Format | Literal["dataset"]
+    size: int  # Bytes as stored; 0 when unknown.
+    version: str  # Changes when the file does.
+    start: int = 0
+    stop: int | None = None
+    streams_text: bool = False  # A data set of text files, whose rows have lost their line ends.
+
+
+class Batch(NamedTuple):
+    """Documents, and how often each one counts (`None`: once)."""
+
+    texts: pa.Array
+    counts: np.ndarray | None = None
+
+
+@dataclass
+class Tally:
+    """What a read has met so far. Readers add to it as they go."""
+
+    rows: int = 0
+    text_bytes: int = 0
+    blank_rows: int = 0
+    bad_rows: int = 0
+    stored_bytes: int = 0
+
+    def add(self, other: "Tally") -> None:
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
+
+    def reject(self, source: Source, message: str | Callable[[], str]) -> None:
+        """Count a bad row or stop at it. A message that is costly to make can be given as a function."""
+        if not source.skip_bad_rows:
+            message = message() if callable(message) else message
+            raise ValueError(f"{message} (--skip-bad-rows skips such rows)") from None
+        self.bad_rows += 1
+
+    def __str__(self) -> str:
+        read = f"{self.rows:,} documents, {self.text_bytes / 1e6:,.1f} MB"
+        if self.blank_rows or self.bad_rows:
+            return f"{read}; skipped {self.blank_rows:,} blank and {self.bad_rows:,} bad rows"
+        return read
+
+
+def is_blank(texts: pa.Array) -> np.ndarray:
+    return pc.utf8_is_space(texts).to_numpy(zero_copy_only=False) | (byte_lengths(texts) == 0)
+
+
+def byte_lengths(texts: pa.Array) -> np.ndarray:
+    return pc.binary_length(texts).to_numpy()
+
+
+def find_column(names: Iterable[str], wanted: str | None) -> str | None:
+    """The name that is `wanted`, exactly or else apart from case and surrounding spaces."""
+    names, wanted = list(names), wanted or "text"
+    if wanted in names:
+        return wanted
+    return next((name for name in names if name.strip().casefold() == wanted.strip().casefold()), None)
+
+
+def missing_column(names: Iterable[str], wanted: str | None) -> str:
+    return f"no column {wanted or 'text'!r} among {str(list(names))[:200]}; name one with --column"
+
+
+def batched(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Lists of a bounded size, however long or short the texts are."""
+    batch: list[str] = []
+    size = 0
+    for text in texts:
+        batch.append(text)
+        size += len(text)
+        if size >= BATCH_BYTES or len(batch) == BATCH_ROWS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

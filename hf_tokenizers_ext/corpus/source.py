@@ -1,0 +1,63 @@
+"""What a user says about a corpus: where it is and how to read it."""
+
+import os
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Format = Literal["text", "jsonl", "csv", "parquet", "arrow", "counts"]
+Unit = Literal["line", "paragraph", "file"]
+
+
+class Source(BaseModel):
+    """A file, glob, folder, fsspec URL or Hub data set. In a recipe, a bare path stands for a source.
+
+    Attributes:
+        column: The column or JSON key that holds the text, in any case. The default is `text`.
+        split: The split of a Hub data set, or of a folder laid out in splits. The default is `train`.
+        name: The configuration of a data set, such as `wikitext-103-raw-v1`.
+        format: Overrides the file extension. `counts` is a word, a tab and a count on each line.
+        unit: What makes one document of a text file.
+        delimiter: Of a CSV file. The default is a comma, or a tab for `.tsv`.
+        weight: How often each document counts. A fraction is a seeded chance of counting once more.
+        skip_bad_rows: Count the rows that cannot be read, instead of stopping at the first.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: str = Field(min_length=1)
+    column: str | None = None
+    split: str | None = None
+    name: str | None = None
+    format: Format | None = None
+    unit: Unit = "line"
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    weight: float = Field(default=1, gt=0, le=1_000_000)
+    skip_bad_rows: bool = False
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_path(cls, value: Any) -> Any:
+        return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(f"unknown encoding {encoding!r}; try utf-16, cp1252 or shift_jis") from None
+        return encoding
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", r"\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise ValueError(f"a delimiter is one character such as ';', or 'tab', not {delimiter!r}")
+        return delimiter

@@ -1,0 +1,97 @@
+"""Readers of typed tables: Parquet, Arrow, and the batches that `datasets` yields."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .rows import BATCH_BYTES, TEXT, Batch, Extent, Tally, byte_lengths, find_column, missing_column
+from .source import Source
+
+ARROW_FILE_MAGIC = b"ARROW1"
+# Parquet's sizes understate repetitive text, so they alone cannot bound a batch.
+MAX_PARQUET_BATCH_ROWS = 8192
+
+
+def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
+    # With a buffer, Arrow reads page by page; without one it loads a whole row group.
+    file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+    column = _column(file.schema_arrow.names, extent.source, extent.path)
+    groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+    chosen = range(len(groups))[extent.start : extent.stop]
+    rows = sum(groups[index].num_rows for index in chosen)
+    if not rows:
+        return
+    row_bytes = 1 + sum(groups[index].total_byte_size for index in chosen) // rows
+    batch_rows = min(1 + BATCH_BYTES // row_bytes, MAX_PARQUET_BATCH_ROWS)
+    tables = file.iter_batches(batch_rows, chosen, [column], use_threads=False)
+    rows_before = sum(group.num_rows for group in groups[: extent.start])
+    yield from read_tables(tables, extent.source, extent.path, tally, rows_before)
+
+
+def read_arrow(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
+    is_file = stream.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
+    stream.seek(0)
+    if is_file:
+        file = pa.ipc.open_file(stream)
+        tables = (file.get_batch(index) for index in range(file.num_record_batches))
+    else:
+        tables = pa.ipc.open_stream(stream)
+    yield from read_tables(tables, extent.source, extent.path, tally)
+
+
+def read_tables(
+    tables: Iterable[pa.Table | pa.RecordBatch],
+    source: Source,
+    place: str,
+    tally: Tally,
+    rows_before: int = 0,
+) -> Iterator[Batch]:
+    for table in tables:
+        column = _column(table.schema.names, source, place)
+        cells = table[column].combine_chunks() if isinstance(table, pa.Table) else table[column]
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if not any(kind in str(cells.type) for kind in ("string", "binary", "null")) or cells.type.num_fields:
+            raise ValueError(
+                f"{place}: column {column!r} holds {cells.type}, not text; name another with --column"
+            )
+        texts = _valid_texts(cells.cast(pa.large_binary()), source, place, tally, rows_before)
+        rows_before += len(cells)
+        yield from map(Batch, _bounded(texts))
+
+
+def _column(names: list[str], source: Source, place: str) -> str:
+    column = find_column(names, source.column)
+    if column is None:
+        raise ValueError(f"{place}: {missing_column(names, source.column)}")
+    return column
+
+
+def _valid_texts(cells: pa.Array, source: Source, place: str, tally: Tally, rows_before: int) -> pa.Array:
+    cells.validate(full=True)  # The offsets of a damaged file must not reach a kernel.
+    if not cells.null_count:
+        try:
+            return cells.cast(TEXT)
+        except pa.ArrowInvalid:
+            pass
+    texts = []
+    for row, cell in enumerate(cells.to_pylist(), rows_before + 1):
+        if cell is None:
+            tally.reject(source, f"{place}, row {row}: the text is null")
+            continue
+        try:
+            texts.append(cell.decode())
+        except UnicodeDecodeError:
+            tally.reject(source, f"{place}, row {row}: the text is not UTF-8")
+    return pa.array(texts, TEXT)
+
+
+def _bounded(texts: pa.Array) -> Iterator[pa.Array]:
+    """Slices of at most about two batches' worth: the writer of a table chose its batch size, not we."""
+    windows = np.cumsum(byte_lengths(texts)) // (2 * BATCH_BYTES)
+    cuts = [0, *(np.flatnonzero(np.diff(windows)) + 1).tolist(), len(texts)]
+    return (texts[start:stop] for start, stop in pairwise(cuts))

@@ -1,0 +1,205 @@
+"""Readers of the formats made of lines: plain text, word counts, JSON Lines and CSV."""
+
+import csv
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from .line_blocks import MAX_DOCUMENT_BYTES, LineBlock, refuse_oversized
+from .rows import TEXT, Batch, Extent, Tally, batched, find_column, is_blank, missing_column
+from .storage import content_suffix
+
+MAX_TITLE_ROWS = 20
+WORD_AND_COUNT = re.compile(r"(.+)[\t ]([0-9]{1,18})\s*")
+
+
+def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
+    if extent.source.unit == "line":
+        for block in blocks:
+            lines = block.lines(tally).drop_null()
+            yield Batch(pc.binary_slice(lines.view(pa.large_binary()), 0, -1).view(TEXT))
+    elif extent.source.unit == "paragraph":
+        yield from _batches(_paragraphs(blocks, extent, tally))
+    else:
+        yield from _batches([_whole_file(blocks, extent, tally)])
+
+
+def _batches(texts: Iterable[str]) -> Iterator[Batch]:
+    return (Batch(pa.array(batch, TEXT)) for batch in batched(texts))
+
+
+def _paragraphs(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[str]:
+    lines: list[str] = []
+    size = 0
+    for block in blocks:
+        for line in block.lines(tally).drop_null().to_pylist():
+            if not line.isspace():
+                lines.append(line)
+                size += len(line)
+            elif lines:
+                yield "".join(lines)[:-1]
+                lines, size = [], 0
+        refuse_oversized(size, "paragraph", extent)
+    if lines:
+        yield "".join(lines)[:-1]
+
+
+def _whole_file(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> str:
+    stretches, size = [], 0
+    for block in blocks:
+        size += len(block.data)
+        refuse_oversized(size, "file", extent)
+        text = "".join(block.lines(tally).drop_null().to_pylist())
+        stretches.append(text.removesuffix("\n") if block.ends_open else text)
+    return "".join(stretches)
+
+
+def read_counts(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
+    for block in blocks:
+        words, counts = [], []
+        for index, line in _filled_lines(block, tally):
+            if entry := WORD_AND_COUNT.fullmatch(line):
+                words.append(entry[1])
+                counts.append(int(entry[2]))
+            else:
+                block.reject(index, f"expected a word, a tab and a whole number, not {line[:60]!r}", tally)
+        yield Batch(pa.array(words, TEXT), np.array(counts, np.int64))
+
+
+def _filled_lines(block: LineBlock, tally: Tally) -> Iterator[tuple[int, str]]:
+    for index, raw_line in enumerate(block.raw_lines().to_pylist()):
+        line = block.decode(index, raw_line, tally)
+        if line and line.isspace():
+            tally.blank_rows += 1
+        elif line:
+            yield index, line[:-1]
+
+
+def read_json_lines(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
+    for block in blocks:
+        try:
+            texts = _parse_block(block, extent.source.column)
+            tally.blank_rows += len(block.ends) - len(texts)
+        except (ValueError, RecursionError):
+            texts = pa.array(_parse_line_by_line(block, extent.source.column, tally), TEXT)
+        yield Batch(texts)
+
+
+def _parse_block(block: LineBlock, wanted: str | None) -> pa.Array:
+    """Arrow's parser is fast and frees the GIL, but cannot say which line is bad."""
+    lines = block.raw_lines().cast(TEXT)
+    filled = np.flatnonzero(~is_blank(lines))
+    if not len(filled):
+        return pa.array([], TEXT)
+    column, _ = _parse_line(lines[filled[0]].as_py(), wanted)
+    table = pyarrow.json.read_json(
+        pa.BufferReader(block.data),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data)),
+        pyarrow.json.ParseOptions(pa.schema({column: TEXT}), unexpected_field_behavior="ignore"),
+    )
+    texts = table[column].chunk(0)
+    texts.validate(full=True)
+    if texts.null_count or len(texts) != len(filled):
+        raise ValueError("not one text a line")
+    return texts
+
+
+def _parse_line_by_line(block: LineBlock, wanted: str | None, tally: Tally) -> list[str]:
+    texts = []
+    for index, line in _filled_lines(block, tally):
+        try:
+            texts.append(_parse_line(line, wanted)[1])
+        except (ValueError, RecursionError) as error:
+            block.reject(index, str(error), tally)
+    return texts
+
+
+def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
+    """The key that holds the text, and the text."""
+    try:
+        # Joining files that each began with a byte-order mark leaves marks at the start of lines.
+        record = json.loads(line.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"broken JSON at character {error.colno} ({error.msg}); JSON Lines has one whole object a line"
+        ) from None
+    if not isinstance(record, dict):
+        raise ValueError(f"JSON Lines has one object a line, not {line[:40]!r}")
+    column = find_column(record, wanted)
+    if column is None:
+        raise ValueError(missing_column(record, wanted))
+    text = record[column]
+    if not isinstance(text, str):
+        raise ValueError(f"{column!r} holds {json.dumps(text)[:40]}, which is not text; see --column")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"{column!r} has a lone surrogate at position {error.start}") from None
+    return column, text
+
+
+def read_csv(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
+    return _batches(_csv_cells(blocks, extent, tally))
+
+
+def _csv_cells(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[str]:
+    rows = _csv_rows(blocks, extent, tally)
+    header, position = _csv_header(rows, extent)
+    for line, cells in rows:
+        if len(cells) == len(header):
+            yield cells[position]
+        else:
+            reason = f"{len(cells)} cells under a header of {len(header)}; quote the text or set --delimiter"
+            tally.reject(extent.source, f"{extent.path}, line {line}: {reason}")
+
+
+def _csv_rows(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, each with the number of its first line."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))
+    delimiter = extent.source.delimiter or ("\t" if content_suffix(extent.path) == ".tsv" else ",")
+    # A line that is not UTF-8 may hold half of a quoted cell, so it cannot be skipped on its own.
+    lines = (line for block in blocks for line in block.strict_lines().to_pylist())
+    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            else:
+                tally.blank_rows += 1
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"{extent.path}, line {line}: {error}; check the quotes, or set --delimiter"
+        ) from None
+
+
+def _csv_header(rows: Iterator[tuple[int, list[str]]], extent: Extent) -> tuple[list[str], int]:
+    """The header and the text's place in it. Rows of one cell above it are a title."""
+    wanted = extent.source.column
+    above: list[tuple[int, list[str]]] = []
+    for line, cells in islice(rows, MAX_TITLE_ROWS):
+        if (column := find_column(cells, wanted)) is not None:
+            if cells.count(column) > 1:
+                raise ValueError(f"{extent.path}, line {line}: two columns are called {column!r}; rename one")
+            if above:
+                warnings.warn(
+                    f"{extent.path}: skipped the title above the header on line {line}", stacklevel=1
+                )
+            return cells, cells.index(column)
+        above.append((line, cells))
+        if sum(bool(cell.strip()) for cell in cells) > 1:
+            break
+    if not above:
+        return [], 0
+    line, cells = above[0]
+    raise ValueError(
+        f"{extent.path}, line {line}: {missing_column(cells, wanted)}, or the separator with --delimiter"
+    )
