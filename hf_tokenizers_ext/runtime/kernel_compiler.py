@@ -1,0 +1,121 @@
+"""Compiling kernels: on first use, once per machine.
+
+numba files its cache beside a function's source and checks only that one file. Here the same source
+arrives again with every saved tokenizer, and kernels inline helpers from other files. So each kernel
+is given a home named after the *contents* of its file and of all that the file imports: copies share
+their machine code, and an edit anywhere leads to a new home.
+
+Kernels allocate nothing. That frees them from reference counting, which is most of the cost of
+passing an array to a helper; it also rules out `np.empty` and slice assignment inside them.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SIBLING_IMPORT = re.compile(r"^from (\.+)([\w.]+) import", re.MULTILINE)
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """An entry point that Python calls. It runs without the GIL; keep it to one signature."""
+    return cast(Function, _Kernel(function, nogil=True))
+
+
+def kernel_with_gil(function: Function) -> Function:
+    """An entry point that touches Python objects."""
+    return cast(Function, _Kernel(function, nogil=False))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that becomes part of the kernels that call it."""
+    return _helper(function, forceinline=True)
+
+
+def subroutine(function: Function) -> Function:
+    """A helper too large to repeat at each call."""
+    return _helper(function)
+
+
+def skeleton(function: Function) -> Function:
+    """A loop that takes helpers as arguments, and is pasted into each kernel that supplies them."""
+    return _helper(function, inline="always")
+
+
+def shared_module(source_file: str) -> ModuleType:
+    """The module that every copy of this source shares: cached code refers to its origin by name."""
+    path = Path(source_file)
+    name = f"hftok_{path.stem}_{_fingerprint(path)}"
+    return sys.modules.setdefault(name, ModuleType(name))
+
+
+def _helper(function: Function, **options: object) -> Function:
+    function.__module__ = shared_module(function.__code__.co_filename).__name__
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options)
+
+
+class _Kernel(partial):
+    """Calls the compiled function directly once it exists: `partial` adds no Python frame."""
+
+    def __new__(cls, function: Callable[..., Any], nogil: bool) -> "_Kernel":
+        def compile_and_call(*arguments: object) -> object:
+            compiled = _compile(function, nogil, tuple(map(numba.typeof, arguments)))
+            self.__setstate__((compiled, (), None, None))  # type: ignore[attr-defined]
+            return compiled(*arguments)
+
+        self = super().__new__(cls, compile_and_call)
+        return self
+
+
+@cache
+def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object, ...]) -> Callable[..., Any]:
+    home = shared_module(function.__code__.co_filename).__name__
+    code = function.__code__
+    try:
+        code = code.replace(co_filename=_cache_anchor(home))
+        cached = True
+    except (OSError, RuntimeError):  # nothing is writable, or there is no home folder
+        cached = False
+    rehomed = type(function)(code, function.__globals__)  # type: ignore[call-arg]
+    rehomed.__module__ = home
+    build = partial(numba.njit, rehomed, nogil=nogil, **_OPTIONS)
+    try:
+        compiled = build(cache=cached)
+        compiled.compile(signature)
+    except (OSError, RuntimeError):  # the cache is read-only, or the disk is full
+        compiled = build()
+    return compiled
+
+
+def _cache_anchor(home: str) -> str:
+    """An empty file for numba to take as the source, and to keep its cache beside."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    root = Path(numba.config.CACHE_DIR or user_cache) / "hf_tokenizers_ext"
+    anchor = root / f"{home}.py"
+    if not anchor.exists():
+        root.mkdir(parents=True, exist_ok=True)
+        anchor.touch()
+    return str(anchor)
+
+
+@cache
+def _fingerprint(path: Path) -> str:
+    """A digest of a source file, of the files it imports, and of the settings that change machine code."""
+    source = path.read_text(encoding="utf-8")
+    config = numba.config
+    parts = [source, repr((numba.__version__, config.BOUNDSCHECK, config.CPU_NAME, config.CPU_FEATURES))]
+    for dots, module in _SIBLING_IMPORT.findall(source):
+        imported = path.parents[len(dots) - 1].joinpath(*module.split(".")).with_suffix(".py")
+        if imported.is_file():
+            parts.append(_fingerprint(imported))
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
