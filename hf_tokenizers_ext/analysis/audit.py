@@ -1,0 +1,84 @@
+"""Find the tokens that no text produces.
+
+A token can be lost to the normaliser, the split pattern, the merge order, a better segmentation, or UTF-8
+itself. Reasoning about each would tie the audit to one implementation, so it experiments instead: it
+encodes the token's own text, alone and between neighbours, and keeps the tokens that never come out.
+"""
+
+import random
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+
+from .metrics import encode
+from .vocabulary import Tokenizer, Vocabulary, is_ours, is_whole_text
+
+# One character of each class that split patterns tell apart, rare enough to merge with nothing.
+_RARE_NEIGHBOURS = ("𐐨", "𐐀", "𐒠", "\ue123", "\x1c", "\u2003")
+_COMMON_NEIGHBOURS = (" ", "\n", "a", "0", ".")
+_CONTINUATION_BYTES = range(0x80, 0xC0)
+_LEAD_BYTES = range(0xC2, 0xF5)
+# Most partial characters come out at the first completion; the few that need a particular one get many.
+_COMPLETIONS_BY_ROUND = (4, 64, 2048)
+_PROBES_PER_CALL = 10_000
+
+
+def unreachable_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, seen: Iterable[int] = ()) -> list[int]:
+    """Ids that no probe produces, apart from added tokens, the unknown token and those already `seen`."""
+    tokenizer = without_sampling(tokenizer)
+    contents = vocabulary.contents
+    missing = contents.keys() - vocabulary.added_ids - {vocabulary.unknown_id} - set(seen)
+    whole = {index for index in missing if is_whole_text(contents[index])}
+
+    def probe(texts: list[str]) -> None:
+        for start in range(0, len(texts), _PROBES_PER_CALL):
+            rows = encode(tokenizer, texts[start : start + _PROBES_PER_CALL])
+            missing.difference_update(chain.from_iterable(rows))
+
+    for before, after in _contexts(vocabulary):
+        probe([before + contents[index].decode() + after for index in missing & whole])
+
+    generator = random.Random(0)
+    for attempts in _COMPLETIONS_BY_ROUND:
+        for index in sorted(missing - whole):
+            if index in missing:
+                probe(sorted({_complete(contents[index], generator) for _ in range(attempts)}))
+    return sorted(missing)
+
+
+def without_sampling(tokenizer: Tokenizer) -> Tokenizer:
+    """The same tokenizer with BPE dropout or unigram sampling turned off."""
+    if is_ours(tokenizer) and getattr(tokenizer.model, "dropout", 0):
+        return tokenizer.with_model(replace(tokenizer.model, dropout=0.0))
+    if is_ours(tokenizer) and getattr(tokenizer.model, "alpha", None) is not None:
+        return tokenizer.with_model(replace(tokenizer.model, alpha=None))
+    return tokenizer
+
+
+def _contexts(vocabulary: Vocabulary) -> list[tuple[str, str]]:
+    # A WordPiece continuation needs a word start that the vocabulary knows: take the last of each category.
+    known = {unicodedata.category(piece): piece for piece in vocabulary.pieces.values() if len(piece) == 1}
+    word_starts = [piece for category, piece in known.items() if category[0] in "LN"]
+    neighbours = [*word_starts, *_RARE_NEIGHBOURS, *_COMMON_NEIGHBOURS]
+    return [
+        ("", ""),
+        *((neighbour, "") for neighbour in neighbours),
+        *(("", neighbour) for neighbour in neighbours),
+        *((neighbour, neighbour) for neighbour in neighbours),
+    ]
+
+
+def _complete(content: bytes, generator: random.Random) -> str:
+    """Finish at random the characters that `content` cuts; empty if this attempt is not UTF-8."""
+    if content[0] in _CONTINUATION_BYTES:
+        head = [
+            generator.choice(_LEAD_BYTES),
+            *generator.choices(_CONTINUATION_BYTES, k=generator.randrange(3)),
+        ]
+        content = bytes(head) + content
+    for _ in range(4):
+        if is_whole_text(content):
+            return content.decode()
+        content += bytes([generator.choice(_CONTINUATION_BYTES)])
+    return ""

@@ -1,0 +1,115 @@
+"""The README.md that a trained tokenizer is published with."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import yaml
+from huggingface_hub import ModelCard, ModelCardData
+from pydantic import BaseModel, ConfigDict
+
+from .audit import without_sampling
+from .evaluation import evaluate
+from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
+from .tables import SPEED, Table, counted, markdown_text, metrics_table
+from .vocabulary import Tokenizer, is_ours, read_vocabulary
+
+_TEMPLATE = Path(__file__).parent / "templates" / "card.md.jinja"
+_OUTSIDE_THE_PROJECT = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
+
+
+class CardDetails(BaseModel):
+    """What only the author knows. The card says "not stated" for anything left out, and never guesses."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    title: str | None = None
+    data: str | None = None  # what the training text is, and whose
+    data_license: str | None = None
+    license: str | None = None  # of the tokenizer, as the Hub names it: "apache-2.0"
+    language: list[str] = []
+    datasets: list[str] = []  # Hub ids
+
+
+def model_card(
+    tokenizer: Tokenizer,
+    config: Mapping[str, Any],
+    *,
+    details: CardDetails | None = None,
+    trained_on: tuple[int, int] | None = None,
+    held_out: Any = None,
+) -> str:
+    """The card of a trained tokenizer, as Markdown under YAML metadata.
+
+    `config` is the training configuration as plain data, `trained_on` the number of texts and of bytes that
+    the trainer read, and `held_out` any text it did not read, in a form that `evaluate` takes. The same
+    arguments always give the same card, so it holds no date and no speed.
+    """
+    details = details or CardDetails()
+    vocabulary = read_vocabulary(tokenizer)
+    steady = without_sampling(tokenizer)
+    title = details.title or f"{vocabulary.algorithm} tokenizer with {len(vocabulary):,} tokens"
+    metadata = ModelCardData(
+        library_name="transformers",
+        tags=["tokenizer", vocabulary.algorithm.lower(), "hf-tokenizers-ext"],
+        license=details.license,
+        language=details.language or None,
+        datasets=details.datasets or None,
+    )
+    facts = describe(tokenizer, vocabulary)
+    special_tokens = special_token_table(tokenizer)
+    settings = _without_private_paths({key: value for key, value in config.items() if key != "card"})
+    card = ModelCard.from_template(
+        metadata,
+        template_path=str(_TEMPLATE),
+        title=markdown_text(title),
+        has_kernels=is_ours(tokenizer),
+        stock_loads=not (is_ours(tokenizer) and vocabulary.algorithm == "Unigram"),
+        is_random=steady is not tokenizer,
+        facts=Table("", ["Property", "Value"], list(facts.items()), text_columns=(0, 1)).markdown(),
+        data=_data_table(details, trained_on).markdown(),
+        figures=_held_out_figures(steady, held_out) if held_out else None,
+        special_tokens=special_tokens,
+        lost=list(round_trip_failures(steady)),
+        kinds_checked=len(AWKWARD_TEXTS),
+        config=_fenced_yaml(settings),
+    )
+    return f"{card}\n"
+
+
+def _data_table(details: CardDetails, trained_on: tuple[int, int] | None) -> Table:
+    rows = [
+        ["Text", " ".join((details.data or "not stated").split())],
+        ["Licence", details.data_license or "not stated"],
+    ]
+    if trained_on:
+        rows.append(["Read by the trainer", _amount(*trained_on)])
+    return Table("", ["Property", "Value"], rows, text_columns=(0, 1))
+
+
+def _held_out_figures(tokenizer: Tokenizer, held_out: Any) -> str:
+    (evaluation,) = evaluate({"": tokenizer}, held_out)
+    rows = {f"{name} ({_amount(row.texts, row.bytes)})": row for name, row in evaluation.corpora.items()}
+    return metrics_table("", rows, label="Held-out text").without(SPEED).markdown()
+
+
+def _amount(texts: int, size: int) -> str:
+    return f"{counted(texts, 'text')}, {counted(size, 'byte')}"
+
+
+def _without_private_paths(value: Any, key: str = "") -> Any:
+    """A card is published, so of a local folder or a signed URL it keeps only the last name."""
+    if isinstance(value, Mapping):
+        return {name: _without_private_paths(item, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_private_paths(item, key) for item in value]
+    if key in ("path", "data", "held_out") and _OUTSIDE_THE_PROJECT.match(str(value)):
+        return PureWindowsPath(str(value).partition("?")[0]).name  # knows both kinds of slash
+    return value
+
+
+def _fenced_yaml(settings: Mapping[str, Any]) -> str:
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}yaml\n{text}{fence}"

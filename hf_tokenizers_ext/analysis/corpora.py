@@ -1,0 +1,66 @@
+"""Name the corpora that a user gives, and recognise a folder of translations."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from glob import has_magic
+from pathlib import PurePosixPath
+
+from ..corpus import Source
+from ..corpus.listing import FORMATS, list_extents
+from ..corpus.reading import Corpus, as_sources
+from ..corpus.storage import CODECS
+
+# en, eng, en-US, eng_Latn, news.en
+_ENGLISH = re.compile(r"(.*\.)?(en|eng)([_-][a-z]{2,4})?", re.IGNORECASE)
+
+
+def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
+    if isinstance(data, Mapping):
+        return data
+    sources = as_sources(data)
+    if sources is None:
+        return {"text": data}
+    paths = [" ".join(filter(None, (source.path, source.name, source.split))) for source in sources]
+    return dict(zip(short_names(paths), sources, strict=True))
+
+
+def short_names(paths: Sequence[str]) -> list[str]:
+    """The end of each path: just enough of it to tell it from the others, and never a URL's query."""
+    parts = [
+        PurePosixPath(path.partition("?")[0] if "://" in path else path).parts or (path,) for path in paths
+    ]
+    names = []
+    for own in parts:
+        depth = 2 if has_magic(own[-1]) else 1
+        while depth < len(own) and any(other != own and other[-depth:] == own[-depth:] for other in parts):
+            depth += 1
+        name = str(PurePosixPath(*own[-depth:]))
+        repeats = parts[: len(names)].count(own)
+        names.append(f"{name} ({repeats + 1})" if repeats else name)
+    return names
+
+
+def split_by_language(corpus: Corpus) -> dict[str, Source] | None:
+    """One source for each language, English first, if `corpus` is a folder or glob with an English file."""
+    match as_sources(corpus):
+        case [source] if os.path.isdir(source.path) or has_magic(source.path):
+            files = [extent.path for extent in list_extents(source)]
+        case _:
+            return None
+    by_language = {_language(file): source.model_copy(update={"path": file}) for file in files}
+    english = _find_english(by_language)
+    if english is None or len(by_language) < max(len(files), 2):
+        return None
+    return {english: by_language[english]} | by_language
+
+
+def _find_english(languages: Iterable[str]) -> str | None:
+    return min(filter(_ENGLISH.fullmatch, languages), key=len, default=None)
+
+
+def _language(file: str) -> str:
+    name = PurePosixPath(file)
+    while name.suffix.lower() in FORMATS or name.suffix.lower() in CODECS:
+        name = name.with_suffix("")
+    return name.name

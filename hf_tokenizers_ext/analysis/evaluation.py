@@ -1,0 +1,174 @@
+"""Measure several tokenizers in one pass over the data."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..corpus import read_batches
+from ..corpus.reading import Corpus
+from .audit import unreachable_ids
+from .corpora import name_corpora, split_by_language
+from .metrics import Metrics, Tally, encode, ratio
+from .vocabulary import Tokenizer, Vocabulary, read_vocabulary
+
+_TEXTS_PER_CALL = 1000
+_SAMPLE_CHARACTERS = 160
+_SHORTEST_GOOD_SAMPLE = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """What one tokenizer made of the data.
+
+    Attributes:
+        total: The figures over all the data.
+        corpora: The figures of each corpus, by name.
+        language_costs: For each corpus of translations, each language's tokens divided by English's.
+        counts: How often each id occurred.
+    """
+
+    name: str
+    total: Metrics
+    corpora: dict[str, Metrics]
+    language_costs: dict[str, dict[str, float]]
+    counts: Counter[int] = field(repr=False)
+    tokenizer: Tokenizer = field(repr=False)
+    vocabulary: Vocabulary = field(repr=False)
+    samples: dict[str, str] = field(repr=False)
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.vocabulary)
+
+    @cached_property
+    def unreachable_ids(self) -> list[int]:
+        """Tokens that no text produces, found on first use by probing the tokenizer."""
+        return unreachable_ids(self.tokenizer, self.vocabulary, seen=self.counts)
+
+    @cached_property
+    def unseen_ids(self) -> list[int]:
+        """Tokens that some text produces, but not this data. Added and unknown tokens are left out."""
+        excused = {*self.vocabulary.added_ids, self.vocabulary.unknown_id, *self.unreachable_ids}
+        return [id for id in self.vocabulary.pieces if id not in self.counts and id not in excused]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, with the figures over all the data at the top level."""
+        return {
+            "tokenizer": self.name,
+            "class": type(self.tokenizer).__name__,
+            "vocab_size": self.vocab_size,
+            **asdict(self.total),
+            "corpora": {name: asdict(metrics) for name, metrics in self.corpora.items()},
+            "language_costs": self.language_costs,
+            "unreachable_tokens": len(self.unreachable_ids),
+            "unseen_tokens": len(self.unseen_ids),
+            "unreachable_ids": self.unreachable_ids,
+            "unseen_ids": self.unseen_ids,
+        }
+
+
+class _Reading(NamedTuple):
+    tallies: dict[str, Tally]  # by tokenizer
+    texts: int
+    opening: list[str]  # to draw a sample from
+
+
+def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Corpus]) -> list[Evaluation]:
+    """Measure each of `{name: tokenizer}`, ours or any other of transformers, without special tokens.
+
+    `data` is anything that `corpus.read_batches` takes, or `{name: corpus}`; each of several sources is a
+    corpus of its own. A folder with one file for each language, English among them, and as many texts in
+    each, is read as translations. The data is read once, and memory does not grow with it.
+    """
+    corpora = name_corpora(data)
+    if not isinstance(tokenizers, Mapping) or not tokenizers or not corpora:
+        raise ValueError("evaluate needs at least one corpus, and tokenizers as {name: tokenizer}")
+    for tokenizer in tokenizers.values():
+        encode(tokenizer, ["warm up", "漢字"])  # loading tables and kernels is not encoding speed
+
+    readings: dict[str, dict[str, _Reading]] = {}
+    for corpus, texts in corpora.items():
+        parts = split_by_language(texts) or {corpus: texts}
+        readings[corpus] = {part: _read(tokenizers, source) for part, source in parts.items()}
+        if not any(reading.texts for reading in readings[corpus].values()):
+            raise ValueError(f"{corpus} holds no text to evaluate on")
+    translated = [corpus for corpus, parts in readings.items() if _are_aligned(corpus, parts)]
+    samples = {}
+    for corpus, parts in readings.items():
+        samples |= _samples(corpus, parts, corpus in translated)
+
+    evaluations = []
+    for name, tokenizer in tokenizers.items():
+        vocabulary = read_vocabulary(tokenizer)
+        tallies = {
+            corpus: sum((reading.tallies[name] for reading in parts.values()), Tally())
+            for corpus, parts in readings.items()
+        }
+        total = sum(tallies.values(), Tally())
+        evaluation = Evaluation(
+            name=name,
+            total=total.metrics(vocabulary),
+            corpora={corpus: tally.metrics(vocabulary) for corpus, tally in tallies.items()},
+            language_costs={corpus: _costs(readings[corpus], name) for corpus in translated},
+            counts=total.counts,
+            tokenizer=tokenizer,
+            vocabulary=vocabulary,
+            samples=samples,
+        )
+        evaluations.append(evaluation)
+    return evaluations
+
+
+def _read(tokenizers: Mapping[str, Tokenizer], corpus: Corpus) -> _Reading:
+    tallies = {name: Tally() for name in tokenizers}
+    count = 0
+    opening: list[str] = []
+    for batch in read_batches(corpus):
+        for start in range(0, len(batch), _TEXTS_PER_CALL):
+            for name, tokenizer in tokenizers.items():
+                # New strings for each: a string keeps its UTF-8, which would speed up whoever came second.
+                texts = batch.slice(start, _TEXTS_PER_CALL).to_pylist()
+                tallies[name].count(tokenizer, texts)
+            opening = opening or [text[: _SAMPLE_CHARACTERS + 1] for text in texts]
+        count += len(batch)
+    return _Reading(tallies, count, opening)
+
+
+def _are_aligned(corpus: str, languages: dict[str, _Reading]) -> bool:
+    english, *others = languages
+    for other in others:
+        if languages[other].texts != languages[english].texts:
+            warnings.warn(
+                f"{corpus}: no cost per language, because {english} has {languages[english].texts:,} texts "
+                f"and {other} has {languages[other].texts:,}; translations need the same number",
+                stacklevel=2,
+            )
+            return False
+    return bool(others)
+
+
+def _costs(languages: dict[str, _Reading], tokenizer: str) -> dict[str, float]:
+    tokens = {language: reading.tallies[tokenizer].counts.total() for language, reading in languages.items()}
+    english = next(iter(tokens.values()))
+    return {language: ratio(count, english) for language, count in tokens.items()}
+
+
+def _samples(corpus: str, parts: dict[str, _Reading], translated: bool) -> dict[str, str]:
+    """The first text long enough to be more than a heading; of translations, that text in each language."""
+    first = next(reading.opening for reading in parts.values() if reading.texts)
+    row = next((row for row, text in enumerate(first) if len(text) >= _SHORTEST_GOOD_SAMPLE), 0)
+    texts = {corpus: first[row]}
+    if translated:
+        row = min(row, *(len(reading.opening) - 1 for reading in parts.values()))
+        texts = {f"{corpus}: {language}": reading.opening[row] for language, reading in parts.items()}
+    return {title: _shortened(text) for title, text in texts.items()}
+
+
+def _shortened(text: str) -> str:
+    """End at a space where there is one: half a word would show tokens that the corpus does not have."""
+    if len(text) <= _SAMPLE_CHARACTERS:
+        return text
+    return text[:_SAMPLE_CHARACTERS] if " " not in text[_SHORTEST_GOOD_SAMPLE:] else text.rpartition(" ")[0]

@@ -1,0 +1,23 @@
+"""The one entry point for looking at a tokenizer."""
+
+from typing import overload
+
+from .summary import Summary, summarise
+from .token_view import TokenView, view_text
+from .vocabulary import Tokenizer
+
+
+@overload
+def inspect(tokenizer: Tokenizer, text: None = None, *, trace: bool = False) -> Summary: ...
+@overload
+def inspect(tokenizer: Tokenizer, text: str, *, trace: bool = False) -> TokenView: ...
+def inspect(tokenizer: Tokenizer, text: str | None = None, *, trace: bool = False) -> Summary | TokenView:
+    """Show `text` token by token or, without one, summarise the tokenizer. Both render in a notebook.
+
+    `trace` adds the BPE merges, the unigram scores or the WordPiece matches that led to the tokens.
+    """
+    if text is not None:
+        return view_text(tokenizer, text, trace)
+    if trace:
+        raise ValueError("a trace needs a text to follow: give one")
+    return summarise(tokenizer)

@@ -1,0 +1,118 @@
+"""Evaluations side by side: as tables, and as one HTML page that needs no network."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from .evaluation import Evaluation
+from .html_templates import render
+from .metrics import Metrics, ratio
+from .plots import COLOURS, Series, cost_plot, line_plot
+from .summary import examples
+from .tables import Table, counted, metrics_table
+from .token_view import view_text
+
+_RANKS_PLOTTED = 300
+_LONGEST_PLOTTED = 16
+_SAMPLES_OPEN = 3
+
+
+def report_tables(evaluations: Sequence[Evaluation]) -> list[Table]:
+    """The figures over all the data, then those of each corpus and language, then the vocabulary audit."""
+    first = evaluations[0]
+    overall = _title(", ".join(first.corpora), first.total)
+    tables = [metrics_table(overall, {each.name: each.total for each in evaluations})]
+    if len(first.corpora) > 1:
+        tables += [
+            metrics_table(_title(corpus, metrics), {each.name: each.corpora[corpus] for each in evaluations})
+            for corpus, metrics in first.corpora.items()
+        ]
+    for corpus, costs in first.language_costs.items():
+        rows = [
+            [language, *(f"{each.language_costs[corpus][language]:.2f}" for each in evaluations)]
+            for language in costs
+        ]
+        title = f"{corpus}, read as translations: tokens relative to English"
+        tables.append(Table(title, ["Language", *(each.name for each in evaluations)], rows))
+    return [*tables, _audit_table(evaluations)]
+
+
+def html_report(evaluations: Sequence[Evaluation]) -> str:
+    """One self-contained page, without scripts, for the result of one call to `evaluate`."""
+    overall, *details = report_tables(evaluations)
+    cost_plots = {
+        f"Cost per language in {corpus}": cost_plot(
+            {each.name: each.language_costs[corpus] for each in evaluations}
+        )
+        for corpus in evaluations[0].language_costs
+    }
+    token_plots = {
+        "Token frequency by rank": line_plot(
+            {each.name: frequency_by_rank(each) for each in evaluations},
+            x_label="Rank",
+            y_label="Occurrences",
+            log_x=True,
+            log_y=True,
+        ),
+        "Token lengths": line_plot(
+            {each.name: share_by_length(each) for each in evaluations},
+            x_label=f"Bytes (longer tokens count as {_LONGEST_PLOTTED})",
+            y_label="Share of the tokens produced (%)",
+            markers=True,
+        ),
+    }
+    samples = {
+        title: {
+            each.name: view_text(each.tokenizer, text, vocabulary=each.vocabulary) for each in evaluations
+        }
+        for title, text in evaluations[0].samples.items()
+    }
+    return render(
+        "report.html.jinja",
+        overall=overall,
+        details=details,
+        cost_plots=cost_plots,
+        token_plots=token_plots,
+        samples=samples,
+        open_samples=_SAMPLES_OPEN,
+        colours=COLOURS,
+    )
+
+
+def frequency_by_rank(evaluation: Evaluation) -> Series:
+    """Evenly spaced on a logarithmic axis: every rank would make the page megabytes long."""
+    counts = sorted(evaluation.counts.values(), reverse=True)
+    ranks = (
+        np.unique(np.geomspace(1, len(counts), _RANKS_PLOTTED).round()).astype(int).tolist() if counts else []
+    )
+    return ranks, [counts[rank - 1] for rank in ranks]
+
+
+def share_by_length(evaluation: Evaluation) -> Series:
+    by_length: Counter[int] = Counter()
+    for id, count in evaluation.counts.items():
+        if id != evaluation.vocabulary.unknown_id:  # its name's length says nothing of the text it replaced
+            by_length[min(len(evaluation.vocabulary.contents[id]), _LONGEST_PLOTTED)] += count
+    lengths = range(1, _LONGEST_PLOTTED + 1)
+    return lengths, [100 * ratio(by_length[length], by_length.total()) for length in lengths]
+
+
+def _title(name: str, metrics: Metrics) -> str:
+    return f"{name}: {counted(metrics.texts, 'text')}, {counted(metrics.bytes, 'byte')}"
+
+
+def _audit_table(evaluations: Sequence[Evaluation]) -> Table:
+    rows = [
+        [
+            each.name,
+            type(each.tokenizer).__name__,
+            f"{each.vocab_size:,}",
+            f"{len(each.unseen_ids):,}",
+            f"{len(each.unreachable_ids):,}",
+            examples(each.vocabulary, each.unreachable_ids),
+        ]
+        for each in evaluations
+    ]
+    header = ["Tokenizer", "Class", "Size", "Unseen", "Unreachable", "First unreachable"]
+    return Table("Vocabulary audit", header, rows, text_columns=(0, 1, 5))

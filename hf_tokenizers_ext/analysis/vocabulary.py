@@ -1,0 +1,91 @@
+"""One reading of a vocabulary, whichever class holds it: what each id stands for in the text."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from ..runtime.byte_alphabet import ALPHABET, unspell
+
+# Any transformers tokenizer. Ours are told by what they offer, because remote code has classes of its own.
+Tokenizer: TypeAlias = Any
+
+_ALGORITHMS = {"BpeModel": "BPE", "UnigramModel": "Unigram", "WordPieceModel": "WordPiece"}
+_BYTE_ROW = re.compile(r"<0x([0-9A-F]{2})>")
+_BYTE_ALPHABET = frozenset(ALPHABET)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    algorithm: str
+    pieces: dict[int, str]  # as the vocabulary spells them: "Ġthe", "##ing", "<0xE3>"
+    contents: dict[int, bytes]  # as they stand in a text: b" the", b"ing", b"\xe3"
+    added_ids: frozenset[int]
+    fallback_ids: frozenset[int]  # byte rows, and tokens that hold part of a character
+    unknown_id: int | None
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+
+def is_ours(tokenizer: Tokenizer) -> bool:
+    return (
+        hasattr(tokenizer, "encode_flat") and type(getattr(tokenizer, "model", None)).__name__ in _ALGORITHMS
+    )
+
+
+def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
+    added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
+    pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
+    if is_ours(tokenizer):
+        algorithm, contents, byte_rows = _read_ours(tokenizer.model)
+        pieces |= dict(enumerate(getattr(tokenizer.model, "pieces", ())))  # get_vocab hides repeated rows
+        covers_every_text = algorithm != "WordPiece"
+    else:
+        algorithm, contents, byte_rows, covers_every_text = _read_stock(tokenizer, pieces)
+    contents |= {index: text.encode() for index, text in added.items() if index not in byte_rows}
+    partial = {index for index, content in contents.items() if not is_whole_text(content)}
+    return Vocabulary(
+        algorithm=algorithm,
+        pieces=dict(sorted((pieces | added).items())),
+        contents=contents,
+        added_ids=frozenset(added),
+        fallback_ids=frozenset(byte_rows | partial),
+        # GPT-2 calls its end-of-text marker "unknown", though it never meets an unknown character.
+        unknown_id=None if covers_every_text else tokenizer.unk_token_id,
+    )
+
+
+def is_whole_text(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
+
+
+def _read_ours(model: Any) -> tuple[str, dict[int, bytes], set[int]]:
+    prefix = getattr(model, "continuing_subword_prefix", "").encode()
+    contents = {
+        index: content.removeprefix(prefix) or content
+        for index, content in enumerate(model.token_bytes())
+        if content is not None
+    }
+    byte_rows = {index for index, kind in enumerate(getattr(model, "kinds", ())) if kind == "BYTE"}
+    return _ALGORITHMS[type(model).__name__], contents, byte_rows
+
+
+def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> tuple[str, dict[int, bytes], set[int], bool]:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    settings = json.loads(backend.to_str()) if backend else {}
+    model = settings.get("model", {})
+    byte_level = '"ByteLevel"' in json.dumps([settings.get("pre_tokenizer"), settings.get("decoder")])
+    prefix, suffix = model.get("continuing_subword_prefix") or "", model.get("end_of_word_suffix") or ""
+
+    contents, byte_rows = {}, set()
+    for index, piece in pieces.items():
+        bare = piece.removeprefix(prefix).removesuffix(suffix) or piece
+        if byte_level and _BYTE_ALPHABET.issuperset(bare):
+            contents[index] = unspell(bare)
+        elif model.get("byte_fallback", backend is None) and (row := _BYTE_ROW.fullmatch(piece)):
+            contents[index] = bytes.fromhex(row[1])
+            byte_rows.add(index)
+        else:
+            contents[index] = bare.replace("▁", " ").encode()
+    return model.get("type", "other"), contents, byte_rows, byte_level and not model.get("unk_token")
