@@ -8,6 +8,7 @@ _HOMES = {
     "AhoCorasickTokenizer": "runtime.tokenization_aho_corasick",
     "RegexBPETokenizer": "runtime.tokenization_regex_bpe",
     "WordPieceTokenizer": "runtime.tokenization_wordpiece",
+    "load": "formats",
 }
 
 __all__ = sorted(_HOMES)

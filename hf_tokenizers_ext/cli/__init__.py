@@ -8,6 +8,7 @@ import sys
 
 import typer
 
+from .convert import export, import_
 from .terminal import report_mistake, show_warnings_as_lines
 
 USAGE_ERROR = 2
@@ -18,6 +19,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def hftok() -> None:
     """Train, convert, inspect and run tokenizers for transformers."""
+
+
+app.command("import")(import_)
+app.command("export")(export)
 
 
 def main() -> None:

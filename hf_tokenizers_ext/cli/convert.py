@@ -1,0 +1,84 @@
+"""`hftok import` and `hftok export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .source_options import SourceFlags, reads_sources
+from .terminal import messages, printable, results
+
+if TYPE_CHECKING:
+    from ..formats import Comparison
+
+AllowDifferentIds = Annotated[
+    bool, typer.Option("--allow-different-ids", help="Convert even if the other library can give other ids.")
+]
+
+
+@reads_sources
+def import_(
+    source: Annotated[str, typer.Argument(help="A vocabulary file, a folder or a Hub id.")],
+    out: Annotated[Path, typer.Option(help="The folder to save the tokenizer in.")],
+    flags: SourceFlags,
+    pattern: Annotated[
+        str | None, typer.Option(help="For tiktoken ranks: a pattern's name, or a regular expression.")
+    ] = None,
+    special_token: Annotated[
+        list[str] | None, typer.Option(metavar="TOKEN=ID", help="For tiktoken ranks. Repeatable.")
+    ] = None,
+    revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the Hub.")] = None,
+    allow_different_ids: AllowDifferentIds = False,
+) -> None:
+    """Save another library's vocabulary as a self-contained folder, after checking its ids."""
+    special_tokens = _parse_special_tokens(special_token) if special_token else None
+    from ..formats import import_tokenizer
+
+    comparison = import_tokenizer(
+        source,
+        out,
+        pattern=pattern,
+        special_tokens=special_tokens,
+        revision=revision,
+        data=None if flags == SourceFlags() else flags.sources(),
+        allow_different_ids=allow_different_ids,
+    )
+    _report(comparison, out)
+
+
+@reads_sources
+def export(
+    tokenizer: Annotated[str, typer.Argument(metavar="DIR", help="A tokenizer's folder, file or Hub id.")],
+    format: Annotated[str, typer.Option(help="tokenizers, tiktoken, plamo or sentencepiece.")],
+    out: Annotated[Path, typer.Option(help="The file to write; for plamo, a folder.")],
+    flags: SourceFlags,
+    allow_different_ids: AllowDifferentIds = False,
+) -> None:
+    """Write a tokenizer in another library's format, after checking its ids."""
+    from ..formats import export_tokenizer, load
+
+    comparison = export_tokenizer(
+        load(tokenizer, allow_different_ids=allow_different_ids),
+        format,
+        out,
+        data=None if flags == SourceFlags() else flags.sources(),
+        allow_different_ids=allow_different_ids,
+    )
+    _report(comparison, out)
+
+
+def _parse_special_tokens(entries: list[str]) -> dict[str, int]:
+    ids: dict[str, int] = {}
+    for entry in entries:
+        token, _, digits = entry.rpartition("=")
+        if not (token and digits.isdecimal()):
+            raise ValueError(f"--special-token {entry!r}: expected TOKEN=ID, such as '<|endoftext|>=50256'")
+        if ids.setdefault(token, int(digits)) != int(digits):
+            raise ValueError(f"--special-token {token!r} is given two ids")
+    return ids
+
+
+def _report(comparison: "Comparison", out: Path) -> None:
+    for caveat in comparison.caveats:
+        messages.print(printable(f"warning: {caveat}"))
+    results.print(printable(f"wrote {out}: {comparison}"))

@@ -1,0 +1,92 @@
+"""Checking a conversion: the same lines through our tokenizer and through the other library."""
+
+import dataclasses
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ..runtime.kernel_tokenizer import KernelTokenizer
+
+Encode = Callable[[list[str]], list[list[int]]]
+
+_STITCHED_LINES = 1000
+_TOKENS_PER_LINE = 12
+_AWKWARD_LINES = (
+    "The ferry left at 7:45, and we'd missed it; THEY'RE sure it won't wait.",
+    "Invoice 20481632 comes to $1,234,567.89 (3½ % of 10²).",
+    "def area(radius):\n\treturn 3.14159 * radius ** 2  # camelCase, snake_case\r\n\r\n",
+    " one  two    four        eight ",
+    "a line that ends in white space \n ",
+    "https://example.org/a/b?c=d&e=f#g ---- ==== ....",
+    "Crème brûlée, cre\u0300me bru\u0302le\u0301e, Straße, İstanbul, ﬁnal, ＡＢＣ",
+    "ガスとカスは別の言葉です。今天下雨了。오늘은 맑아요.",
+    "Паром ушёл. Το πλοίο έφυγε. غادرت السفينة. הספינה יצאה.",
+    "नाव चली गई। เรือออกไปแล้ว",
+    "🙂 👩‍🔬 🇯🇵 \u00a0\u200b\u3000 𠮷",
+    "<0x41> aaaaaaa",
+    "",
+)
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    """The other side of a conversion."""
+
+    library: str
+    open: Callable[[], Encode]  # deferred, because `load` alone never needs the other library
+    caveats: Sequence[str] = ()  # known reasons why ids can differ
+    applies_template: bool = False  # whether its ids include BOS, EOS and the like
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How many lines got other ids from the other library, and the shortest of them."""
+
+    library: str
+    lines: int
+    differing: int
+    example: str | None
+    caveats: tuple[str, ...]
+
+    def __str__(self) -> str:
+        if not self.differing:
+            return f"ids equal {self.library}'s on all {self.lines:,} lines"
+        return (
+            f"ids differ from {self.library}'s on {self.differing:,} of {self.lines:,} lines "
+            f"({self.differing / self.lines:.2%}), such as {self.example!r:.80}"
+        )
+
+
+def compare(tokenizer: KernelTokenizer, other: Counterpart, batches: Iterable[list[str]]) -> Comparison:
+    tokenizer = _without_randomness(tokenizer)
+    encode = other.open()
+    lines = differing = 0
+    example = None
+    for texts in batches:
+        ids, offsets = tokenizer.encode_flat(
+            texts, add_special_tokens=other.applies_template, split_special_tokens=False
+        )
+        for text, start, end, theirs in zip(texts, offsets[:-1], offsets[1:], encode(texts), strict=True):
+            if ids[start:end].tolist() != theirs:
+                differing += 1
+                example = text if example is None else min(example, text, key=len)
+        lines += len(texts)
+    if not lines:
+        raise ValueError("the data holds no text to check the conversion on")
+    return Comparison(other.library, lines, differing, example, tuple(other.caveats))
+
+
+def sample_lines(tokenizer: KernelTokenizer) -> list[str]:
+    """Awkward text, the added tokens, and lines stitched from the vocabulary, to suit any language."""
+    added = [token.content for token in tokenizer.added_tokens_decoder.values()]
+    words = [token.decode(errors="ignore") for token in tokenizer.model.token_bytes() if token]
+    choose = random.Random(0).choices
+    stitched = ["".join(choose(words, k=_TOKENS_PER_LINE)) for _ in range(_STITCHED_LINES if words else 0)]
+    return [*_AWKWARD_LINES, "".join(f"left {token} right{token}" for token in added), *stitched]
+
+
+def _without_randomness(tokenizer: KernelTokenizer) -> KernelTokenizer:
+    for setting, off in (("dropout", 0.0), ("alpha", None)):
+        if getattr(tokenizer.model, setting, off) != off:
+            return tokenizer.with_model(dataclasses.replace(tokenizer.model, **{setting: off}))
+    return tokenizer

@@ -1,0 +1,80 @@
+"""Import and export. Each is checked against the other library before anything is written."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..runtime.kernel_tokenizer import KernelTokenizer
+from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
+from .comparison import Comparison, Counterpart, compare, sample_lines
+from .files import write_files
+from .loading import ALLOW_DIFFERENT_IDS, read
+
+_WRITERS = {
+    "tokenizers": tokenizers_format.write,
+    "tiktoken": tiktoken_format.write,
+    "plamo": plamo_format.write,
+    "sentencepiece": sentencepiece_format.write,
+}
+
+
+def import_tokenizer(
+    source: str | Path,
+    out: str | Path,
+    *,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+    revision: str | None = None,
+    data: Any = None,
+    allow_different_ids: bool = False,
+) -> Comparison:
+    """Save what `load` reads from `source` as a self-contained folder.
+
+    `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
+    """
+    if Path(out).exists() and not Path(out).is_dir():
+        raise NotADirectoryError(f"{out} is a file; name a folder to save the tokenizer in")
+    tokenizer, original = read(source, pattern, special_tokens, revision, {})
+    comparison = _check(tokenizer, original, data, allow_different_ids)
+    tokenizer.save_pretrained(out)
+    return comparison
+
+
+def export_tokenizer(
+    tokenizer: KernelTokenizer,
+    format: str,
+    out: str | Path,
+    *,
+    data: Any = None,
+    allow_different_ids: bool = False,
+) -> Comparison:
+    """Write `tokenizer` for another library. `out` is a folder for `plamo`, and otherwise a file.
+
+    `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
+    """
+    if format not in _WRITERS:
+        raise ValueError(f"unknown format {format!r}; choose from {', '.join(_WRITERS)}")
+    files, reader = _WRITERS[format](tokenizer, Path(out))
+    for path in files:
+        if path.is_dir():
+            raise IsADirectoryError(f"{path} is a folder; the {format} format needs the name of a file")
+    comparison = _check(tokenizer, reader, data, allow_different_ids)
+    write_files(files)
+    return comparison
+
+
+def _check(
+    tokenizer: KernelTokenizer, other: Counterpart, data: Any, allow_different_ids: bool
+) -> Comparison:
+    if data is None:
+        with warnings.catch_warnings(action="ignore"):  # they would be about our text, not the user's
+            comparison = compare(tokenizer, other, [sample_lines(tokenizer)])
+    else:
+        from ..corpus import read_batches  # imports datasets, which `load` should not wait for
+
+        comparison = compare(tokenizer, other, (batch.to_pylist() for batch in read_batches(data)))
+    if (comparison.differing or comparison.caveats) and not allow_different_ids:
+        reasons = f"; ids can change: {'; '.join(comparison.caveats)}" if comparison.caveats else ""
+        raise ValueError(f"nothing was written: {comparison}{reasons}; {ALLOW_DIFFERENT_IDS}")
+    return comparison

@@ -1,0 +1,59 @@
+"""Reading and writing vocabulary files, with errors that name the file."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+MAX_FILE_BYTES = 256 << 20  # the largest published vocabularies take about 35 MB
+
+
+@contextmanager
+def blaming(path: Path | str) -> Iterator[None]:
+    """Put `path` in front of any ValueError that does not name it yet."""
+    try:
+        yield
+    except ValueError as error:
+        if str(path) in str(error):
+            raise
+        raise ValueError(f"{path}: {error}") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise ValueError(f"{path}: {size >> 20} MiB is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path}: not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise ValueError(f"{path}: expected a JSON object, found {type(content).__name__}")
+    return content
+
+
+def json_bytes(content: object) -> bytes:
+    return (json.dumps(content, ensure_ascii=False, indent=2) + "\n").encode()
+
+
+def write_files(files: Mapping[Path, bytes]) -> None:
+    """Write files that share a folder. None is replaced until all are on disk in full."""
+    (folder,) = {path.parent for path in files}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".hftok-") as staging:
+        for path, content in files.items():
+            Path(staging, path.name).write_bytes(content)
+        for path in files:
+            Path(staging, path.name).replace(path)

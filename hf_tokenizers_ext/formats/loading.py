@@ -1,0 +1,76 @@
+"""`load`: any supported vocabulary as one of our tokenizers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..runtime.kernel_tokenizer import KernelTokenizer
+from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format, vocab_files
+from .comparison import Counterpart
+from .files import blaming
+from .locating import find_vocabulary, format_of, locate
+from .settings import CONFIG_FILE
+
+ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_different_ids=True in Python)"
+
+_READERS = {
+    "tokenizer.json": tokenizers_format.read,
+    "tokenizer.jsonl": plamo_format.read,
+    "vocab.json": vocab_files.read_bpe,
+    "vocab.txt": vocab_files.read_wordpiece,
+    "sentencepiece": sentencepiece_format.read,
+}
+
+
+def load(
+    source: str | Path,
+    pattern: str | None = None,
+    *,
+    special_tokens: Mapping[str, int] | None = None,
+    revision: str | None = None,
+    allow_different_ids: bool = False,
+    **settings: Any,
+) -> KernelTokenizer:
+    """Read a tokenizer from a file, a folder or the Hub, as data: no code that comes with it is run.
+
+    Args:
+        source: a path, a Hub id, or `hf://owner/name/path` for a file or folder inside a Hub repository.
+        pattern: for tiktoken ranks, the name of a split pattern or a regular expression.
+        special_tokens: for tiktoken ranks, each special token's id.
+        revision: a branch, tag or commit on the Hub.
+        allow_different_ids: accept a sentencepiece model, whose own library can give other ids.
+        settings: override saved ones, as in `from_pretrained`, such as `pad_token` or `model_max_length`.
+    """
+    tokenizer, original = read(source, pattern, special_tokens, revision, settings)
+    if original.caveats and not allow_different_ids:
+        raise ValueError(f"{source}: ids can change: {'; '.join(original.caveats)}; {ALLOW_DIFFERENT_IDS}")
+    return tokenizer
+
+
+def read(
+    source: str | Path,
+    pattern: str | None,
+    special_tokens: Mapping[str, int] | None,
+    revision: str | None,
+    settings: dict[str, Any],
+) -> tuple[KernelTokenizer, Counterpart]:
+    """The tokenizer, and the library it comes from."""
+    path = locate(source, revision)
+    file = find_vocabulary(path)
+    folder = _settings_folder(path, file)
+    with blaming(file):
+        if (file_format := format_of(file)) == "tiktoken":
+            tokenizer, original = tiktoken_format.read(file, folder, settings, pattern, special_tokens)
+        elif pattern is None and special_tokens is None:
+            tokenizer, original = _READERS[file_format](file, folder, settings)
+        else:
+            raise ValueError("a pattern and special tokens can be given only with tiktoken ranks")
+    tokenizer.name_or_path = str(source)
+    return tokenizer, original
+
+
+def _settings_folder(path: Path, file: Path) -> Path | None:
+    """The folder whose settings belong to `file`. A file under a name of the user's own stands alone."""
+    usual = ("tokenizer.json", "tokenizer.jsonl", "tokenizer.model", "vocab.json", "vocab.txt")
+    has_settings = any(file.with_name(name).is_file() for name in (CONFIG_FILE, "special_tokens_map.json"))
+    return file.parent if path.is_dir() or (file.name in usual and has_settings) else None

@@ -1,0 +1,105 @@
+"""From what the user typed to a vocabulary file on disk, and its format."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+
+from .files import read_bytes
+
+Format = Literal["tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece"]
+
+SETTINGS_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
+)
+# The most complete description of a tokenizer first. A PLaMo table outranks a tokenizer.json made
+# from it, whose ids differ.
+_VOCABULARY_FILES = (
+    "tokenizer.jsonl",
+    "tokenizer.json",
+    "vocab.json",
+    "vocab.txt",
+    "tokenizer.model",
+    "*.tiktoken",
+    "*.model",
+)
+_COMPANION_FILES = ("merges.txt", "*.tiktoken.json", "README.md", "training_config.yaml", "id_map.json")
+_SUFFIXES = (".json", ".jsonl", ".txt", ".tiktoken", ".model")
+_HUB_PATH = re.compile(r"hf://([^/]+/[^/]+)/?(.*)")
+_RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s")
+
+
+def locate(source: str | Path, revision: str | None) -> Path:
+    """The local file or folder that `source` stands for, fetched from the Hub if need be."""
+    if isinstance(source, str) and (match := _HUB_PATH.fullmatch(source)):
+        return _download(match[1], match[2], revision)
+    if not source:
+        raise ValueError("the tokenizer's source is empty; give a file, a folder or a Hub id")
+    path = Path(source).expanduser()
+    if path.exists():
+        if revision is not None:
+            raise ValueError(f"{source} is a local path, and a revision applies only to a Hub id")
+        return path
+    if not isinstance(source, str) or path.suffix.lower() in _SUFFIXES:
+        raise FileNotFoundError(f"{source}: no such file or folder")
+    return _download(source, "", revision)
+
+
+def _download(repo: str, inside: str, revision: str | None) -> Path:
+    """Fetch only data files, from the folder `inside` the repository or the one that holds that file."""
+    folder = Path(inside).parent if Path(inside).suffix.lower() in _SUFFIXES else Path(inside)
+    wanted = [(folder / name).as_posix() for name in (*_VOCABULARY_FILES, *_COMPANION_FILES, *SETTINGS_FILES)]
+    try:
+        snapshot = snapshot_download(repo, revision=revision, allow_patterns=[inside, *wanted])
+    except HFValidationError:
+        raise FileNotFoundError(f"{repo}: no such file or folder") from None
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise FileNotFoundError(f"{repo}: no such file or folder, and the Hub gave none: {reason}") from error
+    path = Path(snapshot, inside)
+    if not path.exists():
+        raise FileNotFoundError(f"{repo} on the Hub has no {inside or 'tokenizer files'}")
+    return path
+
+
+def find_vocabulary(path: Path) -> Path:
+    """The file that holds the vocabulary: `path` itself, or the best one in that folder."""
+    if not path.is_dir():
+        return path.with_name("vocab.json") if path.name == "merges.txt" else path
+    for pattern in _VOCABULARY_FILES:
+        found = sorted(path.glob(pattern))
+        if len(found) > 1:
+            raise ValueError(f"{path} holds {', '.join(file.name for file in found)}; name one of them")
+        if found:
+            return found[0]
+    raise FileNotFoundError(f"{path} holds no vocabulary; looked for {', '.join(_VOCABULARY_FILES)}")
+
+
+def format_of(file: Path) -> Format:
+    start = read_bytes(file)[:256]
+    if start.startswith(b"version https://git-lfs"):
+        raise ValueError(f"{file} is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if not start:
+        raise ValueError(f"{file} is empty")
+    match file.suffix.lower():
+        case ".json":
+            return "vocab.json" if file.name.lower().endswith("vocab.json") else "tokenizer.json"
+        case ".jsonl":
+            return "tokenizer.jsonl"
+        case ".txt":
+            return "vocab.txt"
+        case ".tiktoken":
+            return "tiktoken"
+    # Both libraries' files go by the name tokenizer.model.
+    if _RANK_LINE.match(start):
+        return "tiktoken"
+    if file.suffix.lower() == ".model":
+        return "sentencepiece"
+    raise ValueError(f"{file}: unknown format; a vocabulary's name ends in one of {', '.join(_SUFFIXES)}")

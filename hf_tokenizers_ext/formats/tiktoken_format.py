@@ -1,0 +1,205 @@
+"""tiktoken's rank files: one token a line, in base64, then its id.
+
+tiktoken keeps the pattern and the special tokens in code. We write them beside the ranks, in
+`NAME.tiktoken.json`, and know those of OpenAI's published vocabularies.
+"""
+
+import base64
+import functools
+import hashlib
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from transformers import AddedToken
+
+from ..runtime.bpe_model import BpeModel
+from ..runtime.byte_alphabet import spell
+from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.split_patterns import PATTERNS, pattern_name, pattern_source
+from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
+from .comparison import Counterpart, Encode
+from .files import json_bytes, read_json_object, read_text
+from .rank_merges import merges_of
+from .settings import construct, saved_settings
+
+_VERSION = 1
+_END_OF_TEXT = "<|endoftext|>"
+
+
+class _Rules(BaseModel):
+    """What tiktoken needs beside the ranks, under the names of its own arguments."""
+
+    model_config = ConfigDict(strict=True)
+
+    version: int = _VERSION
+    pat_str: str | None = None
+    special_tokens: dict[str, NonNegativeInt] = {}
+
+
+# By the start of the file's SHA-256, because a name such as "tokenizer.model" says nothing.
+_PUBLISHED = {
+    "306cd27f03c1a714": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # r50k_base
+    "94b5ca7dff4d0076": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # p50k_base
+    "223921b76ee99bde": _Rules(
+        pat_str="cl100k",
+        special_tokens={
+            _END_OF_TEXT: 100257,
+            "<|fim_prefix|>": 100258,
+            "<|fim_middle|>": 100259,
+            "<|fim_suffix|>": 100260,
+            "<|endofprompt|>": 100276,
+        },
+    ),
+    "446a9538cb6c348e": _Rules(
+        pat_str="o200k", special_tokens={_END_OF_TEXT: 199999, "<|endofprompt|>": 200018}
+    ),
+}
+
+
+def read(
+    file: Path,
+    folder: Path | None,
+    settings: dict[str, Any],
+    pattern: str | None,
+    special_tokens: Mapping[str, int] | None,
+) -> tuple[KernelTokenizer, Counterpart]:
+    ranks = _parse_ranks(read_text(file))
+    known = _known_rules(file, ranks)
+    pattern = known.pat_str if pattern is None else pattern
+    if pattern is None:
+        raise ValueError(
+            "tiktoken ranks do not say how text is split; "
+            f"give --pattern (pattern= in Python): {', '.join(PATTERNS)} or a regular expression"
+        )
+    merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
+    vocab = {spell(token): rank for token, rank in ranks.items()}
+    # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
+    model = BpeModel(
+        vocab, merges, pattern=pattern_name(pattern) or pattern, ignore_merges=len(merges) + 256 < len(ranks)
+    )
+
+    defaults: dict[str, Any] = {}
+    if special_tokens is not None or "added_tokens_decoder" not in saved_settings(folder):
+        special_tokens = known.special_tokens if special_tokens is None else special_tokens
+        settings = settings | {"added_tokens_decoder": _added_tokens(special_tokens, ranks)}
+        defaults = {"eos_token": _END_OF_TEXT} if _END_OF_TEXT in special_tokens else {}
+    tokenizer = construct(RegexBPETokenizer, folder, defaults, model=model, **settings)
+    source = PATTERNS.get(pattern, pattern)
+    return tokenizer, Counterpart(
+        "tiktoken", functools.partial(_open, ranks, source, _special_ids(tokenizer))
+    )
+
+
+def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+    model = tokenizer.model
+    if not isinstance(model, BpeModel):
+        raise ValueError(
+            f"tiktoken's format holds only byte-level BPE, and this is a {type(tokenizer).__name__}"
+        )
+    made = {model.vocab[left + right] for left, right in model.merges}
+    added = tokenizer.added_tokens_decoder
+    ranks = {
+        token: rank
+        for rank, token in enumerate(model.token_bytes())
+        if token and (rank not in added or rank in made or len(token) == 1)
+    }
+    rules = _Rules(pat_str=pattern_source(model.pattern), special_tokens=_special_ids(tokenizer))
+    caveats = _caveats(model, ranks, list(added.values()))
+    files = {out: _format_ranks(ranks), _rules_file(out): json_bytes(rules.model_dump())}
+    encoder = functools.partial(_open, _parse_ranks(files[out].decode()), rules.pat_str, rules.special_tokens)
+    return files, Counterpart("tiktoken", encoder, caveats)
+
+
+def _parse_ranks(text: str) -> dict[bytes, int]:
+    ranks: dict[bytes, int] = {}
+    taken = set()
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (fields := line.split()):
+            continue
+        try:
+            spelling, digits = fields
+            token, rank = base64.b64decode(spelling, validate=True), int(digits)
+        except ValueError:
+            raise ValueError(
+                f"line {number}: expected a base64 token and its id, found {line!r:.80}"
+            ) from None
+        if token in ranks or rank in taken:
+            repeated = f"id {rank}" if rank in taken else f"token {token!r:.80}"
+            raise ValueError(f"line {number}: {repeated} is already on an earlier line")
+        ranks[token] = rank
+        taken.add(rank)
+    return ranks
+
+
+def _format_ranks(ranks: Mapping[bytes, int]) -> bytes:
+    return b"".join([b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items()])
+
+
+def _rules_file(ranks_file: Path) -> Path:
+    return ranks_file.with_suffix(".tiktoken.json")
+
+
+def _known_rules(file: Path, ranks: Mapping[bytes, int]) -> _Rules:
+    if not (path := _rules_file(file)).is_file():
+        return _PUBLISHED.get(hashlib.sha256(_format_ranks(ranks)).hexdigest()[:16], _Rules())
+    content = read_json_object(path)
+    if isinstance(version := content.get("version"), int) and version > _VERSION:
+        raise ValueError(f"{path} has version {version}, newer than {_VERSION}; upgrade hf-tokenizers-ext")
+    try:
+        return _Rules.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+
+
+def _added_tokens(special_tokens: Mapping[str, int], ranks: Mapping[bytes, int]) -> dict[int, AddedToken]:
+    owners = {rank: token for token, rank in ranks.items()}
+    for content, token_id in special_tokens.items():
+        if not content:
+            raise ValueError(f"special token {token_id} is empty")
+        if (owner := owners.setdefault(token_id, content.encode())) != content.encode():
+            raise ValueError(f"special token {content!r} cannot have id {token_id}, which {owner!r} has")
+    return {i: AddedToken(content, special=True, normalized=False) for content, i in special_tokens.items()}
+
+
+def _special_ids(tokenizer: KernelTokenizer) -> dict[str, int]:
+    return {token.content: token_id for token_id, token in tokenizer.added_tokens_decoder.items()}
+
+
+def _caveats(model: BpeModel, ranks: Mapping[bytes, int], added: list[AddedToken]) -> list[str]:
+    """The parts of this tokenizer that tiktoken cannot follow."""
+    implied = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
+    # Further merges for the same token never apply, so only the order of the implied ones counts.
+    listed = map(tuple, model.merges)
+    same_merges = all(merge in listed for merge in implied)
+    contents = sorted(token.content for token in added)
+    found = {
+        "tiktoken merges in the order of the ids, and this vocabulary does not": not same_merges,
+        "tiktoken also produces tokens that no merge makes": (
+            len(implied) + 256 < len(ranks) and not model.ignore_merges
+        ),
+        f"tiktoken has no {model.normalizer} normaliser": model.normalizer,
+        "tiktoken adds no prefix space": model.add_prefix_space,
+        "tiktoken does not split digits off first": model.split_digits,
+        "tiktoken's special tokens have no lstrip, rstrip or single_word": any(
+            token.lstrip or token.rstrip or token.single_word for token in added
+        ),
+        "tiktoken does not prefer the longer of two added tokens": any(
+            longer.startswith(shorter) for shorter, longer in itertools.pairwise(contents)
+        ),
+    }
+    return [caveat for caveat, applies in found.items() if applies]
+
+
+def _open(ranks: dict[bytes, int], pattern: str, special_tokens: dict[str, int]) -> Encode:
+    try:
+        import tiktoken
+    except ImportError:
+        raise ValueError("checking this conversion needs tiktoken: pip install tiktoken") from None
+    encoding = tiktoken.Encoding(
+        "checked", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens
+    )
+    return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]

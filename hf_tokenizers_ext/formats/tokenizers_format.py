@@ -1,0 +1,104 @@
+"""`tokenizer.json`, the file of the `tokenizers` library. The runtime parses it and writes it."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
+from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
+from ..runtime.tokenization_wordpiece import WordPieceTokenizer
+from .comparison import Counterpart, Encode
+from .files import json_bytes, read_json_object
+from .plamo_format import TIES_CAVEAT, unmatchable_score
+from .settings import construct, implied_settings
+
+
+def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
+    document = read_json_object(file)
+    model = document.get("model")
+    if not isinstance(model, dict) or "vocab" not in model:
+        raise ValueError("not a tokenizer.json: it has no model with a vocab")
+    # Early files leave the type out.
+    algorithm = model.get("type") or (
+        "BPE" if "merges" in model else "Unigram" if isinstance(model["vocab"], list) else "WordPiece"
+    )
+    if algorithm not in ("BPE", "WordPiece"):
+        raise ValueError(f"the {algorithm} model is not supported, only byte-level BPE and WordPiece")
+    if not isinstance(model["vocab"], dict):
+        raise ValueError("the model's vocab must map tokens to ids")
+    kind = RegexBPETokenizer if algorithm == "BPE" else WordPieceTokenizer
+    implied = implied_settings(folder, model["vocab"].keys() | _added_contents(document))
+    tokenizer = construct(kind, folder, implied, tokenizer_file=str(file), **settings)
+
+    def open_backend() -> tokenizers.Tokenizer:
+        if folder is None:
+            return tokenizers.Tokenizer.from_str(json.dumps(document))
+        return PreTrainedTokenizerFast.from_pretrained(str(folder)).backend_tokenizer
+
+    return tokenizer, counterpart(open_backend)
+
+
+def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+    if isinstance(tokenizer, AhoCorasickTokenizer):
+        content, caveats = _unigram_backend(tokenizer).to_str(pretty=True).encode(), [TIES_CAVEAT]
+    else:
+        content, caveats = json_bytes(tokenizer.to_tokenizer_json()), []
+    return {out: content}, counterpart(functools.partial(tokenizers.Tokenizer.from_buffer, content), *caveats)
+
+
+def counterpart(open_backend: Callable[[], tokenizers.Tokenizer], *caveats: str) -> Counterpart:
+    def open_encoder() -> Encode:
+        try:
+            backend = open_backend()
+        except Exception as error:  # the library raises nothing narrower
+            raise ValueError(f"tokenizers cannot read this vocabulary to check it: {error}") from error
+        backend.no_truncation()
+        backend.no_padding()
+        if isinstance(backend.model, tokenizers.models.BPE):
+            backend.model.dropout = None
+        return lambda texts: [encoding.ids for encoding in backend.encode_batch_fast(texts)]
+
+    return Counterpart("tokenizers", open_encoder, caveats, applies_template=True)
+
+
+def _added_contents(document: dict[str, Any]) -> set[str]:
+    added = document.get("added_tokens")
+    entries = added if isinstance(added, list) else []
+    return {str(entry.get("content")) for entry in entries if isinstance(entry, dict)}
+
+
+def _unigram_backend(tokenizer: AhoCorasickTokenizer) -> tokenizers.Tokenizer:
+    model = tokenizer.model
+    # `tokenizers` has no kinds of row, and would read the text "<0x41>" as a byte.
+    rows = [
+        (piece, unmatchable_score(piece) if kind == "BYTE" else score)
+        for piece, score, kind in zip(model.pieces, model.scores, model.kinds, strict=True)
+    ]
+    # Byte fallback leaves the unknown token unused, but the library insists on an id for it.
+    unknown = model.vocab.get(tokenizer.unk_token, 0)
+    backend = tokenizers.Tokenizer(tokenizers.models.Unigram(rows, unknown, byte_fallback=True))
+    backend.decoder = tokenizers.decoders.Sequence(
+        [tokenizers.decoders.ByteFallback(), tokenizers.decoders.Fuse()]
+    )
+    backend.add_tokens([token for _, token in sorted(tokenizer.added_tokens_decoder.items())])
+    before = ["bos"] if tokenizer.add_bos_token else []
+    after = ["eos"] if tokenizer.add_eos_token else []
+    backend.post_processor = tokenizers.processors.TemplateProcessing(
+        single=[*before, "$A", *after],
+        pair=[*before, "$A", *after, *(f"{part}:1" for part in (*before, "$B", *after))],
+        special_tokens=[
+            {
+                "id": role,
+                "ids": [getattr(tokenizer, f"{role}_token_id")],
+                "tokens": [getattr(tokenizer, f"{role}_token")],
+            }
+            for role in (*before, *after)
+        ],
+    )
+    return backend

@@ -1,0 +1,137 @@
+"""The files older than `tokenizer.json`: `vocab.json` with `merges.txt`, and `vocab.txt`.
+
+They hold only the tables. The normaliser, the splitter and the template live in the transformers class
+that the folder names, so that class is asked to write them out as a `tokenizer.json`, which is then read
+like any other. Qwen's pattern and MPNet's template thus need no cases here.
+"""
+
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..runtime.bpe_model import BpeModel
+from ..runtime.kernel_tokenizer import KernelTokenizer
+from . import tokenizers_format
+from .comparison import Counterpart
+from .files import blaming, json_bytes, read_json_object, read_text
+from .locating import SETTINGS_FILES
+from .settings import declared_class_name, default_roles, saved_settings, stock_class, trusting_settings
+
+_BRACKETED = re.compile(r"\[.*\]|<.*>")
+
+
+def read_bpe(
+    file: Path, folder: Path | None, settings: dict[str, Any]
+) -> tuple[KernelTokenizer, Counterpart]:
+    merges_file = file.with_name(file.name[: -len("vocab.json")] + "merges.txt")
+    if not merges_file.is_file():
+        raise FileNotFoundError(f"{file} needs {merges_file.name} beside it")
+    vocab = read_json_object(file)
+    BpeModel(vocab, [])  # so that a fault in the vocabulary is not blamed on the merges
+    merges = _read_merges(merges_file, vocab)
+    tables = {
+        "vocab.json": json_bytes(vocab),
+        "merges.txt": "".join(["#version: 0.2\n", *(f"{left} {right}\n" for left, right in merges)]).encode(),
+    }
+    name = declared_class_name(folder) or "GPT2Tokenizer"
+    return _complete(name, tables, vocab.__contains__, folder, settings)
+
+
+def read_wordpiece(
+    file: Path, folder: Path | None, settings: dict[str, Any]
+) -> tuple[KernelTokenizer, Counterpart]:
+    tokens = [line.rstrip() for line in read_text(file).rstrip().split("\n")]
+    vocab = {token: number for number, token in enumerate(tokens)}
+    if len(vocab) < len(tokens):
+        line = next(number for number, token in enumerate(tokens, 1) if vocab[token] >= number)
+        warnings.warn(
+            f"{file}, line {line}: {tokens[line - 1]!r} comes again; the later id wins", stacklevel=2
+        )
+    name = declared_class_name(folder)
+    stated = saved_settings(folder) | settings
+    if name is None:
+        if missing := [
+            f"[{r}]"
+            for r in ("UNK", "CLS", "SEP")
+            if f"{r.lower()}_token" not in stated and f"[{r}]" not in vocab
+        ]:
+            raise ValueError(f"not a BERT vocabulary: no line holds {' or '.join(missing)}")
+        if "do_lower_case" not in stated:
+            settings = settings | {"do_lower_case": not any(map(_has_capital, tokens))}
+    tables = {"vocab.txt": "".join(f"{token}\n" for token in tokens).encode()}
+    return _complete(name or "BertTokenizer", tables, vocab.__contains__, folder, settings)
+
+
+def _has_capital(token: str) -> bool:
+    return token.isascii() and token != token.lower() and not _BRACKETED.fullmatch(token)
+
+
+def _read_merges(file: Path, vocab: dict[str, int]) -> list[tuple[str, str]]:
+    text = read_text(file)
+    merges = []
+    for number, line in enumerate(text.split("\n"), 1):
+        pair = line.split()
+        if not pair or (number == 1 and line.startswith("#version")):
+            continue
+        with blaming(f"{file}, line {number}"):
+            if len(pair) != 2:
+                raise ValueError(f"expected two tokens and a space between them, found {line!r:.80}")
+            for token in (*pair, "".join(pair)):
+                if token not in vocab:
+                    raise ValueError(f"the merge {line!r:.80} needs {token!r:.80}, which has no id")
+        merges.append((pair[0], pair[1]))
+
+    # What is left of a cut file can be valid merges. The sign is a token that has lost its own.
+    made = {left + right for left, right in merges}
+    orphans = [token for token in vocab if token not in made and _joins_two(token, vocab)]
+    if merges and not text[-1].isspace() and any(token.startswith("".join(merges[-1])) for token in orphans):
+        raise ValueError(f"{file}, line {number}: {line!r:.80} is cut short; copy the file again")
+    if orphans:
+        warnings.warn(
+            f"{file} may be incomplete: no merge makes {len(orphans):,} tokens, such as {orphans[0]!r}",
+            stacklevel=2,
+        )
+    return merges
+
+
+def _joins_two(token: str, vocab: dict[str, int]) -> bool:
+    return any(token[:cut] in vocab and token[cut:] in vocab for cut in range(1, min(len(token), 256)))
+
+
+def _complete(
+    class_name: str,
+    tables: dict[str, bytes],
+    has_token: Callable[[str], bool],
+    folder: Path | None,
+    settings: dict[str, Any],
+) -> tuple[KernelTokenizer, Counterpart]:
+    stock = stock_class(class_name)
+    if stock is None or not tables.keys() <= set(stock.vocab_files_names.values()):
+        raise ValueError(f"{class_name} is not supported: how it reads {' and '.join(tables)} is unknown")
+    # The class would give its default special tokens new ids, which the vocabulary's model does not have.
+    stated = saved_settings(folder)
+    absent = {
+        role: None
+        for role, token in default_roles(stock).items()
+        if role not in stated and not has_token(token)
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        clean, completed = Path(scratch, "clean"), Path(scratch, "completed")
+        (clean / "additional_chat_templates").mkdir(parents=True)
+        for name, content in tables.items():
+            (clean / name).write_bytes(content)
+        for pattern in SETTINGS_FILES if folder else ():
+            for file in folder.glob(pattern):
+                shutil.copyfile(file, clean / file.relative_to(folder))
+        with trusting_settings(folder or clean):
+            original = stock.from_pretrained(str(clean), **absent | settings)
+            original.save_pretrained(completed)
+        try:
+            tokenizer, _ = tokenizers_format.read(completed / "tokenizer.json", completed, {})
+        except ValueError as error:
+            raise ValueError(str(error).replace(str(completed / "tokenizer.json"), class_name)) from error
+    return tokenizer, tokenizers_format.counterpart(lambda: original.backend_tokenizer)
