@@ -1,0 +1,15 @@
+"""Atomic writes."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write a file or a new folder, which takes the name `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hftok-") as staging:
+        yield (staged := Path(staging, path.name))
+        staged.replace(path)
