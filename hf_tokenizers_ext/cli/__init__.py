@@ -9,6 +9,7 @@ import sys
 import typer
 
 from .convert import export, import_
+from .push import push
 from .terminal import report_mistake, show_warnings_as_lines
 
 USAGE_ERROR = 2
@@ -23,6 +24,7 @@ def hftok() -> None:
 
 app.command("import")(import_)
 app.command("export")(export)
+app.command("push")(push)
 
 
 def main() -> None:

@@ -1,0 +1,25 @@
+"""`hftok push`: upload a saved tokenizer to the Hub."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .terminal import results
+
+
+def push(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A saved tokenizer.")],
+    repo_id: Annotated[str, typer.Argument(help="The repository, as OWNER/NAME. It is created if missing.")],
+    private: Annotated[bool, typer.Option("--private", help="Make a new repository private.")] = False,
+) -> None:
+    """Upload a tokenizer's code, tables and card. A model's own files and README are left alone."""
+    from ..formats import load
+
+    if not folder.is_dir():
+        raise FileNotFoundError(f"{folder} is not a folder; give the folder that holds the saved tokenizer")
+    tokenizer = load(folder)
+    card = folder / "README.md"
+    if card.is_file():  # as it is now, with any edits since it was saved
+        tokenizer.attachments[card.name] = card.read_text(encoding="utf-8-sig")
+    results.print(str(tokenizer.push_to_hub(repo_id, private=private or None)))

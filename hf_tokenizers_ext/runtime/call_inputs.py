@@ -1,0 +1,59 @@
+"""The many shapes of text that a tokenizer call accepts, reduced to one."""
+
+from itertools import chain
+from typing import Any, NamedTuple
+
+_LISTS = (list, tuple)
+
+
+class Inputs(NamedTuple):
+    """All first texts, then all second texts. Pre-split texts are given as their words, end to end."""
+
+    strings: tuple[str, ...]
+    samples: int
+    is_pair: bool = False
+    word_counts: tuple[int, ...] | None = None  # of each text, if pre-split
+
+
+def is_batch(text: Any, is_split_into_words: bool) -> bool:
+    if not isinstance(text, (str, *_LISTS)):
+        raise ValueError(f"text must be a str, or a list of texts or of words, not {type(text).__name__}")
+    if is_split_into_words:
+        return isinstance(text, _LISTS) and bool(text) and isinstance(text[0], _LISTS)
+    return isinstance(text, _LISTS)
+
+
+def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool) -> Inputs:
+    if not is_batch(text, is_split_into_words):
+        texts, samples = ([text, text_pair] if text_pair else [text]), 1
+    elif text_pair is not None:
+        if not isinstance(text_pair, _LISTS) or len(text_pair) != len(text):
+            raise ValueError(f"text is a batch of {len(text)}, so text_pair must be a list of that length")
+        texts, samples = [*text, *text_pair], len(text)
+    else:
+        texts, samples = _unzip_pairs(text, is_split_into_words), len(text)
+
+    is_pair = len(texts) > samples
+    if not is_split_into_words:
+        return Inputs(tuple(texts), samples, is_pair)
+    for index, words in enumerate(texts):
+        if not isinstance(words, _LISTS):
+            raise ValueError(f"with is_split_into_words=True, row {index % samples} must be a list of words")
+    return Inputs(tuple(chain.from_iterable(texts)), samples, is_pair, tuple(map(len, texts)))
+
+
+def _unzip_pairs(batch: Any, is_split_into_words: bool) -> Any:
+    """A batch of (first, second) rows as all firsts and then all seconds; any other batch as it is."""
+
+    def is_nested(row: Any) -> bool:
+        return isinstance(row, _LISTS) and (not is_split_into_words or is_batch(row, True))
+
+    if not batch or not is_nested(batch[0]):
+        return batch
+    for index, row in enumerate(batch):
+        if not is_nested(row) or len(row) != 2:
+            raise ValueError(
+                f"row {index} is not a pair: give only texts or only pairs, "
+                "or set is_split_into_words=True for lists of words"
+            )
+    return [row[0] for row in batch] + [row[1] for row in batch]

@@ -1,0 +1,94 @@
+"""A model together with its added tokens, and everything that is derived from the two."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from tokenizers import AddedToken
+
+from .encoding_engine import Engine
+from .token_decoding import Decoder, Joiner
+
+MAX_ID = 2**24 - 1
+
+
+class Vocabulary:
+    """Immutable: adding a token makes a new one, so threads and lazy encodings never see a change.
+
+    Derived tables are built on first use and left out of pickles. That also keeps them out of the
+    fingerprint that `datasets` takes of a tokenizer.
+    """
+
+    def __init__(self, model: Any, added: Mapping[int, AddedToken], joiner: Joiner) -> None:
+        self.model = model
+        self.joiner = joiner
+        self.added = {id_: AddedToken(**token.__getstate__()) for id_, token in sorted(added.items())}
+        self.added_ids = {token.content: id_ for id_, token in self.added.items()}
+        self.table_size: int = max(model.vocab.values(), default=-1) + 1
+        self.size = max(self.table_size, max(self.added, default=-1) + 1)
+        self._check_added()
+
+    def _check_added(self) -> None:
+        for id_, token in self.added.items():
+            name = f"the added token {token.content!r} (id {id_})"
+            if not token.content:
+                raise ValueError(f"{name} is empty")
+            if not 0 <= id_ <= MAX_ID:
+                raise ValueError(f"{name} needs an id between 0 and {MAX_ID:,}")
+            if self.added_ids[token.content] != id_:
+                raise ValueError(f"{name} is listed again with id {self.added_ids[token.content]}")
+            if id_ < self.table_size and self.model.vocab.get(token.content) != id_:
+                holder = self._table_tokens.get(id_, token.content)
+                if holder != token.content:
+                    raise ValueError(f"{name} takes an id that is already in use by {holder!r}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.added, self.joiner)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
+        return self
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.model, self.added)
+
+    def id_of(self, token: str) -> int | None:
+        id_ = self.added_ids.get(token)
+        return self.model.vocab.get(token) if id_ is None else id_
+
+    def token_of(self, id_: int) -> str | None:
+        _refuse_negative(id_)
+        return self.added[id_].content if id_ in self.added else self._table_tokens.get(id_)
+
+    def bytes_of(self, id_: int) -> bytes | None:
+        """An added token stands for its own text, however the table would read that spelling."""
+        _refuse_negative(id_)
+        if id_ in self.added:
+            return self.added[id_].content.encode()
+        return self._table_bytes[id_] if id_ < self.table_size else None
+
+    def decoder(self, skip_special_tokens: bool) -> Decoder:
+        return self._decoders[bool(skip_special_tokens)]
+
+    @cached_property
+    def _decoders(self) -> tuple[Decoder, Decoder]:
+        special = {id_ for id_, token in self.added.items() if token.special}
+        return (
+            Decoder(self.bytes_of, self.joiner),
+            Decoder(lambda id_: None if id_ in special else self.bytes_of(id_), self.joiner),
+        )
+
+    @cached_property
+    def _table_tokens(self) -> dict[int, str]:
+        if hasattr(self.model, "pieces"):  # a unigram table may repeat a piece, which `vocab` holds once
+            return dict(enumerate(self.model.pieces))
+        return dict(zip(self.model.vocab.values(), self.model.vocab, strict=True))
+
+    @cached_property
+    def _table_bytes(self) -> list[bytes | None]:
+        return self.model.token_bytes()
+
+
+def _refuse_negative(id_: int) -> None:
+    if id_ < 0:
+        raise ValueError(f"cannot decode the negative id {id_}; remove ignored labels such as -100 first")
