@@ -62,13 +62,17 @@ class SourceFlags:
 
 def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the shared flags, gathered in its parameter `flags`."""
-    shared = inspect.signature(SourceFlags).parameters
+    # Prefixed, so that a command may have a `format` or a `name` of its own.
+    shared = {
+        name: parameter.replace(name=f"source_{name}")
+        for name, parameter in inspect.signature(SourceFlags).parameters.items()
+    }
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "flags"]
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
 
     @functools.wraps(command)
     def with_flags(**arguments: Any) -> None:
-        flags = SourceFlags(**{name: arguments.pop(name) for name in shared})
+        flags = SourceFlags(**{name: arguments.pop(parameter.name) for name, parameter in shared.items()})
         command(flags=flags, **arguments)
 
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
