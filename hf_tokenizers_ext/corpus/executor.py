@@ -22,26 +22,31 @@ def run_tasks(
     shared: Shared,
     tasks: Iterable[Task],
     scheduler: str | None = None,
+    on_stop: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
     """Yield `function(shared, task)` for each task, in the order of the tasks, a few tasks ahead at most.
 
     Without `scheduler` the tasks run on local threads. With a Dask scheduler's address, `shared` is sent
-    to each worker once. There `function` must be importable, everything must pickle, and a task may run twice.
-    Either way several threads use `shared` at once, and the first task that fails raises its error here.
+    to each worker once. There `function` must be importable, all must pickle, and a task may run twice.
+    Either way threads use `shared` at once, and the first task that fails raises its error here.
+    Threads cannot be killed: `on_stop` is called before waiting for them, to tell long tasks to give up.
 
         for counts in run_tasks(count_part, model, plan_parts(sources), scheduler): ...
     """
     if scheduler is None:
-        return _run_locally(function, shared, tasks)
+        return _run_locally(function, shared, tasks, on_stop)
     return _run_on_cluster(function, shared, tasks, scheduler)
 
 
-def _run_locally(function: Callable[..., Result], shared: Any, tasks: Iterable[Any]) -> Iterator[Result]:
+def _run_locally(
+    function: Callable[..., Result], shared: Any, tasks: Iterable[Any], on_stop: Callable[[], None]
+) -> Iterator[Result]:
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="hftok-task")
     try:
         yield from _in_order(lambda task: pool.submit(function, shared, task), tasks, lambda: 2 * threads)
     finally:
+        on_stop()
         pool.shutdown(cancel_futures=True)
 
 

@@ -50,6 +50,13 @@ def list_extents(source: Source) -> list[Extent]:
         files = {}
     if not files:
         raise FileNotFoundError(f"{source.path}: no such file or folder")
+    return _list_unsplit(source, filesystem, files)
+
+
+def _list_unsplit(source: Source, filesystem: Any, files: Listing) -> list[Extent]:
+    # Ignoring the split would pass training text off as held-out text.
+    if source.split not in (None, "train"):
+        raise ValueError(f"{source.path} has no split {source.split!r}: it is not laid out in splits")
     return _extents(source, filesystem, files)
 
 
@@ -83,7 +90,7 @@ def _list_folder(source: Source, filesystem: Any, folder: str) -> list[Extent]:
             raise ValueError(
                 f"{source.path} has no split {source.split or 'train'!r}; choose one with --split"
             )
-        return _list_folder(source, filesystem, split)
+        return _list_folder(source.model_copy(update={"split": None}), filesystem, split)
     if f"{folder}/state.json" in files:  # `Dataset.save_to_disk`; `map` leaves its caches beside the data.
         files = {name: info for name, info in files.items() if not name.startswith(f"{folder}/cache-")}
     files = {
@@ -98,7 +105,7 @@ def _list_folder(source: Source, filesystem: Any, folder: str) -> list[Extent]:
     _warn_left_out(source, files.keys() - known.keys(), "of an unknown kind")
     if source.name or any(SPLIT_NAME.search(name[len(folder) :]) for name in known):
         return _list_split(source, filesystem, folder, known)
-    return _extents(source, filesystem, known)
+    return _list_unsplit(source, filesystem, known)
 
 
 def _list_split(source: Source, filesystem: Any, folder: str, files: Listing) -> list[Extent]:
@@ -110,7 +117,7 @@ def _list_split(source: Source, filesystem: Any, folder: str, files: Listing) ->
     if not source.name:
         _warn_left_out(source, files.keys() - placed, "in no split")
     extents = _extents(source, filesystem, {name: filesystem.info(name) for name in chosen})
-    # `datasets` guesses the types of CSV and JSON cells (007 becomes 7), so we read the files it picks.
+    # `datasets` guesses the types of CSV and JSON cells (007 becomes 7): there it only picks the files.
     if source.format or builder.name in ("csv", "json") or source.unit != "line":
         return extents
     version = _digest([f"{extent.path} {extent.size} {extent.version}" for extent in extents])
@@ -135,7 +142,7 @@ def _digest(lines: list[str]) -> str:
 def _warn_left_out(source: Source, names: set[str], why: str) -> None:
     if names:
         warnings.warn(
-            f"{source.path}: left out {len(names):,} file(s) {why}, such as {PurePosixPath(min(names)).name}; "
+            f"{source.path}: left out {len(names):,} file(s) {why}, like {PurePosixPath(min(names)).name}; "
             "a glob reads every file it matches",
             stacklevel=1,
         )

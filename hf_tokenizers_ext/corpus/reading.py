@@ -17,7 +17,18 @@ import pyarrow.compute as pc
 from .data_sets import STREAMED_ROWS, read_data_set
 from .line_blocks import is_utf8, read_line_blocks
 from .parts import Part, plan_parts
-from .rows import BATCH_BYTES, BATCH_ROWS, TEXT, Batch, Extent, Tally, batched, byte_lengths, is_blank
+from .rows import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    TEXT,
+    Batch,
+    Extent,
+    Tally,
+    batched,
+    bounded,
+    byte_lengths,
+    is_blank,
+)
 from .source import Source
 from .storage import codec_of, decompressed, open_stored, transcoded
 from .table_formats import read_arrow, read_parquet, read_tables
@@ -77,7 +88,7 @@ def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None
     chance = np.random.default_rng(part.number)
     for extent in part.extents:
         for batch in read_extent(extent, tally):
-            texts, counts = _weighted(batch, extent.source.weight, chance)
+            texts, counts = weighted(batch, extent.source.weight, chance)
             if line_ends and (line_end := _line_end(extent)):
                 texts = pc.binary_join_element_wise(texts, pa.scalar("", TEXT), pa.scalar(line_end, TEXT))
             if len(texts):
@@ -119,7 +130,7 @@ def _line_end(extent: Extent) -> str | None:
     return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.streams_text else None
 
 
-def _weighted(batch: Batch, weight: float, chance: np.random.Generator) -> Batch:
+def weighted(batch: Batch, weight: float, chance: np.random.Generator) -> Batch:
     texts, counts = batch
     if weight == 1 and counts is None:
         return batch
@@ -161,6 +172,8 @@ def _seekable(stream: BinaryIO, stack: ExitStack) -> BinaryIO:
 
 
 def _read_python(corpus: Any, tally: Tally) -> Iterator[Batch]:
+    if isinstance(corpus, Batch):
+        return bounded(corpus)
     if isinstance(corpus, dict):
         raise ValueError(f"pass one split of the data set, not all of {list(corpus)[:10]}")
     if hasattr(corpus, "with_format"):

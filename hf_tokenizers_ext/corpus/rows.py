@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -70,6 +71,14 @@ def is_blank(texts: pa.Array) -> np.ndarray:
 
 def byte_lengths(texts: pa.Array) -> np.ndarray:
     return pc.binary_length(texts).to_numpy()
+
+
+def bounded(batch: Batch) -> Iterator[Batch]:
+    """Slices of a large batch. One of the usual size stays whole."""
+    texts, counts = batch
+    windows = np.cumsum(byte_lengths(texts)) // (2 * BATCH_BYTES)
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(windows)) + 1).tolist(), len(texts)]):
+        yield Batch(texts[start:stop], None if counts is None else counts[start:stop])
 
 
 def find_column(names: Iterable[str], wanted: str | None) -> str | None:

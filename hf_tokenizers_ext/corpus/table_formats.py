@@ -1,14 +1,12 @@
 """Readers of typed tables: Parquet, Arrow, and the batches that `datasets` yields."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .rows import BATCH_BYTES, TEXT, Batch, Extent, Tally, byte_lengths, find_column, missing_column
+from .rows import BATCH_BYTES, TEXT, Batch, Extent, Tally, bounded, find_column, missing_column
 from .source import Source
 
 ARROW_FILE_MAGIC = b"ARROW1"
@@ -61,7 +59,7 @@ def read_tables(
             )
         texts = _valid_texts(cells.cast(pa.large_binary()), source, place, tally, rows_before)
         rows_before += len(cells)
-        yield from map(Batch, _bounded(texts))
+        yield from bounded(Batch(texts))  # The table's writer chose its batch size, not we.
 
 
 def _column(names: list[str], source: Source, place: str) -> str:
@@ -88,10 +86,3 @@ def _valid_texts(cells: pa.Array, source: Source, place: str, tally: Tally, rows
         except UnicodeDecodeError:
             tally.reject(source, f"{place}, row {row}: the text is not UTF-8")
     return pa.array(texts, TEXT)
-
-
-def _bounded(texts: pa.Array) -> Iterator[pa.Array]:
-    """Slices of at most about two batches' worth: the writer of a table chose its batch size, not we."""
-    windows = np.cumsum(byte_lengths(texts)) // (2 * BATCH_BYTES)
-    cuts = [0, *(np.flatnonzero(np.diff(windows)) + 1).tolist(), len(texts)]
-    return (texts[start:stop] for start, stop in pairwise(cuts))

@@ -1,0 +1,88 @@
+"""One task of an encoding job: the texts of one part become one shard, the same bytes every time."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .manifest import Counts, Options, Shard, ShardFile
+from .parts import Part
+from .reading import read_part, repeated
+from .rows import Tally, byte_lengths
+from .shard_folder import ShardFolder
+from .shard_writers import WRITERS, Rows
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all tasks share. `on_read` hears how far a shard's reading has come, and may raise to stop it."""
+
+    tokenizer: Any
+    options: Options
+    folder: ShardFolder
+    on_read: Callable[[int, int], None] | None = None
+
+
+def encode_part(job: Job, part: Part) -> Shard:
+    tally = Tally()
+    batches = (texts for batch in read_part(part, tally=tally) for texts in repeated(batch))
+    return write_shard(job, part.number, batches, tally)
+
+
+def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally) -> Shard:
+    counts: Counter[str] = Counter()
+
+    def encoded() -> Iterator[Rows]:
+        for texts in batches:
+            counts.update(documents=len(texts), text_bytes=int(byte_lengths(texts).sum()))
+            yield _encode(job, texts)
+            if job.on_read:
+                job.on_read(number, tally.stored_bytes or counts["text_bytes"])
+
+    def counted(all_rows: Iterable[Rows]) -> Iterator[Rows]:
+        for ids, offsets in all_rows:
+            counts.update(rows=len(offsets) - 1, tokens=len(ids))
+            yield ids, offsets
+
+    rows = _packed(encoded(), job.options.pack, counts) if job.options.pack else encoded()
+    with job.folder.scratch() as scratch:
+        paths = WRITERS[job.options.format](counted(rows), scratch / f"shard-{number:06}", job.options.dtype)
+        # `datasets` cannot load a Parquet file without rows, so an empty shard has no files.
+        paths = paths if counts["rows"] else []
+        files = [_describe(path) for path in paths]
+        for path in paths:
+            job.folder.publish(path, path.name)
+    counts.update(blank_rows=tally.blank_rows, bad_rows=tally.bad_rows)
+    shard = Shard(number=number, counts=Counts(**counts), files=files)
+    job.folder.record(shard)
+    return shard
+
+
+def _encode(job: Job, texts: pa.Array) -> Rows:
+    ids, offsets = job.tokenizer.encode_flat(texts, split_special_tokens=job.options.split_special_tokens)
+    ids = ids.astype(job.options.dtype, copy=False)
+    if job.options.eos_token_id is None:
+        return ids, offsets
+    return np.insert(ids, offsets[1:], job.options.eos_token_id), offsets + np.arange(len(offsets))
+
+
+def _packed(documents: Iterable[Rows], length: int, counts: Counter[str]) -> Iterator[Rows]:
+    rest = np.empty(0, np.uint8)
+    for ids, _ in documents:
+        ids = np.concatenate([rest, ids])
+        whole = len(ids) - len(ids) % length
+        rest = ids[whole:]
+        if whole:
+            yield ids[:whole], np.arange(0, whole + 1, length)
+    counts.update(dropped_tokens=len(rest))
+
+
+def _describe(path: Path) -> ShardFile:
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return ShardFile(name=path.name, size=path.stat().st_size, sha256=digest)

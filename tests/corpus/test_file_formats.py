@@ -1,0 +1,205 @@
+"""Files as people save them give the clean file's text, or a message with the place and the fix."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from hf_tokenizers_ext.corpus import Source, Tally, line_blocks
+from tests.corpus.samples import json_lines, read, texts_of
+
+TEXTS = ["NA", "null", "007", "2024-01-02", "  café, indented ", 'say "hi"', "a\u2028b\x0cc\x85d"]
+CLEAN = {
+    "txt": "".join(f"{text}\n" for text in TEXTS).encode(),
+    "jsonl": json_lines(TEXTS),
+    "csv": ("id,text\n" + "".join('1,"{}"\n'.format(text.replace('"', '""')) for text in TEXTS)).encode(),
+}
+COMPRESSORS = {
+    "gz": gzip.compress,
+    "GZ": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+    "lz4": lambda data: pa.compress(data, "lz4", asbytes=True),
+}
+HARMLESS = {
+    "clean": lambda data: data,
+    "byte-order mark": lambda data: codecs.BOM_UTF8 + data,
+    "CRLF": lambda data: data.replace(b"\n", b"\r\n"),
+    "CR": lambda data: data.replace(b"\n", b"\r"),
+    "blank rows": lambda data: b"\n" + data.replace(b"\n", b"\n\n \t\n"),
+    "no final newline": lambda data: data[:-1],
+    "capital column": lambda data: data.replace(b"text", b"Text"),
+}
+each_kind = pytest.mark.parametrize("kind", CLEAN)
+
+
+@each_kind
+@pytest.mark.parametrize("change", HARMLESS)
+@pytest.mark.parametrize("block_bytes", [1 << 20, 3])
+def test_harmless_changes(tmp_path, monkeypatch, kind, change, block_bytes):
+    monkeypatch.setattr(line_blocks, "BATCH_BYTES", block_bytes)
+    assert read(tmp_path, f"a.{kind.upper()}", HARMLESS[change](CLEAN[kind])) == TEXTS
+
+
+@each_kind
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed(tmp_path, kind, suffix):
+    compress, data = COMPRESSORS[suffix], CLEAN[kind]
+    assert read(tmp_path, f"a.{kind}.{suffix}", compress(data[:9]) + compress(data[9:])) == TEXTS
+    with pytest.raises(ValueError, match=f"cut.{kind}.{suffix} cannot be read"):
+        read(tmp_path, f"cut.{kind}.{suffix}", compress(data)[:-9])
+
+
+@each_kind
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "gb18030"])
+def test_other_encodings_need_the_flag(tmp_path, kind, encoding):
+    data = CLEAN[kind].decode().encode(encoding)
+    with pytest.raises(ValueError, match=rf"a\.{kind}, line \d+: .*--encoding"):
+        read(tmp_path, f"a.{kind}", data)
+    assert read(tmp_path, f"a.{kind}", data, encoding=encoding) == TEXTS
+
+
+def test_a_wrong_encoding_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r"a\.txt.*ascii.*--encoding"):
+        read(tmp_path, "a.txt", CLEAN["txt"], encoding="ascii")
+
+
+@pytest.mark.parametrize(
+    ("unit", "plain", "for_training"),
+    [
+        ("line", ["if a:", "    b", "c"], ["if a:\n", "    b\n", "c\n"]),
+        ("paragraph", ["if a:\n    b", "c"], ["if a:\n    b\n\n", "c\n\n"]),
+        ("file", ["if a:\n    b\n\nc"], ["if a:\n    b\n\nc"]),
+    ],
+)
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_units_and_line_ends(tmp_path, unit, plain, for_training, line_end):
+    assert read(tmp_path, "a.txt", b"if a:\n    b\n\nc".replace(b"\n", line_end), unit=unit) == plain
+    assert texts_of(Source(tmp_path / "a.txt", unit=unit), line_ends=True) == for_training
+
+
+@pytest.mark.parametrize("unit", ["line", "paragraph", "file"])
+def test_an_oversized_document_is_refused(tmp_path, monkeypatch, unit):
+    monkeypatch.setattr(line_blocks, "BATCH_BYTES", 8)
+    monkeypatch.setattr(line_blocks, "MAX_DOCUMENT_BYTES", 50)
+    with pytest.raises(ValueError, match=f"a {unit} is longer"):
+        read(tmp_path, "a.txt", b"word " * 40 if unit == "line" else b"word\n" * 40, unit=unit)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (b'{"text": "cut', "broken JSON"),
+        (b'{"text": "a"} {"text": "b"}', "broken JSON"),
+        (b'{"text": 7}', "holds 7.*--column"),
+        (b'{"text": null}', "holds null"),
+        (b'{"text": ["a"]}', "not text"),
+        (b'{"body": "a"}', "no column 'text'.*body.*--column"),
+        (b'["a"]', "one object a line"),
+        (b"null", "one object a line"),
+        (b'{"text": "a\\ud800"}', "lone surrogate at position 1"),
+        (b'{"text": "a\\udc00"}', "lone surrogate at position 1"),
+        (b'{"text": "caf\xe9"}', "0xE9.*--encoding"),
+        (b"[" * 100_000, "recursion"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_json_line_is_named_or_counted(tmp_path, line, reason):
+    with pytest.raises(ValueError, match=rf"a\.jsonl, line 3: .*{reason}"):
+        read(tmp_path, "a.jsonl", b'{"text": "a"}\n\n' + line + b'\n{"text": "b"}\n')
+    source, tally = Source(tmp_path / "a.jsonl", skip_bad_rows=True), Tally()
+    assert texts_of(source, tally=tally) == ["a", "b"]
+    assert (tally.rows, tally.blank_rows, tally.bad_rows) == (2, 1, 1)
+    with pytest.warns(UserWarning, match="skipped 1 bad"):
+        texts_of(source)
+
+
+def test_other_json_keys_may_hold_anything(tmp_path):
+    data = b'{"id": 1, "body": "a\\r\\n"}\n{"id": "x", "more": {"body": [NaN]}, "body": "b"}\n'
+    assert read(tmp_path, "a.jsonl", data, column="body") == ["a\r\n", "b"]
+
+
+def test_semicolons_need_the_flag(tmp_path):
+    with pytest.raises(ValueError, match=r"a\.csv, line 1: .*--delimiter"):
+        read(tmp_path, "a.csv", b"id;text\n1;a, b\n")
+    assert read(tmp_path, "a.csv", b"id;text\n1;a, b\n", delimiter=";") == ["a, b"]
+    assert read(tmp_path, "a.tsv", b"id\ttext\n1\ta, b\n") == ["a, b"]
+
+
+def test_a_title_above_the_header_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match="title above the header on line 3"):
+        assert read(tmp_path, "a.csv", b"My corpus,\n,\n" + CLEAN["csv"]) == TEXTS
+
+
+def test_csv_cells_may_be_long_and_hold_line_ends(tmp_path):
+    assert read(tmp_path, "a.csv", b'text\r\n"a\r\n\r\nb"\r\n' + b"c" * 200_000) == ["a\n\nb", "c" * 200_000]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"id,kind,body\n1,text,hello\n", "line 1: no column 'text'.*--column"),
+        (b"first document\nsecond document\n", "line 1: no column 'text'"),
+        (b'id,text\n1,"a\nb"\n2,c,d\n', "line 4: 3 cells"),
+        (b'id,text\n1,a\n2,"never closed\n3,b\n', "line 3: .*quotes"),
+        (b"text,text\na,b\n", "two columns"),
+    ],
+)
+def test_ambiguous_csv_is_refused(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, "a.csv", content)
+
+
+def write_table(path, table):
+    if path.suffix == ".parquet":
+        pq.write_table(table, path, row_group_size=2)
+    else:
+        with (pa.ipc.new_file if path.suffix == ".feather" else pa.ipc.new_stream)(
+            path, table.schema
+        ) as writer:
+            writer.write_table(table, 2)
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.feather"])
+def test_tables(tmp_path, name):
+    plain = pa.array(TEXTS)
+    for cells in (plain, plain.cast(pa.large_string()), plain.cast(pa.binary()), plain.dictionary_encode()):
+        path = write_table(tmp_path / name, pa.table({"id": range(len(TEXTS)), "Text": cells}))
+        assert texts_of(path) == TEXTS
+    assert read(tmp_path, f"{name}.gz", gzip.compress(path.read_bytes())) == TEXTS
+    with pytest.raises(ValueError, match="'id' holds int64"):
+        texts_of(Source(path, column="id"))
+    with pytest.raises(ValueError, match=r"no column 'body'.*--column"):
+        texts_of(Source(path, column="body"))
+    with pytest.raises(ValueError, match=f"{name} cannot be read"):
+        read(tmp_path, name, path.read_bytes()[:-30])
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+@pytest.mark.parametrize("cell", [None, b"\xff"])
+def test_a_bad_cell_is_named_or_counted(tmp_path, name, cell):
+    path = write_table(tmp_path / name, pa.table({"text": [b"a", b"", b"b", cell, b"c"]}))
+    with pytest.raises(ValueError, match=f"{name}, row 4"):
+        texts_of(path)
+    tally = Tally()
+    assert texts_of(Source(path, skip_bad_rows=True), tally=tally) == ["a", "b", "c"]
+    assert (tally.blank_rows, tally.bad_rows) == (1, 1)
+
+
+def test_word_counts(tmp_path):
+    assert read(tmp_path, "a.counts", b" the\t2\r\nNew York 1\n\nnever\t0\n") == [" the", " the", "New York"]
+    with pytest.raises(ValueError, match="line 2: expected a word"):
+        read(tmp_path, "a.tsv", b"a\t1\nb\t-1\n", format="counts")
+    with pytest.raises(ValueError, match="add up"):
+        read(tmp_path, "a.counts", b"a\t999999999999999999\n" * 10)
+
+
+@each_kind
+def test_an_empty_file_has_no_rows(tmp_path, kind):
+    assert read(tmp_path, f"a.{kind}", b"") == read(tmp_path, f"a.{kind}", codecs.BOM_UTF8) == []

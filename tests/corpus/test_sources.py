@@ -1,0 +1,195 @@
+import codecs
+import itertools
+from collections import Counter
+
+import datasets
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_tokenizers_ext.corpus import Source, read_batches
+from hf_tokenizers_ext.corpus.parts import plan_parts
+from hf_tokenizers_ext.corpus.reading import read_counted, read_part
+from hf_tokenizers_ext.corpus.rows import Batch
+from hf_tokenizers_ext.corpus.sampling import sample
+from tests.corpus.samples import DOCUMENTS, json_lines, read, texts_of
+
+
+@pytest.fixture(autouse=True)
+def private_datasets_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path_factory.getbasetemp() / "datasets")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def texts_by_part(source, part_bytes):
+    parts = plan_parts([source], part_bytes)
+    return [[text for batch in read_part(part) for text in batch.texts.to_pylist()] for part in parts]
+
+
+def test_folders_and_globs_are_read_in_name_order(tmp_path):
+    files = {
+        "b.txt": b"b",
+        "a/z.jsonl": json_lines("a"),
+        "c[1].txt": b"c",
+        ".git/x.txt": b"no",
+        "README.md": b"no",
+    }
+    write(tmp_path, files | {"test_code.py": b"code"})
+    with pytest.warns(UserWarning, match="left out 1 file.*test_code.py"):
+        assert texts_of(tmp_path) == ["a", "b", "c"]
+    assert texts_of(f"{tmp_path}/**/*.txt") == ["b", "c"]
+    assert texts_of([tmp_path / "c[1].txt", Source(f"{tmp_path}/*.py")]) == ["c", "code"]
+
+
+@pytest.mark.parametrize("path", ["missing.txt", "data/missing.jsonl.gz", "nothing/*.txt", "/no/such"])
+def test_a_missing_source_is_named(path):
+    with pytest.raises(FileNotFoundError, match="no such file"):
+        texts_of(path)
+
+
+def test_urls_go_through_fsspec():
+    fsspec.filesystem("memory").pipe("/sources/a.jsonl", json_lines(DOCUMENTS))
+    assert texts_of("memory://sources") == DOCUMENTS
+    assert sum(texts_by_part(Source("memory://sources/*.jsonl"), 5000), []) == DOCUMENTS  # noqa: RUF017
+
+
+@pytest.mark.parametrize("layout", ["{}.txt", "wiki.{}.txt", "{}/a.txt", "data/{}-00000-of-00001.txt"])
+def test_a_folder_of_splits_streams_only_the_split_asked_for(tmp_path, layout):
+    splits = ("train", "validation", "test")
+    write(tmp_path, {layout.format(name): codecs.BOM_UTF8 + f" {name}\r\n\r\n".encode() for name in splits})
+    assert [extent.format for part in plan_parts([Source(tmp_path)]) for extent in part.extents] == [
+        "dataset"
+    ]
+    assert texts_of(tmp_path) == [" train"]
+    assert texts_of(Source(tmp_path, split="test"), line_ends=True) == [" test\n"]
+
+
+def test_held_out_files_are_never_taken_for_training(tmp_path):
+    write(tmp_path, {"corpus.txt": b"a", "test.txt": b"b"})
+    with pytest.raises(ValueError, match=r"no split 'train'.*--split"):
+        texts_of(tmp_path)
+    write(tmp_path, {"train.txt": b"c"})
+    with pytest.warns(UserWarning, match="in no split, like corpus.txt"):
+        assert texts_of(tmp_path) == ["c"]
+
+
+def test_a_split_that_the_source_lacks_is_refused(tmp_path):
+    write(tmp_path, {"a.txt": b"a"})
+    for path in (tmp_path, tmp_path / "a.txt"):
+        with pytest.raises(ValueError, match="no split 'test'"):
+            texts_of(Source(path, split="test"))
+
+
+def test_csv_in_splits_keeps_its_text(tmp_path):
+    assert texts_of(write(tmp_path, {"train.csv": b"Text\n007\nNA\n", "test.csv": b"Text\nx\n"})) == [
+        "007",
+        "NA",
+    ]
+
+
+def test_the_shards_of_a_split_are_parts(tmp_path):
+    for name in ("train-0", "train-1", "test-0"):
+        pq.write_table(pa.table({"text": [name]}), tmp_path / f"{name}.parquet")
+    assert texts_by_part(Source(tmp_path), 1000) == [["train-0"], ["train-1"]]
+
+
+def test_a_hub_id_streams_through_datasets(tmp_path, monkeypatch):
+    write(tmp_path, {"train.jsonl": json_lines(["a\n", "", "b\n"]), "test.jsonl": json_lines("c")})
+    load, asked = datasets.load_dataset_builder, set()
+    monkeypatch.setattr(
+        datasets, "load_dataset_builder", lambda *names: asked.add(names) or load(str(tmp_path))
+    )
+    assert texts_of(Source("owner/corpus", name="raw"), line_ends=True) == ["a\n", "b\n"]
+    assert asked == {("owner/corpus", "raw")}
+
+
+def test_saved_datasets(tmp_path):
+    train, test = (datasets.Dataset.from_dict({"text": texts}) for texts in (["a", "b"], ["c"]))
+    datasets.DatasetDict(train=train, test=test).save_to_disk(tmp_path)
+    assert texts_of(tmp_path) == texts_of(tmp_path / "train") == ["a", "b"]
+    assert texts_of(Source(tmp_path, split="test")) == ["c"]
+
+
+def test_wikitext(data):
+    for split in ("train", "test"):
+        lines = (data / "wikitext-2-raw" / f"{split}.txt").read_text("utf-8").split("\n")
+        source = Source(data / "wikitext-2-raw", split=None if split == "train" else split)
+        assert texts_of(source) == [line for line in lines if line.strip()]
+
+
+def test_python_text_is_taken_as_it_is():
+    texts = ["a.txt", "", " \r\n"]
+    dataset = datasets.Dataset.from_dict({"id": [1, 2, 3], "text": texts})
+    for corpus in (texts, iter(texts), [texts[:2], texts[2:]], pa.array(texts), dataset, dataset["text"]):
+        assert texts_of(corpus, line_ends=True) == texts
+    assert texts_of(dataset.to_iterable_dataset()) == texts
+    assert texts_of(dataset.select([2, 0])) == [" \r\n", "a.txt"]
+    assert len(next(read_batches(itertools.repeat("endless")))) > 0
+
+
+@pytest.mark.parametrize(
+    ("corpus", "message"),
+    [
+        (["a", None], "row 1 is NoneType"),
+        (["a", "bc\ud800"], "row 1 .* position 2"),
+        ({"train": []}, "one split"),
+    ],
+)
+def test_bad_python_text(corpus, message):
+    with pytest.raises(ValueError, match=message):
+        texts_of(corpus)
+
+
+def test_weights(tmp_path):
+    assert read(tmp_path, "a.txt", b"a\nb\n", weight=2) == ["a", "a", "b", "b"]
+    thinned = read(tmp_path, "a.jsonl", json_lines(DOCUMENTS), weight=0.25)
+    assert thinned == texts_of(Source(tmp_path / "a.jsonl", weight=0.25))
+    assert 110 < len(set(thinned)) == len(thinned) < 190
+
+
+@given(st.text("ab é\n\r", max_size=40), st.integers(1, 20))
+def test_parts_share_out_a_file_exactly(tmp_path, text, part_bytes):
+    (tmp_path / "a.txt").write_bytes(codecs.BOM_UTF8 + text.encode())
+    parts = texts_by_part(Source(tmp_path / "a.txt"), part_bytes)
+    assert list(itertools.chain(*parts)) == [line for line in text.splitlines() if line.strip()]
+
+
+def test_large_files_are_cut_and_small_ones_grouped(tmp_path):
+    pq.write_table(pa.table({"text": DOCUMENTS}), tmp_path / "a.parquet", row_group_size=50)
+    parts = texts_by_part(Source(tmp_path / "a.parquet"), 5000)
+    assert len(parts) > 2 and list(itertools.chain(*parts)) == DOCUMENTS
+    write(tmp_path, {f"small/{name}.txt": name.encode() for name in "abcde"})
+    assert texts_by_part(Source(tmp_path / "small"), 2) == [["a", "b"], ["c", "d"], ["e"]]
+
+
+def test_a_late_part_names_the_row_in_the_whole_file(tmp_path):
+    write(tmp_path, {"a.jsonl": json_lines([*DOCUMENTS, None])})
+    pq.write_table(pa.table({"text": [*DOCUMENTS, None]}), tmp_path / "a.parquet", row_group_size=50)
+    for name in ("a.jsonl", "a.parquet"):
+        with pytest.raises(ValueError, match=r"(line|row) 601"):
+            list(read_part(plan_parts([Source(tmp_path / name)], 5000)[-1]))
+
+
+def test_a_sample_is_seeded_bounded_and_even():
+    def draw(seed, step=600, budget=5000):
+        batches = (
+            Batch(pa.array(DOCUMENTS[at : at + step], pa.large_string())) for at in range(0, 600, step)
+        )
+        return sample(batches, budget, seed).texts.to_pylist()
+
+    assert draw(0) == draw(0, step=7) != draw(1)
+    assert 4996 < len("".join(draw(0)).encode()) <= 5000
+    assert draw(0, budget=10**6) == DOCUMENTS
+    halves = Counter(int(text.split()[0]) // 300 for seed in range(20) for text in draw(seed, step=50))
+    assert 0.85 < halves[0] / halves[1] < 1.15
+    assert sample(read_counted(["é" * 100]), 9).texts.to_pylist() == ["éééé"]
