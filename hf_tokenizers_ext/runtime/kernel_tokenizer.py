@@ -35,6 +35,7 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
     __slots__ = ("_backend", "deprecation_warnings")
 
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
+    _template: Template
 
     def __init__(
         self, model: Any, added_tokens: Mapping[int, AddedToken], joiner: Joiner, /, **settings: Any
@@ -124,22 +125,32 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
         unnamed = [token for token in unnamed_special_tokens(self) if str(token) not in known]
         self._add_tokens(named + unnamed, special_tokens=True)
 
-    def with_model(self, model: Any, added_tokens: Mapping[int, AddedToken] | None = None) -> Self:
+    def with_model(
+        self,
+        model: Any,
+        added_tokens: Mapping[int, AddedToken] | None = None,
+        renamed: Mapping[str, str] | None = None,
+    ) -> Self:
         """A tokenizer with these settings, roles and templates on another model of the same kind.
 
         Unless `added_tokens` gives them by id, the added tokens come along: each takes its row in the new
-        table, or else an id after it. Attachments describe the old model and are left behind.
+        table, or else an id after it. Roles and the template follow `renamed`, from old spelling to new.
+        Attachments describe the old model and are left behind.
         """
         if added_tokens is None:
             added_tokens = self._added_tokens_on(model)
-        other = type(self)(model=model, added_tokens_decoder=added_tokens, **self._settings())
-        other._adopt(self)
+        settings = self._settings()
+        for key in settings:
+            if key.endswith(("_token", "_tokens")):
+                settings[key] = _renamed(settings[key], renamed or {})
+        other = type(self)(model=model, added_tokens_decoder=added_tokens, **settings)
+        other._adopt(self, renamed or {})
         return other
 
     def _added_tokens_on(self, model: Any) -> dict[int, AddedToken]:
         if model.vocab == self.model.vocab:
             return self.added_tokens_decoder
-        added, next_id = {}, Vocabulary(model, {}, Joiner()).size
+        added, next_id = {}, model.id_count
         for token in self.added_tokens_decoder.values():
             id_ = model.vocab.get(token.content)
             if id_ is None:
@@ -147,17 +158,19 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
             added[id_] = token
         return added
 
-    def _adopt(self, other: Self) -> None:
+    def _adopt(self, other: Self, renamed: Mapping[str, str]) -> None:
         """Take over from `other` what its constructor arguments do not say, the template above all."""
         raise NotImplementedError
 
-    def train_new_from_iterator(self, text_iterator: Iterable[Any], vocab_size: int, **options: Any) -> Self:
+    def train_new_from_iterator(
+        self, text_iterator: Iterable[Any], vocab_size: int, *arguments: Any, **options: Any
+    ) -> Self:
         """A tokenizer like this one, trained on other texts. Needs the hf-tokenizers-ext package."""
         try:
             from hf_tokenizers_ext.training import retrain
         except ImportError as error:
             raise ImportError("training needs the package: pip install hf-tokenizers-ext") from error
-        return retrain(self, text_iterator, vocab_size, **options)
+        return retrain(self, text_iterator, vocab_size, *arguments, **options)
 
     @property
     def backend_tokenizer(self) -> Tokenizer:
@@ -183,7 +196,13 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
         constructor = RemoteConstructor() if is_remote else object.__new__
         return constructor, (type(self),), (self.__dict__, {"deprecation_warnings": {}})
 
-    _template: Template
+
+def _renamed(setting: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(setting, dict):
+        return {role: _renamed(token, names) for role, token in setting.items()}
+    if isinstance(setting, list):
+        return [_renamed(token, names) for token in setting]
+    return names.get(setting, setting) if isinstance(setting, str) else setting
 
 
 def _as_added(token: str | AddedToken, special: bool) -> AddedToken:

@@ -7,9 +7,8 @@ from typing import Any
 from tokenizers import AddedToken
 
 from .encoding_engine import Engine
+from .model_encoder import MAX_ID
 from .token_decoding import Decoder, Joiner
-
-MAX_ID = 2**24 - 1
 
 
 class Vocabulary:
@@ -24,7 +23,7 @@ class Vocabulary:
         self.joiner = joiner
         self.added = {id_: AddedToken(**token.__getstate__()) for id_, token in sorted(added.items())}
         self.added_ids = {token.content: id_ for id_, token in self.added.items()}
-        self.table_size: int = max(model.vocab.values(), default=-1) + 1
+        self.table_size: int = model.id_count
         self.size = max(self.table_size, max(self.added, default=-1) + 1)
         self._check_added()
 

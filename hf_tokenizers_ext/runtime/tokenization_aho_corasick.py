@@ -1,6 +1,7 @@
 """The unigram tokenizer of PLaMo 2: the best-scoring segmentation of the whole text, with byte fallback."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -82,7 +83,7 @@ class AhoCorasickTokenizer(KernelTokenizer):
         backend.add_tokens(list(self.added_tokens_decoder.values()))
         return backend
 
-    def _adopt(self, other: Self) -> None:
+    def _adopt(self, other: Self, renamed: Mapping[str, str]) -> None:
         self.add_bos_token, self.add_eos_token = other.add_bos_token, other.add_eos_token
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -72,7 +73,7 @@ class TwinnedTokenizer(KernelTokenizer):
 
     @property
     def add_bos_token(self) -> bool:
-        """Whether the template starts with the BOS token. Changing it gives `bos A eos bos B eos` or a part."""
+        """Whether the template starts with the BOS token. Changing it makes a new template."""
         return self._template.before[:1] == (self.bos_token_id,)
 
     @add_bos_token.setter
@@ -108,17 +109,18 @@ class TwinnedTokenizer(KernelTokenizer):
     def _build_backend(self) -> Tokenizer:
         return Tokenizer.from_str(self._table_text())
 
-    def _adopt(self, other: Self) -> None:
+    def _adopt(self, other: Self, renamed: Mapping[str, str]) -> None:
         def moved(slot: Slot) -> Slot:
             if slot.sequence is not None:
                 return slot
             token = other.convert_ids_to_tokens(slot.id)
-            id_ = self._vocabulary.id_of(token)
+            id_ = self._vocabulary.id_of(renamed.get(token, token))
             if id_ is None:
                 raise ValueError(f"the template needs the token {token!r}, which the new vocabulary lacks")
             return slot._replace(id=id_)
 
         old = other._template
         self._template = replace(old, single=tuple(map(moved, old.single)), pair=tuple(map(moved, old.pair)))
+        # A decoder setting from tokenizer.json carries over, unless the new model joins tokens differently.
         if self._vocabulary.joiner == other._default_joiner(other.model):
             self._vocabulary = Vocabulary(self.model, self._vocabulary.added, other._vocabulary.joiner)
