@@ -1,57 +1,55 @@
-"""A transformers tokenizer for mazes.
-
-Saving copies this file and its imports into the folder, so they import nothing else of the package,
-and each of them is named here: transformers 4 follows only this file's imports.
-"""
+"""A transformers tokenizer for mazes. Saving copies this file and all that it imports from the package."""
 
 import operator
 import random
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedTokenizer
-
+from ..runtime.remote_code import RemoteConstructor
+from ..runtime.saved_folder import SECTION, read_attachments, read_section
+from ..runtime.tokenizer_saving import Saving
+from ..runtime.transformers_versions import native_special_tokens
 from .maze_grid import Maze
 from .maze_reader import read_maze
 from .maze_scheme import MazeScheme
 from .maze_vocabulary import PAD, TOKEN_IDS, TOKENS, UNKNOWN
 from .maze_writer import write_maze
 
-FORMAT_VERSION = 1
+SCHEME_FILE = "maze_scheme.txt"
 
 
-class MazeTokenizer(PreTrainedTokenizer):
-    """Writes mazes as tokens under one scheme. As text, tokens are separated by white space."""
+class MazeTokenizer(Saving):
+    """A `PreTrainedTokenizer` that writes mazes under one scheme. As text, white space separates tokens."""
 
-    _auto_class = "AutoTokenizer"
-    model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012 - the base class wants a list
+    vocab_files_names = {"scheme_file": SCHEME_FILE}  # noqa: RUF012
+    model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
 
     def __init__(
-        self, scheme: MazeScheme | str | None = None, maze_format_version: int = FORMAT_VERSION, **kwargs: Any
+        self, model: MazeScheme | None = None, scheme_file: str | None = None, **settings: Any
     ) -> None:
-        """`scheme` is a member of `all_tokenizers()` or its name, and by default maze-dataset's default."""
-        if maze_format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"this maze tokenizer has format version {maze_format_version}, and the newest known "
-                f"here is {FORMAT_VERSION}: upgrade hf_tokenizers_ext"
-            )
-        self._scheme = MazeScheme.from_name(scheme) if isinstance(scheme, str) else scheme or MazeScheme()
-        if isinstance(kwargs.get("extra_special_tokens"), list):
-            # transformers 5 saves a list under the key where 4 expects a mapping. Both read the older key.
-            kwargs["additional_special_tokens"] = kwargs.pop("extra_special_tokens")
+        """`model` is a member of `all_tokenizers()`, and by default maze-dataset's default."""
+        section = read_section(settings.pop(SECTION, None))
+        self.attachments = {}
+        if scheme_file is not None:
+            model = MazeScheme.from_name(Path(scheme_file).read_text(encoding="utf-8-sig"))
+            self.attachments = read_attachments(section, Path(scheme_file).parent)
+        elif model is None and settings.get("name_or_path"):
+            raise ValueError(f"{settings['name_or_path']} is no maze tokenizer: it has no {SCHEME_FILE}")
+        if isinstance(model, str):
+            raise TypeError("MazeTokenizer takes a MazeScheme; for a name, use MazeTokenizer.from_name")
+        self.model = model or MazeScheme()
         defaults = {"pad_token": PAD, "unk_token": UNKNOWN, "clean_up_tokenization_spaces": False}
-        super().__init__(**defaults | kwargs)
-        # Saving overwrites each stored argument with the attribute of the same name, if there is one.
-        self.init_kwargs.update(scheme=self.name, maze_format_version=FORMAT_VERSION)
+        super().__init__(**native_special_tokens(defaults | settings))
 
     @classmethod
-    def from_name(cls, name: str, **kwargs: Any) -> "MazeTokenizer":
+    def from_name(cls, name: str, **settings: Any) -> "MazeTokenizer":
         """The tokenizer that maze-dataset calls `name`."""
-        return cls(MazeScheme.from_name(name), **kwargs)
+        return cls(MazeScheme.from_name(name), **settings)
 
     @property
     def name(self) -> str:
-        return self._scheme.name
+        return self.model.name
 
     def maze_to_tokens(self, maze: Any, seed: int | None = None) -> list[str]:
         """Write any object with `connection_list` and, optionally, `start_pos`, `end_pos` and `solution`.
@@ -59,11 +57,11 @@ class MazeTokenizer(PreTrainedTokenizer):
         Shuffles come from `seed` alone, and without one differ from call to call.
         """
         generator = random.Random(None if seed is None else operator.index(seed))
-        return write_maze(Maze.of(maze), self._scheme, generator)
+        return write_maze(Maze.of(maze), self.model, generator)
 
     def tokens_to_maze(self, tokens: Sequence[str] | str, shape: tuple[int, int] | None = None) -> Maze:
         """The inverse of `maze_to_tokens`. Without `shape`, the grid is the smallest that fits."""
-        return read_maze(tokens.split() if isinstance(tokens, str) else tokens, self._scheme, shape)
+        return read_maze(tokens.split() if isinstance(tokens, str) else tokens, self.model, shape)
 
     @property
     def vocab_size(self) -> int:
@@ -74,9 +72,6 @@ class MazeTokenizer(PreTrainedTokenizer):
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         return " ".join(filter(None, tokens))
-
-    def save_vocabulary(self, save_directory: str, filename_prefix: str | None = None) -> tuple[str, ...]:
-        return ()  # the saved code generates it
 
     def _tokenize(self, text: str, **kwargs: Any) -> list[str]:
         return text.split()
@@ -89,3 +84,12 @@ class MazeTokenizer(PreTrainedTokenizer):
             raise ValueError(f"cannot decode the negative id {index}")
         # A model with padded embeddings can produce ids past the vocabulary.
         return TOKENS[index] if index < len(TOKENS) else None
+
+    def _table_text(self) -> str:
+        return f"{self.name}\n"  # the saved code generates the vocabulary
+
+    def _saved_settings(self) -> dict[str, Any]:
+        return {"tokenizer_class": type(self).__name__}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteConstructor(), (type(self),), self.__dict__

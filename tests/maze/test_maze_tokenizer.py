@@ -48,8 +48,15 @@ def test_a_saved_folder_needs_only_transformers(tmp_path):
 def test_a_newer_folder_is_refused(tmp_path):
     MazeTokenizer().save_pretrained(tmp_path)
     config = tmp_path / "tokenizer_config.json"
-    config.write_text(config.read_text().replace('"maze_format_version": 1', '"maze_format_version": 2'))
+    config.write_text(config.read_text().replace('"format_version": 1', '"format_version": 2'))
     with pytest.raises(ValueError, match="format version 2"):
+        MazeTokenizer.from_pretrained(tmp_path)
+
+
+def test_a_folder_without_its_scheme_is_not_taken_for_the_default(tmp_path):
+    MazeTokenizer(SCHEME).save_pretrained(tmp_path)
+    (tmp_path / "maze_scheme.txt").unlink()
+    with pytest.raises((ValueError, OSError), match=r"maze_scheme\.txt|Can't load tokenizer"):
         MazeTokenizer.from_pretrained(tmp_path)
 
 
