@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .csv_format import read_csv
 from .data_sets import STREAMED_ROWS, read_data_set
 from .line_blocks import is_utf8, read_line_blocks
 from .parts import Part, plan_parts
@@ -32,7 +33,7 @@ from .rows import (
 from .source import Source
 from .storage import codec_of, decompressed, open_stored, transcoded
 from .table_formats import read_arrow, read_parquet, read_tables
-from .text_formats import read_counts, read_csv, read_json_lines, read_text
+from .text_formats import read_counts, read_json_lines, read_text
 
 # A path or Source, a list of Sources or `Path`s, a Dataset, or an iterable of texts or of lists of texts.
 Corpus = str | os.PathLike[str] | Source | Iterable[Any]

@@ -1,22 +1,17 @@
-"""Readers of the formats made of lines: plain text, word counts, JSON Lines and CSV."""
+"""Readers of the formats made of lines: plain text, word counts and JSON Lines."""
 
-import csv
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from .line_blocks import MAX_DOCUMENT_BYTES, LineBlock, refuse_oversized
+from .line_blocks import LineBlock, refuse_oversized
 from .rows import TEXT, Batch, Extent, Tally, batched, find_column, is_blank, missing_column
-from .storage import content_suffix
 
-MAX_TITLE_ROWS = 20
 WORD_AND_COUNT = re.compile(r"(.+)[\t ]([0-9]{1,18})\s*")
 
 
@@ -26,12 +21,12 @@ def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iter
             lines = block.lines(tally).drop_null()
             yield Batch(pc.binary_slice(lines.view(pa.large_binary()), 0, -1).view(TEXT))
     elif extent.source.unit == "paragraph":
-        yield from _batches(_paragraphs(blocks, extent, tally))
+        yield from batches_of(_paragraphs(blocks, extent, tally))
     else:
-        yield from _batches([_whole_file(blocks, extent, tally)])
+        yield from batches_of([_whole_file(blocks, extent, tally)])
 
 
-def _batches(texts: Iterable[str]) -> Iterator[Batch]:
+def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     return (Batch(pa.array(batch, TEXT)) for batch in batched(texts))
 
 
@@ -143,63 +138,3 @@ def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
     except UnicodeEncodeError as error:
         raise ValueError(f"{column!r} has a lone surrogate at position {error.start}") from None
     return column, text
-
-
-def read_csv(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
-    return _batches(_csv_cells(blocks, extent, tally))
-
-
-def _csv_cells(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[str]:
-    rows = _csv_rows(blocks, extent, tally)
-    header, position = _csv_header(rows, extent)
-    for line, cells in rows:
-        if len(cells) == len(header):
-            yield cells[position]
-        else:
-            reason = f"{len(cells)} cells under a header of {len(header)}; quote the text or set --delimiter"
-            tally.reject(extent.source, f"{extent.path}, line {line}: {reason}")
-
-
-def _csv_rows(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold anything, each with the number of its first line."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))
-    delimiter = extent.source.delimiter or ("\t" if content_suffix(extent.path) == ".tsv" else ",")
-    # A line that is not UTF-8 may hold half of a quoted cell, so it cannot be skipped on its own.
-    lines = (line for block in blocks for line in block.strict_lines().to_pylist())
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            else:
-                tally.blank_rows += 1
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"{extent.path}, line {line}: {error}; check the quotes, or set --delimiter"
-        ) from None
-
-
-def _csv_header(rows: Iterator[tuple[int, list[str]]], extent: Extent) -> tuple[list[str], int]:
-    """The header and the text's place in it. Rows of one cell above it are a title."""
-    wanted = extent.source.column
-    above: list[tuple[int, list[str]]] = []
-    for line, cells in islice(rows, MAX_TITLE_ROWS):
-        if (column := find_column(cells, wanted)) is not None:
-            if cells.count(column) > 1:
-                raise ValueError(f"{extent.path}, line {line}: two columns are called {column!r}; rename one")
-            if above:
-                warnings.warn(
-                    f"{extent.path}: skipped the title above the header on line {line}", stacklevel=1
-                )
-            return cells, cells.index(column)
-        above.append((line, cells))
-        if sum(bool(cell.strip()) for cell in cells) > 1:
-            break
-    if not above:
-        return [], 0
-    line, cells = above[0]
-    raise ValueError(
-        f"{extent.path}, line {line}: {missing_column(cells, wanted)}, or the separator with --delimiter"
-    )

@@ -131,6 +131,11 @@ def test_semicolons_need_the_flag(tmp_path):
     assert read(tmp_path, "a.tsv", b"id\ttext\n1\ta, b\n") == ["a, b"]
 
 
+def test_the_header_says_whether_a_space_follows_each_comma(tmp_path):
+    assert read(tmp_path, "a.csv", b'id, text\n1, a\n2, " b, c"\n') == ["a", " b, c"]
+    assert read(tmp_path, "a.csv", b"id,text\n1, a\n") == [" a"]
+
+
 def test_a_title_above_the_header_is_reported(tmp_path):
     with pytest.warns(UserWarning, match="title above the header on line 3"):
         assert read(tmp_path, "a.csv", b"My corpus,\n,\n" + CLEAN["csv"]) == TEXTS
