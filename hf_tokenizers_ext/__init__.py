@@ -8,8 +8,10 @@ _HOMES = {
     "AhoCorasickTokenizer": "runtime.tokenization_aho_corasick",
     "RegexBPETokenizer": "runtime.tokenization_regex_bpe",
     "TokenShards": "corpus.token_shards",
+    "TrainingConfig": "training",
     "WordPieceTokenizer": "runtime.tokenization_wordpiece",
     "load": "formats",
+    "train": "training",
 }
 
 __all__ = sorted(_HOMES)

@@ -11,6 +11,8 @@ import typer
 from .convert import export, import_
 from .push import push
 from .terminal import report_mistake, show_warnings_as_lines
+from .train import train
+from .vocabulary import extend, prune
 
 USAGE_ERROR = 2
 
@@ -22,6 +24,9 @@ def hftok() -> None:
     """Train, convert, inspect and run tokenizers for transformers."""
 
 
+app.command("train")(train)
+app.command("extend")(extend)
+app.command("prune")(prune)
 app.command("import")(import_)
 app.command("export")(export)
 app.command("push")(push)

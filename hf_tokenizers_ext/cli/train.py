@@ -1,0 +1,93 @@
+"""`hftok train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .source_options import SourceFlags, reads_sources
+from .tables import print_table
+from .terminal import printable, results
+
+if TYPE_CHECKING:
+    from ..training import TrainingConfig
+
+Out = Annotated[Path, typer.Option(help="The folder to save the tokenizer in.", show_default=False)]
+
+SAMPLES = ("The quick brown fox jumps over the lazy dog.", "naïve café, 3.14 — 漢字 🙂")
+
+
+@reads_sources
+def train(
+    out: Out,
+    flags: SourceFlags,
+    config: Annotated[
+        Path | None, typer.Argument(help="A recipe in YAML or JSON. Flags override it.")
+    ] = None,
+    algorithm: Annotated[str | None, typer.Option(help="bpe (default), unigram or wordpiece.")] = None,
+    vocab_size: Annotated[int | None, typer.Option(help="Special tokens included. Default: 32000.")] = None,
+    pattern: Annotated[
+        str | None, typer.Option(help="gpt2 (default), cl100k, qwen, o200k or a regex.")
+    ] = None,
+    backend: Annotated[str | None, typer.Option(help="native (default for bpe) or tokenizers.")] = None,
+    held_out: Annotated[
+        list[str] | None, typer.Option(metavar="SOURCE", help="Other text to measure on. Repeatable.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Count on a Dask cluster.")] = None,
+) -> None:
+    """Train a tokenizer, save it with its recipe and model card, and check it."""
+    from dataclasses import replace
+
+    from .. import training
+
+    given = {"algorithm": algorithm, "vocab_size": vocab_size, "pattern": pattern, "backend": backend}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if flags.data:  # the recipe's card and held-out text are about the data that is being replaced
+        settings |= {"card": {}, "held_out": []}
+    if held_out:
+        settings["held_out"] = replace(flags, data=held_out).sources()
+    recipe = (
+        training.TrainingConfig.from_file(config, **settings)
+        if config
+        else training.TrainingConfig.from_dict(settings)
+    )
+    recipe = recipe.replace(data=flags.sources(recipe.data))
+    refuse_unwritable(out)
+    tokenizer = training.train(recipe, scheduler=scheduler)
+    save(tokenizer, out)
+    _print_check(tokenizer, recipe)
+
+
+def refuse_unwritable(out: Path) -> None:
+    """Find out before the work is done."""
+    import os
+
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise ValueError(f"--out: {nearest} is not a folder that can be written to")
+
+
+def save(tokenizer: Any, out: Path) -> None:
+    tokenizer.save_pretrained(out)
+    results.print(printable(f"Saved {len(tokenizer):,} tokens in {out}"), end="\n\n")
+
+
+def _print_check(tokenizer: Any, recipe: "TrainingConfig") -> None:
+    from ..analysis import evaluate
+    from ..analysis.summary import special_token_table
+    from ..analysis.tables import Table
+    from ..corpus import read_batches
+
+    print_table(special_token_table(tokenizer))
+    rows = []
+    for text in SAMPLES:
+        ids = tokenizer.encode(text)
+        rows.append([" ".join(tokenizer.convert_ids_to_tokens(ids)), " ".join(map(str, ids))])
+    print_table(Table("Sample encodings", ["Tokens", "Ids"], rows, text_columns=(0, 1)))
+
+    (evaluation,) = evaluate({"": tokenizer}, next(read_batches(recipe.held_out or recipe.data)).to_pylist())
+    total = evaluation.total
+    results.print(f"On the first {total.texts:,} {'held-out' if recipe.held_out else 'training'} texts:")
+    results.print(f"  bytes per token: {total.bytes_per_token:.2f}")
+    lossy = " (WordPiece does not keep spacing)" * (recipe.algorithm == "wordpiece")
+    results.print(f"  round trip: {total.texts - total.round_trip_failures:,} come back unchanged{lossy}")

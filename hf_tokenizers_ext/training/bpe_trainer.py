@@ -1,0 +1,81 @@
+"""Byte-level BPE from piece counts, on either backend."""
+
+import json
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..runtime.bpe_model import BpeModel
+from ..runtime.byte_alphabet import ALPHABET, spell
+from .merge_learner import learn_merges
+from .piece_table import PieceTable
+from .progress import stage
+from .stock_learner import learn_with_tokenizers, refuse_overflow
+from .training_config import TrainingConfig
+
+Merges = list[tuple[str, str]]
+
+
+def bpe_model(config: TrainingConfig, vocab: dict[str, int], merges: Merges) -> BpeModel:
+    settings = {"pattern", "normalizer", "add_prefix_space", "split_digits", "dropout"}
+    return BpeModel(
+        vocab, merges, seed=config.seed if config.dropout else 0, **config.model_dump(include=settings)
+    )
+
+
+def learn_bpe(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int], Merges]:
+    """Ids go to the special tokens, then the bytes as their spellings sort, then one to each merge."""
+    learn = _learn_on_stock if config.backend == "tokenizers" or config.has_affixes else _learn_natively
+    vocab, merges = learn(config, pieces)
+    if clash := {left + right for left, right in merges}.intersection(config.special_tokens):
+        raise ValueError(
+            f"the special token {min(clash)!r} is also the spelling of a learned token: rename it"
+        )
+    return vocab, merges
+
+
+def _learn_natively(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int], Merges]:
+    tokens = [*config.special_tokens, *sorted(ALPHABET)]
+    byte_ids = np.array([tokens.index(char) for char in ALPHABET], np.int32)
+    wanted = config.vocab_size - len(tokens)
+    learned = learn_merges(
+        byte_ids[pieces.text],
+        pieces.offsets,
+        pieces.counts,
+        first_new_id=len(tokens),
+        max_merges=wanted,
+        min_frequency=config.min_frequency,
+        max_length=config.max_token_length,
+    )
+    merges: Merges = []
+    with stage("Learning merges", config.show_progress and not config.log_merges, wanted) as advance:
+        for left, right, count in learned:
+            merges.append((tokens[left], tokens[right]))
+            if config.log_merges:
+                entry = {"id": len(tokens), "left": tokens[left], "right": tokens[right], "count": count}
+                print(json.dumps(entry, ensure_ascii=False), file=sys.stderr)
+            tokens.append(tokens[left] + tokens[right])
+            advance(len(merges))
+    return {token: number for number, token in enumerate(tokens)}, merges
+
+
+def _learn_on_stock(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int], Merges]:
+    prefixes = sorted({"", config.continuing_subword_prefix or ""})
+    suffixes = sorted({"", config.end_of_word_suffix or ""})
+    marked_bytes = [
+        prefix + char + suffix for prefix in prefixes for suffix in suffixes for char in sorted(ALPHABET)
+    ]
+    first_tokens = [*config.special_tokens, *marked_bytes]
+    if config.vocab_size < len(first_tokens):
+        raise ValueError(f"vocab_size must be at least {len(first_tokens)}, for every byte with every affix")
+    refuse_overflow(pieces)
+    return learn_with_tokenizers(config, first_tokens, _spelled(pieces, [*prefixes[1:], *suffixes[1:]]))
+
+
+def _spelled(pieces: PieceTable, affixes: list[str]) -> Iterator[tuple[str, int]]:
+    """A piece that quotes an affix is left out: a token learned from it would lose that text when decoded."""
+    for piece, count in pieces:
+        word = spell(piece)
+        if not any(affix in word for affix in affixes):
+            yield word, count

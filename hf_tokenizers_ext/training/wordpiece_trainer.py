@@ -1,0 +1,52 @@
+"""WordPiece from word counts. As in `tokenizers`, the vocabulary is that of a BPE over characters."""
+
+import warnings
+from itertools import accumulate
+
+from ..runtime.wordpiece_model import WordPieceModel
+from .alphabet import rank_characters
+from .piece_table import PieceTable
+from .stock_learner import learn_with_tokenizers, refuse_overflow
+from .training_config import TrainingConfig
+
+MAX_WORD_LENGTH = 100  # a longer word is unknown to the encoder, so it teaches nothing
+
+
+def wordpiece_model(config: TrainingConfig, vocab: dict[str, int]) -> WordPieceModel:
+    settings = {"unk_token", "continuing_subword_prefix", "lowercase", "strip_accents"}
+    return WordPieceModel(
+        vocab, max_input_chars_per_word=MAX_WORD_LENGTH, **config.model_dump(include=settings)
+    )
+
+
+def learn_wordpiece(config: TrainingConfig, pieces: PieceTable) -> dict[str, int]:
+    refuse_overflow(pieces)
+    words = [(word, count) for piece, count in pieces if len(word := piece.decode()) <= MAX_WORD_LENGTH]
+    continuing = {char for word, _ in words for char in word[1:]}.union(config.initial_alphabet)
+    alphabet = _choose_alphabet(config, words, continuing)
+    marked = [f"{config.continuing_subword_prefix}{char}" for char in sorted(alphabet & continuing)]
+    known_words = ((word, count) for word, count in words if alphabet.issuperset(word))
+    return learn_with_tokenizers(config, [*config.special_tokens, *sorted(alphabet), *marked], known_words)[0]
+
+
+def _choose_alphabet(config: TrainingConfig, words: list[tuple[str, int]], continuing: set[str]) -> set[str]:
+    counts = rank_characters(words, config.initial_alphabet)
+    ranked = list(counts)[: config.limit_alphabet]
+    rows_needed = [0, *accumulate(1 + (char in continuing) for char in ranked)]  # by the first n characters
+    room = config.vocab_size - len(config.special_tokens)
+    if rows_needed[-1] <= room:
+        return set(ranked)
+
+    kept = max(sum(rows <= room // 2 for rows in rows_needed[1:]), len(set(config.initial_alphabet)), 1)
+    if config.limit_alphabet or kept > len(ranked) or rows_needed[kept] > room:
+        needed = len(config.special_tokens) + rows_needed[-1]
+        raise ValueError(
+            f"the alphabet and special tokens take {needed:,} ids: raise vocab_size or lower limit_alphabet"
+        )
+    lost = sum(counts[char] for char in ranked[kept:]) / sum(counts.values())
+    warnings.warn(
+        f"vocab_size {config.vocab_size:,} has no room for all {len(ranked):,} characters; the {kept:,} most "
+        f"frequent are kept, and the others ({lost:.2%} of the text) are unknown",
+        stacklevel=1,
+    )
+    return set(ranked[:kept])
