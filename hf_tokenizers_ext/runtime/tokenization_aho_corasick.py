@@ -91,6 +91,6 @@ def _control_rows(model: UnigramModel) -> dict[int, AddedToken]:
     """Control rows count as special tokens, which is how chat templates know to sanitize them."""
     return {
         id_: AddedToken(model.pieces[id_], special=True, normalized=False)
-        for id_, kind in enumerate(model.kinds)
-        if kind in ("CONTROL", "UNKNOWN") and model.vocab.get(model.pieces[id_]) == id_
+        for id_ in model.control_ids
+        if model.pieces[id_] and model.vocab[model.pieces[id_]] == id_
     }

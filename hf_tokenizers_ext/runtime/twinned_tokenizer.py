@@ -42,6 +42,17 @@ class TwinnedTokenizer(KernelTokenizer):
                 setattr(self, key, wanted)
         self._load_attachments(section, tokenizer_file)
 
+    @classmethod
+    def _from_pretrained(cls, files: dict[str, str | None], *arguments: Any, **options: Any) -> Self:
+        if files.get("tokenizer_file"):
+            # The template decides these two, whatever the config says and on every version.
+            options = {"add_bos_token": None, "add_eos_token": None, **options}
+            # Shown the file, transformers would parse all of it for added tokens that we read anyway.
+            # It needs them only to settle conflicts with an added_tokens.json.
+            if not files.get("added_tokens_file"):
+                options.setdefault("tokenizer_file", files.pop("tokenizer_file"))
+        return super()._from_pretrained(files, *arguments, **options)
+
     def _read_source(self, model: Any, file: Any, backend: Tokenizer | None) -> TokenizerJson:
         name = type(self).__name__
         if model is not None:
