@@ -9,7 +9,10 @@ import sys
 import typer
 
 from .convert import export, import_
+from .evaluate import evaluate
+from .inspect import inspect
 from .push import push
+from .sweep import sweep
 from .terminal import report_mistake, show_warnings_as_lines
 from .train import train
 from .vocabulary import extend, prune
@@ -29,6 +32,9 @@ app.command("extend")(extend)
 app.command("prune")(prune)
 app.command("import")(import_)
 app.command("export")(export)
+app.command("sweep")(sweep)
+app.command("evaluate")(evaluate)
+app.command("inspect")(inspect)
 app.command("push")(push)
 
 
