@@ -8,7 +8,9 @@ import sys
 
 import typer
 
+from .check import check
 from .convert import export, import_
+from .encode import encode
 from .evaluate import evaluate
 from .inspect import inspect
 from .push import push
@@ -28,6 +30,8 @@ def hftok() -> None:
 
 
 app.command("train")(train)
+app.command("check")(check)
+app.command("encode")(encode)
 app.command("extend")(extend)
 app.command("prune")(prune)
 app.command("import")(import_)

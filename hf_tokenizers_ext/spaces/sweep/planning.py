@@ -1,0 +1,118 @@
+"""From a recipe with lists of values to the configurations that it stands for."""
+
+import os
+import warnings
+from collections.abc import Callable, Container, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, get_origin
+
+import yaml
+
+from ...training import TrainingConfig
+from ..names import config_name
+from ..space import Choice, Product, Space, Union
+
+MAX_COMBINATIONS = 100_000
+MAX_RUNS = 1_000
+
+
+class Run(NamedTuple):
+    settings: dict[str, Any]  # those that the sweep varies
+    config: TrainingConfig
+
+    @property
+    def name(self) -> str:
+        return name_of(self.settings)
+
+
+def name_of(settings: Mapping[str, Any]) -> str:
+    return config_name(settings)[1:-1]
+
+
+def read_sweep(path: str | os.PathLike[str], **overrides: Any) -> list[Run]:
+    """`plan_sweep` for a YAML file. `overrides` take the place of the file's settings."""
+    try:
+        recipe = yaml.safe_load(Path(path).read_bytes())
+        if not isinstance(recipe, dict):
+            raise ValueError("expected settings such as `vocab_size: [8000, 16000]`")
+        return plan_sweep(recipe | overrides)
+    except (ValueError, yaml.YAMLError) as mistake:
+        raise ValueError(f"{path}: {mistake}") from None
+
+
+def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
+    """Every valid combination of a training recipe in which settings may be lists of values.
+
+    With `sample: n`, only n of them, drawn with `sample_seed`. A setting that is itself a list varies as a
+    list of lists. Each algorithm takes the settings that it has a use for.
+    """
+    fixed = {"algorithm": TrainingConfig.model_fields["algorithm"].default, **recipe}
+    sample, seed = fixed.pop("sample", None), fixed.pop("sample_seed", 0)
+    if not (sample is None or (type(sample) is int and sample > 0)) or type(seed) is not int:
+        raise ValueError("sample must be a positive whole number, and sample_seed a whole number")
+    if unknown := [str(field) for field in fixed if field not in TrainingConfig.model_fields]:
+        raise ValueError(f"unknown setting {', '.join(unknown)}")
+    algorithms = fixed.pop("algorithm")
+    algorithms = _choice("algorithm", algorithms if _varies("algorithm", algorithms) else [algorithms])
+    varied = {
+        field: _choice(field, fixed.pop(field)) for field in list(fixed) if _varies(field, fixed[field])
+    }
+    if "held_out" in varied:
+        raise ValueError("held_out cannot vary: all tokenizers are compared on the same text")
+
+    used = {name: TrainingConfig.from_dict({"algorithm": name}).to_dict().keys() for name in algorithms}
+    if unused := sorted({*fixed, *varied}.difference(*used.values())):
+        raise ValueError(f"{' and '.join(used)} can make no use of {', '.join(unused)}")
+    space = Union(*(Product(algorithm=Choice(name), **_only(used[name], varied)) for name in algorithms))
+
+    def configure(settings: dict[str, Any]) -> TrainingConfig:
+        return TrainingConfig.from_dict(_only(used[settings["algorithm"]], fixed) | settings)
+
+    valid = _valid(space, configure)
+    count = min(sample or len(valid), len(valid))
+    if count > MAX_RUNS:
+        raise ValueError(f"{count:,} runs are over the limit of {MAX_RUNS:,}: draw fewer with `sample`")
+    chosen = sorted(valid.sample(count, seed=seed), key=valid.index)
+    return [Run(settings, configure(settings)) for settings in chosen]
+
+
+def _varies(field: str, value: Any) -> bool:
+    if get_origin(TrainingConfig.model_fields[field].annotation) is list:
+        return isinstance(value, list | tuple) and any(isinstance(item, list | tuple) for item in value)
+    return isinstance(value, list | tuple)
+
+
+def _choice(field: str, values: list[Any]) -> Space[Any]:
+    if not values:
+        raise ValueError(f"{field} lists no values")
+    try:
+        return Choice(*values)
+    except (ValueError, TypeError) as mistake:
+        raise ValueError(f"{field}: {mistake}") from None
+
+
+def _only(fields: Container[str], settings: dict[str, Any]) -> dict[str, Any]:
+    return {field: value for field, value in settings.items() if field in fields}
+
+
+def _valid(space: Space[Any], configure: Callable[[dict[str, Any]], TrainingConfig]) -> Space[Any]:
+    """The combinations that `TrainingConfig` accepts. It warns of the others, once for each reason."""
+    if space.size > MAX_COMBINATIONS:
+        raise ValueError(f"{space.size:,} combinations are over the limit of {MAX_COMBINATIONS:,}")
+    refused: dict[str, list[dict[str, Any]]] = {}
+
+    def is_valid(settings: dict[str, Any]) -> bool:
+        try:
+            configure(settings)
+        except ValueError as reason:
+            refused.setdefault(str(reason), []).append(settings)
+            return False
+        return True
+
+    valid = space.where(is_valid)
+    if not valid:
+        raise ValueError(f"no combination is valid: {next(iter(refused))}")
+    for reason, left_out in refused.items():
+        others = f" and {len(left_out) - 1:,} more" if len(left_out) > 1 else ""
+        warnings.warn(f"left out {name_of(left_out[0])}{others}: {reason}", stacklevel=3)
+    return valid

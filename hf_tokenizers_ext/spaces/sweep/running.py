@@ -1,0 +1,139 @@
+"""Train and evaluate the runs of a sweep, doing nothing twice.
+
+A run's folder is named after its recipe and the state of its data, and appears only once it is complete.
+The folders are therefore all that resuming needs, and a changed corpus can never be mistaken for the old.
+"""
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from ...analysis import Metrics, evaluate
+from ...analysis.loading import load_any
+from ...corpus import Source, read_batches
+from ...corpus.listing import list_extents
+from ...training import PieceCounts, TrainingConfig, count_pieces, cut_bpe, train_from_counts
+from ..names import config_hash
+from ..replacing import replacing
+from .comparison import FORMAT_VERSION, Result, check_destination, read_record, write_comparison
+from .planning import Run
+
+EVALUATION_FILE = "sweep_evaluation.json"
+
+Report = Callable[[str], None]
+FileState = tuple[str, int, str]  # path, size, and what changes when the file does
+
+
+def run_sweep(
+    runs: Sequence[Run], out: str | os.PathLike[str], report: Report = lambda _: None
+) -> list[Result]:
+    """Train each run into a folder under `out`, evaluate it, and write the comparison.
+
+    What an earlier call finished is kept. `report` is told of each step in one line.
+    """
+    if not runs or not all(run.config.data and run.config.held_out for run in runs):
+        raise ValueError("a sweep needs text to train on under `data`, and other text under `held_out`")
+    held_out = runs[0].config.held_out
+    if any(run.config.held_out != held_out for run in runs):
+        raise ValueError("all runs of a sweep must have the same held_out")
+    if next(read_batches(held_out), None) is None:  # now, not after hours of training
+        raise ValueError("held_out holds no text")
+    check_destination(Path(out))
+
+    files_of = cache(_files_of)  # listing a remote source is slow
+    held_out_files = [file for source in held_out for file in files_of(source)]
+    folders: dict[Path, Run] = {}
+    for run in runs:
+        files = [file for source in run.config.data for file in files_of(source)]
+        if shared := set(files).intersection(held_out_files):
+            warnings.warn(
+                f"{min(shared)[0]} is in both data and held_out, which flatters the figures", stacklevel=2
+            )
+        folders[Path(out, _folder_name(run.config, files))] = run
+
+    train_missing(folders, report)
+    held_out_hash = f"{config_hash([[source.model_dump() for source in held_out], held_out_files]):016x}"
+    results = [
+        _evaluated(folder, run, held_out_hash, report) for folder, run in folders.items() if folder.exists()
+    ]
+    if not results:
+        raise ValueError("no run of the sweep could be trained")
+    write_comparison(results, Path(out))
+    return results
+
+
+def train_missing(folders: Mapping[Path, Run], report: Report) -> None:
+    """Count the corpus at most once for each splitter, and learn each list of merges at most once."""
+    for split_alike in _grouped(folders, lambda folder: folders[folder].config.counting_key()):
+        counts = cache(partial(count_pieces, folders[split_alike[0]].config))
+        for family in _grouped(split_alike, lambda folder: _family(folders[folder].config)):
+            family.sort(key=lambda folder: folders[folder].config.vocab_size, reverse=True)
+            _train_family({folder: folders[folder] for folder in family}, counts, report)
+
+
+def _train_family(family: Mapping[Path, Run], counts: Callable[[], PieceCounts], report: Report) -> None:
+    """Runs that differ only in size, largest first: each is cut from the one before it."""
+    larger: Any = None  # a tokenizer, or the folder of one that may never be needed
+    for folder, run in family.items():
+        if folder.exists():
+            report(f"Already trained: {run.name}")
+            larger = folder
+            continue
+        if larger is not None:
+            report(f"Cutting {run.name}")
+            larger = cut_bpe(
+                load_any(str(larger)) if isinstance(larger, Path) else larger, run.config.vocab_size
+            )
+        else:
+            report(f"Training {run.name}")
+            counted = counts()  # an unreadable corpus ends the sweep
+            try:
+                larger = train_from_counts(run.config, counted)
+            except ValueError as reason:  # a recipe that does not suit this corpus does not
+                warnings.warn(f"left out {run.name}: {reason}", stacklevel=1)
+                continue
+        with replacing(folder) as staged:
+            larger.save_pretrained(staged)
+
+
+def _family(config: TrainingConfig) -> str:
+    """Equal for configs whose vocabularies are prefixes of one another."""
+    can_be_cut = config.algorithm == "bpe" and not config.has_affixes
+    return config.model_dump_json(exclude={"vocab_size"} if can_be_cut else None)
+
+
+def _grouped(folders: Iterable[Path], key: Callable[[Path], Hashable]) -> Iterable[list[Path]]:
+    groups: dict[Hashable, list[Path]] = {}
+    for folder in folders:
+        groups.setdefault(key(folder), []).append(folder)
+    return groups.values()
+
+
+def _files_of(source: Source) -> list[FileState]:
+    return [(extent.path, extent.size, extent.version) for extent in list_extents(source)]
+
+
+def _folder_name(config: TrainingConfig, files: list[FileState]) -> str:
+    recipe = config.model_dump(mode="json", exclude={"held_out", "card", "show_progress", "log_merges"})
+    return f"{config.algorithm}-{config.vocab_size}-{config_hash([recipe, files]):016x}"
+
+
+def _evaluated(folder: Path, run: Run, held_out_hash: str, report: Report) -> Result:
+    record = read_record(folder / EVALUATION_FILE)
+    if record is None or record["held_out"] != held_out_hash:
+        report(f"Evaluating {run.name}")
+        (evaluation,) = evaluate({run.name: load_any(str(folder))}, run.config.held_out)
+        record = {
+            "sweep_version": FORMAT_VERSION,
+            "held_out": held_out_hash,
+            "vocab_size": evaluation.vocab_size,
+            "metrics": asdict(evaluation.total),
+        }
+        with replacing(folder / EVALUATION_FILE) as staged:
+            staged.write_text(json.dumps(record, indent=2) + "\n")
+    return Result(run.settings, folder, record["vocab_size"], Metrics(**record["metrics"]))
