@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .kernel_structs import element_pointer
+from .kernel_types import element_pointer
 
 WINDOW = 64  # bytes compared at once
 LANES = 32  # values that `lowest_lane` compares
@@ -29,7 +29,9 @@ class _Emitter:
         self.context, self.ir = context, builder
 
     def pointer(self, array: Any, index: Any, pointee: ir.Type, size: int) -> Any:
-        return self.ir.bitcast(element_pointer(self.context, self.ir, *array, index, size), pointee.as_pointer())
+        return self.ir.bitcast(
+            element_pointer(self.context, self.ir, *array, index, size), pointee.as_pointer()
+        )
 
     def load(self, array: Any, index: Any, pointee: ir.Type, size: int) -> Any:
         return self.ir.load(self.pointer(array, index, pointee, size), align=1)
@@ -213,13 +215,18 @@ def describe_str(emit: _Emitter, item: Any, row: Any, at: Any) -> Any:
 
 
 @_instruction
-def list_item(emit: _Emitter, items: Any, index: Any) -> Any:
-    return _python(emit, "PyList_GetItem", _POINTER, items, index)
+def bytes_address(emit: _Emitter, item: Any) -> Any:
+    return _python(emit, "PyBytes_AsString", _POINTER, item)
 
 
 @_instruction
-def list_length(emit: _Emitter, items: Any) -> Any:
-    return _python(emit, "PyList_Size", _I64, items)
+def length_of(emit: _Emitter, item: Any) -> Any:
+    return _python(emit, "PyObject_Size", _I64, item)
+
+
+@_instruction
+def list_item(emit: _Emitter, items: Any, index: Any) -> Any:
+    return _python(emit, "PyList_GetItem", _POINTER, items, index)
 
 
 @_instruction

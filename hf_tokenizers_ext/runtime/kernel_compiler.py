@@ -91,7 +91,11 @@ def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object,
     build = partial(numba.njit, rehomed, nogil=nogil, **_OPTIONS)
     try:
         compiled = build(cache=cached)
-        compiled.compile(signature)
+        # `compile` would first import all of numba's compiler, which cached code has no use for.
+        if cached and (found := compiled._cache._load_overload(signature, compiled.targetctx)):
+            compiled.add_overload(found)
+        else:
+            compiled.compile(signature)
     except (OSError, RuntimeError):  # the cache is read-only, or the disk is full
         compiled = build()
     return compiled

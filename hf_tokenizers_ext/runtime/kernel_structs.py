@@ -12,17 +12,13 @@ counting from the end. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
 import ctypes
-import operator
 from typing import Any, ClassVar, get_args
 
 import numpy as np
 from numba import from_dtype, types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, models, register_model
 from numpy.typing import NDArray
 
-from .kernel_compiler import shared_module
+from .kernel_types import StructPointer, View
 
 Bytes = NDArray[np.uint8]
 UInt16s = NDArray[np.uint16]
@@ -34,25 +30,30 @@ _WORD = 8
 _CACHE_LINE = 64
 
 
-class Struct(bytearray):
-    """The memory that a kernel reads: a word for an integer, an address and a length for an array."""
+class Struct:
+    """Fields are integers, arrays or other structs. Kernels may assign to the integers."""
 
-    _numba_type_: ClassVar[types.Record]
+    _numba_type_: ClassVar[types.Type]
+    _size: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        layout, word = [], 0
+        layout, word = {}, 0
         for name, annotation in cls.__annotations__.items():
-            field = _IntegerField(word) if annotation is int else _ArrayField(name, word, annotation)
+            field = _field(name, word, annotation)
             setattr(cls, name, field)
-            layout.append((name, {"type": field.numba_type, "offset": word * _WORD}))
+            layout[name] = word * _WORD, field.numba_type
             word += field.words
-        cls._numba_type_ = types.Record(layout, word * _WORD, aligned=True)
+        cls._numba_type_, cls._size = StructPointer(layout), word
 
     def __init__(self, **fields: object) -> None:
-        super().__init__(self._numba_type_.size)
-        self._words = (ctypes.c_int64 * (len(self) // _WORD)).from_address(address_of(np.asarray(self)))
+        self._words = (ctypes.c_int64 * self._size)()
+        self._address = ctypes.addressof(self._words)
         for name, value in fields.items():
             setattr(self, name, value)
+
+    @classmethod
+    def array_types(cls) -> dict[str, np.dtype[Any]]:
+        return {name: field.dtype for name, field in vars(cls).items() if isinstance(field, _ArrayField)}
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -95,63 +96,20 @@ class _ArrayField:
         struct._words[self.word : self.word + 2] = address_of(array), array.size
 
 
-def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, size: int) -> Any:
-    """The address of `array[index]`, where `size` bytes will be accessed; also for numpy arrays."""
-    fields = cgutils.create_struct_proxy(array_type)(context, builder, value=array)
-    if context.enable_boundscheck:
-        further = index.type(max(size * 8 // array_type.dtype.bitwidth - 1, 0))
-        outside = [builder.icmp_unsigned(">=", i, fields.nitems) for i in (index, builder.add(index, further))]
-        with cgutils.if_unlikely(builder, builder.or_(*outside)):
-            context.call_conv.return_user_exc(builder, IndexError, ("a kernel went out of bounds",))
-    return builder.gep(fields.data, [index], inbounds=True)
+class _StructField:
+    words = 1
+
+    def __init__(self, name: str, word: int, annotation: type[Struct]) -> None:
+        self.name, self.word = name, word
+        self.numba_type = annotation._numba_type_
+
+    def __set__(self, struct: Struct, inner: Struct) -> None:
+        vars(struct)[self.name] = inner
+        struct._words[self.word] = inner._address
 
 
-def _teach_numba_views(home: str) -> type:
-    class View(types.Type):
-        def __init__(self, dtype: types.Number) -> None:
-            self.dtype = dtype
-            self.value_type = types.int64 if isinstance(dtype, types.Integer) else dtype
-            super().__init__(f"{home}.View({dtype})")
-
-    View.__module__, View.__qualname__ = home, "View"
-
-    @register_model(View)
-    class Layout(models.StructModel):
-        def __init__(self, manager: object, view: View) -> None:
-            super().__init__(manager, view, [("data", types.CPointer(view.dtype)), ("nitems", types.int64)])
-
-    def declare(operation: object, signature_for: Any) -> None:
-        def generic(self: object, arguments: tuple[Any, ...], _keywords: object) -> object:
-            return signature_for(arguments[0]) if isinstance(arguments[0], View) else None
-
-        infer_global(operation)(type("Typing", (AbstractTemplate,), {"generic": generic, "key": operation}))
-
-    declare(len, lambda view: types.int64(view))
-    declare(operator.getitem, lambda view: view.value_type(view, types.int64))
-    declare(operator.setitem, lambda view: types.none(view, types.int64, view.value_type))
-
-    @lower_builtin(len, View)
-    def length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.extract_value(arguments[0], 1)
-
-    @lower_builtin(operator.getitem, View, types.int64)
-    def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = signature.args[0]
-        value = builder.load(element_pointer(context, builder, view, *arguments, size=1))
-        return context.cast(builder, value, view.dtype, view.value_type)
-
-    @lower_builtin(operator.setitem, View, types.int64, types.Number)
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = signature.args[0]
-        value = context.cast(builder, arguments[2], view.value_type, view.dtype)
-        builder.store(value, element_pointer(context, builder, view, *arguments[:2], size=1))
-        return context.get_dummy_value()
-
-    return View
-
-
-# Cached kernels name the type, so all copies of this file in a process must agree on one class.
-_home = shared_module(__file__)
-if not hasattr(_home, "View"):
-    vars(_home)["View"] = _teach_numba_views(_home.__name__)
-View = _home.View
+def _field(name: str, word: int, annotation: Any) -> _IntegerField | _ArrayField | _StructField:
+    if annotation is int:
+        return _IntegerField(word)
+    is_array = bool(get_args(annotation))
+    return (_ArrayField if is_array else _StructField)(name, word, annotation)

@@ -1,0 +1,143 @@
+"""The tables and the stages of byte-level BPE."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .bpe_kernels import BpeScratch, BpeTables, Survey, count_ids, encode_chunk, sample_chunk
+from .bpe_merging import LOST, Merges, Symbols
+from .byte_alphabet import ALPHABET
+from .cpu_intrinsics import LANES
+from .junction_filter import JunctionFilter
+from .kernel_structs import Int32s, Int64s
+from .model_encoder import Encoder, Stage, Workspace
+from .pattern_regex import RegexSplitter
+from .pattern_scanners import scanner
+from .perfect_table import HALF_KEY_BITS, MISSING, PerfectTable
+from .segment_stages import add_prefix_space, digit_splitter
+from .split_patterns import pattern_name
+from .symbol_trie import Strings, Trie
+from .text_normalizer import unicode_normalizer
+from .utf8_codec import FIRST_LEAD
+
+_NO_BYTE = -1
+
+
+class BpeEncoder(Encoder):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self._vocab, self._merge_ids = model.vocab, model.merge_ids
+        self._ignore_merges, self._dropout = model.ignore_merges, model.dropout
+        self._seed = model.seed
+        self._name, self._prefix_space = pattern_name(model.pattern), model.add_prefix_space
+        self.normalizer = unicode_normalizer(model.normalizer) if model.normalizer else None
+        stages: list[Stage] = []
+        if model.split_digits:
+            stages.append(digit_splitter(model.split_digits == "individual"))
+        if model.add_prefix_space:
+            stages.append(add_prefix_space)
+        self.splitting = [*stages, scanner(self._name) if self._name else RegexSplitter(model.pattern)]
+
+    def new_scratch(self, capacity: int) -> BpeScratch:
+        return _new_scratch(self._tables, capacity)
+
+    def encode(self, workspace: Workspace) -> None:
+        if self._dropout:
+            workspace.dice.seed = self._seed
+            lost = sample_chunk(workspace.chunk, workspace.dice, workspace.scratch)
+        else:
+            lost = encode_chunk(workspace.chunk, workspace.cache, workspace.scratch)
+        if lost:
+            warnings.warn(
+                "some bytes of the text have no token in this vocabulary, and were dropped", stacklevel=2
+            )
+
+    def can_cut(self, before: str, after: str) -> bool:
+        return self._name is not None and (after[0] == " " or not self._prefix_space)
+
+    def token_widths(self) -> tuple[Int32s, Int32s]:
+        return self._tables.merges.widths, self._tables.merges.widths
+
+    @cached_property
+    def _tables(self) -> BpeTables:
+        ids = np.fromiter(self._vocab.values(), np.int64)
+        tokens = _token_bytes(list(self._vocab))
+        starts, widths = np.zeros((2, ids.max(initial=0) + 1), np.int64)
+        starts[ids], widths[ids] = tokens.starts, tokens.lengths
+        merges = _merge_tables(self._vocab, self._merge_ids, widths, self._dropout)
+        tables = BpeTables(
+            merges=merges,
+            junctions=_junctions(tokens, starts, widths, self._merge_ids),
+            lacks_bytes=bool(LOST in merges.byte_ids),
+        )
+        if self._ignore_merges:
+            _add_shortcuts(tables, tokens, ids)
+        return tables
+
+
+def _token_bytes(spellings: list[str]) -> Strings:
+    """A token with a character outside the alphabet is no sequence of bytes; it gets no length."""
+    points, lengths = Strings.of_text(spellings)
+    alphabet = Strings.of_text([ALPHABET]).symbols
+    byte_of = np.full(alphabet.max() + 2, _NO_BYTE, np.int16)
+    byte_of[alphabet] = np.arange(len(alphabet))
+    values = byte_of.take(points, mode="clip")
+    spelled = np.ones(len(lengths), bool)
+    spelled[np.searchsorted(np.cumsum(lengths), np.flatnonzero(values == _NO_BYTE), side="right")] = False
+    return Strings(values[np.repeat(spelled, lengths)].astype(np.uint8), lengths * spelled)
+
+
+def _merge_tables(vocab: dict[str, int], merge_ids: Int64s, widths: Int64s, dropout: float) -> Merges:
+    left, right, results = merge_ids.T
+    # Of two equal pairs the later counts, as in the stock backend.
+    pairs, from_end = np.unique((left << HALF_KEY_BITS | right)[::-1], return_index=True)
+    ranks = len(results) - 1 - from_end
+    byte_ids = np.array([vocab.get(character, LOST) for character in ALPHABET])
+    byte_of = np.full(len(widths), _NO_BYTE)
+    byte_of[byte_ids[byte_ids != LOST]] = np.flatnonzero(byte_ids != LOST)
+    first, second = byte_of[left[ranks]], byte_of[right[ranks]]
+    of_bytes = (first != _NO_BYTE) & (second != _NO_BYTE)
+    byte_pair_ranks = np.full((256, 256), MISSING, np.int32)
+    byte_pair_ranks[first[of_bytes], second[of_bytes]] = ranks[of_bytes]
+    return Merges(
+        byte_ids=byte_ids,
+        byte_pair_ranks=byte_pair_ranks.ravel(),
+        ranks=PerfectTable(pairs, ranks),
+        results=results,
+        widths=widths,
+        dropout=[dropout],
+    )
+
+
+def _junctions(tokens: Strings, starts: Int64s, widths: Int64s, merge_ids: Int64s) -> JunctionFilter:
+    """Where each merge joins its halves; only before a non-ASCII character, as no other cut is tried."""
+    left, right, result = merge_ids[widths[merge_ids[:, 2]] > 0].T
+    positions = starts[result] + widths[left]
+    tried = tokens.symbols[positions] >= FIRST_LEAD
+    return JunctionFilter(tokens.symbols, positions[tried], np.minimum(widths[left], widths[right])[tried])
+
+
+def _add_shortcuts(tables: BpeTables, tokens: Strings, ids: Int64s) -> None:
+    """Merging gives almost every token from its bytes, so only the exceptions need looking up."""
+    longest = int(tokens.lengths.max(initial=0))
+    survey = Survey(
+        text=np.append(tokens.symbols, 0),
+        ends=np.cumsum(tokens.lengths),
+        ids=np.empty(longest + 1, np.int32),
+        counts=np.empty(len(ids), np.int32),
+    )
+    count_ids(_new_scratch(tables, longest), survey)
+    odd = (survey.counts != 1) & (tokens.lengths > 0)
+    exceptions = Strings(tokens.symbols[np.repeat(odd, tokens.lengths)], tokens.lengths[odd])
+    tables.shortcuts, tables.has_shortcuts = Trie(exceptions, ids[odd]), bool(odd.any())
+
+
+def _new_scratch(tables: BpeTables, capacity: int) -> BpeScratch:
+    length = capacity + LANES
+    lengths = {"lanes": LANES, "tree": 2 * length}
+    arrays = {
+        name: np.empty(lengths.get(name, length), dtype) for name, dtype in Symbols.array_types().items()
+    }
+    return BpeScratch(tables=tables, symbols=Symbols(**arrays), part_ends=np.empty(length, np.int32))

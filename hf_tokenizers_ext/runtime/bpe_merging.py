@@ -1,0 +1,178 @@
+"""BPE on one piece: merge the adjacent pair of the lowest rank, the leftmost first, until none is left.
+
+A pair's rank and position make one number, so that a plain minimum finds the next merge. A short piece
+keeps these numbers in one vector, and a long one in a tournament tree.
+"""
+
+from .cpu_intrinsics import LANES, bit_length, low_bits, lowest_lane, trailing_zeros
+from .kernel_compiler import inlined, subroutine
+from .kernel_structs import Bytes, Floats, Int32s, Int64s, Struct
+from .perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
+from .random_pieces import Dice, throw
+
+MAX_MERGES = MISSING
+LOST = (1 << HALF_KEY_BITS) - 1  # the id of a byte that the vocabulary lacks
+SHORT_PIECE = LANES - 2  # with an _EDGE on either side
+
+_EDGE = LOST - 1  # merges with nothing
+_LANE_BITS = LANES.bit_length() - 1
+_NO_LANE = MISSING << _LANE_BITS
+_POSITION_BITS = 32
+_NO_PAIR = MISSING << _POSITION_BITS
+_STRIDE = 2048  # bytes of a long piece that are merged at a time
+_OVERLAP = 4  # tokens
+
+
+class Merges(Struct):
+    byte_ids: Int32s
+    byte_pair_ranks: Int32s  # by first byte * 256 + second: the look-ups with which every piece begins
+    ranks: PerfectTable  # by pair of ids
+    results: Int32s  # by rank
+    widths: Int32s  # by id, in bytes
+    dropout: Floats  # one probability
+
+
+class Symbols(Struct):
+    """A piece as it is being merged. A symbol stays at the position of its first byte."""
+
+    ids: Int32s
+    lanes: Int32s
+    kept: Bytes  # a long piece, without lost bytes
+    following: Int32s
+    preceding: Int32s
+    tree: Int64s  # the leaves are the pairs, and every other node the lower of its two children
+    dropped: Int64s
+
+
+@inlined
+def merge_short(
+    merges: Merges, symbols: Symbols, text: Bytes, start: int, end: int, out: Int32s, at: int
+) -> int:
+    """Write the ids of a piece without lost bytes to `out[at:]`, and return their end."""
+    ids, lanes, ranks, length = symbols.ids, symbols.lanes, merges.ranks, end - start
+    for lane in range(LANES):
+        lanes[lane] = _NO_LANE
+    for lane in range(1, length + 1):
+        byte = text[start + lane - 1]
+        ids[lane] = merges.byte_ids[byte]
+        lanes[lane] = merges.byte_pair_ranks[byte << 8 | text[start + lane]] << _LANE_BITS | lane
+    ids[0], ids[length + 1], lanes[length] = _EDGE, _EDGE, _NO_LANE
+    alive = low_bits(length + 2)
+    while True:
+        best = lowest_lane(lanes)
+        if best >= _NO_LANE:
+            break
+        left = best & (LANES - 1)
+        right = trailing_zeros(alive & ~low_bits(left + 1))
+        alive ^= 1 << right
+        before, after = bit_length(alive & low_bits(left)) - 1, trailing_zeros(alive & ~low_bits(right))
+        merged = ids[left] = merges.results[best >> _LANE_BITS]
+        lanes[right] = _NO_LANE
+        lanes[before] = look_up(ranks, ids[before], merged) << _LANE_BITS | before
+        lanes[left] = look_up(ranks, merged, ids[after]) << _LANE_BITS | left
+    alive &= low_bits(length + 1) & ~1
+    while alive:
+        out[at] = ids[trailing_zeros(alive)]
+        at, alive = at + 1, alive & (alive - 1)
+    return at
+
+
+@inlined
+def keep_known_bytes(merges: Merges, symbols: Symbols, text: Bytes, start: int, end: int) -> int:
+    length = 0
+    for at in range(start, end):
+        symbols.kept[length] = text[at]
+        length += merges.byte_ids[text[at]] != LOST
+    return length
+
+
+@subroutine
+def _set_leaf(tree: Int64s, length: int, position: int, rank: int) -> None:
+    node, lowest = length + position, rank << _POSITION_BITS | position
+    while node:
+        tree[node] = lowest
+        lowest = min(lowest, tree[node ^ 1])
+        node >>= 1
+
+
+@inlined
+def _plant_tree(merges: Merges, symbols: Symbols, start: int, length: int) -> None:
+    kept, tree = symbols.kept, symbols.tree
+    for at in range(length):
+        byte = kept[start + at]
+        symbols.ids[at], symbols.following[at], symbols.preceding[at] = merges.byte_ids[byte], at + 1, at - 1
+        tree[length + at] = merges.byte_pair_ranks[byte << 8 | kept[start + at + 1]] << _POSITION_BITS | at
+    symbols.ids[length], tree[2 * length - 1] = _EDGE, _NO_PAIR
+    for node in range(length - 1, 0, -1):
+        tree[node] = min(tree[2 * node], tree[2 * node + 1])
+
+
+@inlined
+def _merge_at(merges: Merges, symbols: Symbols, length: int, pair: int) -> None:
+    ids, tree, left = symbols.ids, symbols.tree, pair & low_bits(_POSITION_BITS)
+    before, right = symbols.preceding[left], symbols.following[left]
+    after = symbols.following[right]
+    ids[left] = merges.results[pair >> _POSITION_BITS]
+    symbols.following[left], symbols.preceding[after] = after, left
+    _set_leaf(tree, length, right, MISSING)
+    _set_leaf(tree, length, left, look_up(merges.ranks, ids[left], ids[after]))
+    if before >= 0:
+        _set_leaf(tree, length, before, look_up(merges.ranks, ids[before], ids[left]))
+
+
+@inlined
+def _write_symbols(symbols: Symbols, length: int, out: Int32s, at: int) -> int:
+    position = 0
+    while position < length:
+        out[at] = symbols.ids[position]
+        at, position = at + 1, symbols.following[position]
+    return at
+
+
+@subroutine
+def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first: int) -> int:
+    """Encode `symbols.kept` a stride at a time, which keeps the tree in the CPU's cache.
+
+    A sequence of tokens is the BPE of its bytes exactly if every two neighbours are the BPE of theirs.
+    So each stride starts a few tokens back. If the first of those comes out the same again, it has good
+    neighbours on both sides, and the two encodings join; if not, we go back further.
+    """
+    at, done, overlap = first, 0, _OVERLAP
+    while done < length:
+        redo, start = max(at - overlap, first), done
+        for index in range(redo, at):
+            start -= merges.widths[out[index]]
+        stop = min(done + max(_STRIDE, done - start), length)
+        _plant_tree(merges, symbols, start, stop - start)
+        while symbols.tree[1] < _NO_PAIR:
+            _merge_at(merges, symbols, stop - start, symbols.tree[1])
+        if redo == first or symbols.ids[0] == out[redo]:
+            at, done, overlap = _write_symbols(symbols, stop - start, out, redo), stop, _OVERLAP
+        else:
+            overlap *= 2
+    return at
+
+
+@inlined
+def merge_with_dropout(
+    merges: Merges, symbols: Symbols, dice: Dice, length: int, out: Int32s, at: int
+) -> int:
+    """Encode `symbols.kept`, passing over each candidate by chance; it is a candidate again after a merge."""
+    if not length:
+        return at
+    _plant_tree(merges, symbols, 0, length)
+    tree, dropped, count = symbols.tree, symbols.dropped, 0
+    while tree[1] < _NO_PAIR:
+        pair = tree[1]
+        if throw(dice) < merges.dropout[0]:
+            dropped[count] = pair
+            count += 1
+            _set_leaf(tree, length, pair & low_bits(_POSITION_BITS), MISSING)
+            continue
+        for index in range(count):
+            _set_leaf(
+                tree, length, dropped[index] & low_bits(_POSITION_BITS), dropped[index] >> _POSITION_BITS
+            )
+        count = 0
+        _merge_at(merges, symbols, length, pair)
+    return _write_symbols(symbols, length, out, at)

@@ -1,0 +1,194 @@
+"""Texts to ids: dealing a batch out in chunks to threads, and collecting what they make."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from threading import Lock
+
+import numpy as np
+from tokenizers import AddedToken
+
+from .encoding_road import Road
+from .flat_output import FlatOutput
+from .kernel_structs import Bytes, Int32s, Int64s
+from .long_texts import cut_long_rows
+from .model_encoder import MAX_ID, Model, Workspace
+from .python_lists import IntPool
+from .text_batch import TextBatch, locate_items, locate_texts
+from .text_chunk import Chunk, Frame
+from .token_alignment import Alignment, align
+from .utf8_codec import LONGEST_CHARACTER
+from .worker_threads import share_tasks, thread_count
+
+Texts = Iterable[str | bytes]
+Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, and its number of ids
+
+NOTHING: frozenset[int] = frozenset()
+
+# Chunks are large enough to hide the Python between the stages, and small enough for the CPU's cache.
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 48 << 10, 256 << 10
+_CHUNKS_PER_THREAD = 4
+_LONG_TEXT = 2 * _LARGEST_CHUNK
+_PART_LENGTH = 64 << 10
+_KEPT_ROADS = 16
+_NO_FRAME = Frame(before=[], after=[])
+
+
+class Engine:
+    """Encodes with one model and one set of added tokens. Any number of threads may share it.
+
+    Every method takes `plain`, the ids of added tokens to read as plain text, and some take `before` and
+    `after`, the ids to put around each text.
+    """
+
+    def __init__(self, model: Model, added_tokens: Mapping[int, AddedToken]) -> None:
+        for token_id, token in added_tokens.items():
+            if not 0 <= token_id <= MAX_ID:
+                raise ValueError(f"token {token.content!r} has id {token_id}; ids run from 0 to {MAX_ID:,}")
+        self._model, self._added_tokens = model, dict(added_tokens)
+        self.special_ids = model.control_ids | {i for i, token in added_tokens.items() if token.special}
+        self.is_random = model.is_random
+        self._roads: dict[frozenset[int], Road] = {}
+        self._texts_sampled, self._counting = 0, Lock()
+
+    def encode_flat(
+        self,
+        texts: Texts,
+        *,
+        plain: frozenset[int] = NOTHING,
+        before: Sequence[int] = (),
+        after: Sequence[int] = (),
+    ) -> tuple[Int32s, Int64s]:
+        """Text i has `ids[offsets[i]:offsets[i + 1]]`."""
+        return self._flat(self._road(plain), locate_texts(texts), self._frame(before, after))
+
+    def encode_lists(
+        self,
+        texts: Texts,
+        *,
+        plain: frozenset[int] = NOTHING,
+        before: Sequence[int] = (),
+        after: Sequence[int] = (),
+    ) -> list[list[int]]:
+        road, batch, frame = self._road(plain), locate_texts(texts), self._frame(before, after)
+        sizes = batch.size_bounds()
+        if sizes.max(initial=0) > _LONG_TEXT:
+            ids, offsets = self._flat(road, batch, frame)
+            return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
+        rows: list[list[int]] = [[]] * len(batch)
+        ints = self._ints
+        self._run(road, batch, sizes, frame, lambda first_row, chunk, _: ints.fill(rows, first_row, chunk))
+        return rows
+
+    def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
+        """The same as `encode_lists([text])[0]`, without the planning that would take longer than the work."""
+        if type(text) is not str or len(text) > _SMALLEST_CHUNK or self.is_random:
+            return self.encode_lists([text], plain=plain)[0]
+        road = self._roads.get(plain) or self._road(plain)
+        workspace = road.encoder.take_workspace()
+        row: list = [text]
+        locate_items(workspace.one_text, id(row), 1, id(str), id(bytes))
+        workspace.chunk.aligned = False
+        road.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
+        road.encode(workspace, _NO_FRAME)
+        self._ints.fill(row, 0, workspace.chunk)
+        road.encoder.idle_workspaces.append(workspace)
+        return row[0]
+
+    def encode_aligned(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Alignment:
+        road, batch = self._road(plain), locate_texts(texts)
+        sizes, widths = batch.size_bounds(), road.encoder.token_widths()
+        output = FlatOutput(len(batch), int(sizes.sum()))
+        parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64))}
+
+        def collect(first_row: int, chunk: Chunk, count: int) -> None:
+            parts[first_row] = align(chunk, count, widths, road.encoder.splits_words)
+            output.add(first_row, chunk, count)
+
+        self._run(road, batch, sizes, _NO_FRAME, collect, aligned=True)
+        spans, words = zip(*(parts[row] for row in sorted(parts)), strict=True)
+        return Alignment(*output.finish(), np.concatenate(spans), np.concatenate(words))
+
+    def split(self, texts: Texts) -> Iterator[tuple[Bytes, Int32s, Int32s]]:
+        """For trainers: each chunk's normalised text, and where its pieces start and end in it.
+
+        The arrays are reused for the next chunk. The text is readable for 64 bytes past the last piece.
+        """
+        road, chunk = self._road(NOTHING), Chunk()
+        batch = self._cut(road, locate_texts(texts))
+        for first_row, stop_row, size in _plan(batch.size_bounds() + 1, threads=1):
+            road.split(chunk, batch, first_row, stop_row, size)
+            yield chunk.text, chunk.piece_starts[: chunk.piece_count], chunk.piece_ends[: chunk.piece_count]
+
+    def _flat(self, road: Road, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
+        batch = self._cut(road, whole)
+        sizes = batch.size_bounds()
+        output = FlatOutput(len(batch), int(sizes.sum()) + frame.length * len(batch))
+        self._run(road, batch, sizes, frame if batch is whole else _NO_FRAME, output.add)
+        ids, offsets = output.finish()
+        return (ids, offsets) if batch is whole else frame.around(ids, offsets[batch.first_parts])
+
+    def _cut(self, road: Road, batch: TextBatch) -> TextBatch:
+        long_rows = np.flatnonzero(batch.size_bounds() > _LONG_TEXT)
+        if self.is_random or not len(long_rows):
+            return batch
+        return cut_long_rows(batch, long_rows, _PART_LENGTH, road.can_cut)
+
+    def _run(
+        self,
+        road: Road,
+        batch: TextBatch,
+        sizes: Int64s,
+        frame: Frame,
+        collect: Collect,
+        aligned: bool = False,
+    ) -> None:
+        threads = thread_count()
+        plan = _plan(sizes + (frame.length + 1), threads)
+        texts_before = self._count_sampled(len(batch)) if self.is_random else None
+
+        def encode_chunk(workspace: Workspace, task: int) -> None:
+            first_row, stop_row, size = plan[task]
+            if texts_before is not None:
+                workspace.dice.first_text = texts_before + first_row
+            workspace.chunk.aligned = aligned
+            road.split(workspace.chunk, batch, first_row, stop_row, size)
+            collect(first_row, workspace.chunk, road.encode(workspace, frame))
+
+        with road.encoder.workspaces(max(min(threads, len(plan)), 1)) as workspaces:
+            share_tasks(len(plan), workspaces, encode_chunk)
+
+    def _count_sampled(self, count: int) -> int:
+        with self._counting:
+            self._texts_sampled += count
+            return self._texts_sampled - count
+
+    def _road(self, plain: frozenset[int]) -> Road:
+        if (road := self._roads.get(plain)) is None:
+            if len(self._roads) >= _KEPT_ROADS:
+                self._roads.clear()
+            road = self._roads[plain] = Road(self._model, self._added_tokens, plain)
+        return road
+
+    def _frame(self, before: Sequence[int], after: Sequence[int]) -> Frame:
+        for token_id in (*before, *after):
+            if not 0 <= token_id < self._id_count:
+                raise ValueError(f"the template has id {token_id}, which is not in the vocabulary")
+        return Frame(before=before, after=after) if before or after else _NO_FRAME
+
+    @cached_property
+    def _id_count(self) -> int:
+        return max(self._model.id_count, max(self._added_tokens, default=-1) + 1)
+
+    @cached_property
+    def _ints(self) -> IntPool:
+        return IntPool(self._id_count)
+
+
+def _plan(sizes: Int64s, threads: int) -> list[tuple[int, int, int]]:
+    """Group the rows into chunks: the first row of each, the one after its last, and its size."""
+    totals = np.append(0, np.cumsum(sizes))
+    total = int(totals[-1])
+    target = min(max(total // (threads * _CHUNKS_PER_THREAD), _SMALLEST_CHUNK), _LARGEST_CHUNK)
+    edges = np.unique(np.searchsorted(totals, np.linspace(0, total, max(total // target, 1) + 1))).tolist()
+    return [(first, stop, int(totals[stop] - totals[first])) for first, stop in pairwise(edges)]

@@ -1,0 +1,88 @@
+"""Which boundaries in a text a vocabulary could ever join.
+
+A boundary that no merge and no piece spans is a safe cut: both sides encode alone as they would
+together. That turns a Japanese sentence, which never repeats, into short parts that do.
+
+Each junction is known by up to three bytes on either side, as many as its shorter side has, and kept as
+one bit at a hashed position. A false hit only misses a cut.
+"""
+
+import numpy as np
+
+from .cpu_intrinsics import (
+    WINDOW,
+    bytes_in_range,
+    load_u64,
+    low_bits,
+    shift_right,
+    trailing_zeros,
+    without_lowest_bit,
+    wrapping_multiply,
+)
+from .kernel_compiler import inlined, kernel
+from .kernel_structs import Bytes, Int32s, Int64s, Struct
+from .perfect_table import SPREAD
+from .utf8_codec import FIRST_LEAD, FIRST_NON_ASCII
+
+REACH = 3
+_BITS_PER_JUNCTION = 32
+_WORD = 8
+_STEP = WINDOW - 1
+
+
+class JunctionFilter(Struct):
+    bits: Bytes
+    shift: int
+
+    def __init__(self, data: Bytes, positions: Int64s, reaches: Int64s) -> None:
+        """Each junction lies before `data[position]`, and has at least `reach` bytes on both sides."""
+        padded = np.pad(data, (REACH, _WORD))
+        words = np.ndarray(len(data), np.int64, padded, strides=(1,))[positions]
+        reaches = np.minimum(reaches, REACH)
+        keys = np.unique((words >> 8 * (REACH - reaches) & (1 << 16 * reaches) - 1) << 2 | reaches)
+        size_bits = max(len(keys) * _BITS_PER_JUNCTION, _WORD).bit_length()
+        marked = np.zeros(1 << size_bits, bool)
+        marked[(keys * SPREAD).view(np.uint64) >> np.uint64(64 - size_bits)] = True
+        super().__init__(bits=np.packbits(marked, bitorder="little"), shift=64 - size_bits)
+
+    def separates(self, before: str, after: str) -> bool:
+        left, right = (side.encode(errors="replace") for side in (before[-REACH:], after[:REACH]))
+        around = np.frombuffer(left[-REACH:].rjust(REACH) + right.ljust(_WORD), np.uint8)
+        return _separates(self, _Text(data=around))
+
+
+class _Text(Struct):
+    data: Bytes
+
+
+@inlined
+def _is_safe_cut(junctions: JunctionFilter, text: Bytes, at: int) -> bool:
+    around, joined = load_u64(text, at - REACH), 0
+    for reach in range(1, REACH + 1):
+        key = (around >> 8 * (REACH - reach) & low_bits(16 * reach)) << 2 | reach
+        bit = shift_right(wrapping_multiply(key, SPREAD), junctions.shift)
+        joined |= junctions.bits[bit >> 3] >> (bit & 7)
+    return not joined & 1
+
+
+@inlined
+def append_safe_cuts(
+    junctions: JunctionFilter, text: Bytes, start: int, end: int, with_ascii: bool, cuts: Int32s, count: int
+) -> int:
+    """Append the ends of the parts of a text. Cuts are tried before each character, or each beyond ASCII."""
+    for window in range(start + 1, end, _STEP):
+        tried = bytes_in_range(text, window, FIRST_LEAD, 0xFF)
+        if with_ascii:
+            tried |= bytes_in_range(text, window, 0, FIRST_NON_ASCII - 1)
+        tried &= low_bits(min(end - window, _STEP))
+        while tried:
+            at = cuts[count] = window + trailing_zeros(tried)
+            count += _is_safe_cut(junctions, text, at)
+            tried = without_lowest_bit(tried)
+    cuts[count] = end
+    return count + 1
+
+
+@kernel
+def _separates(junctions: JunctionFilter, text: _Text) -> bool:
+    return _is_safe_cut(junctions, text.data, REACH)

@@ -1,0 +1,144 @@
+"""What an algorithm gives the engine: a model, which is plain data, and an encoder compiled from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from tokenizers import AddedToken
+
+from .kernel_structs import Int32s
+from .perfect_table import HALF_KEY_BITS
+from .piece_cache import PieceCache
+from .random_pieces import Dice
+from .text_batch import COLUMNS, TextBatch
+from .text_chunk import Chunk
+from .text_normalizer import Normalizer
+
+Stage = Callable[[Chunk], None]
+
+MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
+KEPT_CAPACITY = 1 << 20  # a chunk that grew past this for one long text is given back
+
+
+class Model(ABC):
+    vocab: dict[str, int]
+    control_ids: frozenset[int] = frozenset()  # special tokens that the model finds in text by itself
+
+    @property
+    def id_count(self) -> int:
+        """One more than the highest id."""
+        return max(self.vocab.values(), default=-1) + 1
+
+    @abstractmethod
+    def token_bytes(self) -> list[bytes | None]:
+        """The bytes of each id; None where the ids have a gap."""
+
+    @abstractmethod
+    def encoder(self, banned: frozenset[int]) -> "Encoder":
+        """Build the tables. `banned` are those of `control_ids` that text must not produce."""
+
+    def finds(self, token_id: int, token: AddedToken) -> bool:
+        """Whether an added token is a control token that needs no search beforehand."""
+        return token_id in self.control_ids and not (token.lstrip or token.rstrip or token.single_word)
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+
+class Workspace:
+    """All that one thread writes to."""
+
+    def __init__(self) -> None:
+        self.cache, self.dice = PieceCache(), Dice()
+        self.one_text = TextBatch(np.empty((1, COLUMNS), np.int64), None)
+        self.shrink()
+
+    def shrink(self) -> None:
+        self.chunk = Chunk()
+        self.scratch: Any = None
+        self.scratch_capacity = -1
+
+
+class Encoder(ABC):
+    """A model's stages. Its tables are read-only, so threads share them."""
+
+    normalizer: Normalizer | None = None
+    splitting: Sequence[Stage]
+    splits_words = True  # or else pieces are mere safe cuts, and words are told by white space
+
+    def __init__(self) -> None:
+        self.idle_workspaces: list[Workspace] = []
+
+    @abstractmethod
+    def new_scratch(self, capacity: int) -> Any:
+        """The struct that `encode` needs for a chunk of this capacity."""
+
+    @abstractmethod
+    def encode(self, workspace: Workspace) -> None:
+        """Turn the chunk's pieces into ids."""
+
+    @abstractmethod
+    def can_cut(self, before: str, after: str) -> bool:
+        """Whether the texts, which meet between a word and a space, line end, 、 or 。, encode alike apart."""
+
+    @abstractmethod
+    def token_widths(self) -> tuple[Int32s, Int32s]:
+        """By id, the bytes of text that a token covers at the start of a piece, and later in one."""
+
+    def take_workspace(self) -> Workspace:
+        try:
+            return self.idle_workspaces.pop()
+        except IndexError:
+            return Workspace()
+
+    @contextmanager
+    def workspaces(self, count: int) -> Iterator[list[Workspace]]:
+        """After an error they are dropped: an interrupted thread may still be writing to one."""
+        taken = [self.take_workspace() for _ in range(count)]
+        yield taken
+        for workspace in reversed(taken):  # so that each thread gets its own cache back
+            if workspace.chunk.capacity > KEPT_CAPACITY:
+                workspace.shrink()
+            self.idle_workspaces.append(workspace)
+
+
+def check_vocab(vocab: Mapping[str, int]) -> None:
+    if not isinstance(vocab, Mapping):
+        raise ValueError(f"the vocabulary must map tokens to ids, but is {type(vocab).__name__}")
+    ids = vocab.values()
+    well_typed = set(map(type, ids)) <= {int} and set(map(type, vocab)) <= {str}
+    if not (
+        well_typed and 0 <= min(ids, default=0) <= max(ids, default=0) <= MAX_ID and len(set(ids)) == len(ids)
+    ):
+        owners: dict[int, str] = {}
+        for token, token_id in vocab.items():
+            if not isinstance(token, str) or type(token_id) is not int or not 0 <= token_id <= MAX_ID:
+                raise ValueError(
+                    f"token {token!r} has id {token_id!r}; ids are integers from 0 to {MAX_ID:,}"
+                )
+            if owners.setdefault(token_id, token) != token:
+                raise ValueError(f"duplicate id {token_id}: both {owners[token_id]!r} and {token!r} have it")
+    check_encodable(list(vocab))
+
+
+def check_encodable(tokens: Sequence[str]) -> None:
+    try:
+        "".join(tokens).encode()
+    except UnicodeEncodeError as error:
+        token = next(token for token in tokens if error.object[error.start] in token)
+        raise ValueError(f"token {token!r} has a lone surrogate") from None
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 1 << 63:
+        raise ValueError(f"the seed must be an integer from 0 to 2**63 - 1, not {seed!r}")
+
+
+def by_id(vocab: Mapping[str, int], to_bytes: Callable[[str], bytes]) -> list[bytes | None]:
+    table: list[bytes | None] = [None] * (max(vocab.values(), default=-1) + 1)
+    for token, token_id in vocab.items():
+        table[token_id] = to_bytes(token)
+    return table

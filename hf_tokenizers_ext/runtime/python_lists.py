@@ -1,0 +1,51 @@
+"""Building the lists that a call returns. `tolist` would make a new int for every id; these share them."""
+
+import numpy as np
+
+from .cpu_intrinsics import give_to_list, length_of, list_item, new_list, new_reference, repeated_list
+from .kernel_compiler import kernel_with_gil
+from .kernel_structs import Int64s, Struct
+from .text_chunk import Chunk
+
+_ONE = [1]
+
+
+class IntPool(Struct):
+    addresses: Int64s
+
+    def __init__(self, count: int) -> None:
+        self._ints = list(range(count))
+        super().__init__(addresses=np.fromiter(map(id, self._ints), np.int64, count))
+
+    def fill(self, rows: list[list[int]], first_row: int, chunk: Chunk) -> None:
+        """Replace the items of `rows`, from `first_row` on, by the chunk's rows of ids."""
+        _fill_rows(self, id(rows), first_row, chunk)
+
+
+def ones_like_lists(rows: list[list[int]]) -> list[list[int]]:
+    """`[[1] * len(row) for row in rows]`."""
+    masks = rows.copy()
+    _replace_by_ones(id(masks), len(masks), id(_ONE))
+    return masks
+
+
+@kernel_with_gil
+def _fill_rows(pool: IntPool, rows: int, first_row: int, chunk: Chunk) -> None:
+    ints, ids = pool.addresses, chunk.ids
+    for row in range(chunk.row_count):
+        start, end = chunk.row_ends[row], chunk.row_ends[row + 1]
+        items = new_list(end - start)
+        if not items:
+            raise MemoryError
+        for at in range(start, end):
+            give_to_list(items, at - start, new_reference(ints[ids[at]]))
+        give_to_list(rows, first_row + row, items)
+
+
+@kernel_with_gil
+def _replace_by_ones(rows: int, count: int, one: int) -> None:
+    for row in range(count):
+        ones = repeated_list(one, length_of(list_item(rows, row)))
+        if not ones:
+            raise MemoryError
+        give_to_list(rows, row, ones)

@@ -1,0 +1,174 @@
+"""Texts where they lie in memory, and the first stage, which gathers some of them into a chunk as UTF-8.
+
+Asking Python for a string's UTF-8 would hold the GIL and leave a copy on the string. Instead one quick
+pass notes each text's address, and the threads transcode for themselves. Later stages read only the
+chunk, so their vector loads never stray outside a caller's buffer.
+"""
+
+import ctypes
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .cpu_intrinsics import (
+    bytes_address,
+    copy_ascii_units,
+    copy_from_address,
+    describe_str,
+    length_of,
+    list_item,
+    read_unit,
+    type_of,
+)
+from .kernel_compiler import inlined, kernel, kernel_with_gil
+from .kernel_structs import Int64s, Struct
+from .text_chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment
+from .utf8_codec import FIRST_NON_ASCII, FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER, write_character
+
+# A row is three numbers. Its unit is the bytes per character of a Python string, or UTF8.
+ADDRESS, LENGTH, UNIT, COLUMNS = range(4)
+UTF8 = 0
+NO_ROW = -1
+
+_UNITS_AT_ONCE = 16
+_CODECS = {UTF8: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
+
+
+class TextBatch(Struct):
+    rows: Int64s
+
+    def __init__(self, rows: Int64s, owner: object) -> None:
+        super().__init__(rows=rows.ravel())
+        self.table = rows
+        self.owner = owner  # keeps the addresses valid
+        self.whole: TextBatch | None = None  # the batch that this one was cut from, if any
+        self.first_parts = np.empty(0, np.int64)  # our row for each of its rows, and our length
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def size_bounds(self) -> Int64s:
+        """For each row, the most bytes that its UTF-8 can take."""
+        return self.table[:, LENGTH] * np.minimum(self.table[:, UNIT] + 1, LONGEST_CHARACTER)
+
+    def read(self, row: int, start: int, stop: int) -> str:
+        """Some units of a row. Those that are not characters become surrogates."""
+        address, length, unit = self.table[row].tolist()
+        size = max(unit, 1)
+        data = ctypes.string_at(address + start * size, (min(stop, length) - start) * size)
+        if unit == 2:  # widened, or two lone surrogates would read as one character
+            data, unit = np.frombuffer(data, np.uint16).astype(np.uint32).tobytes(), 4
+        return data.decode(_CODECS[unit], "surrogateescape" if unit == UTF8 else "surrogatepass")
+
+    def surrogate_error(self, row: int) -> ValueError:
+        if self.whole is not None:
+            return self.whole.surrogate_error(int(np.searchsorted(self.first_parts, row, "right")) - 1)
+        text = self.read(row, 0, self.table[row, LENGTH])
+        at = next(i for i, char in enumerate(text) if FIRST_SURROGATE <= ord(char) <= LAST_SURROGATE)
+        return ValueError(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
+
+
+def locate_texts(texts: Iterable[str | bytes]) -> TextBatch:
+    """Find a sequence of `str` or `bytes`, or an Arrow array of either, without copying any text."""
+    if isinstance(texts, str | bytes):
+        raise TypeError(f"expected a sequence of texts, but got one {type(texts).__name__}; put it in a list")
+    if type(texts).__module__.startswith("pyarrow"):
+        return _locate_arrow(texts)
+    items = list(texts)  # our own list, which no other thread can change
+    batch = TextBatch(np.empty((len(items), COLUMNS), np.int64), items)
+    if locate_items(batch, id(items), len(items), id(str), id(bytes)) < 0:
+        items[:] = (_exact(item, row) for row, item in enumerate(items))
+        locate_items(batch, id(items), len(items), id(str), id(bytes))
+    return batch
+
+
+def _exact(item: object, row: int) -> str | bytes:
+    if isinstance(item, str):
+        return str.__str__(item)
+    if isinstance(item, bytes | bytearray | memoryview):
+        return bytes(item)
+    raise TypeError(f"row {row} is {type(item).__name__}, not str or bytes")
+
+
+def _locate_arrow(column: Any) -> TextBatch:
+    if str(column.type) in ("string_view", "binary_view"):
+        column = column.cast("large_binary")
+    if str(column.type).removeprefix("large_") not in ("string", "binary"):
+        raise TypeError(f"expected an Arrow array of strings or bytes, but got {column.type}")
+    if column.null_count:
+        raise ValueError(f"row {column.is_null().index(True).as_py()} is null, not text")
+    offset_type = np.int64 if str(column.type).startswith("large_") else np.int32
+    rows, row = np.full((len(column), COLUMNS), UTF8, np.int64), 0
+    for array in filter(len, getattr(column, "chunks", [column])):
+        _, offset_buffer, data = array.buffers()
+        offsets = np.frombuffer(offset_buffer, offset_type, array.offset + len(array) + 1)[array.offset :]
+        lengths = np.diff(offsets)
+        if offsets.min() < 0 or lengths.min() < 0 or offsets[-1] > data.size:
+            raise ValueError("the Arrow array is damaged: its offsets lie outside its data")
+        rows[row : row + len(array), ADDRESS] = offsets[:-1].astype(np.int64) + data.address
+        rows[row : row + len(array), LENGTH] = lengths
+        row += len(array)
+    return TextBatch(rows, column)
+
+
+@kernel_with_gil
+def locate_items(batch: TextBatch, items: int, count: int, str_type: int, bytes_type: int) -> int:
+    """Fill in the rows from a list. Returns their total length, or -1 if an item is of another type."""
+    rows, total = batch.rows, 0
+    for row in range(count):
+        item, at = list_item(items, row), row * COLUMNS
+        if type_of(item) == str_type:
+            if describe_str(item, rows, at):
+                rows[at + UNIT] = UTF8
+        elif type_of(item) == bytes_type:
+            rows[at + ADDRESS], rows[at + LENGTH], rows[at + UNIT] = (
+                bytes_address(item),
+                length_of(item),
+                UTF8,
+            )
+        else:
+            return -1
+        total += rows[at + LENGTH]
+    return total
+
+
+@inlined
+def _transcode(chunk: Chunk, at: int, address: int, length: int, unit: int) -> int:
+    """Write a Python string as UTF-8. Returns its end, or -1 for a surrogate."""
+    text, stop = chunk.text, address + length * unit
+    while address < stop:
+        point = read_unit(address, unit)
+        if point < FIRST_NON_ASCII and address + _UNITS_AT_ONCE * unit <= stop:
+            copied = copy_ascii_units(text, at, address, unit)
+            while copied == _UNITS_AT_ONCE and address + 2 * _UNITS_AT_ONCE * unit <= stop:
+                at, address = at + _UNITS_AT_ONCE, address + _UNITS_AT_ONCE * unit
+                copied = copy_ascii_units(text, at, address, unit)
+            at, address = at + copied, address + copied * unit
+        elif FIRST_SURROGATE <= point <= LAST_SURROGATE:
+            return -1
+        else:
+            at, address = write_character(text, at, point), address + unit
+    return at
+
+
+@kernel
+def gather(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> int:
+    """Make each row one segment of the chunk. Returns the first row with a surrogate, or NO_ROW."""
+    rows, at = batch.rows, MARGIN
+    chunk.draft_count = 0
+    for row in range(first_row, stop_row):
+        address, length = rows[row * COLUMNS + ADDRESS], rows[row * COLUMNS + LENGTH]
+        unit = rows[row * COLUMNS + UNIT]
+        if unit == UTF8:
+            copy_from_address(chunk.text, at, address, length)
+            end = at + length
+        else:
+            end = _transcode(chunk, at, address, length, unit)
+            if end < 0:
+                return row
+        draft_segment(chunk, at, end, TEXT, row - first_row)
+        at = end
+    chunk.text_end, chunk.row_count = at, stop_row - first_row
+    adopt_draft(chunk)
+    return NO_ROW

@@ -1,0 +1,95 @@
+"""The normalising stage: NFC, NFKC, and BERT's."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import chain
+
+import numpy as np
+
+from .normalizer_kernel import KEEPS, OPENS, Cluster, Rules, normalize_segments
+from .normalizer_tables import Replacements, composition_table, compositions, decompositions
+from .text_batch import gather, locate_texts
+from .text_chunk import END, MARGIN, START, Chunk
+from .unicode_tables import TABLE_LENGTH, character_mapping, code_point_ranges
+from .utf8_codec import NOT_A_CHARACTER
+
+Replacing = Mapping[int, Sequence[int]]
+
+_SPACE = ord(" ")
+_USUAL_CLUSTER = 512  # cells
+
+
+class Normalizer:
+    def __init__(self, first: Replacing, reorders: bool, pairs: Replacing, last: Replacing) -> None:
+        classes = np.zeros(TABLE_LENGTH, np.uint8)
+        if reorders:
+            marks = character_mapping("combining_class")
+            classes[list(marks)] = np.ravel(list(marks.values()))
+        opens = classes == 0
+        opens[[second for _, second in pairs.values()]] = False
+        opens[list(first)] = [bool(points) and opens[points[0]] for points in first.values()]
+        keeps = np.ones(TABLE_LENGTH, bool)
+        keeps[[*first, *last]] = False
+        keeps[list(_recomposed(first, pairs))] = True
+        self._rules = Rules(
+            flags=opens * np.uint8(OPENS) | keeps * np.uint8(KEEPS),
+            combining_classes=classes,
+            first=Replacements(first),
+            composites=composition_table(pairs),
+            last=Replacements(last),
+            lowercase=ord("A") in last,
+        )
+        self._idle_clusters: list[Cluster] = []
+
+    def __call__(self, chunk: Chunk) -> None:
+        try:
+            usual = self._idle_clusters.pop()
+        except IndexError:
+            usual = _new_cluster(_USUAL_CLUSTER)
+        done = normalize_segments(chunk, self._rules, usual, 0)
+        while done < chunk.segment_count:
+            chunk.reserve(2 * chunk.capacity)
+            done = normalize_segments(chunk, self._rules, _new_cluster(_USUAL_CLUSTER + chunk.capacity), done)
+        self._idle_clusters.append(usual)
+
+    def apply(self, text: str) -> str:
+        chunk = Chunk()
+        chunk.reserve(MARGIN + 4 * len(text.encode()))
+        gather(chunk, locate_texts([text]), 0, 1)
+        self(chunk)
+        return chunk.text[chunk.segments[START] : chunk.segments[END]].tobytes().decode() if text else ""
+
+
+@cache
+def unicode_normalizer(form: str) -> Normalizer:
+    return Normalizer(decompositions(compatible=form == "nfkc"), True, compositions(), {})
+
+
+@cache
+def bert_normalizer(
+    clean_text: bool, space_ideographs: bool, strip_accents: bool, lowercase: bool
+) -> Normalizer:
+    first = decompositions(compatible=False) if strip_accents else {}
+    if space_ideographs:
+        first |= {point: [_SPACE, *first.get(point, [point]), _SPACE] for point in _points("bert_ideograph")}
+    if clean_text:
+        first |= dict.fromkeys(set(_points("white_space")) - {_SPACE}, [_SPACE])
+        first |= dict.fromkeys([*_points("bert_removed"), NOT_A_CHARACTER], [])
+    last = dict(character_mapping("lowercase")) if lowercase else {}
+    if strip_accents:
+        last |= dict.fromkeys(_points("bert_accent"), [])
+    return Normalizer(first, strip_accents, {}, last)
+
+
+def _points(name: str) -> list[int]:
+    return list(chain.from_iterable(code_point_ranges(name)))
+
+
+def _recomposed(first: Replacing, pairs: Replacing) -> list[int]:
+    """The composites that decomposing and composing give back."""
+    canonical = character_mapping("canonical")
+    return [point for point in pairs if first[point] == canonical.get(point, first[point])]
+
+
+def _new_cluster(length: int) -> Cluster:
+    return Cluster(**{name: np.empty(length, dtype) for name, dtype in Cluster.array_types().items()})

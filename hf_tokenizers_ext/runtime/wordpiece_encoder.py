@@ -1,0 +1,94 @@
+"""WordPiece: take the longest token that starts the word, then the longest that continues it, and so on.
+
+With `un`, `##aff` and `##able`, "unaffable" is those three. A word that cannot be finished is unknown.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .bert_scanner import bert_scanner
+from .kernel_compiler import inlined, kernel
+from .kernel_structs import Bytes, Int32s, Struct
+from .model_encoder import Encoder, Workspace
+from .piece_cache import PieceCache, encode_pieces, one_part
+from .symbol_trie import NO_VALUE, Strings, Trie, longest_match
+from .text_chunk import MAX_CAPACITY, Chunk
+from .text_normalizer import bert_normalizer
+from .utf8_codec import is_continuation
+
+
+class _Words(Struct):
+    openings: Trie
+    continuations: Trie  # without their prefix
+    unknown: int
+    max_characters: int
+    part_ends: Int32s
+
+
+class WordPieceEncoder(Encoder):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        steps = model.clean_text, model.handle_chinese_chars, model.strip_accents, model.lowercase
+        self.normalizer = bert_normalizer(*steps) if any(steps) else None
+        self.splitting = [bert_scanner()]
+
+        prefix = model.continuing_subword_prefix.encode()
+        tokens, ids = list(map(str.encode, model.vocab)), np.fromiter(model.vocab.values(), np.int64)
+        continuing = np.array([token.startswith(prefix) for token in tokens])
+        openings = Strings.of_bytes(tokens)
+        continuations = Strings.of_bytes(
+            [token[len(prefix) :] for token in tokens if token.startswith(prefix)]
+        )
+        self._fields = {
+            "openings": Trie(openings, ids),
+            "continuations": Trie(continuations, ids[continuing]),
+            "unknown": model.vocab[model.unk_token],
+            "max_characters": model.max_input_chars_per_word,
+        }
+        self._widths = np.zeros((2, model.id_count), np.int32)
+        self._widths[0, ids], self._widths[1, ids[continuing]] = openings.lengths, continuations.lengths
+        self._widths[0, model.vocab[model.unk_token]] = MAX_CAPACITY  # the whole word
+
+    def new_scratch(self, capacity: int) -> _Words:
+        return _Words(**self._fields, part_ends=[0])
+
+    def encode(self, workspace: Workspace) -> None:
+        _encode_chunk(workspace.chunk, workspace.cache, workspace.scratch)
+
+    def can_cut(self, before: str, after: str) -> bool:
+        return True
+
+    def token_widths(self) -> tuple[Int32s, Int32s]:
+        return self._widths[0], self._widths[1]
+
+
+@inlined
+def _is_too_long(words: _Words, text: Bytes, start: int, end: int) -> bool:
+    characters = 0
+    for at in range(start, end if end - start > words.max_characters else start):
+        characters += not is_continuation(text[at])
+    return characters > words.max_characters
+
+
+@inlined
+def _encode_word(
+    words: _Words, cache: PieceCache, chunk: Chunk, start: int, end: int, whole: bool, first: int
+) -> int:
+    trie, at = words.openings, first
+    if not _is_too_long(words, chunk.text, start, end):
+        while start < end:
+            token, start = longest_match(trie, chunk.text, start, end)
+            if token == NO_VALUE:
+                break
+            chunk.piece_ids[at] = token
+            trie, at = words.continuations, at + 1
+    if start < end:
+        chunk.piece_ids[first] = words.unknown
+        return first + 1
+    return at
+
+
+@kernel
+def _encode_chunk(chunk: Chunk, cache: PieceCache, words: _Words) -> None:
+    encode_pieces(chunk, cache, words, one_part, _encode_word)
