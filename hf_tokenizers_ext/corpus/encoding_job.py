@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..runtime.split_patterns import pattern_name
 from .executor import run_tasks
 from .listing import list_extents
 from .manifest import Manifest, Options, Shard, ShardFormat, SourceFile, SourceRecord, TokenizerIdentity
@@ -115,10 +116,12 @@ def _identify(tokenizer: Any) -> TokenizerIdentity:
             f"{type(tokenizer).__name__} has no encode_flat; open it with hf_tokenizers_ext.load"
         )
     model = tokenizer.model
-    if getattr(model, "dropout", None) or getattr(model, "alpha", None) is not None:
+    if model.is_random:
         raise ValueError("the tokenizer samples its segmentation, so shards would not repeat; turn that off")
     tables = {field.name: getattr(model, field.name) for field in dataclasses.fields(model) if field.init}
-    tables.pop("seed", None)
+    tables = {name: table for name, table in tables.items() if name not in ("dropout", "alpha", "seed")}
+    if "pattern" in tables:  # A pattern has a name in memory and is spelled out on disk.
+        tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"]
     added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
     description = json.dumps([tables, added], sort_keys=True, default=_plain)
     return TokenizerIdentity(
@@ -177,6 +180,8 @@ class _Progress:
 def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: _Progress) -> list[Shard]:
     sizes = {part.number: part.size for part in parts}
     shards = []
+    if parts and not scheduler:  # Build the tables once, before every thread would build its own.
+        job.tokenizer.encode_flat(["a"], split_special_tokens=job.options.split_special_tokens)
     for shard in run_tasks(encode_part, job, parts, scheduler, on_stop=progress.stop):
         progress.advance(shard.number, sizes[shard.number] or shard.counts.text_bytes)
         shards.append(shard)

@@ -50,7 +50,7 @@ def as_sources(corpus: Corpus) -> list[Source] | None:
         isinstance(named, list | tuple) and named and isinstance(named[0], os.PathLike | Source)
     ):
         return None
-    return [Source.model_validate(source) for source in named]  # type: ignore[union-attr]
+    return [Source.model_validate(source) for source in named]
 
 
 def read_batches(

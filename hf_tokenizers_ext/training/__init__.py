@@ -4,6 +4,7 @@ from .counting import PieceCounts
 from .embeddings import resize_embeddings
 from .extending import extend
 from .pruning import cut_bpe, prune
+from .recommendation import recommend
 from .renaming import rename_tokens
 from .retraining import retrain
 from .trainer import count_pieces, train, train_from_counts
@@ -16,6 +17,7 @@ __all__ = [
     "cut_bpe",
     "extend",
     "prune",
+    "recommend",
     "rename_tokens",
     "resize_embeddings",
     "retrain",

@@ -1,0 +1,115 @@
+"""Which pattern and vocabulary size suit a corpus, measured on the sample that `check_corpus` drew."""
+
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import regex
+
+from ..corpus.corpus_check import CorpusReport
+from ..corpus.rows import TEXT, Batch, byte_lengths
+from .pruning import cut_bpe
+from .trainer import count_pieces, train_from_counts
+from .training_config import TrainingConfig
+
+ALGORITHMS = ("bpe", "unigram", "wordpiece")
+SIZES = tuple(1000 << doubling for doubling in range(9))
+WORTHWHILE_GAIN = 0.05  # Of bytes per token, for doubling the vocabulary.
+MIN_SAMPLE_BYTES = 20_000
+HELD_OUT_ONE_IN = 10
+PASSAGE_CHARACTERS = 2000
+COMMON_MARKS = 0.01  # Combining marks per letter.
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`curve` maps vocabulary size to bytes per token on held-out text.
+
+    `limited_by_sample` means that the curve was still rising when the sample could fill no larger vocabulary.
+    """
+
+    algorithm: str
+    vocab_size: int
+    curve: dict[int, float]
+    limited_by_sample: bool
+    pattern: str | None = None
+    pattern_reason: str | None = None
+
+
+def recommend(report: CorpusReport, algorithms: Sequence[str] = ALGORITHMS) -> list[Recommendation]:
+    """For each algorithm, the smallest size at which doubling gains under 5% in bytes per token."""
+    if report.has_word_counts:
+        raise ValueError("a recommendation needs running text, not word counts")
+    learned, held_out = _hold_out(report.sample)
+    if report.sample_bytes < MIN_SAMPLE_BYTES or not len(learned.texts) or not len(held_out.texts):
+        raise ValueError(f"a recommendation needs at least {MIN_SAMPLE_BYTES:,} bytes of varied text")
+    recommendations = []
+    for algorithm in algorithms:
+        pattern, reason = _choose_pattern(report.sample) if algorithm == "bpe" else (None, None)
+        config = TrainingConfig.from_dict(
+            {"algorithm": algorithm, "show_progress": False} | ({"pattern": pattern} if pattern else {})
+        )
+        # WordPiece has no byte fallback: without room for each character in both its forms, it would look
+        # good by turning words into one unknown token.
+        least = 2 * report.distinct_characters + len(config.special_tokens) if algorithm == "wordpiece" else 0
+        sizes = [size for size in SIZES if size >= least] or [least]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # Running out of text is expected here.
+            size, curve, limited = _climb(_tokenizers(config, sizes, learned), held_out)
+        recommendations.append(Recommendation(algorithm, size, curve, limited, pattern, reason))
+    return recommendations
+
+
+def _choose_pattern(sample: Batch) -> tuple[str, str]:
+    text = "".join(sample.texts.to_pylist())
+    marks, letters = (len(regex.sub(rf"\P{{{category}}}+", "", text)) for category in "ML")
+    if marks > COMMON_MARKS * letters:
+        share = marks / (marks + letters)
+        return "o200k", f"{share:.0%} of the letters are combining marks, at which gpt2 and cl100k cut words"
+    return "cl100k", "combining marks are rare, and unlike gpt2 it spends no tokens on long numbers"
+
+
+def _hold_out(sample: Batch) -> tuple[Batch, Batch]:
+    """Passages go to a side by their content, so that no duplicate is on both."""
+    counts = [1] * len(sample.texts) if sample.counts is None else sample.counts
+    sides: tuple[list[tuple[str, int]], ...] = ([], [])
+    for text, count in zip(sample.texts.to_pylist(), counts, strict=True):
+        for start in range(0, len(text), PASSAGE_CHARACTERS):
+            passage = text[start : start + PASSAGE_CHARACTERS]
+            sides[zlib.crc32(passage.encode()) % HELD_OUT_ONE_IN == 0].append((passage, count))
+    learned, held_out = (
+        Batch(pa.array([text for text, _ in side], TEXT), np.array([count for _, count in side], np.int64))
+        for side in sides
+    )
+    return learned, held_out
+
+
+def _tokenizers(config: TrainingConfig, sizes: list[int], texts: Batch) -> Iterator[tuple[int, Any]]:
+    counts = count_pieces(config, texts)
+    if config.algorithm == "bpe":  # A smaller BPE is the beginning of a larger one.
+        largest = train_from_counts(config.replace(vocab_size=sizes[-1]), counts)
+        return ((size, cut_bpe(largest, size) if size < len(largest) else largest) for size in sizes)
+    return ((size, train_from_counts(config.replace(vocab_size=size), counts)) for size in sizes)
+
+
+def _climb(tokenizers: Iterator[tuple[int, Any]], held_out: Batch) -> tuple[int, dict[int, float], bool]:
+    curve: dict[int, float] = {}
+    best = 0
+    for size, tokenizer in tokenizers:
+        _, offsets = tokenizer.encode_flat(held_out.texts)
+        text_bytes, tokens = (
+            np.average(lengths, weights=held_out.counts)
+            for lengths in (byte_lengths(held_out.texts), np.diff(offsets))
+        )
+        curve[len(tokenizer)] = float(text_bytes / max(tokens, 1))
+        is_short = len(tokenizer) < size
+        if best and curve[len(tokenizer)] < curve[best] * (1 + WORTHWHILE_GAIN):
+            return best, curve, is_short
+        best = len(tokenizer)
+        if is_short:
+            return best, curve, True
+    return best, curve, False
