@@ -26,14 +26,14 @@ class Evaluation:
     Attributes:
         total: The figures over all the data.
         corpora: The figures of each corpus, by name.
-        language_costs: For each corpus of translations, each language's tokens divided by English's.
+        languages: For each corpus of translations, the figures of each language, English first.
         counts: How often each id occurred.
     """
 
     name: str
     total: Metrics
     corpora: dict[str, Metrics]
-    language_costs: dict[str, dict[str, float]]
+    languages: dict[str, dict[str, Metrics]]
     counts: Counter[int] = field(repr=False)
     tokenizer: Tokenizer = field(repr=False)
     vocabulary: Vocabulary = field(repr=False)
@@ -42,6 +42,11 @@ class Evaluation:
     @property
     def vocab_size(self) -> int:
         return len(self.vocabulary)
+
+    @property
+    def language_costs(self) -> dict[str, dict[str, float]]:
+        """For each corpus of translations, each language's tokens divided by English's."""
+        return {corpus: _costs(languages) for corpus, languages in self.languages.items()}
 
     @cached_property
     def unreachable_ids(self) -> list[int]:
@@ -62,6 +67,10 @@ class Evaluation:
             "vocab_size": self.vocab_size,
             **asdict(self.total),
             "corpora": {name: asdict(metrics) for name, metrics in self.corpora.items()},
+            "languages": {
+                corpus: {language: asdict(metrics) for language, metrics in languages.items()}
+                for corpus, languages in self.languages.items()
+            },
             "language_costs": self.language_costs,
             "unreachable_tokens": len(self.unreachable_ids),
             "unseen_tokens": len(self.unseen_ids),
@@ -112,7 +121,12 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
             name=name,
             total=total.metrics(vocabulary),
             corpora={corpus: tally.metrics(vocabulary) for corpus, tally in tallies.items()},
-            language_costs={corpus: _costs(readings[corpus], name) for corpus in translated},
+            languages={
+                corpus: {
+                    part: each.tallies[name].metrics(vocabulary) for part, each in readings[corpus].items()
+                }
+                for corpus in translated
+            },
             counts=total.counts,
             tokenizer=tokenizer,
             vocabulary=vocabulary,
@@ -150,10 +164,9 @@ def _are_aligned(corpus: str, languages: dict[str, _Reading]) -> bool:
     return bool(others)
 
 
-def _costs(languages: dict[str, _Reading], tokenizer: str) -> dict[str, float]:
-    tokens = {language: reading.tallies[tokenizer].counts.total() for language, reading in languages.items()}
-    english = next(iter(tokens.values()))
-    return {language: ratio(count, english) for language, count in tokens.items()}
+def _costs(languages: dict[str, Metrics]) -> dict[str, float]:
+    english = next(iter(languages.values()))
+    return {language: ratio(metrics.tokens, english.tokens) for language, metrics in languages.items()}
 
 
 def _samples(corpus: str, parts: dict[str, _Reading], translated: bool) -> dict[str, str]:

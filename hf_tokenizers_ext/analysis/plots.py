@@ -1,7 +1,7 @@
 """Plots as SVG text, drawn by matplotlib without touching its global state or a screen."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import StringIO
 from typing import Any
@@ -47,26 +47,33 @@ def line_plot(
             style = _style_of(number) | ({} if markers else {"marker": ""})
             axes.plot(xs, ys, linewidth=1.6, markersize=4, **style)
         axes.set(xlabel=visible(x_label), ylabel=visible(y_label))
-        if log_x:
+        has_points = any(len(xs) for xs, _ in series.values())  # an empty axis cannot be logarithmic
+        if log_x and has_points:
             axes.set_xscale("log")
             _label_plainly(axes.xaxis)
-        if log_y:
+        if log_y and has_points:
             axes.set_yscale("log")
             _label_plainly(axes.yaxis)
         return _svg(axes, list(series), legend_columns=3)
 
 
-def cost_plot(costs: Mapping[str, Mapping[str, float]]) -> str:
-    """For each tokenizer, a dot above each language; the cheapest languages come first."""
+def cost_plot(costs: Mapping[str, Mapping[str, float]], hollow: Container[tuple[str, str]]) -> str:
+    """For each tokenizer, a dot above each language; the cheapest languages come first.
+
+    `hollow` holds the (tokenizer, language) pairs whose dots are not filled.
+    """
     languages = sorted(next(iter(costs.values())), key=lambda name: sum(row[name] for row in costs.values()))
     with _drawing(width=12.4, height=3.4) as axes:
-        for number, row in enumerate(costs.values()):
+        for number, (tokenizer, row) in enumerate(costs.items()):
             shift = 0.6 * ((number + 0.5) / len(costs) - 0.5)  # side by side, so that equal costs all show
             positions = [position + shift for position in range(len(languages))]
             heights = [row[name] for name in languages]
             style = _style_of(number) | {"linestyle": ""}
             axes.vlines(positions, 1, heights, color=style["color"], linewidth=1.2, alpha=0.45)
-            axes.plot(positions, heights, markersize=5, **style)
+            axes.plot(positions, heights, markersize=6, **style)
+            for position, name in zip(positions, languages, strict=True):
+                if (tokenizer, name) in hollow:
+                    axes.scatter(position, row[name], s=14, c="white", linewidths=0, zorder=3)
         axes.set_xticks(range(len(languages)), map(visible, languages), rotation=90 * (len(languages) > 20))
         axes.set(ylabel="Tokens, relative to English", ylim=(0, None))
         axes.yaxis.set_major_formatter("{x:g}×")

@@ -16,6 +16,9 @@ from .token_view import view_text
 _RANKS_PLOTTED = 300
 _LONGEST_PLOTTED = 16
 _SAMPLES_OPEN = 3
+# One unknown token can stand for a whole sentence, which makes a language look cheap when it is unreadable.
+_TOO_MANY_UNKNOWN = 0.01
+_UNKNOWN_NOTE = f"over {_TOO_MANY_UNKNOWN:.0%} of the tokens are unknown"
 
 
 def report_tables(evaluations: Sequence[Evaluation]) -> list[Table]:
@@ -28,25 +31,14 @@ def report_tables(evaluations: Sequence[Evaluation]) -> list[Table]:
             metrics_table(_title(corpus, metrics), {each.name: each.corpora[corpus] for each in evaluations})
             for corpus, metrics in first.corpora.items()
         ]
-    for corpus, costs in first.language_costs.items():
-        rows = [
-            [language, *(f"{each.language_costs[corpus][language]:.2f}" for each in evaluations)]
-            for language in costs
-        ]
-        title = f"{corpus}, read as translations: tokens relative to English"
-        tables.append(Table(title, ["Language", *(each.name for each in evaluations)], rows))
+    tables += [_cost_table(evaluations, corpus) for corpus in first.languages]
     return [*tables, _audit_table(evaluations)]
 
 
 def html_report(evaluations: Sequence[Evaluation]) -> str:
     """One self-contained page, without scripts, for the result of one call to `evaluate`."""
     overall, *details = report_tables(evaluations)
-    cost_plots = {
-        f"Cost per language in {corpus}": cost_plot(
-            {each.name: each.language_costs[corpus] for each in evaluations}
-        )
-        for corpus in evaluations[0].language_costs
-    }
+    cost_plots = dict(_cost_figure(evaluations, corpus) for corpus in evaluations[0].languages)
     token_plots = {
         "Token frequency by rank": line_plot(
             {each.name: frequency_by_rank(each) for each in evaluations},
@@ -100,6 +92,38 @@ def share_by_length(evaluation: Evaluation) -> Series:
 
 def _title(name: str, metrics: Metrics) -> str:
     return f"{name}: {counted(metrics.texts, 'text')}, {counted(metrics.bytes, 'byte')}"
+
+
+def _understated(evaluations: Sequence[Evaluation], corpus: str) -> set[tuple[str, str]]:
+    return {
+        (each.name, language)
+        for each in evaluations
+        for language, metrics in each.languages[corpus].items()
+        if metrics.unknown_rate > _TOO_MANY_UNKNOWN
+    }
+
+
+def _cost_table(evaluations: Sequence[Evaluation], corpus: str) -> Table:
+    costs = {each.name: each.language_costs[corpus] for each in evaluations}
+    understated = _understated(evaluations, corpus)
+    rows = []
+    for language in evaluations[0].languages[corpus]:
+        cells = (
+            ("({:.2f})" if (name, language) in understated else "{:.2f}").format(costs[name][language])
+            for name in costs
+        )
+        rows.append([language, *cells])
+    title = f"{corpus}, read as translations: tokens relative to English"
+    return Table(
+        f"{title} (in brackets: {_UNKNOWN_NOTE})" if understated else title, ["Language", *costs], rows
+    )
+
+
+def _cost_figure(evaluations: Sequence[Evaluation], corpus: str) -> tuple[str, str]:
+    understated = _understated(evaluations, corpus)
+    svg = cost_plot({each.name: each.language_costs[corpus] for each in evaluations}, hollow=understated)
+    title = f"Cost per language in {corpus}"
+    return f"{title} (hollow: {_UNKNOWN_NOTE})" if understated else title, svg
 
 
 def _audit_table(evaluations: Sequence[Evaluation]) -> Table:

@@ -24,7 +24,7 @@ def evaluate(
     from ..analysis.corpora import short_names
     from ..analysis.loading import load_any
     from ..analysis.report import report_tables
-    from ..formats.files import write_files
+    from ..runtime.saved_folder import write_files
 
     sources = flags.sources()
     # `--html` followed by a forgotten name would otherwise write over a corpus or a vocabulary.
@@ -42,5 +42,5 @@ def evaluate(
         for table in tables:
             print_table(table)
     if html:
-        write_files({html: analysis.html_report(evaluations).encode()})
+        write_files({html.name: analysis.html_report(evaluations).encode()}, html.parent)
         messages.print(f"Wrote {printable(str(html))}")
