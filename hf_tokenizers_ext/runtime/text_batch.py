@@ -69,10 +69,12 @@ class TextBatch(Struct):
         return ValueError(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
 
 
-def locate_texts(texts: Iterable[str | bytes]) -> TextBatch:
+def locate_texts(texts: Iterable[str | bytes] | TextBatch) -> TextBatch:
     """Find a sequence of `str` or `bytes`, or an Arrow array of either, without copying any text."""
     if isinstance(texts, str | bytes):
         raise TypeError(f"expected a sequence of texts, but got one {type(texts).__name__}; put it in a list")
+    if isinstance(texts, TextBatch):
+        return texts
     if type(texts).__module__.startswith("pyarrow"):
         return _locate_arrow(texts)
     items = list(texts)  # our own list, which no other thread can change

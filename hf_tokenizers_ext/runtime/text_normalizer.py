@@ -73,11 +73,11 @@ def bert_normalizer(
     if space_ideographs:
         first |= {point: [_SPACE, *first.get(point, [point]), _SPACE] for point in _points("bert_ideograph")}
     if clean_text:
-        first |= dict.fromkeys(set(_points("white_space")) - {_SPACE}, [_SPACE])
-        first |= dict.fromkeys([*_points("bert_removed"), NOT_A_CHARACTER], [])
+        first |= dict.fromkeys(set(_points("white_space")) - {_SPACE}, (_SPACE,))
+        first |= dict.fromkeys([*_points("bert_removed"), NOT_A_CHARACTER], ())
     last = dict(character_mapping("lowercase")) if lowercase else {}
     if strip_accents:
-        last |= dict.fromkeys(_points("bert_accent"), [])
+        last |= dict.fromkeys(_points("bert_accent"), ())
     return Normalizer(first, strip_accents, {}, last)
 
 

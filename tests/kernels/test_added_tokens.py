@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import AddedToken
+
+from hf_tokenizers_ext.runtime.encoding_engine import Engine
+from tests.kernels.vocabularies import (
+    assert_same_as_stock,
+    sample_bpe,
+    sample_wordpiece,
+    stock_bpe,
+    stock_wordpiece,
+    texts_of,
+)
+
+CONTENTS = ["<s>", "<s>x", "s>", "The", "é", "猫は", "[x y]", "\n\n", "|", "0"]
+flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], st.booleans())
+token_lists = st.lists(
+    st.builds(AddedToken, st.sampled_from(CONTENTS[:7] + CONTENTS[8:]), **flags)
+    | st.just(AddedToken("\n\n")),
+    unique_by=lambda token: token.content,
+)
+PIPELINES = {
+    "bpe": (lambda: sample_bpe(normalizer="nfc", add_prefix_space=True), stock_bpe),
+    "wordpiece": (lambda: sample_wordpiece(lowercase=True, strip_accents=True), stock_wordpiece),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+@settings(max_examples=200)
+@given(
+    tokens=token_lists,
+    text=texts_of(*CONTENTS[:7], "|", "0", *" \u3000_<xa.", "the", "e\u0301", "a\n\nb", "y" * 70),
+    as_text=st.booleans(),
+)
+def test_matching_equals_the_stock_backend(name, tokens, text, as_text):
+    make_model, make_stock = PIPELINES[name]
+    stock = make_stock(make_model())
+    stock.add_tokens(tokens)
+    stock.encode_special_tokens = as_text
+    engine = Engine(make_model(), stock.get_added_tokens_decoder())
+    assert_same_as_stock(engine, stock, [text], plain=engine.special_ids if as_text else frozenset())
+
+
+def test_an_id_past_the_limit_is_refused():
+    with pytest.raises(ValueError, match="'<s>' has id"):
+        Engine(sample_bpe(), {10**9: AddedToken("<s>")})
