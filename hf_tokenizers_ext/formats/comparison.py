@@ -50,9 +50,9 @@ class Comparison:
 
     def __str__(self) -> str:
         if not self.differing:
-            return f"ids equal {self.library}'s on all {self.lines:,} lines"
+            return f"ids equal those of {self.library} on all {self.lines:,} lines"
         return (
-            f"ids differ from {self.library}'s on {self.differing:,} of {self.lines:,} lines "
+            f"ids differ from those of {self.library} on {self.differing:,} of {self.lines:,} lines "
             f"({self.differing / self.lines:.2%}), such as {self.example!r:.80}"
         )
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.saved_folder import write_files
 from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
 from .comparison import Comparison, Counterpart, compare, sample_lines
-from .files import write_files
 from .loading import ALLOW_DIFFERENT_IDS, read
 
 _WRITERS = {
@@ -60,7 +60,8 @@ def export_tokenizer(
         if path.is_dir():
             raise IsADirectoryError(f"{path} is a folder; the {format} format needs the name of a file")
     comparison = _check(tokenizer, reader, data, allow_different_ids)
-    write_files(files)
+    (folder,) = {path.parent for path in files}
+    write_files({path.name: content for path, content in files.items()}, folder)
     return comparison
 
 

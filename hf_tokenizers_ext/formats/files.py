@@ -1,11 +1,14 @@
-"""Reading and writing vocabulary files, with errors that name the file."""
+"""Reading vocabulary files, with errors that name the file."""
 
 import json
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+Schema = TypeVar("Schema", bound=BaseModel)
 
 MAX_FILE_BYTES = 256 << 20  # the largest published vocabularies take about 35 MB
 
@@ -44,16 +47,15 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return content
 
 
+def validated(schema: type[Schema], content: dict[str, Any], path: Path) -> Schema:
+    try:
+        return schema.model_validate(content, strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(
+            f"{path}: {fault['loc'][0]} cannot be {fault['input']!r:.80}: {fault['msg']}"
+        ) from None
+
+
 def json_bytes(content: object) -> bytes:
     return (json.dumps(content, ensure_ascii=False, indent=2) + "\n").encode()
-
-
-def write_files(files: Mapping[Path, bytes]) -> None:
-    """Write files that share a folder. None is replaced until all are on disk in full."""
-    (folder,) = {path.parent for path in files}
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".hftok-") as staging:
-        for path, content in files.items():
-            Path(staging, path.name).write_bytes(content)
-        for path in files:
-            Path(staging, path.name).replace(path)

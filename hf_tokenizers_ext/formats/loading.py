@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.saved_folder import CONFIG_FILE
 from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format, vocab_files
 from .comparison import Counterpart
 from .files import blaming
 from .locating import find_vocabulary, format_of, locate
-from .settings import CONFIG_FILE
 
 ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_different_ids=True in Python)"
 

@@ -5,17 +5,18 @@ reading of its rule instead, which shares nothing with the kernel.
 """
 
 import functools
-import json
 import re
 from pathlib import Path
 from typing import Any
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.saved_folder import CONFIG_FILE
 from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
+from ..runtime.tokenizer_jsonl import write_tokenizer_jsonl
 from ..runtime.unigram_model import UnigramModel
 from .comparison import Counterpart, Encode
 from .files import json_bytes
-from .settings import CONFIG_FILE, ROLES, construct
+from .settings import ROLES, construct
 
 TIES_CAVEAT = "the libraries settle ties between segmentations differently"
 
@@ -40,7 +41,6 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Ker
 
 def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
     model = unigram_model_of(tokenizer, "PLaMo")
-    rows = zip(model.pieces, map(float, model.scores), model.kinds, strict=True)
     config = {
         "tokenizer_class": "Plamo2Tokenizer",
         "auto_map": {"AutoTokenizer": ["tokenization_plamo.Plamo2Tokenizer", None]},
@@ -48,7 +48,7 @@ def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Cou
         **{name: getattr(tokenizer, name) for name in _KEPT_SETTINGS},
     }
     files = {
-        out / "tokenizer.jsonl": "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(),
+        out / "tokenizer.jsonl": write_tokenizer_jsonl(model).encode(),
         out / CONFIG_FILE: json_bytes(config),
     }
     if out.exists() and (not out.is_dir() or any(path not in files for path in out.iterdir())):

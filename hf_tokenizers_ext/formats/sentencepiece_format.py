@@ -10,11 +10,10 @@ from typing import Any
 import sentencepiece
 from google.protobuf.message import DecodeError
 from sentencepiece import sentencepiece_model_pb2 as schema
-from transformers import AddedToken
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
 from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
-from ..runtime.unigram_model import UnigramModel
+from ..runtime.unigram_model import CONTROL_KINDS, UnigramModel
 from .comparison import Counterpart, Encode
 from .files import read_bytes
 from .plamo_format import TIES_CAVEAT, unigram_model_of, unmatchable_score
@@ -22,7 +21,6 @@ from .settings import construct
 
 _SPACE = "▁"
 _ROLES = ("unk", "bos", "eos", "pad")
-_SPECIAL_KINDS = ("CONTROL", "UNKNOWN")
 _Kind = schema.ModelProto.SentencePiece.Type
 _CAVEATS = (TIES_CAVEAT, "sentencepiece never reads a special token from text")
 
@@ -32,10 +30,9 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Ker
     proto = _parse(content)
     rows = [_row(entry, proto.normalizer_spec.escape_whitespaces) for entry in proto.pieces]
     model = UnigramModel(*zip(*rows, strict=True))
-    special = {piece: i for i, (piece, _, kind) in enumerate(rows) if kind in _SPECIAL_KINDS}
+    special = {piece for piece, _, kind in rows if kind in CONTROL_KINDS}
     roles = {f"{role}_token": getattr(proto.trainer_spec, f"{role}_piece") for role in _ROLES}
-    defaults: dict[str, Any] = {role: piece if piece in special else None for role, piece in roles.items()}
-    defaults["added_tokens_decoder"] = {i: AddedToken(piece, special=True) for piece, i in special.items()}
+    defaults = {role: piece if piece in special else None for role, piece in roles.items()}
     tokenizer = construct(AhoCorasickTokenizer, folder, defaults, model=model, **settings)
     caveats = (*_normaliser_caveats(proto.normalizer_spec), *_CAVEATS)
     return tokenizer, Counterpart("sentencepiece", functools.partial(_open, content), caveats)
@@ -86,7 +83,7 @@ def _parse(content: bytes) -> Any:
 def _row(entry: Any, escaped: bool) -> tuple[str, float, str]:
     """sentencepiece ignores the scores of some kinds of piece; here only a score can stop a match."""
     kind = _Kind.Name(entry.type)
-    piece = entry.piece.replace(_SPACE, " ") if escaped and kind not in _SPECIAL_KINDS else entry.piece
+    piece = entry.piece.replace(_SPACE, " ") if escaped and kind not in CONTROL_KINDS else entry.piece
     if kind == "UNUSED":
         return piece, unmatchable_score(piece), kind
     return piece, entry.score if kind == "NORMAL" else 0.0, kind

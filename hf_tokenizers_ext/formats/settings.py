@@ -4,25 +4,41 @@ GPT-2's files never say that `<|endoftext|>` ends a text. Only the defaults of `
 """
 
 import inspect
+import tempfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import transformers
+from pydantic import BaseModel, Field, PositiveFloat
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
-from .files import read_json_object
+from ..runtime.saved_folder import CONFIG_FILE
+from .files import read_json_object, read_text, validated
+from .locating import SETTINGS_FILES
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
-CONFIG_FILE = "tokenizer_config.json"
 
 # transformers' own table imports torch, which takes several times as long as a load.
 _COMMON_CLASSES = {"gpt2": "GPT2Tokenizer", "bert": "BertTokenizer", "roberta": "RobertaTokenizer"}
 
 
+class _UsedLater(BaseModel):
+    """The settings that transformers stores unchecked, so that a wrong one would fail only in use."""
+
+    model_max_length: PositiveFloat | None = None
+    max_len: PositiveFloat | None = None
+    model_input_names: list[str] = Field(["input_ids"], min_length=1)
+    chat_template: str | list[dict[str, str]] | dict[str, str] | None = None
+
+
 def saved_settings(folder: Path | None) -> dict[str, Any]:
-    return _read(folder, "special_tokens_map.json") | _read(folder, CONFIG_FILE)
+    config = _read(folder, CONFIG_FILE)
+    if folder is not None:
+        validated(_UsedLater, config, folder / CONFIG_FILE)
+    return _read(folder, "special_tokens_map.json") | config
 
 
 def declared_class_name(folder: Path | None) -> str | None:
@@ -76,20 +92,29 @@ def construct(
     settings = {name: value for name, value in defaults.items() if name not in saved} | settings
     if folder is None:
         return kind(**settings)
-    with trusting_settings(folder):
-        return kind.from_pretrained(str(folder), **settings)
+    with clean_copy(folder) as copy:
+        return kind.from_pretrained(str(copy), **settings)
 
 
 @contextmanager
-def trusting_settings(folder: Path) -> Iterator[None]:
-    """transformers uses settings unchecked, so one of the wrong type fails somewhere deep inside it."""
+def clean_copy(folder: Path | None) -> Iterator[Path]:
+    """A temporary folder with the files that `from_pretrained` reads.
+
+    transformers stumbles over a byte-order mark, and uses settings unchecked, so that one of the wrong
+    type fails somewhere deep inside it. Here the first is gone and the second gets a message.
+    """
     _read(folder, "added_tokens.json")
-    try:
-        yield
-    except (TypeError, LookupError, AttributeError, OverflowError) as error:
-        raise ValueError(
-            f"{folder}: a setting in {CONFIG_FILE} or beside it is unusable: {error!r}"
-        ) from error
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch)
+        (copy / "additional_chat_templates").mkdir()
+        (copy / CONFIG_FILE).write_text("{}")
+        if folder is not None:
+            for file in chain.from_iterable(map(folder.glob, (*SETTINGS_FILES, "tokenizer.json"))):
+                (copy / file.relative_to(folder)).write_bytes(read_text(file).encode())
+        try:
+            yield copy
+        except (TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise ValueError(f"the settings around it have an unusable entry: {error!r}") from error
 
 
 def _read(folder: Path | None, name: str) -> dict[str, Any]:

@@ -12,18 +12,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic import BaseModel, NonNegativeInt
 from transformers import AddedToken
 
 from ..runtime.bpe_model import BpeModel
 from ..runtime.byte_alphabet import spell
 from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.split_patterns import PATTERNS, pattern_name, pattern_source
+from ..runtime.split_patterns import PATTERNS, pattern_source
 from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
 from .comparison import Counterpart, Encode
-from .files import json_bytes, read_json_object, read_text
+from .files import json_bytes, read_json_object, read_text, validated
 from .rank_merges import merges_of
 from .settings import construct, saved_settings
+from .tiktoken_patterns import from_tiktoken, to_tiktoken
 
 _VERSION = 1
 _END_OF_TEXT = "<|endoftext|>"
@@ -31,8 +32,6 @@ _END_OF_TEXT = "<|endoftext|>"
 
 class _Rules(BaseModel):
     """What tiktoken needs beside the ranks, under the names of its own arguments."""
-
-    model_config = ConfigDict(strict=True)
 
     version: int = _VERSION
     pat_str: str | None = None
@@ -77,9 +76,8 @@ def read(
     merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     vocab = {spell(token): rank for token, rank in ranks.items()}
     # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
-    model = BpeModel(
-        vocab, merges, pattern=pattern_name(pattern) or pattern, ignore_merges=len(merges) + 256 < len(ranks)
-    )
+    ignore_merges = len(merges) + 256 < len(ranks)
+    model = BpeModel(vocab, merges, pattern=from_tiktoken(pattern, ranks), ignore_merges=ignore_merges)
 
     defaults: dict[str, Any] = {}
     if special_tokens is not None or "added_tokens_decoder" not in saved_settings(folder):
@@ -87,7 +85,7 @@ def read(
         settings = settings | {"added_tokens_decoder": _added_tokens(special_tokens, ranks)}
         defaults = {"eos_token": _END_OF_TEXT} if _END_OF_TEXT in special_tokens else {}
     tokenizer = construct(RegexBPETokenizer, folder, defaults, model=model, **settings)
-    source = PATTERNS.get(pattern, pattern)
+    source = pattern_source(pattern)
     return tokenizer, Counterpart(
         "tiktoken", functools.partial(_open, ranks, source, _special_ids(tokenizer))
     )
@@ -106,7 +104,7 @@ def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Cou
         for rank, token in enumerate(model.token_bytes())
         if token and (rank not in added or rank in made or len(token) == 1)
     }
-    rules = _Rules(pat_str=pattern_source(model.pattern), special_tokens=_special_ids(tokenizer))
+    rules = _Rules(pat_str=to_tiktoken(model.pattern), special_tokens=_special_ids(tokenizer))
     caveats = _caveats(model, ranks, list(added.values()))
     files = {out: _format_ranks(ranks), _rules_file(out): json_bytes(rules.model_dump())}
     encoder = functools.partial(_open, _parse_ranks(files[out].decode()), rules.pat_str, rules.special_tokens)
@@ -148,11 +146,7 @@ def _known_rules(file: Path, ranks: Mapping[bytes, int]) -> _Rules:
     content = read_json_object(path)
     if isinstance(version := content.get("version"), int) and version > _VERSION:
         raise ValueError(f"{path} has version {version}, newer than {_VERSION}; upgrade hf-tokenizers-ext")
-    try:
-        return _Rules.model_validate(content)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise ValueError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    return validated(_Rules, content, path)
 
 
 def _added_tokens(special_tokens: Mapping[str, int], ranks: Mapping[bytes, int]) -> dict[int, AddedToken]:

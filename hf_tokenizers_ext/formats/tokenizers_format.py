@@ -16,7 +16,7 @@ from ..runtime.tokenization_wordpiece import WordPieceTokenizer
 from .comparison import Counterpart, Encode
 from .files import json_bytes, read_json_object
 from .plamo_format import TIES_CAVEAT, unmatchable_score
-from .settings import construct, implied_settings
+from .settings import clean_copy, construct, implied_settings
 
 
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
@@ -24,22 +24,18 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Ker
     model = document.get("model")
     if not isinstance(model, dict) or "vocab" not in model:
         raise ValueError("not a tokenizer.json: it has no model with a vocab")
-    # Early files leave the type out.
-    algorithm = model.get("type") or (
-        "BPE" if "merges" in model else "Unigram" if isinstance(model["vocab"], list) else "WordPiece"
-    )
-    if algorithm not in ("BPE", "WordPiece"):
-        raise ValueError(f"the {algorithm} model is not supported, only byte-level BPE and WordPiece")
-    if not isinstance(model["vocab"], dict):
-        raise ValueError("the model's vocab must map tokens to ids")
-    kind = RegexBPETokenizer if algorithm == "BPE" else WordPieceTokenizer
-    implied = implied_settings(folder, model["vocab"].keys() | _added_contents(document))
+    # Early files name no type. Either class refuses, by name, a model that is neither.
+    is_wordpiece = model.get("type") == "WordPiece" or "max_input_chars_per_word" in model
+    kind = WordPieceTokenizer if is_wordpiece else RegexBPETokenizer
+    tokens = model["vocab"] if isinstance(model["vocab"], dict) else {}
+    implied = implied_settings(folder, tokens.keys() | _added_contents(document))
     tokenizer = construct(kind, folder, implied, tokenizer_file=str(file), **settings)
 
     def open_backend() -> tokenizers.Tokenizer:
         if folder is None:
             return tokenizers.Tokenizer.from_str(json.dumps(document))
-        return PreTrainedTokenizerFast.from_pretrained(str(folder)).backend_tokenizer
+        with clean_copy(folder) as copy:
+            return PreTrainedTokenizerFast.from_pretrained(str(copy)).backend_tokenizer
 
     return tokenizer, counterpart(open_backend)
 

@@ -6,10 +6,7 @@ like any other. Qwen's pattern and MPNet's template thus need no cases here.
 """
 
 import re
-import shutil
-import tempfile
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +15,7 @@ from ..runtime.kernel_tokenizer import KernelTokenizer
 from . import tokenizers_format
 from .comparison import Counterpart
 from .files import blaming, json_bytes, read_json_object, read_text
-from .locating import SETTINGS_FILES
-from .settings import declared_class_name, default_roles, saved_settings, stock_class, trusting_settings
+from .settings import clean_copy, declared_class_name, default_roles, saved_settings, stock_class
 
 _BRACKETED = re.compile(r"\[.*\]|<.*>")
 
@@ -38,7 +34,7 @@ def read_bpe(
         "merges.txt": "".join(["#version: 0.2\n", *(f"{left} {right}\n" for left, right in merges)]).encode(),
     }
     name = declared_class_name(folder) or "GPT2Tokenizer"
-    return _complete(name, tables, vocab.__contains__, folder, settings)
+    return _complete(name, tables, vocab, folder, settings)
 
 
 def read_wordpiece(
@@ -63,7 +59,7 @@ def read_wordpiece(
         if "do_lower_case" not in stated:
             settings = settings | {"do_lower_case": not any(map(_has_capital, tokens))}
     tables = {"vocab.txt": "".join(f"{token}\n" for token in tokens).encode()}
-    return _complete(name or "BertTokenizer", tables, vocab.__contains__, folder, settings)
+    return _complete(name or "BertTokenizer", tables, vocab, folder, settings)
 
 
 def _has_capital(token: str) -> bool:
@@ -105,7 +101,7 @@ def _joins_two(token: str, vocab: dict[str, int]) -> bool:
 def _complete(
     class_name: str,
     tables: dict[str, bytes],
-    has_token: Callable[[str], bool],
+    vocab: dict[str, int],
     folder: Path | None,
     settings: dict[str, Any],
 ) -> tuple[KernelTokenizer, Counterpart]:
@@ -117,19 +113,14 @@ def _complete(
     absent = {
         role: None
         for role, token in default_roles(stock).items()
-        if role not in stated and not has_token(token)
+        if role not in stated and token not in vocab
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        clean, completed = Path(scratch, "clean"), Path(scratch, "completed")
-        (clean / "additional_chat_templates").mkdir(parents=True)
+    with clean_copy(folder) as copy:
+        (copy / "tokenizer.json").unlink(missing_ok=True)  # the user named the older file beside it
         for name, content in tables.items():
-            (clean / name).write_bytes(content)
-        for pattern in SETTINGS_FILES if folder else ():
-            for file in folder.glob(pattern):
-                shutil.copyfile(file, clean / file.relative_to(folder))
-        with trusting_settings(folder or clean):
-            original = stock.from_pretrained(str(clean), **absent | settings)
-            original.save_pretrained(completed)
+            (copy / name).write_bytes(content)
+        original = stock.from_pretrained(str(copy), **absent | settings)
+        original.save_pretrained(completed := copy / "completed")
         try:
             tokenizer, _ = tokenizers_format.read(completed / "tokenizer.json", completed, {})
         except ValueError as error:
