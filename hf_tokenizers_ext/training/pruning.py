@@ -63,7 +63,7 @@ def cut_bpe(tokenizer: Any, vocab_size: int) -> Any:
         or CONFIG_FILE not in tokenizer.attachments
     ):
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
-    size = min(vocab_size(tokenizer))
+    size = min(vocab_size, len(tokenizer))
     config = TrainingConfig.from_yaml(tokenizer.attachments[CONFIG_FILE]).replace(vocab_size=size)
     if max(tokenizer.added_tokens_decoder, default=0) >= size:
         raise ValueError(

@@ -236,6 +236,8 @@ class TrainingConfig(pydantic.BaseModel):
         return self
 
     def _check_bpe(self) -> None:
+        if self.add_prefix_space and self.split_digits:
+            raise ValueError("add_prefix_space with split_digits would put a space before every number")
         if self.pattern not in PATTERNS and re.fullmatch(r"[\w-]+", self.pattern):
             raise ValueError(f"no pattern is called {self.pattern!r}; the names are {', '.join(PATTERNS)}")
         BpeModel({}, [], pattern=self.pattern, add_prefix_space=self.add_prefix_space)  # checks the pattern
