@@ -34,12 +34,30 @@ def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool) -> Inputs:
         texts, samples = _unzip_pairs(text, is_split_into_words), len(text)
 
     is_pair = len(texts) > samples
-    if not is_split_into_words:
-        return Inputs(tuple(texts), samples, is_pair)
-    for index, words in enumerate(texts):
-        if not isinstance(words, _LISTS):
-            raise ValueError(f"with is_split_into_words=True, row {index % samples} must be a list of words")
-    return Inputs(tuple(chain.from_iterable(texts)), samples, is_pair, tuple(map(len, texts)))
+    if is_pair or is_split_into_words:
+        _check(texts, samples, is_split_into_words)
+    if is_split_into_words:
+        return Inputs(tuple(chain.from_iterable(texts)), samples, is_pair, tuple(map(len, texts)))
+    return Inputs(tuple(texts), samples, is_pair)
+
+
+def _check(texts: Any, samples: int, is_split_into_words: bool) -> None:
+    """The engine refuses the same, but would count words and second texts as rows."""
+    for index, text in enumerate(texts):
+        if fault := _fault(text if is_split_into_words else [text]):
+            raise ValueError(f"the {'second ' * (index >= samples)}text of row {index % samples} {fault}")
+
+
+def _fault(words: Any) -> str | None:
+    if not isinstance(words, _LISTS):
+        return "must be a list of words, since is_split_into_words is set"
+    try:
+        "".join(words).encode()
+    except UnicodeEncodeError as error:
+        return f"has a lone surrogate at position {error.start}"
+    except TypeError:
+        return "is not made of str"
+    return None
 
 
 def _unzip_pairs(batch: Any, is_split_into_words: bool) -> Any:

@@ -21,6 +21,17 @@ class Padding(NamedTuple):
     length: int | None  # None: the longest row
     multiple: int | None
 
+    def width(self, longest: int) -> int:
+        length = longest if self.length is None else self.length
+        return length + -length % (self.multiple or 1)
+
+
+class Layout(NamedTuple):
+    template: Template
+    add_special_tokens: bool
+    truncation: Truncation | None = None
+    padding: Padding | None = None
+
 
 class Rows:
     """Row r is `column[bounds[r]:bounds[r + 1]]` of any column. A column is computed when first read.
@@ -29,14 +40,8 @@ class Rows:
     lengths in a [rows, slots] table, a column is a `numpy.repeat`, without a loop over rows.
     """
 
-    def __init__(
-        self,
-        texts: EncodedTexts,
-        template: Template,
-        add_special_tokens: bool,
-        truncation: Truncation | None = None,
-        padding: Padding | None = None,
-    ) -> None:
+    def __init__(self, texts: EncodedTexts, layout: Layout) -> None:
+        template, add_special_tokens, truncation, padding = layout
         self._texts = texts
         self._template = template
         self.n_sequences = 1 + texts.inputs.is_pair
@@ -51,7 +56,9 @@ class Rows:
         self._window_lengths = lengths[:, order].ravel()
 
         unpadded = lengths.sum(axis=1) + special_count
-        self.lengths = np.maximum(unpadded, _padded_length(unpadded, padding)) if padding else unpadded
+        self.lengths = (
+            np.maximum(unpadded, padding.width(int(unpadded.max(initial=0)))) if padding else unpadded
+        )
         self.bounds = [0, *np.cumsum(self.lengths).tolist()]
 
         self._padding_column = 0 if padding and padding.side == "left" else len(slots)
@@ -148,11 +155,6 @@ class Rows:
         return np.column_stack(
             [starts, np.where(ends >= trailing, np.maximum(ends - trailing, starts), ends)]
         )
-
-
-def _padded_length(lengths: np.ndarray, padding: Padding) -> int:
-    length = int(lengths.max(initial=0)) if padding.length is None else padding.length
-    return length + -length % (padding.multiple or 1)
 
 
 def _as_list(column: np.ndarray) -> list[Any]:

@@ -44,7 +44,7 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
         self._vocabulary = Vocabulary(model, added, joiner)
         self.attachments = {}
         # The class in between only sets up a trie of added tokens, whose job the engine does.
-        PreTrainedTokenizerBase.__init__(self, **native_special_tokens(settings))
+        PreTrainedTokenizerBase.__init__(self, **native_special_tokens({"backend": "custom", **settings}))
         self._add_role_tokens()
 
     @property

@@ -34,7 +34,7 @@ def remote_code(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]
         raise ValueError(f"cannot save the code of {cls.__name__}: define it in a module, not in __main__")
     sources: dict[str, str] = {}
     _collect(cls.__module__, sources)
-    files = {f"{_last(module)}.py": source for module, source in sorted(sources.items())}
+    files = {f"{_last(module)}.py": sources[module] for module in sorted(sources, key=_last)}
     imports = "".join(f"    from .{Path(name).stem} import *\n" for name in files)
     module, name = _last(cls.__module__), cls.__name__
     class_import = f"from .{module} import {name}"

@@ -1,23 +1,29 @@
 """Text to ids: `tokenizer(...)`, `encode`, `encode_flat` and the template's helpers."""
 
-from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizer
 
 from .call_inputs import Inputs, is_batch, read_inputs
-from .encoded_rows import Padding, Rows
+from .call_options import disallowed_ids, read_padding, read_truncation, wanted_columns
+from .encoded_rows import Layout, Rows
 from .encoded_texts import EncodedTexts
 from .lazy_encodings import LazyEncodings
 from .python_lists import ones_like_lists
-from .token_templates import Slot, Template
+from .single_row import single_row
+from .token_templates import Template
 from .token_vocabulary import Vocabulary
 from .transformers_versions import encode_marked_chat
-from .truncation_windows import Truncation
 
 _NO_IDS: frozenset[int] = frozenset()
 _DIRECT_OPTIONS = frozenset({"add_special_tokens"})
+_NEED_ROWS = (
+    "is_split_into_words",
+    "return_offsets_mapping",
+    "return_overflowing_tokens",
+    "sanitize_control_tokens",
+)
 _NO_TEMPLATE = Template()
 
 
@@ -92,7 +98,7 @@ class Calling(PreTrainedTokenizer):
                 data["token_type_ids"] = [0] * len(ids)
             if "attention_mask" in names:
                 data["attention_mask"] = [1] * len(ids)
-        elif type(text) is list and text and type(text[0]) is str:
+        elif type(text) is list and len(text) > 1 and type(text[0]) is str:
             texts = tuple(text)
             rows = vocabulary.engine.encode_lists(text, plain=plain, before=frame.before, after=frame.after)
             self._eventual_warn_about_too_long_sequence(max(rows, key=len), None, True)
@@ -104,55 +110,63 @@ class Calling(PreTrainedTokenizer):
         else:
             return None
         later = LazyEncodings(
-            len(texts), _aligned_rows, vocabulary, texts, plain, template, add_special_tokens
+            len(texts), _direct_rows, vocabulary, texts, plain, template, add_special_tokens
         )
         return _batch_encoding(data, later, 1)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:
         """The general road. Options come by name, so one that transformers adds does no harm."""
-        is_split = options.get("is_split_into_words", False)
+        vocabulary, is_split = self._vocabulary, options.get("is_split_into_words", False)
         inputs = read_inputs(text, text_pair, is_split)
-        tensor_type = options.get("return_tensors")
-        keeps_rows = is_batch(text, is_split) or tensor_type or options.get("return_overflowing_tokens")
-
-        rows = Rows(
-            self._encode_texts(inputs, options),
+        plain = self._plain_ids(options.get("split_special_tokens"))
+        if options.get("allowed_special") is not None:
+            plain = disallowed_ids(vocabulary, options["allowed_special"], inputs.strings)
+        layout = Layout(
             self._template,
             options.get("add_special_tokens", True),
-            self._truncation(options),
-            self._padding(options),
+            read_truncation(self, options),
+            read_padding(self, options),
         )
-        longest = range(rows.lengths.max(initial=0))
+        columns, tensor_type = wanted_columns(self, options), options.get("return_tensors")
+        data: dict[str, Any]
+        encodings: LazyEncodings | None
+
+        if inputs.samples == 1 and not vocabulary.engine.is_random and not any(map(options.get, _NEED_ROWS)):
+            texts = [vocabulary.engine.encode_one(string, plain) for string in inputs.strings]
+            row = single_row(texts, layout)
+            data, lengths = {key: [row[column]] for key, column in columns.items()}, [len(row["ids"])]
+            encodings = LazyEncodings(1, _aligned_rows, vocabulary, inputs, plain, layout)
+        else:
+            rows = Rows(self._encode_texts(inputs, plain, options), layout)
+            shaped = rows.as_matrix if tensor_type else rows.as_lists
+            data = {key: shaped(getattr(rows, column)) for key, column in columns.items()}
+            lengths, samples = rows.lengths.tolist(), rows.samples
+            # The marks of a sanitized chat are not in its tokens, so there is nothing to align with.
+            encodings = (
+                None if options.get("sanitize_control_tokens") else LazyEncodings(len(lengths), lambda: rows)
+            )
+
+        longest = range(max(lengths, default=0))
         self._eventual_warn_about_too_long_sequence(
             longest, options.get("max_length"), options.get("verbose", True)
         )
-
-        shaped = rows.as_matrix if tensor_type else rows.as_lists
-        data = {key: shaped(getattr(rows, column)) for key, column in self._wanted_columns(options).items()}
-        if not keeps_rows:
+        overflows = options.get("return_overflowing_tokens")
+        if not (tensor_type or overflows or is_batch(text, is_split)):
             data = {key: column[0] for key, column in data.items()}
         if options.get("return_length"):
-            data["length"] = rows.lengths.tolist()
-        if options.get("return_overflowing_tokens"):
-            data["overflow_to_sample_mapping"] = rows.samples.tolist()
-        # The marks of a sanitized chat are not in its tokens, so there is nothing to align with.
-        encodings = (
-            None if options.get("sanitize_control_tokens") else LazyEncodings(len(rows.samples), lambda: rows)
-        )
-        return _batch_encoding(data, encodings, rows.n_sequences).convert_to_tensors(tensor_type)
+            data["length"] = lengths
+        if overflows:
+            data["overflow_to_sample_mapping"] = samples.tolist()
+        return _batch_encoding(data, encodings, 1 + inputs.is_pair).convert_to_tensors(tensor_type)
 
-    def _encode_texts(self, inputs: Inputs, options: dict[str, Any]) -> EncodedTexts:
-        if options.get("sanitize_control_tokens"):
-            if options.get("return_offsets_mapping"):
-                raise ValueError("offsets are not available together with sanitize_control_tokens")
-            chats = [encode_marked_chat(self, chat) for chat in inputs.strings]
-            return EncodedTexts.from_lists(self._vocabulary, inputs, chats)
-        plain = self._plain_ids(options.get("split_special_tokens"))
-        if options.get("allowed_special") is not None:
-            plain = self._disallowed_ids(options["allowed_special"], inputs.strings)
-        return EncodedTexts.encode(
-            self._vocabulary, inputs, plain, bool(options.get("return_offsets_mapping"))
-        )
+    def _encode_texts(self, inputs: Inputs, plain: frozenset[int], options: dict[str, Any]) -> EncodedTexts:
+        align = bool(options.get("return_offsets_mapping"))
+        if not options.get("sanitize_control_tokens"):
+            return EncodedTexts.encode(self._vocabulary, inputs, plain, align)
+        if align:
+            raise ValueError("offsets are not available together with sanitize_control_tokens")
+        chats = [encode_marked_chat(self, chat) for chat in inputs.strings]
+        return EncodedTexts.from_lists(self._vocabulary, inputs, chats)
 
     def _encode_without_added_tokens(self, text: str) -> list[int]:
         engine = self._vocabulary.engine
@@ -162,65 +176,19 @@ class Calling(PreTrainedTokenizer):
         split = self.split_special_tokens if split_special_tokens is None else split_special_tokens
         return self._vocabulary.engine.special_ids if split else _NO_IDS
 
-    def _disallowed_ids(self, allowed: str | Collection[str], texts: Sequence[str]) -> frozenset[int]:
-        vocabulary = self._vocabulary
-        special = {str(vocabulary.token_of(id_)): id_ for id_ in sorted(vocabulary.engine.special_ids)}
-        if not isinstance(allowed, str):
-            if unknown := sorted(set(allowed) - special.keys()):
-                raise ValueError(f"allowed_special holds {unknown[0]!r}, which is not a special token")
-            return frozenset(id_ for token, id_ in special.items() if token not in allowed)
-        if allowed not in ("all", "none", "none_raise"):
-            raise ValueError(f"allowed_special must be 'all', 'none', 'none_raise' or a set, not {allowed!r}")
-        if allowed == "none_raise":
-            for token in special:
-                if any(token in text for text in texts):
-                    raise ValueError(f"the text holds the special token {token!r}; see allowed_special")
-        return self._plain_ids(allowed != "all")
 
-    def _truncation(self, options: dict[str, Any]) -> Truncation | None:
-        strategy = options.get("truncation_strategy", "do_not_truncate")
-        if strategy == "do_not_truncate":
-            return None
-        overflow = bool(options.get("return_overflowing_tokens"))
-        name = getattr(strategy, "value", strategy)
-        return Truncation(
-            name, options["max_length"], self.truncation_side, options.get("stride", 0), overflow
-        )
-
-    def _padding(self, options: dict[str, Any]) -> Padding | None:
-        strategy = options.get("padding_strategy", "do_not_pad")
-        if strategy == "do_not_pad":
-            return None
-        side = options.get("padding_side") or self.padding_side
-        if side not in ("left", "right"):
-            raise ValueError(f"padding_side must be 'left' or 'right', not {side!r}")
-        slot = Slot(id=self.pad_token_id, type_id=self.pad_token_type_id)
-        length = options["max_length"] if strategy == "max_length" else None
-        return Padding(slot, side, length, options.get("pad_to_multiple_of"))
-
-    def _wanted_columns(self, options: dict[str, Any]) -> dict[str, str]:
-        """The keys of the result, each with its column of `Rows`."""
-        columns = {"input_ids": "ids"}
-        for key, column in (("token_type_ids", "type_ids"), ("attention_mask", "attention_mask")):
-            asked = options.get(f"return_{key}")
-            if asked or (asked is None and key in self.model_input_names):
-                columns[key] = column
-        if options.get("return_special_tokens_mask"):
-            columns["special_tokens_mask"] = "special_tokens_mask"
-        if options.get("return_offsets_mapping"):
-            columns["offset_mapping"] = "offsets"
-        return columns
+def _aligned_rows(vocabulary: Vocabulary, inputs: Inputs, plain: frozenset[int], layout: Layout) -> Rows:
+    return Rows(EncodedTexts.encode(vocabulary, inputs, plain, align=True), layout)
 
 
-def _aligned_rows(
+def _direct_rows(
     vocabulary: Vocabulary,
     texts: tuple[str],
     plain: frozenset[int],
     template: Template,
     add_special_tokens: bool,
 ) -> Rows:
-    encoded = EncodedTexts.encode(vocabulary, Inputs(texts, len(texts)), plain, align=True)
-    return Rows(encoded, template, add_special_tokens)
+    return _aligned_rows(vocabulary, Inputs(texts, len(texts)), plain, Layout(template, add_special_tokens))
 
 
 def _batch_encoding(data: dict[str, Any], encodings: LazyEncodings | None, n_sequences: int) -> BatchEncoding:

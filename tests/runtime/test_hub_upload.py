@@ -1,0 +1,67 @@
+"""The real `huggingface_hub` client against a Hub on 127.0.0.1."""
+
+import pytest
+
+from tests.runtime.fresh_process import run_fresh
+from tests.runtime.loopback_hub import loopback_hub
+from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
+
+MODEL_FILES = {
+    "README.md": b"# My model",
+    "config.json": b'{"model_type": "llama"}',
+    "model.safetensors": b"0",
+}
+PUSH = """
+    from hf_tokenizers_ext import RegexBPETokenizer, AhoCorasickTokenizer
+    from hf_tokenizers_ext.cli import app
+    app(["push", "wordpiece", "me/wordpiece"], standalone_mode=False)
+    bpe = RegexBPETokenizer.from_pretrained("bpe")
+    bpe.push_to_hub("me/unigram")
+    unigram = AhoCorasickTokenizer.from_pretrained("unigram")
+    unigram.save_pretrained("copy", push_to_hub=True, repo_id="me/unigram")
+    report(bpe.push_to_hub("me/bpe"))
+"""
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """me/bpe held a model before, and me/unigram another tokenizer."""
+    folder = tmp_path_factory.mktemp("hub")
+    for kind in KINDS:
+        tokenizer = tiny(kind)
+        tokenizer.attachments["README.md"] = f"# {kind}"
+        tokenizer.save_pretrained(folder / kind)
+    (folder / "wordpiece" / "README.md").write_text("# wordpiece, edited")
+    with loopback_hub() as (address, repos):
+        repos["me/bpe"] = dict(MODEL_FILES)
+        environment = {
+            "HF_ENDPOINT": address,
+            "HF_HUB_CACHE": str(folder / "cache"),
+            "HF_TOKEN": "hf_loopback",
+        }
+        environment |= {"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
+        commit = run_fresh(PUSH, folder, keep_package=True, **environment)
+        assert commit.startswith(f"{address}/me/bpe/commit/")
+        yield folder, repos, environment
+
+
+def test_a_push_uploads_the_folder_and_removes_what_it_replaces(hub):
+    folder, repos, _ = hub
+    assert repos["me/unigram"] == {path.name: path.read_bytes() for path in (folder / "unigram").iterdir()}
+    assert repos["me/wordpiece"]["README.md"] == b"# wordpiece, edited"
+
+
+def test_a_push_leaves_a_models_files_and_readme_alone(hub):
+    _, repos, _ = hub
+    assert MODEL_FILES.items() < repos["me/bpe"].items()
+
+
+def test_autotokenizer_loads_by_repo_id_without_the_package(hub):
+    folder, _, environment = hub
+    code = f"""
+        from transformers import AutoTokenizer
+        loaded = [AutoTokenizer.from_pretrained(f"me/{{kind}}", trust_remote_code=True) for kind in {KINDS!r}]
+        report([[type(tokenizer).__name__, tokenizer({LINES!r}).input_ids] for tokenizer in loaded])
+    """
+    expected = [[type(tokenizer).__name__, tokenizer(LINES).input_ids] for tokenizer in map(tiny, KINDS)]
+    assert run_fresh(code, folder, **environment) == expected

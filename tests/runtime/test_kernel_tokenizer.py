@@ -1,0 +1,267 @@
+"""What all three classes have in common."""
+
+import pickle
+from dataclasses import replace
+from functools import cache
+from itertools import pairwise
+from unittest.mock import create_autospec
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import AddedToken
+from transformers import PreTrainedTokenizer
+
+from hf_tokenizers_ext.runtime.encoding_engine import Engine
+from tests.runtime.tiny_tokenizers import KINDS, LINES, LOSSLESS_KINDS, tiny
+
+shared = cache(tiny)
+
+
+@pytest.fixture(params=KINDS)
+def tokenizer(request):
+    return tiny(request.param)
+
+
+@pytest.fixture(params=LOSSLESS_KINDS, scope="module")
+def lossless(request):
+    return tiny(request.param)
+
+
+def bare(tokenizer, text, **options):
+    return tokenizer.encode(text, add_special_tokens=False, **options)
+
+
+def test_every_road_gives_the_same_ids(tokenizer):
+    assert isinstance(tokenizer, PreTrainedTokenizer)
+    expected = [tokenizer.encode(line) for line in LINES]
+    assert [tokenizer(line).input_ids for line in LINES] == expected
+    assert (
+        tokenizer(LINES).input_ids
+        == tokenizer(tuple(LINES), return_offsets_mapping=True).input_ids
+        == expected
+    )
+    assert [tokenizer.build_inputs_with_special_tokens(bare(tokenizer, line)) for line in LINES] == expected
+    for texts in (LINES, [line.encode() for line in LINES], pa.array(LINES)):
+        ids, offsets = tokenizer.encode_flat(texts, add_special_tokens=True)
+        assert [ids[start:end].tolist() for start, end in pairwise(offsets)] == expected
+    assert tokenizer.encode_flat(LINES[:1])[0].tolist() == bare(tokenizer, LINES[0])
+
+
+def test_prepare_for_model_agrees_with_the_call(tokenizer):
+    options = {"return_token_type_ids": True, "return_special_tokens_mask": True}
+    prepared = tokenizer.prepare_for_model(bare(tokenizer, "the dog"), bare(tokenizer, "a fox"), **options)
+    assert dict(prepared) == dict(tokenizer("the dog", "a fox", **options))
+
+
+def test_a_call_aligns_nothing_until_it_is_asked(tokenizer, monkeypatch):
+    spy = create_autospec(Engine.encode_aligned, side_effect=Engine.encode_aligned)
+    monkeypatch.setattr(Engine, "encode_aligned", spy)
+    batch = list(LINES)
+    results = [tokenizer(batch), tokenizer(batch, truncation=True, max_length=99, padding=True)]
+    spy.assert_not_called()
+    expected = tokenizer(LINES[0], return_offsets_mapping=True).offset_mapping
+    batch[0] = "changed"
+    tokenizer.add_tokens("quick brown")
+    for result in results:
+        assert result[0].offsets[: len(expected)] == expected
+        assert pickle.loads(pickle.dumps(result)).word_ids(1) == result.word_ids(1)
+
+
+def test_an_empty_batch_gives_empty_columns(tokenizer):
+    assert tokenizer([]).input_ids == []
+    assert (
+        tokenizer([], padding=True, truncation=True, max_length=8, return_overflowing_tokens=True).input_ids
+        == []
+    )
+    assert tokenizer.batch_decode([]) == []
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ({"text": 7}, "not int"),
+        ({"text": ["a", "b"], "text_pair": ["c"]}, "batch of 2"),
+        ({"text": [("a", "b"), "c"]}, "row 1 is not a pair"),
+        ({"text": ["a", "b"], "text_pair": ["c", "d\udc00"]}, "second text of row 1 .* position 1"),
+        ({"text": [["a", "b"], ["c", None]], "is_split_into_words": True}, "row 1 is not made of str"),
+        ({"text": "a b", "is_split_into_words": True}, "list of words"),
+        ({"text": "a b", "truncation": True, "max_length": 0}, "no room"),
+        ({"text": LINES[0], "max_length": 6, "stride": 5, "return_overflowing_tokens": True}, "stride=5"),
+        ({"text": "a", "padding": True, "padding_side": "top"}, "padding_side"),
+        ({"text": LINES, "return_tensors": "pt"}, "padding"),
+    ],
+)
+def test_a_call_that_cannot_be_met_says_why(tokenizer, call, message):
+    with pytest.raises(ValueError, match=message):
+        tokenizer(**call)
+
+
+def test_pad_fills_offsets_too(tokenizer):
+    for side in ("left", "right"):
+        rows = [tokenizer(line, return_offsets_mapping=True) for line in LINES]
+        expected = tokenizer(LINES, return_offsets_mapping=True, padding=True, padding_side=side)
+        assert dict(tokenizer.pad(rows, padding_side=side)) == dict(expected)
+
+
+def test_len_does_not_look_at_the_vocabulary(tokenizer, monkeypatch):
+    size = len(tokenizer.get_vocab())
+    monkeypatch.setattr(tokenizer._vocabulary, "model", None)
+    assert len(tokenizer) == size
+
+
+@given(text=st.text())
+def test_any_text_round_trips(lossless, text):
+    assert lossless.decode(bare(lossless, text)) == text
+
+
+@given(data=st.binary())
+def test_any_bytes_round_trip(lossless, data):
+    assert lossless.decode_bytes(lossless.encode_bytes(data)) == data
+
+
+@pytest.mark.parametrize("kind", LOSSLESS_KINDS)
+def test_added_tokens_and_look_alikes_of_bytes_stay_text(kind):
+    tokenizer = tiny(kind)
+    text = "left</s>right <0x41> <0x déjà-vu A"
+    assert tokenizer.decode(bare(tokenizer, text)) == text
+    assert tokenizer.add_tokens(["<0x41>", "<0x", "déjà-vu"]) == 3
+    assert {"<0x41>", "<0x", "déjà-vu"} <= set(tokenizer.tokenize(text))
+    assert tokenizer.decode(bare(tokenizer, text)) == text
+
+
+def test_a_token_that_spells_another_byte_is_not_added():
+    tokenizer = tiny("bpe")
+    with pytest.warns(UserWarning, match="did not add 'é'"):
+        assert tokenizer.add_tokens(["é"]) == 0
+    assert tokenizer.decode(bare(tokenizer, "é 語")) == "é 語"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        lambda tokenizer, text: tokenizer(text),
+        lambda tokenizer, text: tokenizer(["fine", text]),
+        lambda tokenizer, text: tokenizer("fine", text, return_offsets_mapping=True),
+        lambda tokenizer, text: tokenizer([text], is_split_into_words=True),
+        lambda tokenizer, text: tokenizer.encode(text),
+        lambda tokenizer, text: tokenizer.encode_ordinary(text),
+        lambda tokenizer, text: tokenizer.tokenize(text),
+        lambda tokenizer, text: tokenizer.encode_flat([text]),
+    ],
+)
+def test_a_lone_surrogate_is_refused_with_its_place(tokenizer, entry):
+    with pytest.raises(ValueError, match=r"(?s)(?=.*surrogate)(?=.*\b[01]\b)(?=.*\b5\b)"):
+        entry(tokenizer, "abcde\ud800")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(data=st.data(), skip=st.booleans())
+def test_a_stream_adds_up_to_the_decoded_text(kind, data, skip):
+    tokenizer = shared(kind)
+    ids = data.draw(st.lists(st.integers(0, len(tokenizer) + 2)))
+    stream = tokenizer.incremental_decoder(skip)
+    for _ in range(2):
+        assert "".join(map(stream.step, ids)) + stream.flush() == tokenizer.decode(ids, skip)
+
+
+def test_a_stream_holds_back_an_unfinished_character(lossless):
+    ids = bare(lossless, "🙂")
+    stream = lossless.incremental_decoder()
+    assert [stream.step(id_) for id_ in ids] == ["", "", "", "🙂"]
+    assert [stream.step(id_) for id_ in ids[:2]] + [stream.flush()] == ["", "", "\ufffd"]
+
+
+def test_an_id_past_the_vocabulary_decodes_to_nothing(tokenizer):
+    ids = bare(tokenizer, "the dog")
+    assert tokenizer.decode([len(tokenizer), *ids, 10**12]) == "the dog"
+
+
+def test_a_negative_id_is_refused_by_name(tokenizer):
+    stream = tokenizer.incremental_decoder()
+    for decode in (tokenizer.decode, tokenizer.decode_bytes, tokenizer.convert_ids_to_tokens):
+        for ids in ([-100], [7, -100], np.array([7, -100])):
+            with pytest.raises(ValueError, match="-100"):
+                decode(ids)
+    with pytest.raises(ValueError, match="-100"):
+        stream.step(-100)
+
+
+def test_decode_takes_ids_in_any_container(tokenizer):
+    encoded = tokenizer(["the dog", "a fox"], padding=True, return_tensors="pt")
+    ids = encoded.input_ids
+    for rows in (encoded, ids, ids.numpy(), ids.tolist(), list(ids), [list(row) for row in ids]):
+        assert tokenizer.decode(rows, True) == tokenizer.batch_decode(rows, True) == ["the dog", "a fox"]
+    assert tokenizer.decode(ids[0, 0]) == tokenizer.convert_ids_to_tokens(ids[0, 0])
+
+
+def test_the_longest_special_token_wins(tokenizer):
+    tokenizer.add_tokens(["<z>", "<z>x"], special_tokens=True)
+    assert tokenizer.tokenize("<z>x<z>") == ["<z>x", "<z>"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_added_token_must_have_text_and_an_id_of_its_own(kind):
+    with pytest.raises(ValueError, match="empty"):
+        tiny(kind).add_tokens([""])
+    with pytest.raises(ValueError, match="already in use"):
+        tiny(kind, added_tokens_decoder={40: AddedToken("<new>")})
+    with pytest.raises(ValueError, match="listed again"):
+        tiny(kind, added_tokens_decoder={900: AddedToken("<new>"), 901: AddedToken("<new>")})
+    with pytest.raises(ValueError, match="needs an id between"):
+        tiny(kind, added_tokens_decoder={2**40: AddedToken("<new>")})
+
+
+def test_allowed_special_chooses_which_markers_count(lossless):
+    text, markers = "a<s>b</s>", {lossless.bos_token_id, lossless.eos_token_id}
+    assert markers <= set(bare(lossless, text)) and bare(lossless, text, allowed_special="all") == bare(
+        lossless, text
+    )
+    plain = lossless.encode_ordinary(text)
+    assert not markers & set(plain) and lossless.decode(plain) == text
+    assert (
+        bare(lossless, text, allowed_special="none")
+        == bare(lossless, text, split_special_tokens=True)
+        == plain
+    )
+    assert markers & set(bare(lossless, text, allowed_special={"</s>"})) == {lossless.eos_token_id}
+    assert bare(lossless, "a b", allowed_special="none_raise") == bare(lossless, "a b")
+    for allowed, message in (
+        ("none_raise", "holds the special token '<s>'"),
+        ("some", "must be"),
+        ({"<x>"}, "<x>"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            lossless.encode(text, allowed_special=allowed)
+
+
+def test_with_model_keeps_the_settings_and_looks_ids_up_again(tokenizer):
+    tokenizer.add_tokens(["<extra>"])
+    tokenizer.chat_template, tokenizer.padding_side, tokenizer.model_max_length = "{{ 1 }}", "left", 77
+    model = tokenizer.model
+    if hasattr(model, "pieces"):
+        mirrored = replace(
+            model, pieces=model.pieces[::-1], scores=model.scores[::-1], kinds=model.kinds[::-1]
+        )
+    else:
+        mirrored = replace(
+            model, vocab={token: len(model.vocab) - 1 - id_ for token, id_ in model.vocab.items()}
+        )
+    other = tokenizer.with_model(mirrored)
+    arguments = (LINES[0] + "<extra>", "a pair", True)
+    assert other.tokenize(*arguments) == tokenizer.tokenize(*arguments)
+    assert other.pad_token_id == tokenizer.vocab_size - 1 - tokenizer.pad_token_id
+    assert (other.chat_template, other.padding_side, other.model_max_length) == ("{{ 1 }}", "left", 77)
+
+
+@pytest.mark.parametrize(("kind", "option"), [("bpe", {"dropout": 0.5}), ("unigram", {"alpha": 0.1})])
+def test_a_random_tokenizer_aligns_the_tokens_it_gave_and_saves_its_seed(kind, option, tmp_path):
+    exact = tiny(kind)
+    tokenizer = exact.with_model(replace(exact.model, seed=5, **option))
+    tokenizer.save_pretrained(tmp_path)
+    result = tokenizer(LINES)
+    assert result.input_ids != exact(LINES).input_ids
+    assert [row.ids for row in result.encodings] == result.input_ids
+    assert type(tokenizer).from_pretrained(tmp_path)(LINES).input_ids == result.input_ids

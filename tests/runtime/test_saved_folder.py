@@ -1,0 +1,153 @@
+"""Saving: what comes back, and what else in the folder is left alone."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from tokenizers import AddedToken
+
+from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
+
+
+@pytest.fixture(params=KINDS)
+def tokenizer(request):
+    return tiny(request.param)
+
+
+def reloaded(tokenizer, folder, **options):
+    tokenizer.save_pretrained(folder)
+    return type(tokenizer).from_pretrained(folder, **options)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edit_section(folder, **changes):
+    path = folder / "tokenizer_config.json"
+    config = json.loads(path.read_bytes())
+    config["hftok"].update(changes)
+    path.write_text(json.dumps(config))
+
+
+def test_a_second_save_is_identical_and_has_one_bos(tokenizer, tmp_path):
+    tokenizer.add_tokens([AddedToken("<tool>", lstrip=True, single_word=True)])
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<a>", "<b>"]})
+    tokenizer.chat_template = {"default": "{{ 1 }}", "tool_use": "{{ 2 }}"}
+    tokenizer.attachments["README.md"] = "# Card\n"
+    tokenizer.padding_side, tokenizer.split_special_tokens = "left", True
+    second = reloaded(reloaded(tokenizer, tmp_path / "first"), tmp_path / "second")
+    assert contents(tmp_path / "first") == contents(tmp_path / "second")
+    for name in (
+        "added_tokens_decoder",
+        "all_special_tokens",
+        "chat_template",
+        "attachments",
+        "padding_side",
+    ):
+        assert getattr(second, name) == getattr(tokenizer, name)
+
+    encoded = second("the <tool> dog <a>", return_special_tokens_mask=True)
+    assert encoded.input_ids == tokenizer.encode("the <tool> dog <a>")
+    assert encoded.input_ids.count(tokenizer.encode("")[0]) == 1
+    assert len(encoded.special_tokens_mask) == len(encoded.input_ids)
+
+
+@pytest.mark.parametrize("kind", ["bpe", "unigram"])
+def test_bos_and_eos_can_be_changed_at_any_point(kind, tmp_path):
+    tokenizer = reloaded(tiny(kind), tmp_path, add_bos_token=False, add_eos_token=True)
+    assert reloaded(tokenizer, tmp_path).tokenize("a", add_special_tokens=True) == ["a", "</s>"]
+    tokenizer.add_bos_token = True
+    assert reloaded(tokenizer, tmp_path).tokenize("a", add_special_tokens=True) == ["<s>", "a", "</s>"]
+
+
+def test_a_model_limit_bakes_in_no_truncation_or_padding(tokenizer, tmp_path):
+    tokenizer.model_max_length = 8
+    tokenizer(LINES, truncation=True, padding="max_length")
+    again = reloaded(tokenizer, tmp_path)
+    assert again.model_max_length == 8 < len(again.encode(LINES[0]))
+    for path in tmp_path.glob("tokenizer.json"):
+        assert [json.loads(path.read_bytes())[key] for key in ("truncation", "padding")] == [None, None]
+
+
+def test_saving_needs_none_of_the_original_files(tokenizer, tmp_path):
+    loaded = reloaded(tokenizer, tmp_path / "gone")
+    shutil.rmtree(tmp_path / "gone")
+    assert reloaded(loaded, tmp_path / "new")(LINES).input_ids == tokenizer(LINES).input_ids
+    assert str(tmp_path).encode() not in (tmp_path / "new" / "tokenizer_config.json").read_bytes()
+
+
+def test_a_newer_format_is_refused(tokenizer, tmp_path):
+    tokenizer.save_pretrained(tmp_path)
+    edit_section(tmp_path, format_version=2)
+    with pytest.raises(ValueError, match="format version 2"):
+        type(tokenizer).from_pretrained(tmp_path)
+
+
+def test_a_models_own_files_are_left_alone(tokenizer, tmp_path):
+    theirs = {Path("config.json"): b"{}", Path("README.md"): b"# My model", Path("modeling_mine.py"): b"pass"}
+    for name, data in theirs.items():
+        (tmp_path / name).write_bytes(data)
+    tokenizer.attachments["README.md"] = "# Card"
+    with pytest.warns(UserWarning, match=r"kept the README\.md"):
+        assert reloaded(tokenizer, tmp_path).attachments == {}
+    assert theirs.items() <= contents(tmp_path).items()
+
+
+def test_our_card_is_replaced_until_someone_edits_it(tmp_path):
+    tokenizer, card = tiny("bpe"), tmp_path / "README.md"
+    for text in ("# One", "# Two"):
+        tokenizer.attachments[card.name] = text
+        tokenizer.save_pretrained(tmp_path)
+        assert card.read_text() == text
+    card.write_text("# Two, improved")
+    with pytest.warns(UserWarning, match="kept"):
+        tokenizer.save_pretrained(tmp_path)
+    tiny("bpe").save_pretrained(tmp_path)
+    assert card.read_text() == "# Two, improved"
+
+
+def test_nothing_of_an_earlier_tokenizer_lingers(tmp_path):
+    earlier = tiny("bpe", chat_template="{{ 1 }}")
+    earlier.attachments["id_map.json"] = "{}"
+    earlier.save_pretrained(tmp_path / "reused")
+    for name in ("reused", "fresh"):
+        tiny("unigram").save_pretrained(tmp_path / name)
+    assert contents(tmp_path / "reused") == contents(tmp_path / "fresh")
+
+
+def test_a_foreign_tokenizer_json_is_reported_and_does_not_cost_the_bos(tmp_path):
+    (tmp_path / "tokenizer.json").write_text("{}")
+    with pytest.warns(UserWarning, match=r"another tokenizer's tokenizer\.json"):
+        assert reloaded(tiny("unigram"), tmp_path).encode("") == [1]
+
+
+def test_a_save_that_fails_changes_nothing(tmp_path, monkeypatch):
+    tiny("bpe").save_pretrained(tmp_path)
+    before, write_bytes = contents(tmp_path), Path.write_bytes
+
+    def full_disk(path, data):
+        if b'"tokenizer_class": "AhoCorasickTokenizer"' in data:
+            raise OSError("No space left on device")
+        return write_bytes(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        tiny("unigram").save_pretrained(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_files_outside_the_folder_are_out_of_reach(tmp_path):
+    tokenizer, folder = tiny("bpe"), tmp_path / "saved"
+    tokenizer.attachments["notes.txt"] = "notes"
+    tokenizer.save_pretrained(folder)
+    (tmp_path / "notes.txt").write_text("notes")
+    digest = json.loads((folder / "tokenizer_config.json").read_bytes())["hftok"]["attachments"]["notes.txt"]
+    edit_section(folder, attachments={"../notes.txt": digest})
+    assert reloaded(type(tokenizer).from_pretrained(folder), folder).attachments == {}
+    assert (tmp_path / "notes.txt").exists()
+    for name in ("../notes.txt", "tokenizer.json"):
+        tokenizer.attachments = {name: "other"}
+        with pytest.raises(ValueError, match="cannot be called"):
+            tokenizer.save_pretrained(folder)

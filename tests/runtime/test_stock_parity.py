@@ -1,0 +1,224 @@
+"""The call and decoding against `PreTrainedTokenizerFast`, on the same vocabulary."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processors
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
+from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
+
+VARIANTS = ("gpt2", "roberta", "prefix-space", "llama", "bert", "bert-cased")
+FRAGMENTS = [
+    *(
+        "the",
+        " dog",
+        " Hello",
+        " world",
+        "It's",
+        " n't",
+        " 1,024",
+        " café",
+        "e\u0301",
+        "ﬁ",
+        "日本語",
+        "🙂",
+        "x",
+        ".",
+    ),
+    *(" ", "  ", "\n", "\u3000", "<s>", "</s>", "<mask>", "[MASK]", "[SEP]", "<tool>", "<end>"),
+]
+texts = st.lists(st.sampled_from(FRAGMENTS), max_size=9).map("".join)
+words = st.lists(texts.map(lambda text: text[:8]), min_size=1, max_size=4)
+
+
+def backend_for(variant):
+    if variant.startswith("bert"):
+        return wordpiece_backend(lowercase=variant == "bert")
+    backend = bpe_backend()
+    if variant == "gpt2":
+        backend.post_processor = processors.ByteLevel(trim_offsets=False)
+    elif variant == "roberta":
+        backend.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 1), add_prefix_space=False)
+    elif variant == "prefix-space":
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+        backend.post_processor = processors.ByteLevel(trim_offsets=True, add_prefix_space=True)
+    else:
+        backend.normalizer = normalizers.NFKC()
+        backend.pre_tokenizer = pre_tokenizers.Sequence(
+            [
+                pre_tokenizers.Split(Regex(PATTERNS["cl100k"]), "isolated"),
+                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+            ]
+        )
+        backend.post_processor = processors.TemplateProcessing(
+            single="<s> $A", pair="<s> $A <s>:1 $B:1", special_tokens=[("<s>", 1)]
+        )
+    return backend
+
+
+def class_and_roles(variant):
+    return (WordPieceTokenizer, BERT_ROLES) if variant.startswith("bert") else (RegexBPETokenizer, BPE_ROLES)
+
+
+@cache
+def both(variant):
+    backend = backend_for(variant)
+    backend.add_tokens(
+        [AddedToken("<tool>", normalized=False), AddedToken("<end>", rstrip=True, normalized=False)]
+    )
+    kind, roles = class_and_roles(variant)
+    ours = kind(tokenizer_object=backend, **roles)
+    return ours, PreTrainedTokenizerFast(
+        tokenizer_object=backend, model_input_names=ours.model_input_names, **roles
+    )
+
+
+@st.composite
+def calls(draw):
+    is_split = draw(st.integers(0, 3)) == 0
+    text = words if is_split else texts
+    size = draw(st.none() | st.integers(1, 3))
+    side = text if size is None else st.lists(text, min_size=size, max_size=size)
+    call = {"text": draw(side), "is_split_into_words": is_split}
+    shape = draw(st.sampled_from(["single", "single", "pair", "pair", "zipped", "target"]))
+    if shape == "zipped" and size:
+        call["text"] = list(zip(call["text"], draw(side), strict=True))
+    elif shape != "single":
+        call["text_target" if shape == "target" else "text_pair"] = draw(side)
+    if draw(st.booleans()):
+        call["truncation"] = draw(st.sampled_from([True, True, "only_first", "only_second"]))
+        call |= {"max_length": draw(st.integers(4, 24)), "stride": draw(st.sampled_from([0, 0, 1, 2]))}
+    if draw(st.booleans()):
+        call["padding"] = draw(st.sampled_from(["longest", "max_length"]))
+        call["padding_side"] = draw(st.sampled_from([None, "left", "right"]))
+        call["pad_to_multiple_of"] = draw(st.sampled_from([None, None, 4]))
+        call.setdefault("max_length", 12 if call["padding"] == "max_length" else None)
+    results = (
+        "token_type_ids",
+        "attention_mask",
+        "overflowing_tokens",
+        "special_tokens_mask",
+        "offsets_mapping",
+    )
+    for flag in (
+        "add_special_tokens",
+        "split_special_tokens",
+        "return_length",
+        *(f"return_{r}" for r in results),
+    ):
+        if draw(st.booleans()):
+            call[flag] = draw(st.booleans())
+    return call
+
+
+def alignment(encoded):
+    def look_ups(row):
+        sequences = range(row.n_sequences)
+        return (
+            [
+                (row.token_to_chars(i), row.token_to_word(i), row.token_to_sequence(i))
+                for i in range(len(row))
+            ],
+            [(row.char_to_token(i, s), row.char_to_word(i, s)) for i in range(12) for s in sequences],
+            [(row.word_to_tokens(i, s), row.word_to_chars(i, s)) for i in range(5) for s in sequences],
+        )
+
+    return [
+        (row.ids, row.offsets, row.word_ids, row.sequence_ids, look_ups(row)) for row in encoded.encodings
+    ]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@settings(max_examples=250)
+@given(call=calls(), side=st.sampled_from(["left", "right"]))
+def test_any_call_gives_the_stock_result(variant, call, side):
+    ours, stock = both(variant)
+    ours.truncation_side = stock.truncation_side = side
+    try:
+        expected = stock(**call)
+    except BaseException as refusal:  # a stride that is too wide panics in Rust
+        if "stride" in str(refusal) and not call.get("return_overflowing_tokens"):
+            return  # we ignore a stride that nothing uses
+        if "stride set to" not in str(refusal):  # that one comes even when no text is cut
+            with pytest.raises(ValueError):
+                ours(**call)
+        return
+    result = ours(**call)
+    if variant == "roberta" and call.get("return_overflowing_tokens") and "token_type_ids" in expected:
+        # The stock backend leaves type 1 in RoBERTa's overflow rows, which its embedding does not have.
+        expected["token_type_ids"] = [[0] * len(row) for row in expected["token_type_ids"]]
+    assert dict(result) == dict(expected)
+    assert alignment(result) == alignment(expected)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@settings(max_examples=40)
+@given(text=texts | st.lists(texts, min_size=1, max_size=3), special=st.booleans())
+def test_the_call_without_options_gives_the_stock_result(variant, text, special):
+    ours, stock = both(variant)
+    result, expected = ours(text, add_special_tokens=special), stock(text, add_special_tokens=special)
+    assert dict(result) == dict(expected)
+    assert alignment(result) == alignment(expected)
+
+
+@pytest.mark.parametrize("variant", ["roberta", "bert"])
+@pytest.mark.parametrize("text", ["the dog", "", LINES[:3]])
+@pytest.mark.parametrize("tensor_type", ["np", "pt"])
+def test_tensors_have_the_stock_shapes_and_types(variant, text, tensor_type):
+    options = {"padding": True, "truncation": True, "max_length": 9, "return_overflowing_tokens": True}
+    options |= {"return_offsets_mapping": True, "return_length": True, "return_tensors": tensor_type}
+    result, expected = (tokenizer(text, **options) for tokenizer in both(variant))
+    assert list(result) == list(expected)
+    for key in expected:
+        assert (type(result[key]), result[key].dtype) == (type(expected[key]), expected[key].dtype)
+        assert np.array_equal(result[key], expected[key])
+
+
+@pytest.mark.parametrize("variant", ["gpt2", "bert"])
+@given(data=st.data(), skip=st.booleans(), clean_up=st.booleans())
+def test_any_ids_decode_to_the_stock_text(variant, data, skip, clean_up):
+    ours, stock = both(variant)
+    ids = data.draw(st.lists(st.integers(0, len(ours) + 3) | st.integers(0, 12), max_size=12))
+    options = {"skip_special_tokens": skip, "clean_up_tokenization_spaces": clean_up}
+    assert ours.decode(ids, **options) == stock.decode(ids, **options)
+    tokens = stock.convert_ids_to_tokens(ids)
+    assert ours.convert_ids_to_tokens(ids) == tokens
+    known = [token for token in tokens if token is not None]
+    assert ours.convert_tokens_to_string(known) == stock.convert_tokens_to_string(known)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_saved_folder_gives_the_stock_class_the_same_results(variant, tmp_path):
+    ours, _ = both(variant)
+    ours.save_pretrained(tmp_path)
+    twin = AutoTokenizer.from_pretrained(tmp_path, trust_remote_code=False)
+    assert type(twin) is PreTrainedTokenizerFast
+    batch = [*LINES, "".join(FRAGMENTS)]
+    options = {"return_offsets_mapping": True, "return_token_type_ids": True, "padding": True}
+    assert dict(twin(batch, batch[::-1], **options)) == dict(ours(batch, batch[::-1], **options))
+    assert twin.batch_decode(twin(batch).input_ids) == ours.batch_decode(ours(batch).input_ids)
+
+
+@pytest.mark.parametrize("variant", ["gpt2", "bert"])
+def test_adding_tokens_gives_the_stock_ids_and_counts(variant):
+    kind, roles = class_and_roles(variant)
+    results = []
+    for tokenizer in (
+        each(tokenizer_object=backend_for(variant), **roles) for each in (kind, PreTrainedTokenizerFast)
+    ):
+        counts = [
+            tokenizer.add_tokens(["brown fox", "the", "brown fox"]),
+            tokenizer.add_tokens(AddedToken("do", single_word=True)),
+            tokenizer.add_special_tokens({"sep_token": "<sep>", "extra_special_tokens": ["<a>", "<b>"]}),
+            tokenizer.add_tokens(["brown fox"], special_tokens=True),
+        ]
+        flags = {id_: token.__getstate__() for id_, token in tokenizer.added_tokens_decoder.items()}
+        ids = tokenizer([*LINES, "do<a> do <sep>"]).input_ids
+        results.append((counts, flags, ids, len(tokenizer), tokenizer.get_vocab(), tokenizer.all_special_ids))
+    assert results[0] == results[1]

@@ -1,0 +1,117 @@
+"""tokenizer.json: what is read, what is refused, and that what is written means the same elsewhere."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
+
+from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
+from hf_tokenizers_ext.runtime.tokenizer_json import parse_tokenizer_json
+from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny, wordpiece_backend
+
+TEXTS = [*LINES, "1234567 and 89\nend\n", "ab.\nAB\n"]
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+
+
+def split(pattern, behavior="Isolated"):
+    step = {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": False}
+    return {"type": "Sequence", "pretokenizers": [step, BYTE_LEVEL]}
+
+
+def assert_same_tokens(ours, backend):
+    encoded = ours(TEXTS)
+    assert [(row.ids, row.word_ids) for row in encoded.encodings] == [
+        (row.ids, row.word_ids) for row in backend.encode_batch(TEXTS)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("backend", "change", "message"),
+    [
+        (bpe_backend, {"version": "2.0"}, "version '2.0'"),
+        (bpe_backend, {"normalizer": {"type": "Lowercase"}}, "Lowercase"),
+        (bpe_backend, {"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
+        (bpe_backend, {"pre_tokenizer": split({"Regex": "a"}, "Removed")}, "Removed"),
+        (bpe_backend, {"pre_tokenizer": split({"String": "a"})}, "String"),
+        (bpe_backend, {"pre_tokenizer": split({"Regex": "[a-z&&[^b]]"})}, "nested character class"),
+        (bpe_backend, {"post_processor": {"type": "Novel"}}, "Novel"),
+        (
+            bpe_backend,
+            {"post_processor": {"type": "BertProcessing", "cls": ["a", 9999], "sep": ["b", 1]}},
+            "9999",
+        ),
+        (bpe_backend, {"decoder": {"type": "CTC"}}, "CTC"),
+        (bpe_backend, {"model": {"type": "Unigram"}}, "Unigram"),
+        (
+            bpe_backend,
+            {"model": {"vocab": {}, "merges": [], "end_of_word_suffix": "</w>"}},
+            "end_of_word_suffix",
+        ),
+        (bpe_backend, {"model": {"vocab": {}, "merges": [], "byte_fallback": True}}, "byte_fallback"),
+        (bpe_backend, {"model": {"type": "BPE"}}, "'vocab' is missing"),
+        (bpe_backend, {"added_tokens": [7]}, "wrong type"),
+        (wordpiece_backend, {"normalizer": {"type": "NFD"}}, "NFD"),
+        (wordpiece_backend, {"pre_tokenizer": {"type": "Whitespace"}}, "Whitespace"),
+    ],
+)
+def test_what_we_would_not_reproduce_is_refused_by_name(backend, change, message):
+    with pytest.raises(ValueError, match=f"^some.json: .*{message}"):
+        parse_tokenizer_json(json.loads(backend().to_str()) | change, "some.json")
+
+
+def test_a_cut_file_and_the_wrong_class_are_explained(tmp_path):
+    path = tmp_path / "tokenizer.json"
+    with pytest.raises(ValueError, match=r"needs a tokenizer\.json"):
+        RegexBPETokenizer.from_pretrained(tmp_path)
+    path.write_text(bpe_backend().to_str()[:-9], encoding="utf-8")
+    with pytest.raises(ValueError, match=r"tokenizer\.json: not valid JSON"):
+        RegexBPETokenizer.from_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="cannot use a BpeModel"):
+        WordPieceTokenizer(tokenizer_object=bpe_backend())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pattern": "o200k", "normalizer": "nfc"},
+        {"pattern": "qwen", "split_digits": "contiguous", "ignore_merges": True},
+        {"add_prefix_space": True, "split_digits": "individual"},
+        {"pattern": r"\p{N}{1,3}+|(?:[a-z]|[.}]){2,4}+"},
+        {"pattern": r"(?P<word>\w+)$|^\w|(?s:\..)|\n\Z"},
+    ],
+)
+def test_a_written_model_means_the_same_to_the_stock_backend(options):
+    ours = tiny("bpe").with_model(replace(tiny("bpe").model, **options))
+    backend = Tokenizer.from_str(json.dumps(ours.to_tokenizer_json()))
+    assert_same_tokens(ours, backend)
+    assert_same_tokens(RegexBPETokenizer(tokenizer_object=backend), backend)
+
+
+@pytest.mark.parametrize("pattern", [r"\p{N}{1,3}+|(a|[b-d]){1,2}+", r"\w+\Z|(?m:\..)", r"\h+|\n\z"])
+def test_a_pattern_is_read_as_the_stock_backend_reads_it(pattern):
+    backend = bpe_backend()
+    backend.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(pattern), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    assert_same_tokens(RegexBPETokenizer(tokenizer_object=backend), backend)
+
+
+def test_added_ids_with_gaps_are_kept_as_declared():
+    added = {900: AddedToken("<far>", special=True), 950: AddedToken("<further away>")}
+    ours = tiny("bpe", added_tokens_decoder=added)
+    backend = Tokenizer.from_str(json.dumps(ours.to_tokenizer_json()))
+    again = RegexBPETokenizer(tokenizer_object=backend)
+    text = "<far><further away>"
+    assert ours.encode(text) == backend.encode(text).ids == again.encode(text) == [1, 900, 950]
+    assert len(ours) == len(again) == 951
+
+
+def test_the_arguments_of_the_stock_classes_change_the_model():
+    spaced = RegexBPETokenizer(tokenizer_object=bpe_backend(), add_prefix_space=True)
+    assert spaced.tokenize("dog") == ["Ġdog"]
+    cased = tiny("wordpiece", do_lower_case=False)
+    assert cased.tokenize("Té") == ["T", "##é"] and tiny("wordpiece").tokenize("Té") == ["t", "##e"]
