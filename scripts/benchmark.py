@@ -1,0 +1,37 @@
+"""Measure encoding, decoding, training and start-up against other libraries; see docs/performance.md."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+from benchmarking.cells import all_cells
+from benchmarking.materials import prepare
+from benchmarking.report import markdown_table, save_plot
+from benchmarking.rounds import run_cell
+
+
+def main(
+    data: Annotated[Path, typer.Option(envvar="HFTOK_TEST_DATA", exists=True, help="The test corpora.")],
+    tokenizers_1: Annotated[Path, typer.Option(exists=True, help="A folder with tokenizers 1.0 installed.")],
+    only: Annotated[
+        list[str] | None, typer.Option(help="Run only the cells whose name contains this.")
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1)] = 5,
+    plot: Annotated[Path | None, typer.Option(help="Save a chart of the flat cells here.")] = None,
+    work: Annotated[Path | None, typer.Option(help="Keep the prepared inputs here, for another run.")] = None,
+) -> None:
+    with TemporaryDirectory() as scratch:
+        folder = (work or Path(scratch)).resolve()
+        prepare(data.resolve(), folder)
+        os.environ["HFTOK_TOKENIZERS_1"] = str(tokenizers_1.resolve())
+        cells = [cell for cell in all_cells() if not only or any(word in cell.name for word in only)]
+        results = [run_cell(cell, folder, rounds) for cell in cells]
+    print(markdown_table(results))
+    if plot:
+        save_plot(results, plot)
+
+
+if __name__ == "__main__":
+    typer.run(main)

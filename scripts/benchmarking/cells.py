@@ -1,0 +1,107 @@
+"""What is compared with what, and the ratio that we aim at."""
+
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from .jobs import LONG_INPUTS
+
+HIGHER_IS_BETTER = {"MB/s", "×"}
+RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "tokie")
+
+
+class Goal(NamedTuple):
+    """The first contestant's figure against the best of some others: a speed-up, or else a cost."""
+
+    unit: str
+    rivals: Sequence[str]
+    at_least: float | None = None
+    at_most: float | None = None
+    contestant: str = "ours"
+
+
+class Cell(NamedTuple):
+    name: str
+    jobs: dict[str, tuple[str, ...]]  # by contestant: a function of jobs.py, or "start", and its arguments
+    goals: Sequence[Goal]
+
+
+def _cell(name: str, engines: Sequence[str], job: str, arguments: Sequence[str], *goals: Goal) -> Cell:
+    return Cell(name, {engine: (job, engine, *arguments) for engine in ("ours", *engines)}, goals)
+
+
+def all_cells() -> Iterator[Cell]:
+    yield from _flat_cells()
+    yield from _call_cells()
+    yield _cell("threads: two against one", ["compute loop"], "scaling", [], Goal("×", ["compute loop"]))
+    yield from _start_cells()
+    for vocabulary in "gpt2", "o200k", "BERT", "unigram":
+        goals = [Goal(f"ms, {kind}", ["1 MB"], at_most=13, contestant="10 MB") for kind in LONG_INPUTS]
+        yield Cell(
+            f"long input: {vocabulary}", {n: ("long_input", n, vocabulary) for n in ("10 MB", "1 MB")}, goals
+        )
+    yield _cell(
+        "memory: 1 GB in batches",
+        ["gigatoken"],
+        "encode_a_gigabyte",
+        [],
+        Goal("MB", ["gigatoken"], at_most=1),
+    )
+    for corpus in "English", "Japanese":
+        goals = [Goal("s", ["rustbpe"], at_least=2), Goal("MB", ["rustbpe"], at_most=1)]
+        yield _cell(f"training: {corpus}", ["rustbpe"], "train", [corpus], *goals)
+    for kind in "jsonl", "parquet":
+        goal = Goal("s", ["datasets.map"], at_least=15)
+        yield _cell(f"shards: {kind}", ["datasets.map"], "encode_corpus", [f"English.{kind}"], goal)
+    sizes = {f"{size} MB": ("encode_corpus", "ours", f"{size}MB.jsonl") for size in (1000, 100)}
+    yield Cell("shards: memory", sizes, [Goal("MB", ["100 MB"], at_most=1.2, contestant="1000 MB")])
+
+
+def _flat_cells() -> Iterator[Cell]:
+    for vocabulary in "gpt2", "cl100k", "o200k":
+        for corpus in "English", "Japanese", "code":
+            engines, goal = [*RUST_PEERS, "tiktoken", "stock"], Goal("MB/s", RUST_PEERS, at_least=1.25)
+            yield _cell(f"flat: {vocabulary}, {corpus}", engines, "encode_flat", [vocabulary, corpus], goal)
+    peers = ["tokenizers 1.0", "tokie"]
+    goal = Goal("MB/s", peers, at_least=1.25)
+    yield _cell("flat: BERT, English", [*peers, "stock"], "encode_flat", ["BERT", "English"], goal)
+    for corpus in "English", "Japanese":
+        goal = Goal("MB/s", ["sentencepiece"], at_least=3)
+        yield _cell(f"flat: unigram, {corpus}", ["sentencepiece"], "encode_flat", ["unigram", corpus], goal)
+
+
+def _call_cells() -> Iterator[Cell]:
+    def over_stock(ratio: float, unit: str = "MB/s") -> Goal:
+        return Goal(unit, ["stock"], at_least=ratio)
+
+    goals = over_stock(20), Goal("MB/s", ["gigatoken"], at_least=1.25)
+    yield _cell("call: gpt2, English", ["stock", "gigatoken"], "call", ["gpt2", "English"], *goals)
+    for vocabulary, corpus, ratio in (
+        ("BERT", "English", 10),
+        ("unigram", "English", 6),
+        ("unigram", "Japanese", 6),
+    ):
+        yield _cell(
+            f"call: {vocabulary}, {corpus}", ["stock"], "call", [vocabulary, corpus], over_stock(ratio)
+        )
+    with_offsets = ["gpt2", "English", "return_offsets_mapping"]
+    yield _cell("call: gpt2, English, offsets", ["stock"], "call", with_offsets, over_stock(3))
+    yield _cell("call: 60 characters", ["stock"], "short_call", [], over_stock(5, "µs"))
+    yield _cell("batch_decode", ["stock"], "decode", [], over_stock(3))
+
+
+def _start_cells() -> Iterator[Cell]:
+    """transformers imports torch where it finds it, which lengthens every start alike."""
+    goals = [
+        Goal("s", ["stock"], at_most=1.3),
+        Goal("s", ["stock"], at_most=2.5, contestant="ours, first time"),
+    ]
+    for torch in ["with torch", "without torch"] if find_spec("torch") else ["without torch"]:
+        for vocabulary in "cl100k", "mBERT", "unigram":
+            yield _cell(
+                f"start: {vocabulary}, {torch}",
+                ["ours, first time", "stock"],
+                "start",
+                [vocabulary, torch],
+                *goals,
+            )

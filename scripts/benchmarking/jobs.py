@@ -1,0 +1,151 @@
+"""One measurement, in a process of its own: `python -m benchmarking.jobs JOB ARGUMENT...`.
+
+It runs in the folder of materials, and prints its figures as JSON. Speeds are of a first pass.
+"""
+
+import hashlib
+import json
+import os
+import sys
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from .engines import flat, import_engine, transformers_style
+from .timing import BATCH, batches, checksums, megabytes, memory_gauge, read_lines, timed
+
+Figures = dict[str, Any]
+
+WARM_UP = ["One tiny call, 小さな。"]
+SLOW_ENGINES = {"stock", "tiktoken"}  # these run on the first tenth of a corpus
+LONG_INPUTS = {
+    "one letter": "a",
+    "spaces": " ",
+    "digits": "0123456789",
+    "random letters": "abcdefghijklmnopqrstuvwxyz",
+}
+LONG_INPUTS["kanji"] = "".join(map(chr, range(0x4E00, 0x9FA0)))
+
+
+def corpus_for(engine: str, corpus: str) -> list[str]:
+    lines = read_lines(Path(f"{corpus}.txt"))
+    return lines[: len(lines) // (10 * BATCH) * BATCH] if engine in SLOW_ENGINES else lines
+
+
+def encode_flat(engine: str, vocabulary: str, corpus: str) -> Figures:
+    lines, (encode, rows) = corpus_for(engine, corpus), flat(engine, Path(vocabulary))
+    encode(WARM_UP)
+    seconds, result = timed(lambda: encode(lines))
+    return {"MB/s": megabytes(lines) / seconds, "ids": checksums(rows(result))}
+
+
+def call(engine: str, vocabulary: str, corpus: str, *flags: str) -> Figures:
+    lines = corpus_for(engine, corpus)
+    tokenizer = partial(transformers_style(engine, Path(vocabulary)), **dict.fromkeys(flags, True))
+    if vocabulary == "unigram":  # its stock stand-in has no template
+        tokenizer = partial(tokenizer, add_special_tokens=False)
+    tokenizer(WARM_UP)
+    work = batches(lines)
+    seconds, _ = timed(lambda: deque(map(tokenizer, work), maxlen=0))
+    return {"MB/s": megabytes(lines) / seconds, "ids": checksums(tokenizer(lines[: 3 * BATCH])["input_ids"])}
+
+
+def short_call(engine: str) -> Figures:
+    texts = [line[:60] for line in read_lines(Path("English.txt")) if len(line) >= 60][: 20 * BATCH]
+    tokenizer = transformers_style(engine, Path("gpt2"))
+    tokenizer(WARM_UP[0])
+    seconds, _ = timed(lambda: deque(map(tokenizer, texts), maxlen=0))
+    return {"µs": seconds / len(texts) * 1e6}
+
+
+def decode(engine: str) -> Figures:
+    lines, tokenizer = corpus_for("stock", "English"), transformers_style(engine, Path("gpt2"))
+    work = [tokenizer(batch)["input_ids"] for batch in batches(lines)]
+    tokenizer.batch_decode([[0]])
+    seconds, texts = timed(lambda: [text for rows in work for text in tokenizer.batch_decode(rows)])
+    return {"MB/s": megabytes(lines) / seconds, "ids": [texts == lines]}
+
+
+def scaling(engine: str) -> Figures:
+    """The speed-up from a second thread, of a first pass or of a loop that only computes."""
+    lines, seconds = read_lines(Path("English.txt")), {}
+    for threads in 1, 2:
+        os.environ["HFTOK_THREADS"] = str(threads)
+        if engine == "ours":
+            encode = flat(engine, Path("gpt2")).encode
+            encode(WARM_UP)
+            seconds[threads], _ = timed(partial(encode, lines))
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                hashing = partial(hashlib.pbkdf2_hmac, "sha512", b"", b"")  # releases the GIL
+                seconds[threads], _ = timed(lambda: list(pool.map(hashing, [20_000] * 16)))  # noqa: B023
+    return {"×": seconds[1] / seconds[2]}
+
+
+def long_input(size: str, vocabulary: str) -> Figures:
+    """The seconds for each kind of input. Scratch memory is new each time, as it is for a user."""
+    encode, random, figures = flat("ours", Path(vocabulary)).encode, np.random.default_rng(0), {}
+    encode(WARM_UP)
+    for name, alphabet in LONG_INPUTS.items():
+        points = np.frombuffer(alphabet.encode("utf-32-le"), np.uint32)
+        count = int(size.removesuffix(" MB")) * 10**6 // len(alphabet[0].encode())
+        figures[f"ms, {name}"] = (
+            1e3 * timed(partial(encode, [random.choice(points, count).tobytes().decode("utf-32-le")]))[0]
+        )
+    return figures
+
+
+def encode_a_gigabyte(engine: str) -> Figures:
+    lines = read_lines(Path("English.txt"))
+    import_engine(engine)
+    peak = memory_gauge()
+    encode = flat(engine, Path("gpt2")).encode
+    for _ in range(round(1000 / megabytes(lines))):
+        deque(map(encode, batches(lines)), maxlen=0)
+    return {"MB": peak()}
+
+
+def train(engine: str, corpus: str) -> Figures:
+    from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+
+    lines, library = read_lines(Path(f"{corpus}.txt")), import_engine(engine)
+    if engine == "ours":
+        run = partial(
+            library.train, library.TrainingConfig(backend="native", vocab_size=32_000, show_progress=False)
+        )
+    else:
+        run = partial(library.Tokenizer().train_from_iterator, vocab_size=32_000, pattern=PATTERNS["gpt2"])
+    peak = memory_gauge()
+    return {"s": timed(lambda: run(iter(lines)))[0], "MB": peak()}
+
+
+def encode_corpus(engine: str, source: str) -> Figures:
+    """From a file to ids on disk, loading the tokenizer included."""
+    datasets, corpus = import_module("datasets"), import_module("hf_tokenizers_ext.corpus")
+    import_engine("ours")
+    datasets.disable_progress_bars()
+
+    def by_map(out: str) -> None:
+        tokenizer = transformers_style("stock", Path("gpt2"))
+        read = datasets.Dataset.from_json if source.endswith(".jsonl") else datasets.Dataset.from_parquet
+        encode = partial(tokenizer, return_attention_mask=False)
+        read(source, cache_dir=out).map(encode, input_columns="text", remove_columns="text", batched=True)
+
+    def by_shards(out: str) -> None:
+        corpus.encode_corpus(transformers_style("ours", Path("gpt2")), source, out)
+
+    peak = memory_gauge()
+    with TemporaryDirectory(dir=".") as out:
+        seconds, _ = timed(partial(by_map if engine == "datasets.map" else by_shards, out))
+    return {"s": seconds, "MB": peak()}
+
+
+if __name__ == "__main__":
+    sys.modules["torch"] = None  # type: ignore[assignment]  # no job needs it, and it takes seconds to import
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
