@@ -65,7 +65,8 @@ def read(
             tokenizer, original = _READERS[file_format](file, folder, settings)
         else:
             raise ValueError("a pattern and special tokens can be given only with tiktoken ranks")
-    tokenizer.name_or_path = str(source)
+    # Both would name a temporary folder, and give `datasets` another fingerprint at every load.
+    tokenizer.name_or_path = tokenizer.init_kwargs["name_or_path"] = str(source)
     return tokenizer, original
 
 

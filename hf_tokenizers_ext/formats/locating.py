@@ -2,17 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
+from huggingface_hub.utils import tqdm
 
-from .files import read_bytes
+from ..runtime.saved_folder import CONFIG_FILE, SECTION
+from .files import read_bytes, read_json_object
 
 Format = Literal["tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece"]
 
 SETTINGS_FILES = (
-    "tokenizer_config.json",
+    CONFIG_FILE,
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
@@ -30,10 +32,23 @@ _VOCABULARY_FILES = (
     "*.tiktoken",
     "*.model",
 )
-_COMPANION_FILES = ("merges.txt", "*.tiktoken.json", "README.md", "training_config.yaml", "id_map.json")
+# Narrower than "*.model", which on the Hub can be gigabytes of weights.
+_HUB_FILES = (
+    *_VOCABULARY_FILES[:-1],
+    *("*token*.model", "*piece*.model", "spm*.model"),
+    *("merges.txt", "*.tiktoken.json", *SETTINGS_FILES),
+    *("README.md", "training_config.yaml", "id_map.json"),  # a saved folder's attachments
+)
 _SUFFIXES = (".json", ".jsonl", ".txt", ".tiktoken", ".model")
 _HUB_PATH = re.compile(r"hf://([^/]+/[^/]+)/?(.*)")
 _RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s")
+
+
+class _NoProgress(tqdm):
+    """The Hub client would draw a bar on every load, even of files that it already has."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})
 
 
 def locate(source: str | Path, revision: str | None) -> Path:
@@ -55,9 +70,11 @@ def locate(source: str | Path, revision: str | None) -> Path:
 def _download(repo: str, inside: str, revision: str | None) -> Path:
     """Fetch only data files, from the folder `inside` the repository or the one that holds that file."""
     folder = Path(inside).parent if Path(inside).suffix.lower() in _SUFFIXES else Path(inside)
-    wanted = [(folder / name).as_posix() for name in (*_VOCABULARY_FILES, *_COMPANION_FILES, *SETTINGS_FILES)]
+    wanted = [(folder / name).as_posix() for name in _HUB_FILES]
     try:
-        snapshot = snapshot_download(repo, revision=revision, allow_patterns=[inside, *wanted])
+        snapshot = snapshot_download(
+            repo, revision=revision, allow_patterns=[inside, *wanted], tqdm_class=_NoProgress
+        )
     except HFValidationError:
         raise FileNotFoundError(f"{repo}: no such file or folder") from None
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
@@ -73,13 +90,22 @@ def find_vocabulary(path: Path) -> Path:
     """The file that holds the vocabulary: `path` itself, or the best one in that folder."""
     if not path.is_dir():
         return path.with_name("vocab.json") if path.name == "merges.txt" else path
-    for pattern in _VOCABULARY_FILES:
+    for pattern in (*_saved_tables(path), *_VOCABULARY_FILES):
         found = sorted(path.glob(pattern))
         if len(found) > 1:
             raise ValueError(f"{path} holds {', '.join(file.name for file in found)}; name one of them")
         if found:
             return found[0]
     raise FileNotFoundError(f"{path} holds no vocabulary; looked for {', '.join(_VOCABULARY_FILES)}")
+
+
+def _saved_tables(folder: Path) -> list[str]:
+    """The table that `save_pretrained` wrote here, which outranks whatever the folder held before."""
+    section = (
+        read_json_object(folder / CONFIG_FILE).get(SECTION) if (folder / CONFIG_FILE).is_file() else None
+    )
+    written = section.get("files") if isinstance(section, dict) else None
+    return [name for name in _VOCABULARY_FILES if isinstance(written, dict) and name in written]
 
 
 def format_of(file: Path) -> Format:

@@ -9,7 +9,7 @@ from typing import Any
 
 import sentencepiece
 from google.protobuf.message import DecodeError
-from sentencepiece import sentencepiece_model_pb2 as schema
+from sentencepiece import sentencepiece_model_pb2
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
 from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
@@ -18,6 +18,8 @@ from .comparison import Counterpart, Encode
 from .files import read_bytes
 from .plamo_format import TIES_CAVEAT, unigram_model_of, unmatchable_score
 from .settings import construct
+
+schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them
 
 _SPACE = "▁"
 _ROLES = ("unk", "bos", "eos", "pad")
@@ -29,7 +31,8 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Ker
     content = read_bytes(file)
     proto = _parse(content)
     rows = [_row(entry, proto.normalizer_spec.escape_whitespaces) for entry in proto.pieces]
-    model = UnigramModel(*zip(*rows, strict=True))
+    pieces, scores, kinds = zip(*rows, strict=True)
+    model = UnigramModel(pieces, scores, kinds)
     special = {piece for piece, _, kind in rows if kind in CONTROL_KINDS}
     roles = {f"{role}_token": getattr(proto.trainer_spec, f"{role}_piece") for role in _ROLES}
     defaults = {role: piece if piece in special else None for role, piece in roles.items()}

@@ -72,7 +72,9 @@ def implied_settings(folder: Path | None, vocabulary: Container[str]) -> dict[st
     stock = stock_class(declared_class_name(folder))
     if stock in (None, transformers.PreTrainedTokenizerFast):
         return {}
-    implied = {role: token for role, token in default_roles(stock).items() if token in vocabulary}
+    implied: dict[str, Any] = {
+        role: token for role, token in default_roles(stock).items() if token in vocabulary
+    }
     implied["model_input_names"] = list(stock.model_input_names)
     saved = saved_settings(folder)
     return {name: value for name, value in implied.items() if name not in saved}
@@ -85,7 +87,7 @@ def default_roles(stock: type) -> dict[str, str]:
 
 
 def construct(
-    kind: type[KernelTokenizer], folder: Path | None, defaults: dict[str, Any], /, **settings: Any
+    kind: Any, folder: Path | None, defaults: dict[str, Any], /, **settings: Any
 ) -> KernelTokenizer:
     """Make a tokenizer. The folder's settings override `defaults`, and `settings` override both."""
     saved = saved_settings(folder)

@@ -18,6 +18,7 @@ from transformers import AddedToken
 from ..runtime.bpe_model import BpeModel
 from ..runtime.byte_alphabet import spell
 from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.pattern_regex import compile_pattern
 from ..runtime.split_patterns import PATTERNS, pattern_source
 from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
 from .comparison import Counterpart, Encode
@@ -104,10 +105,11 @@ def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Cou
         for rank, token in enumerate(model.token_bytes())
         if token and (rank not in added or rank in made or len(token) == 1)
     }
-    rules = _Rules(pat_str=to_tiktoken(model.pattern), special_tokens=_special_ids(tokenizer))
+    pattern = to_tiktoken(model.pattern)
+    rules = _Rules(pat_str=pattern, special_tokens=_special_ids(tokenizer))
     caveats = _caveats(model, ranks, list(added.values()))
     files = {out: _format_ranks(ranks), _rules_file(out): json_bytes(rules.model_dump())}
-    encoder = functools.partial(_open, _parse_ranks(files[out].decode()), rules.pat_str, rules.special_tokens)
+    encoder = functools.partial(_open, _parse_ranks(files[out].decode()), pattern, rules.special_tokens)
     return files, Counterpart("tiktoken", encoder, caveats)
 
 
@@ -193,7 +195,12 @@ def _open(ranks: dict[bytes, int], pattern: str, special_tokens: dict[str, int])
         import tiktoken
     except ImportError:
         raise ValueError("checking this conversion needs tiktoken: pip install tiktoken") from None
-    encoding = tiktoken.Encoding(
-        "checked", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens
-    )
+    if compile_pattern(from_tiktoken(pattern, ())).fullmatch(""):
+        raise ValueError("tiktoken cannot use a pattern that matches empty text")
+    try:
+        encoding = tiktoken.Encoding(
+            "checked", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens
+        )
+    except ValueError as error:
+        raise ValueError(f"tiktoken cannot use the pattern: {error}") from None
     return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]

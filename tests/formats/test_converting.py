@@ -183,6 +183,15 @@ def test_what_tiktoken_cannot_follow_needs_the_flag(pristine, tmp_path, changes,
     assert (tmp_path / "a.tiktoken").exists()
 
 
+@pytest.mark.parametrize(
+    "pattern", [r"\w*|\W", r"(?|(a)|(b))|\X"], ids=["matches nothing", "syntax of regex alone"]
+)
+def test_a_pattern_that_tiktoken_cannot_run_is_refused(pristine, tmp_path, pattern):
+    tokenizer = variant(load(pristine / "bpe"), pattern=pattern)
+    with pytest.raises(ValueError, match="tiktoken cannot"):
+        export_tokenizer(tokenizer, "tiktoken", tmp_path / "a.tiktoken", allow_different_ids=True)
+
+
 def test_added_token_flags_survive_in_tokenizer_json_but_not_in_tiktoken(pristine, tmp_path):
     tokenizer = load(pristine / "bpe")
     tokenizer.add_tokens([AddedToken("<mask>", lstrip=True), AddedToken("ob", single_word=True)])

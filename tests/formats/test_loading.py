@@ -3,6 +3,7 @@ import shutil
 import pytest
 import tokenizers
 import transformers
+from datasets.fingerprint import Hasher
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, WordPieceTokenizer, load
 from hf_tokenizers_ext.formats import files
@@ -85,6 +86,25 @@ def test_utf16_is_refused_with_the_fix(samples, name):
     file.write_bytes(file.read_text(encoding="utf-8").encode("utf-16"))
     with pytest.raises(ValueError, match=f"{file.name}.*UTF-8"):
         load(file)
+
+
+@pytest.mark.parametrize("name", ["bpe", "saved", "merges", "lines", "ranks", "plamo", "sentencepiece"])
+def test_two_loads_have_the_same_fingerprint(pristine, name):
+    first, second = (load(pristine / name, allow_different_ids=True) for _ in range(2))
+    assert first.name_or_path == str(pristine / name)
+    assert Hasher.hash(first) == Hasher.hash(second)
+
+
+def test_the_last_save_outranks_what_the_folder_held_before(samples):
+    load(samples / "bpe").save_pretrained(samples / "plamo")
+    assert type(load(samples / "plamo")) is RegexBPETokenizer
+
+
+def test_attachments_are_loaded(pristine, tmp_path):
+    tokenizer = load(pristine / "bpe")
+    tokenizer.attachments["README.md"] = "A card."
+    tokenizer.save_pretrained(tmp_path)
+    assert load(tmp_path).attachments == {"README.md": "A card."}
 
 
 def test_settings_come_from_the_folder_and_then_from_the_caller(samples):
