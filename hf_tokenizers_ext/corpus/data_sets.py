@@ -1,5 +1,6 @@
 """Hub data sets, and local folders laid out in splits, streamed through `datasets`."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,12 +50,18 @@ def stream(builder: Any, source: Source) -> Any:
 
 def read_data_set(extent: Extent, tally: Tally) -> Iterator[Batch]:
     source = extent.source
-    rows = stream(open_builder(source, extent.path), source)
+    rows = _opened(source, extent.path, extent.version)
     place = f"{source.path}, split {source.split or 'train'}"
     if rows.num_shards > 1:
         place += f", shard {extent.start}"
         rows = rows.shard(rows.num_shards, extent.start)
     return read_tables(_tables(rows, source), source, place, tally)
+
+
+@functools.lru_cache(maxsize=8)
+def _opened(source: Source, path: str, version: str) -> Any:
+    """Opened once in a process, not once for each of thousands of shards."""
+    return stream(open_builder(source, path), source)
 
 
 def _tables(rows: Any, source: Source) -> Iterator[Any]:

@@ -70,14 +70,17 @@ def encode_corpus(
         shard_bytes=shard_bytes,
         skip_bad_rows=any(source.skip_bad_rows for source in sources or ()),
     )
-    files = [list_extents(source) for source in sources or ()]
+    folder = ShardFolder(out)
+    files = [  # The output may lie inside a source's folder, and must not become part of it.
+        [file for file in list_extents(source) if not file.path.startswith(f"{folder.name}/")]
+        for source in sources or ()
+    ]
     if sum(file.size for file in chain(*files)) > MAX_SHARDS // 2 * shard_bytes:
         raise ValueError(f"this could make more than {MAX_SHARDS:,} shards; raise --shard-mb")
     parts = group_into_parts(chain(*files), shard_bytes)
     records = None if sources is None else list(map(_record, sources, files))
     manifest = Manifest(tokenizer=identity, sources=records, options=options)
 
-    folder = ShardFolder(out)
     done = folder.begin(manifest)
     missing = [part for part in parts if part.number not in done]
     progress = _Progress(on_progress, missing)
@@ -122,17 +125,15 @@ def _identify(tokenizer: Any) -> TokenizerIdentity:
     tables = {name: table for name, table in tables.items() if name not in ("dropout", "alpha", "seed")}
     if "pattern" in tables:  # A pattern has a name in memory and is spelled out on disk.
         tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"]
+    if vocab := tables.get("vocab"):
+        tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
     added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
-    description = json.dumps([tables, added], sort_keys=True, default=_plain)
+    description = json.dumps([tables, added], sort_keys=True, default=list)
     return TokenizerIdentity(
         kind=type(tokenizer).__name__,
         highest_id=max(tokenizer.get_vocab().values()),
         sha256=hashlib.sha256(description.encode()).hexdigest(),
     )
-
-
-def _plain(table: Any) -> Any:
-    return table.tolist() if isinstance(table, np.ndarray | np.generic) else dict(table)
 
 
 def _record(source: Source, extents: list[Extent]) -> SourceRecord:
@@ -180,8 +181,6 @@ class _Progress:
 def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: _Progress) -> list[Shard]:
     sizes = {part.number: part.size for part in parts}
     shards = []
-    if parts and not scheduler:  # Build the tables once, before every thread would build its own.
-        job.tokenizer.encode_flat(["a"], split_special_tokens=job.options.split_special_tokens)
     for shard in run_tasks(encode_part, job, parts, scheduler, on_stop=progress.stop):
         progress.advance(shard.number, sizes[shard.number] or shard.counts.text_bytes)
         shards.append(shard)

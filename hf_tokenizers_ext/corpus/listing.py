@@ -1,6 +1,7 @@
 """From a source to the files it means, in a fixed order."""
 
 import hashlib
+import os
 import re
 import warnings
 from dataclasses import replace
@@ -61,11 +62,21 @@ def _list_unsplit(source: Source, filesystem: Any, files: Listing) -> list[Exten
 
 
 def _may_be_on_the_hub(path: str) -> bool:
-    return bool(HUB_ID.fullmatch(path)) and content_suffix(path) not in FORMATS
+    """`owner/name`, unless it is more likely a mistyped path."""
+    is_local_path = content_suffix(path) in FORMATS or os.path.isdir(os.path.dirname(path))
+    return bool(HUB_ID.fullmatch(path)) and not is_local_path
 
 
 def _visible(files: Listing, root: str) -> Listing:
     return {name: info for name, info in files.items() if "/." not in name[len(root) :]}
+
+
+def _files_below(filesystem: Any, folder: str) -> Listing:
+    files = _visible(filesystem.find(folder, detail=True), folder)
+    for link in [name for name, info in files.items() if info.get("islink") and filesystem.isdir(name)]:
+        del files[link]
+        warnings.warn(f"left out {link}, a link to a folder; name it with --data to read it", stacklevel=1)
+    return files
 
 
 def _extents(source: Source, filesystem: Any, files: Listing) -> list[Extent]:
@@ -83,7 +94,7 @@ def _remote_version(filesystem: Any, name: str, info: dict[str, Any]) -> str:
 
 
 def _list_folder(source: Source, filesystem: Any, folder: str) -> list[Extent]:
-    files = _visible(filesystem.find(folder, detail=True), folder)
+    files = _files_below(filesystem, folder)
     if f"{folder}/dataset_dict.json" in files:  # Written by `DatasetDict.save_to_disk`.
         split = f"{folder}/{source.split or 'train'}"
         if not filesystem.isdir(split):

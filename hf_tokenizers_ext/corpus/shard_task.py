@@ -1,6 +1,7 @@
 """One task of an encoding job: the texts of one part become one shard, the same bytes every time."""
 
 import hashlib
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,10 @@ from .reading import read_part, repeated
 from .rows import Tally, byte_lengths
 from .shard_folder import ShardFolder
 from .shard_writers import WRITERS, Rows
+
+# One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
+# multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.
+_ENCODING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,8 @@ def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally
 
 
 def _encode(job: Job, texts: pa.Array) -> Rows:
-    ids, offsets = job.tokenizer.encode_flat(texts, split_special_tokens=job.options.split_special_tokens)
+    with _ENCODING:
+        ids, offsets = job.tokenizer.encode_flat(texts, split_special_tokens=job.options.split_special_tokens)
     ids = ids.astype(job.options.dtype, copy=False)
     if job.options.eos_token_id is None:
         return ids, offsets

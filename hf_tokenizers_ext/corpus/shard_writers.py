@@ -45,7 +45,9 @@ def write_parquet(batches: Iterable[Rows], stem: Path, dtype: str) -> list[Path]
     path = stem.with_suffix(".parquet")
     with (
         path.open("wb") as file,
-        pq.ParquetWriter(file, PARQUET_SCHEMA, use_dictionary=False, compression="zstd") as writer,
+        pq.ParquetWriter(
+            file, PARQUET_SCHEMA, use_dictionary=False, compression="zstd", write_statistics=False
+        ) as writer,
     ):
         for ids, offsets in batches:
             column = pa.ListArray.from_arrays(offsets.astype(np.int32), ids.astype(dtype, copy=False))

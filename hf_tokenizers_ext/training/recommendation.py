@@ -53,15 +53,23 @@ def recommend(report: CorpusReport, algorithms: Sequence[str] = ALGORITHMS) -> l
         config = TrainingConfig.from_dict(
             {"algorithm": algorithm, "show_progress": False} | ({"pattern": pattern} if pattern else {})
         )
-        # WordPiece has no byte fallback: without room for each character in both its forms, it would look
-        # good by turning words into one unknown token.
-        least = 2 * report.distinct_characters + len(config.special_tokens) if algorithm == "wordpiece" else 0
-        sizes = [size for size in SIZES if size >= least] or [least]
+        sizes = _sizes_to_try(config, report)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # Running out of text is expected here.
             size, curve, limited = _climb(_tokenizers(config, sizes, learned), held_out)
         recommendations.append(Recommendation(algorithm, size, curve, limited, pattern, reason))
     return recommendations
+
+
+def _sizes_to_try(config: TrainingConfig, report: CorpusReport) -> list[int]:
+    if config.algorithm == "bpe":
+        return list(SIZES)
+    # Here each size costs a training run, so those far too small for the sample are passed over.
+    least = min(report.distinct_words // 16, 8000)
+    if config.algorithm == "wordpiece":
+        # Without room for each character in both its forms, it would look good by making words unknown.
+        least = max(least, 2 * report.distinct_characters + len(config.special_tokens))
+    return [size for size in SIZES if size >= least] or [least]
 
 
 def _choose_pattern(sample: Batch) -> tuple[str, str]:

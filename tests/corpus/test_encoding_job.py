@@ -167,6 +167,12 @@ def test_a_saved_tokenizer_continues_the_job(corpus, tmp_path, algorithm):
     assert rows_of(tmp_path / "out") == trained(DOCUMENTS, add_special_tokens=False)["input_ids"]
 
 
+def test_the_output_may_lie_inside_the_source_folder(tokenizer, tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    first, second = (encode_corpus(tokenizer, tmp_path, tmp_path / "out", format="parquet") for _ in range(2))
+    assert first == second
+
+
 def test_a_job_that_wrote_nothing_leaves_the_folder_free(tokenizer, corpus, tmp_path):
     with pytest.raises(ValueError, match="no column 'body'"):
         encode_corpus(tokenizer, Source(corpus, column="body"), tmp_path)

@@ -57,6 +57,15 @@ def test_a_missing_source_is_named(path):
         texts_of(path)
 
 
+def test_links(tmp_path):
+    write(tmp_path, {"store/blob": b"a", "store/b.txt": b"b", "corpus/c.txt": b"c"})
+    (tmp_path / "corpus/a.txt").symlink_to(tmp_path / "store/blob")
+    (tmp_path / "corpus/more").symlink_to(tmp_path / "store")
+    (tmp_path / "link").symlink_to(tmp_path / "corpus")
+    with pytest.warns(UserWarning, match="more, a link to a folder"):
+        assert texts_of(tmp_path / "link") == ["a", "c"]
+
+
 def test_urls_go_through_fsspec():
     fsspec.filesystem("memory").pipe("/sources/a.jsonl", json_lines(DOCUMENTS))
     assert texts_of("memory://sources") == DOCUMENTS
