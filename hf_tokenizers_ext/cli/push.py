@@ -22,4 +22,11 @@ def push(
     card = folder / "README.md"
     if card.is_file():  # as it is now, with any edits since it was saved
         tokenizer.attachments[card.name] = card.read_text(encoding="utf-8-sig")
-    results.print(str(tokenizer.push_to_hub(repo_id, private=private or None)))
+    try:
+        commit = tokenizer.push_to_hub(repo_id, private=private or None)
+    except Exception as error:
+        # Known by name, because the HTTP library under huggingface_hub changes between its versions.
+        if any(kind.__name__ == "TransportError" for kind in type(error).__mro__):
+            raise ConnectionError(f"cannot reach the Hub: {error}") from error
+        raise
+    results.print(str(commit))

@@ -29,9 +29,10 @@ def read_bpe(table: dict[str, Any], stages: dict[str, list[dict[str, Any]]]) -> 
         if table.get(option):
             raise ValueError(f"the BPE option {option}={table[option]!r} is not supported")
 
-    merges = table["merges"]
-    if merges and isinstance(merges[0], str):
-        merges = [merge.split(" ") for merge in merges]
+    if not isinstance(table["merges"], list):
+        raise ValueError("the merges are not a list")
+    # Tuples of strings, unlike lists, cost the garbage collector nothing for as long as the model lives.
+    merges = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in table["merges"]]
     model = BpeModel(
         table["vocab"],
         merges,

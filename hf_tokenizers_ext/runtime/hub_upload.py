@@ -30,7 +30,7 @@ def upload(
         return Path(api.hf_hub_download(repo_id, name, revision=revision)).read_bytes()
 
     changes = plan_changes(contents, read)
-    operations = [
+    operations: list[CommitOperationAdd | CommitOperationDelete] = [
         *(CommitOperationAdd(name, data) for name, data in changes.writes.items()),
         *(CommitOperationDelete(name) for name in changes.removals),
     ]

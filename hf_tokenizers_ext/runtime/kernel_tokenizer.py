@@ -143,7 +143,8 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
         for key in settings:
             if key.endswith(("_token", "_tokens")):
                 settings[key] = _renamed(settings[key], renamed or {})
-        other = type(self)(model=model, added_tokens_decoder=added_tokens, **settings)
+        constructor: Any = type(self)  # each subclass takes `model` by name
+        other = constructor(model=model, added_tokens_decoder=added_tokens, **settings)
         other._adopt(self, renamed or {})
         return other
 

@@ -43,7 +43,7 @@ def _with_flags(token: str, renamed: dict[str, str]) -> str:
 def _regrouped(tokens: list[str], form: str) -> str:
     """The pattern with each `atom{m,n}+` spelled in `form`. An atom may be a whole group."""
     output: list[str] = []
-    open_groups = []
+    open_groups: list[int] = []
     atom_start = 0
     for token in tokens:
         if token.startswith("{") and token.endswith("}+"):

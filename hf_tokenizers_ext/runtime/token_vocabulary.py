@@ -1,5 +1,7 @@
 """A model together with its added tokens, and everything that is derived from the two."""
 
+import io
+import pickle
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -42,7 +44,13 @@ class Vocabulary:
                     raise ValueError(f"{name} takes an id that is already in use by {holder!r}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model, self.added, self.joiner)
+        # `datasets` hashes with a pickler written in Python, which takes seconds over a large table but no
+        # time over bytes. Without the memo, the bytes do not depend on which equal strings are one object.
+        model = io.BytesIO()
+        pickler = pickle.Pickler(model)
+        pickler.fast = True
+        pickler.dump(self.model)
+        return _unpickled, (model.getvalue(), self.added, self.joiner)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
         return self
@@ -86,6 +94,10 @@ class Vocabulary:
     @cached_property
     def _table_bytes(self) -> list[bytes | None]:
         return self.model.token_bytes()
+
+
+def _unpickled(model: bytes, added: Mapping[int, AddedToken], joiner: Joiner) -> Vocabulary:
+    return Vocabulary(pickle.loads(model), added, joiner)
 
 
 def _refuse_negative(id_: int) -> None:

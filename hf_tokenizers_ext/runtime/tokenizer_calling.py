@@ -18,6 +18,7 @@ from .transformers_versions import encode_marked_chat
 
 _NO_IDS: frozenset[int] = frozenset()
 _DIRECT_OPTIONS = frozenset({"add_special_tokens"})
+_TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
 _NEED_ROWS = (
     "is_split_into_words",
     "return_offsets_mapping",
@@ -72,6 +73,8 @@ class Calling(PreTrainedTokenizer):
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
     ) -> list[str]:
+        # As in the stock backend, options about the shape of the result have no effect here.
+        options = {key: options[key] for key in options.keys() & _TEXT_OPTIONS}
         return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens, **options))
 
     def _encode_one(self, text: str, template: Template) -> list[int]:

@@ -10,6 +10,7 @@ from tokenizers import AddedToken
 
 from .bpe_json import read_bpe, write_bpe
 from .bpe_model import BpeModel
+from .paused_collector import paused_collector
 from .template_json import read_template, write_template
 from .token_decoding import Joiner
 from .token_templates import Template
@@ -37,6 +38,7 @@ class TokenizerJson:
     settings: dict[str, Any]  # the defaults that its padding and truncation entries imply
 
 
+@paused_collector()
 def read_tokenizer_json(path: str | os.PathLike[str]) -> TokenizerJson:
     try:
         document = json.loads(Path(path).read_bytes())
@@ -82,7 +84,7 @@ def _parse(document: dict[str, Any]) -> TokenizerJson:
         if type(id_) is not int or id_ < 0 or vocabulary.token_of(id_) is None:
             raise ValueError(f"the post-processor uses the id {id_!r}, which is not in the vocabulary")
 
-    settings = {}
+    settings: dict[str, Any] = {}
     if padding := document.get("padding"):
         settings |= {"pad_token": padding["pad_token"], "padding_side": padding["direction"].lower()}
     if truncation := document.get("truncation"):

@@ -5,9 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .paused_collector import paused_collector
 from .unigram_model import UnigramModel
 
 
+@paused_collector()
 def read_tokenizer_jsonl(path: str | os.PathLike[str]) -> UnigramModel:
     try:
         # Only a line feed ends a row: pieces may hold the other characters that `splitlines` cuts at.

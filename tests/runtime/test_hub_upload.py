@@ -1,7 +1,12 @@
 """The real `huggingface_hub` client against a Hub on 127.0.0.1."""
 
-import pytest
+import socket
 
+import pytest
+from huggingface_hub import HfApi
+
+from hf_tokenizers_ext.cli.push import push
+from hf_tokenizers_ext.runtime import hub_upload
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.loopback_hub import loopback_hub
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
@@ -54,6 +59,18 @@ def test_a_push_uploads_the_folder_and_removes_what_it_replaces(hub):
 def test_a_push_leaves_a_models_files_and_readme_alone(hub):
     _, repos, _ = hub
     assert MODEL_FILES.items() < repos["me/bpe"].items()
+
+
+def test_hftok_push_explains_a_missing_folder_and_a_hub_that_is_down(tmp_path, monkeypatch):
+    with pytest.raises(FileNotFoundError, match="not a folder"):
+        push(tmp_path / "missing", "me/bpe")
+    tiny("bpe").save_pretrained(tmp_path)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setattr(hub_upload, "HfApi", lambda token: HfApi(endpoint, token="hf_loopback"))
+        with pytest.raises(ConnectionError, match="cannot reach the Hub"):
+            push(tmp_path, "me/bpe")
 
 
 def test_autotokenizer_loads_by_repo_id_without_the_package(hub):

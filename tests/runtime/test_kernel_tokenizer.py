@@ -30,6 +30,11 @@ def lossless(request):
     return tiny(request.param)
 
 
+@cache
+def with_pattern(pattern):
+    return shared("bpe").with_model(replace(shared("bpe").model, pattern=pattern))
+
+
 def bare(tokenizer, text, **options):
     return tokenizer.encode(text, add_special_tokens=False, **options)
 
@@ -129,6 +134,13 @@ def test_added_tokens_and_look_alikes_of_bytes_stay_text(kind):
     assert tokenizer.decode(bare(tokenizer, text)) == text
     assert tokenizer.add_tokens(["<0x41>", "<0x", "déjà-vu"]) == 3
     assert {"<0x41>", "<0x", "déjà-vu"} <= set(tokenizer.tokenize(text))
+    assert tokenizer.decode(bare(tokenizer, text)) == text
+
+
+@pytest.mark.parametrize("pattern", [r"(\w)(\w*)|( )", r"\d+", r"x*"])
+@given(text=st.text())
+def test_a_pattern_with_groups_or_gaps_drops_nothing(pattern, text):
+    tokenizer = with_pattern(pattern)
     assert tokenizer.decode(bare(tokenizer, text)) == text
 
 
@@ -254,6 +266,14 @@ def test_with_model_keeps_the_settings_and_looks_ids_up_again(tokenizer):
     assert other.tokenize(*arguments) == tokenizer.tokenize(*arguments)
     assert other.pad_token_id == tokenizer.vocab_size - 1 - tokenizer.pad_token_id
     assert (other.chat_template, other.padding_side, other.model_max_length) == ("{{ 1 }}", "left", 77)
+
+
+def test_with_model_follows_renamed_tokens():
+    tokenizer, names = tiny("bpe", extra_special_tokens=["<mask>"]), {"<s>": "<go>", "<mask>": "<hole>"}
+    vocab = {names.get(token, token): id_ for token, id_ in tokenizer.model.vocab.items()}
+    other = tokenizer.with_model(replace(tokenizer.model, vocab=vocab), {}, renamed=names)
+    assert (other.bos_token, other.extra_special_tokens, len(other)) == ("<go>", ["<hole>"], len(tokenizer))
+    assert other.encode("a<hole>") == tokenizer.encode("a<mask>")
 
 
 @pytest.mark.parametrize(("kind", "option"), [("bpe", {"dropout": 0.5}), ("unigram", {"alpha": 0.1})])

@@ -35,6 +35,11 @@ for kind in {KINDS!r}:
         for trust in (True, False)[: 1 if kind == "unigram" else 2]:
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust)
             found[f"{{folder}} {{trust}}"] = type(tokenizer).__name__, describe(tokenizer)
+try:
+    chat = first.apply_chat_template([dict(content="<b>")], sanitize_control_tokens=True)
+    found["sanitized"] = chat.input_ids.count(first.convert_tokens_to_ids("<b>"))
+except ValueError as error:
+    found["sanitized"] = str(error)
 report(found)
 """
 
@@ -59,6 +64,7 @@ def test_both_loaders_give_the_same_tokenizer_for_two_generations(version, tmp_p
 
     found = run_fresh(RELOAD, tmp_path, **environment)
     assert version == "installed" or found["version"].startswith(version)
+    assert found["sanitized"] == 1 if version == "installed" else "has no sanitize" in found["sanitized"]
     for kind, original in originals.items():
         expected = describe(original)
         for folder in (f"first/{kind}", f"second/{kind}_again"):
