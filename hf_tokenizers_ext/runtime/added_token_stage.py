@@ -11,10 +11,10 @@ import numpy as np
 from tokenizers import AddedToken
 
 from .cpu_intrinsics import WINDOW, bytes_in_range, trailing_zeros
-from .kernel_compiler import inlined, kernel
+from .kernel_compiler import inlined, kernel, subroutine
 from .kernel_structs import Bytes, Int32s, Struct
 from .symbol_trie import NO_VALUE, Strings, Trie, longest_match
-from .text_chunk import TEXT, Chunk, adopt_draft, draft_segment, segment_at
+from .text_chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment, segment_at
 from .unicode_tables import class_table
 from .utf8_codec import read_character, read_character_before
 
@@ -41,7 +41,8 @@ class AddedTokenMatcher(Struct):
         )
 
     def __call__(self, chunk: Chunk) -> None:
-        _cut_at_added_tokens(chunk, self)
+        if _has_lead(chunk, self):
+            _cut_at_added_tokens(chunk, self)
 
 
 def _flags(token: AddedToken, plain: bool) -> int:
@@ -71,7 +72,12 @@ def _next_lead(matcher: AddedTokenMatcher, text: Bytes, at: int, end: int) -> in
     return at
 
 
-@inlined
+@kernel
+def _has_lead(chunk: Chunk, matcher: AddedTokenMatcher) -> bool:
+    return _next_lead(matcher, chunk.text, MARGIN, chunk.text_end) < chunk.text_end
+
+
+@subroutine
 def _run_before(classes: Bytes, wanted: int, text: Bytes, start: int, at: int, limit: int) -> int:
     """Step back over characters of a class, until `limit` is reached."""
     while at > max(start, limit):
@@ -82,7 +88,7 @@ def _run_before(classes: Bytes, wanted: int, text: Bytes, start: int, at: int, l
     return at
 
 
-@inlined
+@subroutine
 def _run_after(classes: Bytes, wanted: int, text: Bytes, at: int, end: int, limit: int) -> int:
     while at < min(end, limit):
         point, after = read_character(text, at, end)

@@ -1,24 +1,26 @@
 """The tables and the stages of byte-level BPE."""
 
 import warnings
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .bpe_kernels import BpeScratch, BpeTables, Survey, count_ids, encode_chunk, sample_chunk
-from .bpe_merging import LOST, Merges, Symbols
+from .bpe_cutting import Cutter
+from .bpe_kernels import BpeScratch, merge_leftovers, merge_misses, sample_chunk
+from .bpe_merging import GROUP, LOST, Merges, Symbols
 from .byte_alphabet import ALPHABET
 from .cpu_intrinsics import LANES
 from .junction_filter import JunctionFilter
 from .kernel_structs import Int32s, Int64s
-from .model_encoder import Encoder, Stage, Workspace
+from .model_encoder import Encoder, Stage
 from .pattern_regex import RegexSplitter
 from .pattern_scanners import scanner
 from .perfect_table import HALF_KEY_BITS, MISSING, PerfectTable
+from .random_pieces import Dice
 from .segment_stages import add_prefix_space, digit_splitter
 from .split_patterns import pattern_name
 from .symbol_trie import Strings, Trie
+from .text_chunk import Chunk
 from .text_normalizer import unicode_normalizer
 from .utf8_codec import FIRST_LEAD
 
@@ -27,10 +29,19 @@ _NO_BYTE = -1
 
 class BpeEncoder(Encoder):
     def __init__(self, model: Any) -> None:
-        super().__init__()
-        self._vocab, self._merge_ids = model.vocab, model.merge_ids
-        self._ignore_merges, self._dropout = model.ignore_merges, model.dropout
-        self._seed = model.seed
+        super().__init__(model)
+        ids, tokens = np.fromiter(model.vocab.values(), np.int64), _token_bytes(list(model.vocab))
+        starts, widths = np.zeros((2, ids.max(initial=0) + 1), np.int64)
+        starts[ids], widths[ids] = tokens.starts, tokens.lengths
+        self._merges = _merge_tables(model.vocab, model.merge_ids, widths, model.dropout)
+        self._cutter = Cutter(
+            junctions=_junctions(tokens, starts, widths, model.merge_ids),
+            byte_ids=self._merges.byte_ids,
+            lacks_bytes=bool(LOST in self._merges.byte_ids),
+        )
+        if model.ignore_merges:
+            self._add_shortcuts(tokens, ids)
+
         self._name, self._prefix_space = pattern_name(model.pattern), model.add_prefix_space
         self.normalizer = unicode_normalizer(model.normalizer) if model.normalizer else None
         stages: list[Stage] = []
@@ -38,43 +49,53 @@ class BpeEncoder(Encoder):
             stages.append(digit_splitter(model.split_digits == "individual"))
         if model.add_prefix_space:
             stages.append(add_prefix_space)
-        self.splitting = [*stages, scanner(self._name) if self._name else RegexSplitter(model.pattern)]
+        self.splitting = [
+            *stages,
+            scanner(self._name, self._cutter) if self._name else RegexSplitter(model.pattern),
+        ]
 
     def new_scratch(self, capacity: int) -> BpeScratch:
-        return _new_scratch(self._tables, capacity)
+        length = max(capacity + 1, GROUP * LANES)
+        return BpeScratch(
+            merges=self._merges,
+            cutter=self._cutter,
+            symbols=Symbols.empty(length, tree=2 * length),
+            group=np.empty(GROUP, np.int32),
+            leftovers=np.empty(length, np.int32),
+        )
 
-    def encode(self, workspace: Workspace) -> None:
-        if self._dropout:
-            workspace.dice.seed = self._seed
-            lost = sample_chunk(workspace.chunk, workspace.dice, workspace.scratch)
-        else:
-            lost = encode_chunk(workspace.chunk, workspace.cache, workspace.scratch)
-        if lost:
-            warnings.warn(
-                "some bytes of the text have no token in this vocabulary, and were dropped", stacklevel=2
-            )
+    def encode_misses(self, chunk: Chunk, scratch: BpeScratch) -> None:
+        if merge_misses(chunk, scratch) and merge_leftovers(chunk, scratch):
+            chunk.lossy = True
+            _warn_of_lost_bytes()
+
+    def sample(self, chunk: Chunk, dice: Dice, scratch: BpeScratch) -> None:
+        if sample_chunk(chunk, dice, scratch):
+            _warn_of_lost_bytes()
 
     def can_cut(self, before: str, after: str) -> bool:
         return self._name is not None and (after[0] == " " or not self._prefix_space)
 
     def token_widths(self) -> tuple[Int32s, Int32s]:
-        return self._tables.merges.widths, self._tables.merges.widths
+        return self._merges.widths, self._merges.widths
 
-    @cached_property
-    def _tables(self) -> BpeTables:
-        ids = np.fromiter(self._vocab.values(), np.int64)
-        tokens = _token_bytes(list(self._vocab))
-        starts, widths = np.zeros((2, ids.max(initial=0) + 1), np.int64)
-        starts[ids], widths[ids] = tokens.starts, tokens.lengths
-        merges = _merge_tables(self._vocab, self._merge_ids, widths, self._dropout)
-        tables = BpeTables(
-            merges=merges,
-            junctions=_junctions(tokens, starts, widths, self._merge_ids),
-            lacks_bytes=bool(LOST in merges.byte_ids),
-        )
-        if self._ignore_merges:
-            _add_shortcuts(tables, tokens, ids)
-        return tables
+    def _add_shortcuts(self, tokens: Strings, ids: Int64s) -> None:
+        """Merging gives almost every token from its bytes, so only the exceptions need looking up."""
+        chunk, real = Chunk(), np.flatnonzero(tokens.lengths)
+        chunk.reserve(len(tokens.symbols))
+        chunk.text[: len(tokens.symbols)], chunk.miss_count = tokens.symbols, len(real)
+        chunk.miss_starts, chunk.miss_ends = tokens.starts[real], np.cumsum(tokens.lengths)[real]
+        scratch = self.new_scratch(chunk.capacity)
+        merge_misses(chunk, scratch)
+        merge_leftovers(chunk, scratch)
+        odd = np.zeros(len(ids), bool)
+        odd[real] = (chunk.miss_counts[: len(real)] != 1) | (chunk.miss_ids[chunk.miss_starts] != ids[real])
+        exceptions = Strings(tokens.symbols[np.repeat(odd, tokens.lengths)], tokens.lengths[odd])
+        self._cutter.shortcuts, self._cutter.has_shortcuts = Trie(exceptions, ids[odd]), bool(odd.any())
+
+
+def _warn_of_lost_bytes() -> None:
+    warnings.warn("some bytes of the text have no token in this vocabulary, and were dropped", stacklevel=2)
 
 
 def _token_bytes(spellings: list[str]) -> Strings:
@@ -117,27 +138,3 @@ def _junctions(tokens: Strings, starts: Int64s, widths: Int64s, merge_ids: Int64
     positions = starts[result] + widths[left]
     tried = tokens.symbols[positions] >= FIRST_LEAD
     return JunctionFilter(tokens.symbols, positions[tried], np.minimum(widths[left], widths[right])[tried])
-
-
-def _add_shortcuts(tables: BpeTables, tokens: Strings, ids: Int64s) -> None:
-    """Merging gives almost every token from its bytes, so only the exceptions need looking up."""
-    longest = int(tokens.lengths.max(initial=0))
-    survey = Survey(
-        text=np.append(tokens.symbols, 0),
-        ends=np.cumsum(tokens.lengths),
-        ids=np.empty(longest + 1, np.int32),
-        counts=np.empty(len(ids), np.int32),
-    )
-    count_ids(_new_scratch(tables, longest), survey)
-    odd = (survey.counts != 1) & (tokens.lengths > 0)
-    exceptions = Strings(tokens.symbols[np.repeat(odd, tokens.lengths)], tokens.lengths[odd])
-    tables.shortcuts, tables.has_shortcuts = Trie(exceptions, ids[odd]), bool(odd.any())
-
-
-def _new_scratch(tables: BpeTables, capacity: int) -> BpeScratch:
-    length = capacity + LANES
-    lengths = {"lanes": LANES, "tree": 2 * length}
-    arrays = {
-        name: np.empty(lengths.get(name, length), dtype) for name, dtype in Symbols.array_types().items()
-    }
-    return BpeScratch(tables=tables, symbols=Symbols(**arrays), part_ends=np.empty(length, np.int32))

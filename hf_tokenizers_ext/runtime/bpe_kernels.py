@@ -1,123 +1,103 @@
-"""BPE on a chunk: what happens to a piece that the cache has not seen."""
+"""BPE on a chunk."""
 
+from .bpe_cutting import Cutter, loses_bytes, shortcut
 from .bpe_merging import (
+    GROUP,
     SHORT_PIECE,
     Merges,
     Symbols,
     keep_known_bytes,
     merge_long,
-    merge_short,
+    merge_once,
     merge_with_dropout,
+    start_short,
+    write_short,
 )
-from .junction_filter import JunctionFilter, append_safe_cuts
 from .kernel_compiler import inlined, kernel
-from .kernel_structs import Bytes, Int32s, Int64s, Struct
-from .piece_cache import PieceCache, encode_pieces, one_part
+from .kernel_structs import Int32s, Struct
 from .random_pieces import Dice, sample_pieces
-from .symbol_trie import NO_VALUE, Trie, longest_match
+from .symbol_trie import NO_VALUE
 from .text_chunk import Chunk
 
-
-class BpeTables(Struct):
-    merges: Merges
-    junctions: JunctionFilter
-    lacks_bytes: int
-    shortcuts: Trie  # under `ignore_merges`, the tokens that merging would not give
-    has_shortcuts: int
+_DONE = -1
 
 
 class BpeScratch(Struct):
-    tables: BpeTables
+    merges: Merges
+    cutter: Cutter
     symbols: Symbols
-    part_ends: Int32s
+    group: Int32s  # by member: the miss that it works on
+    leftovers: Int32s  # the misses for `merge_leftovers`
+    leftover_count: int
     lost_bytes: int
 
 
-class Survey(Struct):
-    """Tokens end to end, and how many ids merging makes of each; none if it loses a byte."""
+@kernel
+def merge_misses(chunk: Chunk, scratch: BpeScratch) -> int:
+    """Encode the short misses, and count the others.
 
-    text: Bytes
-    ends: Int64s
-    ids: Int32s
-    counts: Int32s
-
-
-@inlined
-def _shortcut(tables: BpeTables, text: Bytes, start: int, end: int) -> int:
-    if not tables.has_shortcuts:
-        return NO_VALUE
-    token, stop = longest_match(tables.shortcuts, text, start, end)
-    return token if stop == end else NO_VALUE
-
-
-@inlined
-def _loses_bytes(scratch: BpeScratch, text: Bytes, start: int, end: int) -> bool:
-    tables = scratch.tables
-    return (
-        tables.lacks_bytes != 0
-        and keep_known_bytes(tables.merges, scratch.symbols, text, start, end) < end - start
+    A merge waits for memory far longer than it computes. So the members of a group, each with a piece,
+    make one merge each in turn, and their waits overlap.
+    """
+    merges, cutter, symbols, group, text = (
+        scratch.merges,
+        scratch.cutter,
+        scratch.symbols,
+        scratch.group,
+        chunk.text,
     )
+    members = min(GROUP, chunk.miss_count)
+    for member in range(members):
+        group[member] = _DONE
+    miss, busy, scratch.leftover_count = 0, 0, 0
+    while busy or miss < chunk.miss_count:
+        for member in range(members):
+            if group[member] != _DONE:
+                if merge_once(merges, symbols, member):
+                    continue
+                start = chunk.miss_starts[group[member]]
+                chunk.miss_counts[group[member]] = write_short(symbols, member, chunk.miss_ids, start) - start
+                group[member], busy = _DONE, busy - 1
+            if miss < chunk.miss_count:
+                start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
+                token = shortcut(cutter, text, start, end)
+                if token != NO_VALUE:
+                    chunk.miss_ids[start], chunk.miss_counts[miss] = token, 1
+                elif end - start > SHORT_PIECE or loses_bytes(cutter, text, start, end):
+                    scratch.leftovers[scratch.leftover_count] = miss
+                    scratch.leftover_count += 1
+                else:
+                    start_short(merges, symbols, member, text, start, end)
+                    group[member], busy = miss, busy + 1
+                miss += 1
+    return scratch.leftover_count
 
 
-@inlined
-def _merge(scratch: BpeScratch, text: Bytes, start: int, end: int, out: Int32s, at: int) -> int:
-    merges, symbols = scratch.tables.merges, scratch.symbols
-    if end - start <= SHORT_PIECE and not _loses_bytes(scratch, text, start, end):
-        return merge_short(merges, symbols, text, start, end, out, at)
-    length = keep_known_bytes(merges, symbols, text, start, end)
-    scratch.lost_bytes += end - start - length
-    return merge_long(merges, symbols, length, out, at)
-
-
-@inlined
-def _find_parts(scratch: BpeScratch, text: Bytes, start: int, end: int) -> int:
-    """Cuts are tried before non-ASCII characters only: between ASCII letters hardly any is safe."""
-    if _shortcut(scratch.tables, text, start, end) != NO_VALUE or _loses_bytes(scratch, text, start, end):
-        return one_part(scratch, text, start, end)
-    return append_safe_cuts(scratch.tables.junctions, text, start, end, False, scratch.part_ends, 0)
-
-
-@inlined
-def _encode_part(
-    scratch: BpeScratch, cache: PieceCache, chunk: Chunk, start: int, end: int, whole: bool, at: int
-) -> int:
-    token = _shortcut(scratch.tables, chunk.text, start, end)
-    if whole and token != NO_VALUE:
-        chunk.piece_ids[at] = token
-        return at + 1
-    at = _merge(scratch, chunk.text, start, end, chunk.piece_ids, at)
-    cache.paused = scratch.lost_bytes
-    return at
+@kernel
+def merge_leftovers(chunk: Chunk, scratch: BpeScratch) -> int:
+    """Returns how many bytes were lost."""
+    lost = 0
+    for index in range(scratch.leftover_count):
+        miss = scratch.leftovers[index]
+        start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
+        length = keep_known_bytes(scratch.merges, scratch.symbols, chunk.text, start, end)
+        chunk.miss_counts[miss] = (
+            merge_long(scratch.merges, scratch.symbols, length, chunk.miss_ids, start) - start
+        )
+        lost += end - start - length
+    return lost
 
 
 @inlined
 def _sample_piece(scratch: BpeScratch, dice: Dice, chunk: Chunk, start: int, end: int, at: int) -> int:
-    merges = scratch.tables.merges
-    length = keep_known_bytes(merges, scratch.symbols, chunk.text, start, end)
+    length = keep_known_bytes(scratch.merges, scratch.symbols, chunk.text, start, end)
     scratch.lost_bytes += end - start - length
-    return merge_with_dropout(merges, scratch.symbols, dice, length, chunk.piece_ids, at)
-
-
-@kernel
-def encode_chunk(chunk: Chunk, cache: PieceCache, scratch: BpeScratch) -> int:
-    """Returns how many bytes were lost. After a loss nothing is cached, so that the next is noticed too."""
-    scratch.lost_bytes = 0
-    encode_pieces(chunk, cache, scratch, _find_parts, _encode_part)
-    cache.paused = False
-    return scratch.lost_bytes
+    return merge_with_dropout(scratch.merges, scratch.symbols, dice, length, chunk.piece_ids, at)
 
 
 @kernel
 def sample_chunk(chunk: Chunk, dice: Dice, scratch: BpeScratch) -> int:
+    """Returns how many bytes were lost."""
     scratch.lost_bytes = 0
     sample_pieces(chunk, dice, scratch, _sample_piece)
     return scratch.lost_bytes
-
-
-@kernel
-def count_ids(scratch: BpeScratch, survey: Survey) -> None:
-    start = 0
-    for token in range(len(survey.ends)):
-        end, scratch.lost_bytes = survey.ends[token], 0
-        count = _merge(scratch, survey.text, start, end, survey.ids, 0)
-        survey.counts[token], start = 0 if scratch.lost_bytes else count, end

@@ -4,7 +4,7 @@ A pair's rank and position make one number, so that a plain minimum finds the ne
 keeps these numbers in one vector, and a long one in a tournament tree.
 """
 
-from .cpu_intrinsics import LANES, bit_length, low_bits, lowest_lane, trailing_zeros
+from .cpu_intrinsics import LANES, bit_length, low_bits, lowest_lane, trailing_zeros, without_lowest_bit
 from .kernel_compiler import inlined, subroutine
 from .kernel_structs import Bytes, Floats, Int32s, Int64s, Struct
 from .perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
@@ -13,6 +13,7 @@ from .random_pieces import Dice, throw
 MAX_MERGES = MISSING
 LOST = (1 << HALF_KEY_BITS) - 1  # the id of a byte that the vocabulary lacks
 SHORT_PIECE = LANES - 2  # with an _EDGE on either side
+GROUP = 16  # short pieces in progress at once
 
 _EDGE = LOST - 1  # merges with nothing
 _LANE_BITS = LANES.bit_length() - 1
@@ -33,11 +34,13 @@ class Merges(Struct):
 
 
 class Symbols(Struct):
-    """A piece as it is being merged. A symbol stays at the position of its first byte."""
+    """Pieces as they are being merged. A symbol stays at the position of its first byte."""
 
-    ids: Int32s
-    lanes: Int32s
+    lane_ids: Int32s  # the short pieces of a group, LANES apart
+    lane_pairs: Int32s
+    alive: Int64s  # by member: a bit for each lane that holds a symbol
     kept: Bytes  # a long piece, without lost bytes
+    ids: Int32s
     following: Int32s
     preceding: Int32s
     tree: Int64s  # the leaves are the pairs, and every other node the lower of its two children
@@ -45,35 +48,44 @@ class Symbols(Struct):
 
 
 @inlined
-def merge_short(
-    merges: Merges, symbols: Symbols, text: Bytes, start: int, end: int, out: Int32s, at: int
-) -> int:
-    """Write the ids of a piece without lost bytes to `out[at:]`, and return their end."""
-    ids, lanes, ranks, length = symbols.ids, symbols.lanes, merges.ranks, end - start
+def start_short(merges: Merges, symbols: Symbols, member: int, text: Bytes, start: int, end: int) -> None:
+    """Give a member of the group a piece without lost bytes."""
+    ids, pairs, base, length = symbols.lane_ids, symbols.lane_pairs, member * LANES, end - start
     for lane in range(LANES):
-        lanes[lane] = _NO_LANE
+        pairs[base + lane] = _NO_LANE
     for lane in range(1, length + 1):
         byte = text[start + lane - 1]
-        ids[lane] = merges.byte_ids[byte]
-        lanes[lane] = merges.byte_pair_ranks[byte << 8 | text[start + lane]] << _LANE_BITS | lane
-    ids[0], ids[length + 1], lanes[length] = _EDGE, _EDGE, _NO_LANE
-    alive = low_bits(length + 2)
-    while True:
-        best = lowest_lane(lanes)
-        if best >= _NO_LANE:
-            break
-        left = best & (LANES - 1)
-        right = trailing_zeros(alive & ~low_bits(left + 1))
-        alive ^= 1 << right
-        before, after = bit_length(alive & low_bits(left)) - 1, trailing_zeros(alive & ~low_bits(right))
-        merged = ids[left] = merges.results[best >> _LANE_BITS]
-        lanes[right] = _NO_LANE
-        lanes[before] = look_up(ranks, ids[before], merged) << _LANE_BITS | before
-        lanes[left] = look_up(ranks, merged, ids[after]) << _LANE_BITS | left
-    alive &= low_bits(length + 1) & ~1
-    while alive:
-        out[at] = ids[trailing_zeros(alive)]
-        at, alive = at + 1, alive & (alive - 1)
+        ids[base + lane] = merges.byte_ids[byte]
+        pairs[base + lane] = merges.byte_pair_ranks[byte << 8 | text[start + lane]] << _LANE_BITS | lane
+    ids[base], ids[base + length + 1], pairs[base + length] = _EDGE, _EDGE, _NO_LANE
+    symbols.alive[member] = low_bits(length + 2)
+
+
+@inlined
+def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
+    ids, pairs, base, alive = symbols.lane_ids, symbols.lane_pairs, member * LANES, symbols.alive[member]
+    best = lowest_lane(pairs, base)
+    if best >= _NO_LANE:
+        return False
+    left, merged = best & (LANES - 1), merges.results[best >> _LANE_BITS]
+    right = trailing_zeros(alive & ~low_bits(left + 1))
+    before, after = bit_length(alive & low_bits(left)) - 1, trailing_zeros(alive & ~low_bits(right + 1))
+    rank_before = look_up(merges.ranks, ids[base + before], merged)
+    rank_after = look_up(merges.ranks, merged, ids[base + after])
+    symbols.alive[member], ids[base + left], pairs[base + right] = alive ^ 1 << right, merged, _NO_LANE
+    pairs[base + before], pairs[base + left] = (
+        rank_before << _LANE_BITS | before,
+        rank_after << _LANE_BITS | left,
+    )
+    return True
+
+
+@inlined
+def write_short(symbols: Symbols, member: int, out: Int32s, at: int) -> int:
+    alive = symbols.alive[member] & ~1
+    while without_lowest_bit(alive):  # the last is an _EDGE
+        out[at] = symbols.lane_ids[member * LANES + trailing_zeros(alive)]
+        at, alive = at + 1, without_lowest_bit(alive)
     return at
 
 
@@ -129,7 +141,7 @@ def _write_symbols(symbols: Symbols, length: int, out: Int32s, at: int) -> int:
     return at
 
 
-@subroutine
+@inlined
 def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first: int) -> int:
     """Encode `symbols.kept` a stride at a time, which keeps the tree in the CPU's cache.
 

@@ -75,9 +75,9 @@ def bytes_in_range(emit: _Emitter, text: Any, at: Any, low: Any, high: Any) -> A
 
 
 @_instruction
-def lowest_lane(emit: _Emitter, values: Any) -> Any:
-    """The lowest of the first `LANES` int32 values."""
-    lanes = emit.load(values, _I64(0), ir.VectorType(_I32, LANES), 4 * LANES)
+def lowest_lane(emit: _Emitter, values: Any, at: Any) -> Any:
+    """The lowest of `LANES` int32 values."""
+    lanes = emit.load(values, at, ir.VectorType(_I32, LANES), 4 * LANES)
     return emit.ir.sext(emit.call(f"llvm.vector.reduce.smin.v{LANES}i32", _I32, lanes), _I64)
 
 

@@ -14,10 +14,9 @@ from .kernel_structs import Bytes, Int32s, Int64s
 from .long_texts import cut_long_rows
 from .model_encoder import MAX_ID, Model, Workspace
 from .python_lists import IntPool
-from .text_batch import TextBatch, locate_items, locate_texts
+from .text_batch import SIZE, TextBatch, locate_items, locate_texts
 from .text_chunk import Chunk, Frame
 from .token_alignment import Alignment, align
-from .utf8_codec import LONGEST_CHARACTER
 from .worker_threads import share_tasks, thread_count
 
 Texts = Iterable[str | bytes]
@@ -27,7 +26,7 @@ NOTHING: frozenset[int] = frozenset()
 
 # Chunks are large enough to hide the Python between the stages, and small enough for the CPU's cache.
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 48 << 10, 256 << 10
-_CHUNKS_PER_THREAD = 4
+_CHUNKS_PER_THREAD = 2
 _LONG_TEXT = 2 * _LARGEST_CHUNK
 _PART_LENGTH = 64 << 10
 _KEPT_ROADS = 16
@@ -71,13 +70,12 @@ class Engine:
         after: Sequence[int] = (),
     ) -> list[list[int]]:
         road, batch, frame = self._road(plain), locate_texts(texts), self._frame(before, after)
-        sizes = batch.size_bounds()
-        if sizes.max(initial=0) > _LONG_TEXT:
+        if batch.largest > _LONG_TEXT:
             ids, offsets = self._flat(road, batch, frame)
             return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
         rows: list[list[int]] = [[]] * len(batch)
         ints = self._ints
-        self._run(road, batch, sizes, frame, lambda first_row, chunk, _: ints.fill(rows, first_row, chunk))
+        self._run(road, batch, frame, lambda first_row, chunk, _: ints.fill(rows, first_row, chunk))
         return rows
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
@@ -87,9 +85,9 @@ class Engine:
         road = self._roads.get(plain) or self._road(plain)
         workspace = road.encoder.take_workspace()
         row: list = [text]
-        locate_items(workspace.one_text, id(row), 1, id(str), id(bytes))
-        workspace.chunk.aligned = False
-        road.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
+        locate_items(workspace.one_text, id(row), id(str), id(bytes))
+        workspace.chunk.aligned = workspace.chunk.whole_pieces = False
+        road.split(workspace.chunk, workspace.one_text, 0, 1, workspace.one_text.size + 1)
         road.encode(workspace, _NO_FRAME)
         self._ints.fill(row, 0, workspace.chunk)
         road.encoder.idle_workspaces.append(workspace)
@@ -97,15 +95,15 @@ class Engine:
 
     def encode_aligned(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Alignment:
         road, batch = self._road(plain), locate_texts(texts)
-        sizes, widths = batch.size_bounds(), road.encoder.token_widths()
-        output = FlatOutput(len(batch), int(sizes.sum()))
+        widths = road.encoder.token_widths()
+        output = FlatOutput(len(batch), batch.size)
         parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64))}
 
         def collect(first_row: int, chunk: Chunk, count: int) -> None:
             parts[first_row] = align(chunk, count, widths, road.encoder.splits_words)
             output.add(first_row, chunk, count)
 
-        self._run(road, batch, sizes, _NO_FRAME, collect, aligned=True)
+        self._run(road, batch, _NO_FRAME, collect, aligned=True)
         spans, words = zip(*(parts[row] for row in sorted(parts)), strict=True)
         return Alignment(*output.finish(), np.concatenate(spans), np.concatenate(words))
 
@@ -114,49 +112,44 @@ class Engine:
 
         The arrays are reused for the next chunk. The text is readable for 64 bytes past the last piece.
         """
-        road, chunk = self._road(NOTHING), Chunk()
+        road, chunk = self._road(NOTHING), Chunk(whole_pieces=True)
         batch = self._cut(road, locate_texts(texts))
-        for first_row, stop_row, size in _plan(batch.size_bounds() + 1, threads=1):
+        for first_row, stop_row, size in _plan(batch, extra=1, threads=1):
             road.split(chunk, batch, first_row, stop_row, size)
             yield chunk.text, chunk.piece_starts[: chunk.piece_count], chunk.piece_ends[: chunk.piece_count]
 
     def _flat(self, road: Road, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
         batch = self._cut(road, whole)
-        sizes = batch.size_bounds()
-        output = FlatOutput(len(batch), int(sizes.sum()) + frame.length * len(batch))
-        self._run(road, batch, sizes, frame if batch is whole else _NO_FRAME, output.add)
+        output = FlatOutput(len(batch), batch.size + frame.length * len(batch))
+        self._run(road, batch, frame if batch is whole else _NO_FRAME, output.add)
         ids, offsets = output.finish()
         return (ids, offsets) if batch is whole else frame.around(ids, offsets[batch.first_parts])
 
     def _cut(self, road: Road, batch: TextBatch) -> TextBatch:
-        long_rows = np.flatnonzero(batch.size_bounds() > _LONG_TEXT)
-        if self.is_random or not len(long_rows):
+        if self.is_random or batch.largest <= _LONG_TEXT:
             return batch
+        long_rows = np.flatnonzero(batch.table[:, SIZE] > _LONG_TEXT)
         return cut_long_rows(batch, long_rows, _PART_LENGTH, road.can_cut)
 
     def _run(
-        self,
-        road: Road,
-        batch: TextBatch,
-        sizes: Int64s,
-        frame: Frame,
-        collect: Collect,
-        aligned: bool = False,
+        self, road: Road, batch: TextBatch, frame: Frame, collect: Collect, aligned: bool = False
     ) -> None:
-        threads = thread_count()
-        plan = _plan(sizes + (frame.length + 1), threads)
+        size = batch.size + (frame.length + 1) * len(batch)
+        threads = thread_count() if size >= 2 * _SMALLEST_CHUNK else 1
+        plan = _plan(batch, frame.length + 1, threads)
         texts_before = self._count_sampled(len(batch)) if self.is_random else None
 
         def encode_chunk(workspace: Workspace, task: int) -> None:
-            first_row, stop_row, size = plan[task]
+            chunk, (first_row, stop_row, size) = workspace.chunk, plan[task]
             if texts_before is not None:
                 workspace.dice.first_text = texts_before + first_row
-            workspace.chunk.aligned = aligned
-            road.split(workspace.chunk, batch, first_row, stop_row, size)
-            collect(first_row, workspace.chunk, road.encode(workspace, frame))
+            chunk.aligned, chunk.whole_pieces = aligned, aligned or self.is_random
+            road.split(chunk, batch, first_row, stop_row, size)
+            collect(first_row, chunk, road.encode(workspace, frame))
 
-        with road.encoder.workspaces(max(min(threads, len(plan)), 1)) as workspaces:
-            share_tasks(len(plan), workspaces, encode_chunk)
+        workspaces = [road.encoder.take_workspace() for _ in range(min(threads, len(plan)))]
+        share_tasks(len(plan), workspaces, encode_chunk)
+        road.encoder.give_back(workspaces)  # not after an error: an interrupted thread may still be at work
 
     def _count_sampled(self, count: int) -> int:
         with self._counting:
@@ -185,10 +178,15 @@ class Engine:
         return IntPool(self._id_count)
 
 
-def _plan(sizes: Int64s, threads: int) -> list[tuple[int, int, int]]:
-    """Group the rows into chunks: the first row of each, the one after its last, and its size."""
-    totals = np.append(0, np.cumsum(sizes))
-    total = int(totals[-1])
-    target = min(max(total // (threads * _CHUNKS_PER_THREAD), _SMALLEST_CHUNK), _LARGEST_CHUNK)
-    edges = np.unique(np.searchsorted(totals, np.linspace(0, total, max(total // target, 1) + 1))).tolist()
-    return [(first, stop, int(totals[stop] - totals[first])) for first, stop in pairwise(edges)]
+def _plan(batch: TextBatch, extra: int, threads: int) -> list[tuple[int, int, int]]:
+    """Group the rows into chunks: the first row of each, the one after its last, and its size.
+
+    Every row counts `extra` bytes more than its text.
+    """
+    total = batch.size + extra * len(batch)
+    if total < 2 * _SMALLEST_CHUNK:
+        return [(0, len(batch), total)]
+    count = max(total // _LARGEST_CHUNK, min(total // _SMALLEST_CHUNK, threads * _CHUNKS_PER_THREAD))
+    totals = np.append(0, np.cumsum(batch.table[:, SIZE] + extra))
+    edges = np.unique(np.searchsorted(totals, np.arange(count + 1) * total // count))
+    return list(zip(edges[:-1].tolist(), edges[1:].tolist(), np.diff(totals[edges]).tolist(), strict=True))

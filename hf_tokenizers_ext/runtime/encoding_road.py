@@ -12,6 +12,7 @@ from tokenizers import AddedToken
 from .added_token_stage import AddedTokenMatcher
 from .long_texts import CutTest, spares_tokens
 from .model_encoder import Encoder, Model, Stage, Workspace
+from .piece_cache import fill_holes, look_up_pieces
 from .text_batch import NO_ROW, TextBatch, gather
 from .text_chunk import Chunk, Frame, assemble
 from .token_alignment import number_characters
@@ -33,7 +34,7 @@ class Road:
 
     def split(self, chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int) -> None:
         """Take some rows, of at most `size` bytes with their frames, as far as the pieces."""
-        if size > chunk.capacity:
+        if size >= chunk.capacity:
             chunk.reserve(max(size + size // 4, 1024))
         if (row := gather(chunk, batch, first_row, stop_row)) != NO_ROW:
             raise batch.surrogate_error(row)
@@ -47,7 +48,13 @@ class Road:
         chunk = workspace.chunk
         if workspace.scratch_capacity != (capacity := chunk.capacity):
             workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
-        self.encoder.encode(workspace)
+        if self.encoder.seed is None:
+            if look_up_pieces(chunk, workspace.cache):
+                self.encoder.encode_misses(chunk, workspace.scratch)
+            fill_holes(chunk, workspace.cache)
+        else:
+            workspace.dice.seed = self.encoder.seed
+            self.encoder.sample(chunk, workspace.dice, workspace.scratch)
         return assemble(chunk, frame)
 
     def can_cut(self, before: str, after: str) -> bool:

@@ -14,12 +14,14 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -89,15 +91,19 @@ def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object,
     rehomed = type(function)(code, function.__globals__)  # type: ignore[call-arg]
     rehomed.__module__ = home
     build = partial(numba.njit, rehomed, nogil=nogil, **_OPTIONS)
-    try:
-        compiled = build(cache=cached)
-        # `compile` would first import all of numba's compiler, which cached code has no use for.
-        if cached and (found := compiled._cache._load_overload(signature, compiled.targetctx)):
+    if cached:
+        with suppress(OSError, RuntimeError):  # the cache is read-only, or the disk is full
+            return _load_or_compile(build(cache=True), signature)
+    return build()
+
+
+def _load_or_compile(compiled: Any, signature: tuple[object, ...]) -> Any:
+    # `compile` begins by importing all of numba's compiler: a second and 70 MB that cached code can do without.
+    with suppress(AttributeError, TypeError), global_compiler_lock:  # a numba that works otherwise
+        if found := compiled._cache._load_overload(signature, compiled.targetctx):
             compiled.add_overload(found)
-        else:
-            compiled.compile(signature)
-    except (OSError, RuntimeError):  # the cache is read-only, or the disk is full
-        compiled = build()
+            return compiled
+    compiled.compile(signature)
     return compiled
 
 

@@ -12,11 +12,11 @@ counting from the end. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
 import ctypes
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from numba import from_dtype, types
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from .kernel_types import StructPointer, View
 
@@ -27,7 +27,7 @@ Int64s = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _WORD = 8
-_CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
 
 
 class Struct:
@@ -52,6 +52,12 @@ class Struct:
             setattr(self, name, value)
 
     @classmethod
+    def empty(cls, length: int, **other_lengths: int) -> Self:
+        """A struct whose arrays are scratch space."""
+        arrays = cls.array_types().items()
+        return cls(**{name: np.empty(other_lengths.get(name, length), dtype) for name, dtype in arrays})
+
+    @classmethod
     def array_types(cls) -> dict[str, np.dtype[Any]]:
         return {name: field.dtype for name, field in vars(cls).items() if isinstance(field, _ArrayField)}
 
@@ -60,11 +66,14 @@ def address_of(array: NDArray[Any]) -> int:
     return array.__array_interface__["data"][0]
 
 
-def aligned_zeros(length: int, dtype: type) -> NDArray[Any]:
-    """Zeros that start on a cache line."""
+def huge_page_zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros for a table that is read at random. On a huge page it needs one address translation.
+
+    numpy asks the system for huge pages from two of them on.
+    """
     size = length * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    return memory[-address_of(memory) % _CACHE_LINE :][:size].view(dtype)
+    memory = np.zeros(size + 2 * _HUGE_PAGE, np.uint8)
+    return memory[-address_of(memory) % _HUGE_PAGE :][:size].view(dtype)
 
 
 class _IntegerField:

@@ -8,7 +8,7 @@ import numpy as np
 from tokenizers import AddedToken
 
 from .kernel_structs import Int64s
-from .text_batch import ADDRESS, LENGTH, UNIT, UTF8, TextBatch
+from .text_batch import ADDRESS, LENGTH, UNIT, UTF8, TextBatch, measure
 
 # Every named pattern, and BERT, ends a piece at these places, whatever stands further away.
 _WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])")
@@ -29,7 +29,7 @@ def cut_long_rows(batch: TextBatch, long_rows: Int64s, length: int, can_cut: Cut
         for part, (start, stop) in enumerate(pairwise(row_edges), first_parts[row]):
             rows[part, ADDRESS] += start * max(rows[part, UNIT], 1)
             rows[part, LENGTH] = stop - start
-    cut = TextBatch(rows, batch.owner)
+    measure(cut := TextBatch(rows, batch.owner))
     cut.whole, cut.first_parts = batch, first_parts
     return cut
 

@@ -1,16 +1,15 @@
 """What an algorithm gives the engine: a model, which is plain data, and an encoder compiled from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from tokenizers import AddedToken
 
+from .cache_entries import PieceCache
 from .kernel_structs import Int32s
 from .perfect_table import HALF_KEY_BITS
-from .piece_cache import PieceCache
 from .random_pieces import Dice
 from .text_batch import COLUMNS, TextBatch
 from .text_chunk import Chunk
@@ -19,7 +18,7 @@ from .text_normalizer import Normalizer
 Stage = Callable[[Chunk], None]
 
 MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
-KEPT_CAPACITY = 1 << 20  # a chunk that grew past this for one long text is given back
+_KEPT_CAPACITY = 1 << 20  # a chunk that grew past this for one long text is given back
 
 
 class Model(ABC):
@@ -53,7 +52,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self.cache, self.dice = PieceCache(), Dice()
-        self.one_text = TextBatch(np.empty((1, COLUMNS), np.int64), None)
+        self.one_text = TextBatch(np.zeros((1, COLUMNS), np.int64), None)
         self.shrink()
 
     def shrink(self) -> None:
@@ -69,16 +68,21 @@ class Encoder(ABC):
     splitting: Sequence[Stage]
     splits_words = True  # or else pieces are mere safe cuts, and words are told by white space
 
-    def __init__(self) -> None:
+    def __init__(self, model: Any) -> None:
+        self.seed: int | None = model.seed if model.is_random else None
         self.idle_workspaces: list[Workspace] = []
 
     @abstractmethod
     def new_scratch(self, capacity: int) -> Any:
-        """The struct that `encode` needs for a chunk of this capacity."""
+        """The struct that the two methods below need for a chunk of this capacity."""
 
     @abstractmethod
-    def encode(self, workspace: Workspace) -> None:
-        """Turn the chunk's pieces into ids."""
+    def encode_misses(self, chunk: Chunk, scratch: Any) -> None:
+        """Fill in `miss_ids` and `miss_counts`."""
+
+    def sample(self, chunk: Chunk, dice: Dice, scratch: Any) -> None:
+        """For a random model: fill in `piece_ids` and `id_offsets`."""
+        raise NotImplementedError
 
     @abstractmethod
     def can_cut(self, before: str, after: str) -> bool:
@@ -94,13 +98,9 @@ class Encoder(ABC):
         except IndexError:
             return Workspace()
 
-    @contextmanager
-    def workspaces(self, count: int) -> Iterator[list[Workspace]]:
-        """After an error they are dropped: an interrupted thread may still be writing to one."""
-        taken = [self.take_workspace() for _ in range(count)]
-        yield taken
-        for workspace in reversed(taken):  # so that each thread gets its own cache back
-            if workspace.chunk.capacity > KEPT_CAPACITY:
+    def give_back(self, workspaces: Sequence[Workspace]) -> None:
+        for workspace in reversed(workspaces):  # so that each thread finds its own cache again
+            if workspace.chunk.capacity > _KEPT_CAPACITY:
                 workspace.shrink()
             self.idle_workspaces.append(workspace)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .bpe_cutting import Cutter, append_parts
 from .cpu_intrinsics import (
     bit_length,
     bytes_in_range,
@@ -24,10 +25,10 @@ _LOOKAHEAD = 2  # bytes after a start that can still undo it, as in 're
 _USUAL_PIECES = 16  # in a window
 
 
-def scanner(name: str) -> Callable[[Chunk], None]:
+def scanner(name: str, cutter: Cutter) -> Callable[[Chunk], None]:
     scan = {"gpt2": _scan_gpt2, "cl100k": _scan_cl100k, "qwen": _scan_cl100k, "o200k": _scan_o200k}[name]
     pattern = Pattern(classes=character_classes(), max_digits=1 if name == "qwen" else 3)
-    return lambda chunk: scan(chunk, pattern)
+    return lambda chunk: scan(chunk, pattern, cutter)
 
 
 @inlined
@@ -59,7 +60,7 @@ def close_segment(chunk: Chunk, segment: int, start: int, count: int) -> None:
 
 
 @skeleton
-def _scan(chunk: Chunk, pattern: Pattern, window_starts: Any, piece_end: Any) -> None:
+def _scan(chunk: Chunk, pattern: Pattern, cutter: Cutter, window_starts: Any, piece_end: Any) -> None:
     text, ends, count = chunk.text, chunk.piece_ends, 0
     chunk.first_pieces[0] = 0
     for segment in range(chunk.segment_count):
@@ -81,22 +82,26 @@ def _scan(chunk: Chunk, pattern: Pattern, window_starts: Any, piece_end: Any) ->
                 count = append_positions(ends, count, at, boundaries)
                 at += bit_length(boundaries) - 1
             else:
-                at = ends[count] = piece_end(pattern, text, at, end)
-                count += 1
+                stop = piece_end(pattern, text, at, end)
+                if chunk.whole_pieces:
+                    ends[count], count = stop, count + 1
+                else:
+                    count = append_parts(cutter, text, at, stop, ends, count)
+                at = stop
         close_segment(chunk, segment, start, count)
     chunk.piece_count = count
 
 
 @kernel
-def _scan_gpt2(chunk: Chunk, pattern: Pattern) -> None:
-    _scan(chunk, pattern, gpt2_starts, gpt2_piece_end)
+def _scan_gpt2(chunk: Chunk, pattern: Pattern, cutter: Cutter) -> None:
+    _scan(chunk, pattern, cutter, gpt2_starts, gpt2_piece_end)
 
 
 @kernel
-def _scan_cl100k(chunk: Chunk, pattern: Pattern) -> None:
-    _scan(chunk, pattern, cl100k_starts, cl100k_piece_end)
+def _scan_cl100k(chunk: Chunk, pattern: Pattern, cutter: Cutter) -> None:
+    _scan(chunk, pattern, cutter, cl100k_starts, cl100k_piece_end)
 
 
 @kernel
-def _scan_o200k(chunk: Chunk, pattern: Pattern) -> None:
-    _scan(chunk, pattern, o200k_starts, o200k_piece_end)
+def _scan_o200k(chunk: Chunk, pattern: Pattern, cutter: Cutter) -> None:
+    _scan(chunk, pattern, cutter, o200k_starts, o200k_piece_end)

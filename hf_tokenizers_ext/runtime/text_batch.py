@@ -26,35 +26,35 @@ from .kernel_structs import Int64s, Struct
 from .text_chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment
 from .utf8_codec import FIRST_NON_ASCII, FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER, write_character
 
-# A row is three numbers. Its unit is the bytes per character of a Python string, or UTF8.
-ADDRESS, LENGTH, UNIT, COLUMNS = range(4)
+# A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8; its length counts
+# units; and its size is the most bytes that its UTF-8 can take.
+ADDRESS, LENGTH, UNIT, SIZE, COLUMNS = range(5)
 UTF8 = 0
 NO_ROW = -1
 
 _UNITS_AT_ONCE = 16
+_NO_PARTS = np.empty(0, np.int64)
 _CODECS = {UTF8: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
 
 class TextBatch(Struct):
     rows: Int64s
+    size: int  # the sum of the rows' sizes
+    largest: int
 
     def __init__(self, rows: Int64s, owner: object) -> None:
         super().__init__(rows=rows.ravel())
         self.table = rows
         self.owner = owner  # keeps the addresses valid
         self.whole: TextBatch | None = None  # the batch that this one was cut from, if any
-        self.first_parts = np.empty(0, np.int64)  # our row for each of its rows, and our length
+        self.first_parts = _NO_PARTS  # our row for each of its rows, and our length
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def size_bounds(self) -> Int64s:
-        """For each row, the most bytes that its UTF-8 can take."""
-        return self.table[:, LENGTH] * np.minimum(self.table[:, UNIT] + 1, LONGEST_CHARACTER)
-
     def read(self, row: int, start: int, stop: int) -> str:
         """Some units of a row. Those that are not characters become surrogates."""
-        address, length, unit = self.table[row].tolist()
+        address, length, unit, _ = self.table[row].tolist()
         size = max(unit, 1)
         data = ctypes.string_at(address + start * size, (min(stop, length) - start) * size)
         if unit == 2:  # widened, or two lone surrogates would read as one character
@@ -79,9 +79,9 @@ def locate_texts(texts: Iterable[str | bytes] | TextBatch) -> TextBatch:
         return _locate_arrow(texts)
     items = list(texts)  # our own list, which no other thread can change
     batch = TextBatch(np.empty((len(items), COLUMNS), np.int64), items)
-    if locate_items(batch, id(items), len(items), id(str), id(bytes)) < 0:
+    if not locate_items(batch, id(items), id(str), id(bytes)):
         items[:] = (_exact(item, row) for row, item in enumerate(items))
-        locate_items(batch, id(items), len(items), id(str), id(bytes))
+        locate_items(batch, id(items), id(str), id(bytes))
     return batch
 
 
@@ -111,14 +111,30 @@ def _locate_arrow(column: Any) -> TextBatch:
         rows[row : row + len(array), ADDRESS] = offsets[:-1].astype(np.int64) + data.address
         rows[row : row + len(array), LENGTH] = lengths
         row += len(array)
-    return TextBatch(rows, column)
+    measure(batch := TextBatch(rows, column))
+    return batch
+
+
+@inlined
+def _measure(batch: TextBatch) -> None:
+    rows, size, largest = batch.rows, 0, 0
+    for at in range(0, len(rows), COLUMNS):
+        rows[at + SIZE] = rows[at + LENGTH] * min(rows[at + UNIT] + 1, LONGEST_CHARACTER)
+        size, largest = size + rows[at + SIZE], max(largest, rows[at + SIZE])
+    batch.size, batch.largest = size, largest
+
+
+@kernel
+def measure(batch: TextBatch) -> None:
+    """Work out the sizes from the other columns."""
+    _measure(batch)
 
 
 @kernel_with_gil
-def locate_items(batch: TextBatch, items: int, count: int, str_type: int, bytes_type: int) -> int:
-    """Fill in the rows from a list. Returns their total length, or -1 if an item is of another type."""
-    rows, total = batch.rows, 0
-    for row in range(count):
+def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -> bool:
+    """Fill in the rows from a list. Fails if an item is of another type."""
+    rows = batch.rows
+    for row in range(len(rows) // COLUMNS):
         item, at = list_item(items, row), row * COLUMNS
         if type_of(item) == str_type:
             if describe_str(item, rows, at):
@@ -130,9 +146,9 @@ def locate_items(batch: TextBatch, items: int, count: int, str_type: int, bytes_
                 UTF8,
             )
         else:
-            return -1
-        total += rows[at + LENGTH]
-    return total
+            return False
+    _measure(batch)
+    return True
 
 
 @inlined

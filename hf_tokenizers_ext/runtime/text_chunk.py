@@ -3,7 +3,8 @@
     text        "Hi there<s>ok"       UTF-8, all rows end to end
     segments    "Hi there" <s> "ok"   stretches of text, and the added tokens between them
     pieces      "Hi" " there" "ok"    what the model encodes, each on its own
-    piece_ids                         the model's ids, from id_offsets[piece] on
+    misses      " there"              those that the cache does not know
+    piece_ids                         the ids of all pieces, from id_offsets[piece] on
     ids                               those, with added tokens and the frame, up to row_ends[row]
 
 Kernels check no bounds, and rely on this instead: every segment, piece and id stands for at least one
@@ -31,6 +32,7 @@ class Chunk(Struct):
     text_end: int
     origins: Int32s  # for each byte, the index of the character it came from; filled only if `aligned`
     aligned: int
+    whole_pieces: int  # a caller wants to see the pieces, so they are not cut any further
     segments: Int32s
     segment_count: int
     draft: Int32s  # the segments that a stage is writing
@@ -39,6 +41,16 @@ class Chunk(Struct):
     piece_starts: Int32s
     piece_ends: Int32s
     piece_count: int
+    known_ids: Int32s  # of the pieces that the cache knows
+    hole_pieces: Int32s  # the others,
+    hole_misses: Int32s  # and the miss that each one equals
+    hole_count: int
+    miss_starts: Int32s
+    miss_ends: Int32s
+    miss_ids: Int32s  # from the miss's start on
+    miss_counts: Int32s
+    miss_count: int
+    lossy: int  # the model dropped bytes; its ids are not cached, so that it notices the next time too
     id_offsets: Int32s  # by piece, and one more
     piece_ids: Int32s
     ids: Int32s

@@ -45,11 +45,13 @@ class Normalizer:
         try:
             usual = self._idle_clusters.pop()
         except IndexError:
-            usual = _new_cluster(_USUAL_CLUSTER)
+            usual = Cluster.empty(_USUAL_CLUSTER)
         done = normalize_segments(chunk, self._rules, usual, 0)
         while done < chunk.segment_count:
             chunk.reserve(2 * chunk.capacity)
-            done = normalize_segments(chunk, self._rules, _new_cluster(_USUAL_CLUSTER + chunk.capacity), done)
+            done = normalize_segments(
+                chunk, self._rules, Cluster.empty(_USUAL_CLUSTER + chunk.capacity), done
+            )
         self._idle_clusters.append(usual)
 
     def apply(self, text: str) -> str:
@@ -89,7 +91,3 @@ def _recomposed(first: Replacing, pairs: Replacing) -> list[int]:
     """The composites that decomposing and composing give back."""
     canonical = character_mapping("canonical")
     return [point for point in pairs if first[point] == canonical.get(point, first[point])]
-
-
-def _new_cluster(length: int) -> Cluster:
-    return Cluster(**{name: np.empty(length, dtype) for name, dtype in Cluster.array_types().items()})

@@ -11,9 +11,8 @@ import numpy as np
 from .junction_filter import JunctionFilter, append_safe_cuts
 from .kernel_compiler import inlined, kernel
 from .kernel_structs import Int32s, Struct
-from .model_encoder import Encoder, Workspace
+from .model_encoder import Encoder
 from .pattern_scanners import close_segment
-from .piece_cache import PieceCache, encode_pieces, one_part
 from .random_pieces import Dice, sample_pieces
 from .symbol_trie import Strings, Trie
 from .text_chunk import TEXT, Chunk, segment_at
@@ -34,7 +33,6 @@ from .utf8_codec import FIRST_LEAD, FIRST_NON_ASCII
 class _Search(Struct):
     automaton: Automaton
     lattice: Lattice
-    part_ends: Int32s
 
 
 class UnigramEncoder(Encoder):
@@ -42,7 +40,7 @@ class UnigramEncoder(Encoder):
 
     def __init__(self, model: Any, matching: dict[str, int], byte_ids: list[int]) -> None:
         """`matching` gives the id of each piece that text can produce."""
-        super().__init__()
+        super().__init__(model)
         ids, encoded = (
             np.fromiter(matching.values(), np.int64),
             Strings.of_bytes(list(map(str.encode, matching))),
@@ -61,22 +59,17 @@ class UnigramEncoder(Encoder):
         link(self._automaton)
         self._junctions = junctions = _junctions(encoded)
         self.splitting = [lambda chunk: _cut_where_safe(chunk, junctions)]
-        self._seed = model.seed if model.is_random else None
         self._widths = np.ones(model.id_count, np.int32)
         self._widths[ids] = encoded.lengths
 
     def new_scratch(self, capacity: int) -> _Search:
-        lattice = Lattice(
-            **{name: np.empty(capacity + 1, dtype) for name, dtype in Lattice.array_types().items()}
-        )
-        return _Search(automaton=self._automaton, lattice=lattice, part_ends=[0])
+        return _Search(automaton=self._automaton, lattice=Lattice.empty(capacity + 1))
 
-    def encode(self, workspace: Workspace) -> None:
-        if self._seed is None:
-            _encode_chunk(workspace.chunk, workspace.cache, workspace.scratch)
-        else:
-            workspace.dice.seed = self._seed
-            _sample_chunk(workspace.chunk, workspace.dice, workspace.scratch)
+    def encode_misses(self, chunk: Chunk, scratch: _Search) -> None:
+        _encode_misses(chunk, scratch)
+
+    def sample(self, chunk: Chunk, dice: Dice, scratch: _Search) -> None:
+        _sample_chunk(chunk, dice, scratch)
 
     def can_cut(self, before: str, after: str) -> bool:
         return self._junctions.separates(before, after)
@@ -107,20 +100,16 @@ def _cut_where_safe(chunk: Chunk, junctions: JunctionFilter) -> None:
 
 
 @inlined
-def _encode_stretch(
-    search: _Search, cache: PieceCache, chunk: Chunk, start: int, end: int, whole: bool, at: int
-) -> int:
-    return best_path(search.automaton, search.lattice, chunk.text, start, end, chunk.piece_ids, at)
-
-
-@inlined
 def _sample_stretch(search: _Search, dice: Dice, chunk: Chunk, start: int, end: int, at: int) -> int:
     return sampled_path(search.automaton, search.lattice, dice, chunk.text, start, end, chunk.piece_ids, at)
 
 
 @kernel
-def _encode_chunk(chunk: Chunk, cache: PieceCache, search: _Search) -> None:
-    encode_pieces(chunk, cache, search, one_part, _encode_stretch)
+def _encode_misses(chunk: Chunk, search: _Search) -> None:
+    for miss in range(chunk.miss_count):
+        start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
+        stop = best_path(search.automaton, search.lattice, chunk.text, start, end, chunk.miss_ids, start)
+        chunk.miss_counts[miss] = stop - start
 
 
 @kernel

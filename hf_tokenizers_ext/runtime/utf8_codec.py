@@ -1,6 +1,7 @@
 """UTF-8 inside kernels. Any bytes may arrive: one that starts no character counts as a character alone."""
 
-from .kernel_compiler import inlined
+from .cpu_intrinsics import load_u64, low_bits, store_u64
+from .kernel_compiler import inlined, subroutine
 from .kernel_structs import Bytes
 
 NOT_A_CHARACTER = 0x110000
@@ -11,6 +12,15 @@ LONGEST_CHARACTER = 4
 
 _CONTINUATION = 0x80
 _PAYLOAD_BITS, _PAYLOAD = 6, 0x3F
+_LEAD_OF_3, _LEAD_OF_4, _LEAD_OF_5 = 0xE0, 0xF0, 0xF8
+_FIRST_OF_3, _FIRST_OF_4 = 0x800, 0x10000
+# Three bytes, as in most Asian scripts, have a path of their own. In a word, the first byte is the lowest.
+_SHAPE_OF_3, _SHAPE_MASK_OF_3 = 0x8080E0, 0xC0C0F0
+
+
+@inlined
+def _size_of(point: int) -> int:
+    return 1 + (point >= FIRST_NON_ASCII) + (point >= _FIRST_OF_3) + (point >= _FIRST_OF_4)
 
 
 @inlined
@@ -18,29 +28,41 @@ def is_continuation(byte: int) -> bool:
     return byte & ~_PAYLOAD == _CONTINUATION
 
 
+@subroutine
+def _read_any(text: Bytes, at: int, end: int) -> tuple[int, int]:
+    lead = text[at]
+    size = 2 + (lead >= _LEAD_OF_3) + (lead >= _LEAD_OF_4)
+    point, sound = lead & low_bits(7 - size), FIRST_LEAD <= lead < _LEAD_OF_5 and at + size <= end
+    for position in range(at + 1, at + size):
+        sound &= is_continuation(text[position])
+        point = point << _PAYLOAD_BITS | text[position] & _PAYLOAD
+    if (
+        sound
+        and _size_of(point) == size
+        and point < NOT_A_CHARACTER
+        and not FIRST_SURROGATE <= point <= LAST_SURROGATE
+    ):
+        return point, at + size
+    return NOT_A_CHARACTER, at + 1
+
+
 @inlined
 def read_character(text: Bytes, at: int, end: int) -> tuple[int, int]:
-    """The code point at `at`, and where the next one starts. Reads up to three bytes past `end`."""
-    lead = text[at]
-    if lead < FIRST_NON_ASCII:
-        return lead, at + 1
-    # Only a continuation byte is left within the payload by this.
-    second, third = text[at + 1] ^ _CONTINUATION, text[at + 2] ^ _CONTINUATION
-    if lead < 0xE0:
-        size, lowest, tail = 2, 0x80, second
-        point = (lead ^ FIRST_LEAD) << _PAYLOAD_BITS | second
-        tail |= (lead ^ FIRST_LEAD) & ~_PAYLOAD
-    elif lead < 0xF0:
-        size, lowest, tail = 3, 0x800, second | third
-        point = ((lead ^ 0xE0) << _PAYLOAD_BITS | second) << _PAYLOAD_BITS | third
-    else:
-        fourth = text[at + 3] ^ _CONTINUATION
-        size, lowest, tail = 4, 0x10000, second | third | fourth
-        point = (((lead ^ 0xF0) << _PAYLOAD_BITS | second) << _PAYLOAD_BITS | third) << _PAYLOAD_BITS | fourth
-    malformed = (tail > _PAYLOAD) | (at + size > end) | (point < lowest) | (point >= NOT_A_CHARACTER)
-    if malformed | ((point >= FIRST_SURROGATE) & (point <= LAST_SURROGATE)):
-        return NOT_A_CHARACTER, at + 1
-    return point, at + size
+    """The code point at `at`, and where the next one starts. Reads up to seven bytes past `end`."""
+    word = load_u64(text, at)
+    if not word & FIRST_NON_ASCII:
+        return word & 0xFF, at + 1
+    point = (
+        (word & 0x0F) << 2 * _PAYLOAD_BITS | (word >> 8 & _PAYLOAD) << _PAYLOAD_BITS | word >> 16 & _PAYLOAD
+    )
+    if (
+        (word & _SHAPE_MASK_OF_3 == _SHAPE_OF_3)
+        & (at + 3 <= end)
+        & (point >= _FIRST_OF_3)
+        & (point >> 11 != FIRST_SURROGATE >> 11)
+    ):
+        return point, at + 3
+    return _read_any(text, at, end)
 
 
 @inlined
@@ -55,12 +77,19 @@ def read_character_before(text: Bytes, start: int, at: int) -> tuple[int, int]:
 
 @inlined
 def write_character(text: Bytes, at: int, point: int) -> int:
-    if point < FIRST_NON_ASCII:
-        text[at] = point
-        return at + 1
-    size = 2 + (point >= 0x800) + (point >= 0x10000)
-    for position in range(at + size - 1, at, -1):
-        text[position] = _CONTINUATION | point & _PAYLOAD
-        point >>= _PAYLOAD_BITS
-    text[at] = 0xFF00 >> size | point  # as many leading ones as the character has bytes
+    """Writes up to seven bytes past the character."""
+    size = _size_of(point)
+    if size == 3:
+        word = (
+            point >> 2 * _PAYLOAD_BITS
+            | (point >> _PAYLOAD_BITS & _PAYLOAD) << 8
+            | (point & _PAYLOAD) << 16
+            | _SHAPE_OF_3
+        )
+    else:
+        word = 0
+        for _ in range(size - 1):
+            word, point = (word | _CONTINUATION | point & _PAYLOAD) << 8, point >> _PAYLOAD_BITS
+        word |= point | (0xFF00 >> size & 0xFF if size > 1 else 0)  # a one for each byte leads
+    store_u64(text, at, word)
     return at + size

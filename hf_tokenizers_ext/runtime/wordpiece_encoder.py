@@ -10,8 +10,7 @@ import numpy as np
 from .bert_scanner import bert_scanner
 from .kernel_compiler import inlined, kernel
 from .kernel_structs import Bytes, Int32s, Struct
-from .model_encoder import Encoder, Workspace
-from .piece_cache import PieceCache, encode_pieces, one_part
+from .model_encoder import Encoder
 from .symbol_trie import NO_VALUE, Strings, Trie, longest_match
 from .text_chunk import MAX_CAPACITY, Chunk
 from .text_normalizer import bert_normalizer
@@ -23,12 +22,11 @@ class _Words(Struct):
     continuations: Trie  # without their prefix
     unknown: int
     max_characters: int
-    part_ends: Int32s
 
 
 class WordPieceEncoder(Encoder):
     def __init__(self, model: Any) -> None:
-        super().__init__()
+        super().__init__(model)
         steps = model.clean_text, model.handle_chinese_chars, model.strip_accents, model.lowercase
         self.normalizer = bert_normalizer(*steps) if any(steps) else None
         self.splitting = [bert_scanner()]
@@ -40,21 +38,21 @@ class WordPieceEncoder(Encoder):
         continuations = Strings.of_bytes(
             [token[len(prefix) :] for token in tokens if token.startswith(prefix)]
         )
-        self._fields = {
-            "openings": Trie(openings, ids),
-            "continuations": Trie(continuations, ids[continuing]),
-            "unknown": model.vocab[model.unk_token],
-            "max_characters": model.max_input_chars_per_word,
-        }
+        self._words = _Words(
+            openings=Trie(openings, ids),
+            continuations=Trie(continuations, ids[continuing]),
+            unknown=model.vocab[model.unk_token],
+            max_characters=model.max_input_chars_per_word,
+        )
         self._widths = np.zeros((2, model.id_count), np.int32)
         self._widths[0, ids], self._widths[1, ids[continuing]] = openings.lengths, continuations.lengths
         self._widths[0, model.vocab[model.unk_token]] = MAX_CAPACITY  # the whole word
 
-    def new_scratch(self, capacity: int) -> _Words:
-        return _Words(**self._fields, part_ends=[0])
+    def new_scratch(self, capacity: int) -> None:
+        return None
 
-    def encode(self, workspace: Workspace) -> None:
-        _encode_chunk(workspace.chunk, workspace.cache, workspace.scratch)
+    def encode_misses(self, chunk: Chunk, scratch: None) -> None:
+        _encode_misses(chunk, self._words)
 
     def can_cut(self, before: str, after: str) -> bool:
         return True
@@ -71,24 +69,17 @@ def _is_too_long(words: _Words, text: Bytes, start: int, end: int) -> bool:
     return characters > words.max_characters
 
 
-@inlined
-def _encode_word(
-    words: _Words, cache: PieceCache, chunk: Chunk, start: int, end: int, whole: bool, first: int
-) -> int:
-    trie, at = words.openings, first
-    if not _is_too_long(words, chunk.text, start, end):
-        while start < end:
-            token, start = longest_match(trie, chunk.text, start, end)
-            if token == NO_VALUE:
-                break
-            chunk.piece_ids[at] = token
-            trie, at = words.continuations, at + 1
-    if start < end:
-        chunk.piece_ids[first] = words.unknown
-        return first + 1
-    return at
-
-
 @kernel
-def _encode_chunk(chunk: Chunk, cache: PieceCache, words: _Words) -> None:
-    encode_pieces(chunk, cache, words, one_part, _encode_word)
+def _encode_misses(chunk: Chunk, words: _Words) -> None:
+    text, ids = chunk.text, chunk.miss_ids
+    for miss in range(chunk.miss_count):
+        start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
+        trie, at, count = words.openings, start, 0
+        token = NO_VALUE if _is_too_long(words, text, start, end) else 0
+        while at < end and token != NO_VALUE:
+            token, at = longest_match(trie, text, at, end)
+            ids[start + count] = token
+            trie, count = words.continuations, count + 1
+        if token == NO_VALUE:
+            ids[start], count = words.unknown, 1
+        chunk.miss_counts[miss] = count

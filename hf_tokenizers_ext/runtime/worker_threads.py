@@ -30,6 +30,8 @@ def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int],
     The caller is one of the threads, so the work gets done even when the pool is busy. Of several
     errors, the earliest task's is raised.
     """
+    if count == 1:
+        return run(states[0], 0)
     tasks = iter(range(count))
     failures: dict[int, BaseException] = {}
 

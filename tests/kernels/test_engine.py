@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
+from hf_tokenizers_ext.runtime.cache_entries import CACHE_BYTES
 from hf_tokenizers_ext.runtime.encoding_engine import Engine
 from hf_tokenizers_ext.runtime.kernel_structs import address_of
-from hf_tokenizers_ext.runtime.piece_cache import CACHE_BYTES
-from hf_tokenizers_ext.runtime.text_batch import TextBatch
+from hf_tokenizers_ext.runtime.text_batch import TextBatch, measure
 from tests.kernels.vocabularies import (
     SAMPLE,
     bpe_from,
@@ -190,5 +190,6 @@ def test_input_may_lie_between_unreadable_pages(model):
             data = np.frombuffer(sample[:length].encode(codec), np.uint8)
             for place in pages[1, : len(data)], pages[1, -len(data) :]:
                 place[:] = data
-                batch = TextBatch(np.array([[address_of(place), len(data) // max(unit, 1), unit]]), memory)
+                batch = TextBatch(np.array([[address_of(place), len(data) // max(unit, 1), unit, 0]]), memory)
+                measure(batch)
                 assert engine.encode_lists(batch) == [engine.encode_one(sample[:length])]
