@@ -17,6 +17,7 @@ from .python_lists import IntPool
 from .text_batch import SIZE, TextBatch, locate_items, locate_texts
 from .text_chunk import Chunk, Frame
 from .token_alignment import Alignment, align
+from .utf8_codec import LONGEST_CHARACTER
 from .worker_threads import share_tasks, thread_count
 
 Texts = Iterable[str | bytes]
@@ -79,15 +80,14 @@ class Engine:
         return rows
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
-        """The same as `encode_lists([text])[0]`, without the planning that would take longer than the work."""
+        """`encode_lists([text])[0]`, without the planning that would take longer than the work."""
         if type(text) is not str or len(text) > _SMALLEST_CHUNK or self.is_random:
             return self.encode_lists([text], plain=plain)[0]
         road = self._roads.get(plain) or self._road(plain)
         workspace = road.encoder.take_workspace()
         row: list = [text]
         locate_items(workspace.one_text, id(row), id(str), id(bytes))
-        workspace.chunk.aligned = workspace.chunk.whole_pieces = False
-        road.split(workspace.chunk, workspace.one_text, 0, 1, workspace.one_text.size + 1)
+        road.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
         road.encode(workspace, _NO_FRAME)
         self._ints.fill(row, 0, workspace.chunk)
         road.encoder.idle_workspaces.append(workspace)
@@ -146,6 +146,7 @@ class Engine:
             chunk.aligned, chunk.whole_pieces = aligned, aligned or self.is_random
             road.split(chunk, batch, first_row, stop_row, size)
             collect(first_row, chunk, road.encode(workspace, frame))
+            chunk.aligned = chunk.whole_pieces = False
 
         workspaces = [road.encoder.take_workspace() for _ in range(min(threads, len(plan)))]
         share_tasks(len(plan), workspaces, encode_chunk)

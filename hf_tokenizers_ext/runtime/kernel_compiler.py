@@ -71,7 +71,11 @@ class _Kernel(partial):
 
     def __new__(cls, function: Callable[..., Any], nogil: bool) -> "_Kernel":
         def compile_and_call(*arguments: object) -> object:
-            compiled = _compile(function, nogil, tuple(map(numba.typeof, arguments)))
+            signature = tuple(map(numba.typeof, arguments))
+            compiled = _compile(function, nogil, signature)
+            # Choosing among signatures takes longer than encoding a word. Only an array's type can vary.
+            if not any(isinstance(kind, numba.types.Array) for kind in signature):
+                compiled = compiled.overloads[signature].entry_point
             self.__setstate__((compiled, (), None, None))  # type: ignore[attr-defined]
             return compiled(*arguments)
 
@@ -94,11 +98,13 @@ def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object,
     if cached:
         with suppress(OSError, RuntimeError):  # the cache is read-only, or the disk is full
             return _load_or_compile(build(cache=True), signature)
-    return build()
+    compiled = build()
+    compiled.compile(signature)
+    return compiled
 
 
 def _load_or_compile(compiled: Any, signature: tuple[object, ...]) -> Any:
-    # `compile` begins by importing all of numba's compiler: a second and 70 MB that cached code can do without.
+    # `compile` first imports all of numba's compiler: time and memory that cached code can do without.
     with suppress(AttributeError, TypeError), global_compiler_lock:  # a numba that works otherwise
         if found := compiled._cache._load_overload(signature, compiled.targetctx):
             compiled.add_overload(found)

@@ -33,6 +33,7 @@ _HUGE_PAGE = 2 << 20
 class Struct:
     """Fields are integers, arrays or other structs. Kernels may assign to the integers."""
 
+    __slots__ = ("__dict__", "_address")
     _numba_type_: ClassVar[types.Type]
     _size: ClassVar[int]
 
@@ -83,8 +84,8 @@ class _IntegerField:
     def __init__(self, word: int) -> None:
         self.word = word
 
-    def __get__(self, struct: Struct | None, owner: type) -> Any:
-        return self if struct is None else struct._words[self.word]
+    def __get__(self, struct: Struct, owner: type) -> int:
+        return struct._words[self.word]
 
     def __set__(self, struct: Struct, value: int) -> None:
         struct._words[self.word] = value

@@ -109,9 +109,10 @@ def _define_struct_pointer(home: ModuleType) -> type:
 
     @unbox(StructPointer)
     def from_python(struct: StructPointer, python_object: Any, call: Any) -> NativeValue:
-        address = call.pyapi.object_getattr_string(python_object, "_address")
+        """The address is in the object's only slot, which follows its header."""
+        slot = call.builder.gep(python_object, [ir.IntType(64)(object.__basicsize__)])
+        address = call.builder.load(call.builder.bitcast(slot, python_object.type.as_pointer()))
         pointer = call.pyapi.long_as_voidptr(address)
-        call.pyapi.decref(address)
         return NativeValue(pointer)
 
     return StructPointer

@@ -86,7 +86,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def can_cut(self, before: str, after: str) -> bool:
-        """Whether the texts, which meet between a word and a space, line end, 、 or 。, encode alike apart."""
+        """Whether two texts that meet at the end of a word encode alike apart and together."""
 
     @abstractmethod
     def token_widths(self) -> tuple[Int32s, Int32s]:

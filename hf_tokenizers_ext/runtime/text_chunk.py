@@ -26,7 +26,7 @@ TEXT = -1
 
 
 class Chunk(Struct):
-    capacity: int
+    capacity: int  # in bytes of text
     row_count: int
     text: Bytes
     text_end: int

@@ -31,7 +31,8 @@ def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int],
     errors, the earliest task's is raised.
     """
     if count == 1:
-        return run(states[0], 0)
+        run(states[0], 0)
+        return
     tasks = iter(range(count))
     failures: dict[int, BaseException] = {}
 
