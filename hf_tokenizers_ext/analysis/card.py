@@ -9,14 +9,16 @@ import yaml
 from huggingface_hub import ModelCard, ModelCardData
 from pydantic import BaseModel, ConfigDict
 
+from ..corpus import Source
 from .audit import without_sampling
+from .corpora import without_credentials
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
 from .tables import SPEED, Table, counted, markdown_text, metrics_table
 from .vocabulary import Tokenizer, is_ours, read_vocabulary
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md.jinja"
-_OUTSIDE_THE_PROJECT = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
+_PRIVATE_PATH = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
 
 
 class CardDetails(BaseModel):
@@ -59,7 +61,6 @@ def model_card(
     )
     facts = describe(tokenizer, vocabulary)
     special_tokens = special_token_table(tokenizer)
-    settings = _without_private_paths({key: value for key, value in config.items() if key != "card"})
     card = ModelCard.from_template(
         metadata,
         template_path=str(_TEMPLATE),
@@ -73,7 +74,7 @@ def model_card(
         special_tokens=special_tokens,
         lost=list(round_trip_failures(steady)),
         kinds_checked=len(AWKWARD_TEXTS),
-        config=_fenced_yaml(settings),
+        config=_fenced_yaml(_published_settings(config)),
     )
     return f"{card}\n"
 
@@ -84,7 +85,7 @@ def _data_table(details: CardDetails, trained_on: tuple[int, int] | None) -> Tab
         ["Licence", details.data_license or "not stated"],
     ]
     if trained_on:
-        rows.append(["Read by the trainer", _amount(*trained_on)])
+        rows.append(["Size before any weights or sampling", _amount(*trained_on)])
     return Table("", ["Property", "Value"], rows, text_columns=(0, 1))
 
 
@@ -98,15 +99,19 @@ def _amount(texts: int, size: int) -> str:
     return f"{counted(texts, 'text')}, {counted(size, 'byte')}"
 
 
-def _without_private_paths(value: Any, key: str = "") -> Any:
-    """A card is published, so of a local folder or a signed URL it keeps only the last name."""
-    if isinstance(value, Mapping):
-        return {name: _without_private_paths(item, name) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_private_paths(item, key) for item in value]
-    if key in ("path", "data", "held_out") and _OUTSIDE_THE_PROJECT.match(str(value)):
-        return PureWindowsPath(str(value).partition("?")[0]).name  # knows both kinds of slash
-    return value
+def _published_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {key: value for key, value in config.items() if key != "card"}
+    for key in settings.keys() & {"data", "held_out"}:
+        settings[key] = [_published_source(Source.model_validate(source)) for source in settings[key]]
+    return settings
+
+
+def _published_source(source: Source) -> dict[str, Any]:
+    """Of a local folder or a signed URL, a public card keeps only the last name."""
+    path = source.path
+    if _PRIVATE_PATH.match(path):
+        path = PureWindowsPath(without_credentials(path)).name  # knows both kinds of slash
+    return source.model_dump(mode="json", exclude_defaults=True) | {"path": path}
 
 
 def _fenced_yaml(settings: Mapping[str, Any]) -> str:

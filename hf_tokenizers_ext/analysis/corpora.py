@@ -26,10 +26,8 @@ def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
-    """The end of each path: just enough of it to tell it from the others, and never a URL's query."""
-    parts = [
-        PurePosixPath(path.partition("?")[0] if "://" in path else path).parts or (path,) for path in paths
-    ]
+    """The end of each path: just enough of it to tell it from the others."""
+    parts = [PurePosixPath(without_credentials(path)).parts or (path,) for path in paths]
     names = []
     for own in parts:
         depth = 2 if has_magic(own[-1]) else 1
@@ -39,6 +37,11 @@ def short_names(paths: Sequence[str]) -> list[str]:
         repeats = parts[: len(names)].count(own)
         names.append(f"{name} ({repeats + 1})" if repeats else name)
     return names
+
+
+def without_credentials(path: str) -> str:
+    """A URL without its user, password and query. Any other path stays as it is."""
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
 
 
 def split_by_language(corpus: Corpus) -> dict[str, Source] | None:

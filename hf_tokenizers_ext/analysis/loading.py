@@ -1,5 +1,6 @@
 """Load a tokenizer for analysis without running anyone's code."""
 
+import warnings
 from pathlib import Path
 
 from .vocabulary import Tokenizer
@@ -12,14 +13,18 @@ def load_any(source: str, pattern: str | None = None) -> Tokenizer:
     """
     from transformers import AutoTokenizer
 
-    from ..formats import load
+    from ..formats.loading import load, read
 
-    is_file = Path(source).is_file()
+    pattern = pattern if source.lower().endswith(".tiktoken") else None
+    if Path(source).is_file():
+        tokenizer, original = read(source, pattern, special_tokens=None, revision=None, settings={})
+        if original.caveats:
+            differences = "; ".join(original.caveats)
+            warnings.warn(f"{source}: its own library can give other ids: {differences}", stacklevel=2)
+        return tokenizer
     try:
-        return load(source, pattern=pattern if source.lower().endswith(".tiktoken") else None)
+        return load(source, pattern)
     except (ValueError, OSError) as refusal:
-        if is_file:
-            raise
         try:
             tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         except Exception:  # of many kinds, none of which says more than our refusal

@@ -114,9 +114,10 @@ def examples(vocabulary: Vocabulary, ids: Sequence[int]) -> str:
     """The first few of `ids` as text, the long ones cut short."""
 
     def example(id: int) -> str:
-        content = (
-            vocabulary.pieces[id].encode() if vocabulary.algorithm == "WordPiece" else vocabulary.contents[id]
-        )
+        piece, content = vocabulary.pieces[id], vocabulary.contents[id]
+        # "##." and "<0x41>" can be unreachable where "." and "A" are not.
+        if vocabulary.algorithm == "WordPiece" or (id in vocabulary.fallback_ids and piece.startswith("<0x")):
+            content = piece.encode()
         if len(content) <= _EXAMPLE_BYTES:
             return quoted(content)
         return f"{quoted(content[:_EXAMPLE_BYTES].decode(errors='ignore').encode())}… ({len(content)} bytes)"

@@ -37,7 +37,7 @@ def test_the_card_states_what_it_was_given():
         "# Tiny",
         "| Text | Two lines |",
         "| Licence | CC0 |",
-        "| Read by the trainer | 1 text, 2,048 bytes |",
+        "| Size before any weights or sampling | 1 text, 2,048 bytes |",
         "| text (1 text, 6 bytes) | 2 | 3.00 | 1.00 | 0.00% | 0.00% | 0.8% | 0.124 | 0 |",
         r"| 264 | \<end\> | eos |",
     ]:

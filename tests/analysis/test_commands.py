@@ -3,9 +3,11 @@
 import json
 import re
 import sys
+from base64 import b64encode
 
 import pytest
 from rich.console import Console
+from sentencepiece import SentencePieceTrainer
 from tokenizers import normalizers
 
 from hf_tokenizers_ext import cli
@@ -108,3 +110,24 @@ def test_terminal_escapes_show_as_text(hftok, tmp_path):
     ]:
         assert expected in printed
         assert printed.replace("\n", "").isprintable()
+
+
+def test_vocabulary_files(hftok, tmp_path):
+    ranks = [*(bytes([byte]) for byte in range(256)), b"ab"]
+    (tmp_path / "r.tiktoken").write_text(
+        "".join(f"{b64encode(token).decode()} {rank}\n" for rank, token in enumerate(ranks))
+    )
+    printed = hftok("evaluate", "r.tiktoken", "bpe", "--pattern", "cl100k", "--data", "a.txt", "--json")
+    assert [each["tokens"] for each in json.loads(printed)] == [4, 2]
+
+    SentencePieceTrainer.train(
+        input="a.txt",
+        model_prefix="sp",
+        vocab_size=264,
+        byte_fallback=True,
+        hard_vocab_limit=False,
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    with pytest.warns(UserWarning, match="its own library can give other ids"):
+        assert "3 tokens for 3 bytes" in hftok("inspect", "sp.model", "xyz")

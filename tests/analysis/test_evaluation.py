@@ -136,3 +136,4 @@ def test_sources_of_the_same_name_stay_apart(tmp_path):
 def test_names_leave_out_folders_and_queries():
     paths = ["/home/me/bpe/", "org/gpt2", ".", "https://example.org/a.txt?key=secret", "news/*.txt"]
     assert short_names(paths) == ["bpe", "gpt2", ".", "a.txt", "news/*.txt"]
+    assert short_names(["ftp://me:secret@example.org/*.txt"]) == ["example.org/*.txt"]

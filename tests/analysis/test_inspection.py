@@ -100,6 +100,7 @@ def test_summary_of_a_lossless_tokenizer(ours):
 def test_summary_names_what_is_lost(ours):
     assert inspect(small.our_bpe(normalizer="nfc")).failures == {"combining marks": "é हिन्दी น้ำ"}
     assert inspect(ours["wordpiece"]).facts["Added to each text"] == "[CLS] [SEP]"
+    assert inspect(ours["unigram"]).facts["Unreachable tokens"].startswith('17  "<0x20>" "<0x61>"')
 
 
 @pytest.mark.parametrize(

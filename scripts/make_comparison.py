@@ -1,0 +1,48 @@
+"""Rewrite the comparison in docs/evaluation.md, from the tokenizers that make_model_cards.py saved.
+
+    python scripts/make_comparison.py "$HFTOK_TEST_DATA"
+
+The same run is written as a page to out/report.html.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hf_tokenizers_ext import load
+from hf_tokenizers_ext.analysis import evaluate, html_report
+from hf_tokenizers_ext.analysis.report import report_tables
+from hf_tokenizers_ext.analysis.tables import SPEED, markdown_text
+
+PROJECT = Path(__file__).resolve().parent.parent
+MARKER = "<!-- written by scripts/make_comparison.py -->"
+
+
+def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
+    """Compare the recipes with GPT-2, cl100k and BERT on the test corpora in DATA."""
+    recipes = PROJECT / "out" / "recipes"
+    tokenizers = {
+        "Our BPE": load(recipes / "wikitext-103-bpe-32k"),
+        "Our unigram": load(recipes / "wikitext-103-unigram-32k"),
+        "Our WordPiece": load(recipes / "wikitext-103-wordpiece-32k"),
+        "GPT-2": load("openai-community/gpt2"),
+        "cl100k": load(data / "vocab" / "cl100k_base.tiktoken", pattern="cl100k"),
+        "BERT": load("google-bert/bert-base-uncased"),
+    }
+    corpora = {"WikiText test": data / "wikitext-2-raw" / "test.txt", "NTREX": data / "ntrex"}
+    evaluations = evaluate(tokenizers, corpora)
+    (PROJECT / "out" / "report.html").write_text(html_report(evaluations), encoding="utf-8")
+
+    _, *tables = report_tables(evaluations)  # one figure over English and 16 languages together says little
+    sections = [
+        f"**{markdown_text(table.title)}**\n\n{table.without(SPEED).without('Class').markdown()}"
+        for table in tables
+    ]
+    page = PROJECT / "docs" / "evaluation.md"
+    before, _, after = page.read_text(encoding="utf-8").split(MARKER)
+    page.write_text("\n\n".join([before + MARKER, *sections, MARKER + after]), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    typer.run(main)
