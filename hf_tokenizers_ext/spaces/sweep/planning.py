@@ -36,7 +36,7 @@ def read_sweep(path: str | os.PathLike[str], **overrides: Any) -> list[Run]:
         if not isinstance(recipe, dict):
             raise ValueError("expected settings such as `vocab_size: [8000, 16000]`")
         return plan_sweep(recipe | overrides)
-    except (ValueError, yaml.YAMLError) as mistake:
+    except (ValueError, RecursionError, yaml.YAMLError) as mistake:
         raise ValueError(f"{path}: {mistake}") from None
 
 
