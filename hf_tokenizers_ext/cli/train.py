@@ -1,5 +1,7 @@
 """`hftok train`."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, typer.Option(help="The folder to save the tokenizer in.", show_default=False)]
 
-SAMPLES = ("The quick brown fox jumps over the lazy dog.", "naïve café, 3.14 — 漢字 🙂")
+SAMPLES = ("The quick brown fox.", "café 3.14", "漢🙂")
 
 
 @reads_sources
@@ -36,8 +38,6 @@ def train(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Count on a Dask cluster.")] = None,
 ) -> None:
     """Train a tokenizer, save it with its recipe and model card, and check it."""
-    from dataclasses import replace
-
     from .. import training
 
     given = {"algorithm": algorithm, "vocab_size": vocab_size, "pattern": pattern, "backend": backend}
@@ -60,8 +60,6 @@ def train(
 
 def refuse_unwritable(out: Path) -> None:
     """Find out before the work is done."""
-    import os
-
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise ValueError(f"--out: {nearest} is not a folder that can be written to")
@@ -82,8 +80,8 @@ def _print_check(tokenizer: Any, recipe: "TrainingConfig") -> None:
     rows = []
     for text in SAMPLES:
         ids = tokenizer.encode(text)
-        rows.append([" ".join(tokenizer.convert_ids_to_tokens(ids)), " ".join(map(str, ids))])
-    print_table(Table("Sample encodings", ["Tokens", "Ids"], rows, text_columns=(0, 1)))
+        rows.append([text, " ".join(tokenizer.convert_ids_to_tokens(ids)), " ".join(map(str, ids))])
+    print_table(Table("Sample encodings", ["Text", "Tokens", "Ids"], rows, text_columns=(0, 1, 2)))
 
     (evaluation,) = evaluate({"": tokenizer}, next(read_batches(recipe.held_out or recipe.data)).to_pylist())
     total = evaluation.total

@@ -56,7 +56,9 @@ def _learn_natively(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[st
                 entry = {"id": len(tokens), "left": tokens[left], "right": tokens[right], "count": count}
                 print(json.dumps(entry, ensure_ascii=False), file=sys.stderr)
             tokens.append(tokens[left] + tokens[right])
-            advance(len(merges))
+            if len(merges) % 100 == 0:
+                advance(len(merges))
+        advance(len(merges))
     return {token: number for number, token in enumerate(tokens)}, merges
 
 

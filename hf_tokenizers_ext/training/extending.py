@@ -23,20 +23,19 @@ def extend(
 ) -> Any:
     """A copy of a BPE tokenizer with `add` more tokens, learned from `texts`.
 
-    The new merges rank after all the old ones, so they only ever join tokens of the old encoding: no text
-    gets longer. The result carries the map that `resize_embeddings` needs.
+    The new merges rank after all the old ones, so they only join tokens of the old encoding: no text gets
+    longer. The result carries the map that `resize_embeddings` needs.
     """
     model = getattr(tokenizer, "model", None)
     if not isinstance(model, BpeModel):
-        raise ValueError(
-            f"only a BPE from `load` or `train` can be extended, not {type(tokenizer).__name__}"
-        )
+        name = type(tokenizer).__name__
+        raise ValueError(f"only a BPE tokenizer from `load` or `train` can be extended, not {name}")
     if not 0 < add <= MAX_VOCAB_SIZE:
         raise ValueError(f"the number of tokens to add must be from 1 to {MAX_VOCAB_SIZE:,}, not {add}")
     added = tokenizer.added_tokens_decoder
     pieces = PieceCounter(model, added).count(texts, show_progress=show_progress).pieces
 
-    # The stock loader numbers added tokens from the end of the table unless they are in it, and it is growing.
+    # The stock loader numbers added tokens from the table's end unless they are in it, so put them in.
     vocab = model.vocab | {token.content: number for number, token in added.items()}
     merges = list(model.merges)
     old_size = len(tokenizer)

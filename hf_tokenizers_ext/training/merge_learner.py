@@ -11,7 +11,7 @@ one merge, so they fit one slice of an array and its count only falls afterwards
 its other token, in a plain array, so merging needs no hash table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -77,9 +77,8 @@ def learn_merges(
         max_length=max_length or size,
     )
     slots = np.full(2 << min(size, first_new_id**2).bit_length(), NONE, np.int32)
-    changed = np.arange(size, dtype=np.int32)
-    _find_first_pairs(state, ids, offsets, slots, changed)
-    del ids, slots, changed
+    _find_first_pairs(state, ids, offsets, slots)
+    del ids, slots
 
     changed = np.empty(size, np.int32)
     for done in range(0, max_merges, MERGES_PER_CALL):
@@ -91,9 +90,7 @@ def learn_merges(
 
 
 @kernel
-def _find_first_pairs(
-    state: _State, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray, every_node: np.ndarray
-) -> None:
+def _find_first_pairs(state: _State, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
     for piece in range(len(offsets) - 1):
         first, last = offsets[piece], offsets[piece + 1] - 1
         for place in range(first, last + 1):
@@ -102,7 +99,7 @@ def _find_first_pairs(
             if place < last:
                 node.pair = _look_up_pair(state, slots, ids[place], ids[place + 1])
                 state.pairs[node.pair].count += state.weights[piece]
-    _queue_new_pairs(state, 0, every_node)
+    _queue_new_pairs(state, 0, range(len(ids)))
 
 
 @inlined
@@ -183,7 +180,7 @@ def _new_pair(state: _State, left: int, right: int) -> int:
 
 
 @inlined
-def _queue_new_pairs(state: _State, first_new_pair: int, places: np.ndarray) -> None:
+def _queue_new_pairs(state: _State, first_new_pair: int, places: Iterable[int]) -> None:
     """Sort `places` by the pair that starts there (a counting sort), and put those pairs on the heap."""
     nodes, pairs, sizes = state.nodes, state.pairs, state.sizes[0]
     for place in places:

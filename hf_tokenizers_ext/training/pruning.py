@@ -11,13 +11,12 @@ import numpy as np
 from ..corpus.reading import Corpus
 from ..runtime.bpe_model import BpeModel
 from ..runtime.unigram_model import UnigramModel
-from .counting import PieceCounter
+from .counting import WHOLE_TEXT, PieceCounter
 from .extending import encode_pieces
 from .id_map import IdMap
 from .piece_table import PieceTable
 from .progress import stage
 from .training_config import CONFIG_FILE, TrainingConfig
-from .unigram_trainer import unigram_splitter
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
 
@@ -37,7 +36,7 @@ def prune(tokenizer: Any, texts: Corpus, vocab_size: int, *, show_progress: bool
         droppable = {number for token, number in model.vocab.items() if len(token) > 1}
         every = {*model.vocab.values(), *added}
     else:
-        splitter, choose = unigram_splitter(span_words=True), _choose_unigram_pieces
+        splitter, choose = BpeModel({}, [], pattern=WHOLE_TEXT), _choose_unigram_pieces
         droppable = {number for number, kind in enumerate(model.kinds) if kind in ("NORMAL", "UNUSED")}
         every = {*range(len(model.pieces)), *added}
     droppable -= {*added, *tokenizer.all_special_ids}
@@ -141,5 +140,7 @@ def _choose_unigram_pieces(model: Any, pieces: PieceTable, droppable: set[int], 
 
 
 def _unigram_rows(model: UnigramModel, rows: Sequence[int]) -> UnigramModel:
-    columns = {name: [getattr(model, name)[row] for row in rows] for name in ("pieces", "scores", "kinds")}
+    columns: dict[str, Any] = {
+        name: [getattr(model, name)[row] for row in rows] for name in ("pieces", "scores", "kinds")
+    }
     return replace(model, **columns)

@@ -35,12 +35,13 @@ def train(config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str
     counts = count_pieces(config, texts, scheduler=scheduler)
     if texts is not None:
         config = config.replace(data=[])
-    tokenizer = train_from_counts(config, counts)
+    tokenizer, read = train_from_counts(config, counts), counts.read
+    del counts
     tokenizer.attachments[CARD_FILE] = model_card(
         tokenizer,
         config.replace(vocab_size=len(tokenizer)).to_dict(),
         details=config.card,
-        trained_on=(counts.read.rows, counts.read.text_bytes),
+        trained_on=(read.rows, read.text_bytes),
         held_out=config.held_out,
     )
     return tokenizer

@@ -177,6 +177,10 @@ class TrainingConfig(pydantic.BaseModel):
     def _leave_out_unused_settings(self, serialize: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {name: value for name, value in serialize(self).items() if self._uses(name)}
 
+    @pydantic.field_serializer("data", "held_out")
+    def _write_sources_briefly(self, sources: list[Source]) -> list[dict[str, Any]]:
+        return [source.model_dump(exclude_defaults=True) for source in sources]
+
     @pydantic.field_validator("data", "held_out", mode="before")
     @classmethod
     def _accept_a_single_source(cls, sources: Any) -> Any:

@@ -1,34 +1,45 @@
 """A lossless unigram model, learned by sentencepiece: no normalisation, plain spaces, byte fallback."""
 
 import io
+import re
+import tempfile
+from array import array
 from collections import Counter
+from collections.abc import Callable
 from itertools import accumulate
+from pathlib import Path
 
+import numpy as np
 import sentencepiece
 
 from ..runtime.bpe_model import BpeModel
-from ..runtime.unigram_model import UnigramModel
+from ..runtime.unigram_model import BYTE_PIECES, UnigramModel
 from .alphabet import rank_characters
-from .counting import MAX_PIECE_BYTES, WHOLE_TEXT
+from .counting import MAX_PIECE_BYTES
+from .merge_learner import learn_merges
 from .piece_table import PieceTable
 from .progress import stage
 from .training_config import TrainingConfig
 
-# What is counted: a word with the space before it, or a run of white space.
-WORDS = r" ?[^ \t\r\n]+|[ \t\r\n]+(?![^ \t\r\n])|[ \t\r\n]+"
+# No piece reaches out of a word (or of a run of words), a number, a run of symbols or one of white space.
+_NOT_WORDS = r" ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
+WORDS = r" ?[\p{L}\p{M}]+|" + _NOT_WORDS
+PHRASES = r"(?: ?[\p{L}\p{M}]+){1,64}|" + _NOT_WORDS
 
 COVERAGE = 0.9999  # the characters that make up the rest of the text are left to the byte fallback
 DEFAULT_PIECE_LENGTH = 16
+CANDIDATES_PER_PIECE = 3
 THREADS = 8  # fixed, because the order in which threads' sums are added changes the scores
 
-# sentencepiece writes a space as ▁, and gives a meaning of its own to a tab, NUL and ▅. So a tab goes in
-# disguise, and the characters that would be misread are left to the byte fallback.
-SPACE, TAB = "▁", "\x1f"
-RESERVED = frozenset((SPACE, TAB, "\0", "▅"))
+# sentencepiece reads lines of tab-separated fields, so white space goes in disguise. The characters that
+# would then be misread are left to the byte fallback, like the three that it keeps for itself.
+DISGUISES = {" ": "▁", "\t": "␉", "\n": "␊", "\r": "␍"}
+RESERVED = frozenset((*DISGUISES.values(), "\0", "\x1f", "▅"))
+_WORD_OF_RUN = re.compile("▁?[^▁]+|▁")
 
 
 def unigram_splitter(span_words: bool) -> BpeModel:
-    return BpeModel({}, [], pattern=WHOLE_TEXT if span_words else WORDS)
+    return BpeModel({}, [], pattern=PHRASES if span_words else WORDS)
 
 
 def learn_unigram(config: TrainingConfig, pieces: PieceTable) -> UnigramModel:
@@ -36,7 +47,7 @@ def learn_unigram(config: TrainingConfig, pieces: PieceTable) -> UnigramModel:
     rows = [
         (token, 0.0, "UNKNOWN" if token == config.unk_token else "CONTROL") for token in config.special_tokens
     ]
-    rows += [(f"<0x{byte:02X}>", 0.0, "BYTE") for byte in range(256)]
+    rows += [(piece, 0.0, "BYTE") for piece in BYTE_PIECES]
     room = config.vocab_size - len(rows)
     words = [(piece.decode(), count) for piece, count in pieces] + [
         (char, 1) for char in config.initial_alphabet
@@ -47,7 +58,8 @@ def learn_unigram(config: TrainingConfig, pieces: PieceTable) -> UnigramModel:
         rows += [
             (piece, score, "NORMAL") for piece, score in scores.items() if piece not in config.special_tokens
         ]
-    return UnigramModel(*map(list, zip(*rows, strict=True)))
+    texts, row_scores, kinds = zip(*rows, strict=True)
+    return UnigramModel(texts, row_scores, kinds)
 
 
 def _runs_within_alphabet(config: TrainingConfig, words: list[tuple[str, int]], room: int) -> Counter[str]:
@@ -64,8 +76,8 @@ def _runs_within_alphabet(config: TrainingConfig, words: list[tuple[str, int]], 
     if size > room:
         raise ValueError(f"an alphabet of {size:,} needs a vocab_size of {config.vocab_size - room + size:,}")
 
-    # The right side wins: a tab outside the alphabet is cut like any other character.
-    cut_at = str.maketrans({"\t": TAB} | dict.fromkeys(every.keys() - list(counts)[:size], "\0"))
+    # The right side wins: white space outside the alphabet is cut like any other character.
+    cut_at = str.maketrans(DISGUISES | dict.fromkeys(every.keys() - list(counts)[:size], "\0"))
     runs: Counter[str] = Counter()
     for word, count in words:
         for run in filter(None, word.translate(cut_at).split("\0")):
@@ -73,28 +85,74 @@ def _runs_within_alphabet(config: TrainingConfig, words: list[tuple[str, int]], 
     return runs
 
 
+def _candidates(runs: Counter[str], wanted: int, max_length: int) -> dict[str, int]:
+    """The pieces to choose from, with their counts: what BPE makes of characters, and of whole words.
+
+    sentencepiece can find candidates itself, but only by writing each run out as often as it was counted,
+    and it then misses the words that are not also the start of a longer one.
+    """
+    words: Counter[str] = Counter()
+    for run, count in runs.items():
+        for word in _WORD_OF_RUN.findall(run):
+            words[word] += count
+    return _merged(runs, _WORD_OF_RUN.findall, wanted, max_length) | _merged(words, list, wanted, max_length)
+
+
+def _merged(
+    counts: Counter[str], split: Callable[[str], list[str]], wanted: int, max_length: int
+) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    ids, offsets = array("i"), [0]
+    for text in counts:
+        ids.extend(numbers.setdefault(symbol, len(numbers)) for symbol in split(text))
+        offsets.append(len(ids))
+    tokens, found = list(numbers), {}
+    for left, right, count in learn_merges(
+        np.asarray(ids, np.int32),
+        np.array(offsets, np.int64),
+        np.array(list(counts.values()), np.int64),
+        first_new_id=len(tokens),
+        max_merges=wanted,
+        min_frequency=2,
+        max_length=max_length,
+    ):
+        tokens.append(tokens[left] + tokens[right])
+        found[tokens[-1]] = count
+    return found
+
+
 def _run_sentencepiece(runs: Counter[str], size: int, max_length: int) -> dict[str, float]:
     model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=(f"{run}\t{count}" for run, count in sorted(runs.items())),
-        input_format="tsv",
-        model_writer=model,
-        vocab_size=size + 1,  # it insists on an unknown piece
-        hard_vocab_limit=False,
-        bos_id=-1,
-        eos_id=-1,
-        character_coverage=1.0,
-        max_sentence_length=MAX_PIECE_BYTES,
-        max_sentencepiece_length=max_length,
-        normalization_rule_name="identity",
-        add_dummy_prefix=False,
-        remove_extra_whitespaces=False,
-        split_by_whitespace=False,  # counting has done that, where it is wanted
-        num_threads=THREADS,
-        minloglevel=2,
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        seeds = Path(folder, "candidates.tsv")
+        candidates = _candidates(runs, CANDIDATES_PER_PIECE * size, max_length)
+        seeds.write_bytes("".join(f"{piece}\t{count}\n" for piece, count in candidates.items()).encode())
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(f"{run}\t{count}" for run, count in sorted(runs.items())),
+            input_format="tsv",
+            seed_sentencepieces_file=str(seeds),
+            seed_sentencepiece_size=len(candidates) + size,  # room for the characters too
+            model_writer=model,
+            vocab_size=size + 1,  # it insists on an unknown piece
+            hard_vocab_limit=False,
+            bos_id=-1,
+            eos_id=-1,
+            max_sentence_length=3 * MAX_PIECE_BYTES,  # a disguised space takes three bytes
+            max_sentencepiece_length=max_length,
+            num_threads=THREADS,
+            minloglevel=2,
+            # The text is already split, and stays exactly as it is.
+            character_coverage=1.0,
+            required_chars="".join(sorted(set().union(*runs))),  # it would round the rarest away
+            normalization_rule_name="identity",
+            add_dummy_prefix=False,
+            remove_extra_whitespaces=False,
+            split_by_whitespace=False,
+            split_by_unicode_script=False,
+            split_by_number=False,
+        )
     learned = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    unmask = str.maketrans({disguise: char for char, disguise in DISGUISES.items()})
     return {
-        learned.id_to_piece(row).replace(SPACE, " ").replace(TAB, "\t"): learned.get_score(row)
-        for row in range(1, len(learned))
+        learned.id_to_piece(row).translate(unmask): learned.get_score(row) for row in range(1, len(learned))
     }

@@ -1,0 +1,100 @@
+"""`hftok train`, `extend` and `prune`, run in this process."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from hf_tokenizers_ext import TrainingConfig, cli, load
+from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, token_count
+
+ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only")
+
+
+@pytest.fixture
+def hftok(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("en.txt").write_text("".join(ENGLISH), encoding="utf-8")
+    Path("ja.txt").write_text("".join(JAPANESE), encoding="utf-8")
+
+    def run(line, *more, status=0, main=cli.main):
+        monkeypatch.setattr(sys, "argv", ["hftok", *line.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        printed = capsys.readouterr()
+        assert exit.value.code == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_train_saves_and_checks(hftok, algorithm):
+    printed = hftok(
+        f"train --data en.txt --held-out ja.txt --algorithm {algorithm} --vocab-size 500 --out out"
+    )
+    tokenizer = load("out")
+    texts = [line.rstrip("\n") for line in JAPANESE]
+    ratio = len("".join(texts).encode()) / token_count(tokenizer, texts)
+    for expected in (
+        "Saved 500 tokens",
+        tokenizer.pad_token,
+        f"bytes per token: {ratio:.2f}",
+        "144 held-out",
+    ):
+        assert expected in printed.out
+    assert f"round trip: {0 if algorithm == 'wordpiece' else 144} come back" in printed.out
+    assert "Counting pieces" in printed.err
+    assert f"{ratio:.2f}" in Path("out/README.md").read_text(encoding="utf-8")
+
+
+def test_flags_override_the_recipe_and_the_saved_one_repeats_the_run(hftok):
+    Path("recipe.yaml").write_text("vocab_size: 300\npattern: qwen\ndata: en.txt\n")
+    hftok("train recipe.yaml --vocab-size 400 --backend tokenizers --out first")
+    saved = TrainingConfig.from_file("first/training_config.yaml")
+    assert (saved.vocab_size, saved.pattern, saved.backend) == (400, "qwen", "tokenizers")
+    hftok("train first/training_config.yaml --backend native --out again")
+    assert Path("first/tokenizer.json").read_bytes() == Path("again/tokenizer.json").read_bytes()
+
+
+def test_the_wikitext_script_runs_the_reference_recipe_on_other_data(hftok, data):
+    def script():
+        runpy.run_path(str(ROOT / "scripts" / "train_wikitext.py"), run_name="__main__")
+
+    hftok("--out out --data", data / "wikitext-2-raw", main=script)
+    tokenizer = load("out")
+    assert tokenizer.convert_ids_to_tokens([0, 1, 2, 3]) == ["<unk>", "<s>", "</s>", "<pad>"]
+    assert tokenizer.model_max_length == 2048 and 10_000 < len(tokenizer) < 32_000
+    assert "WikiText-103" not in Path("out/README.md").read_text(encoding="utf-8")
+
+
+def test_extend_then_prune(hftok):
+    hftok("train --data en.txt --vocab-size 400 --out base")
+    assert "Saved 450 tokens" in hftok("extend base --data ja.txt --add 50 --out more").out
+    hftok("prune more --data ja.txt --vocab-size 310 --out less")
+    base, more, less = (token_count(load(name), JAPANESE) for name in ("base", "more", "less"))
+    assert base > more == less
+    assert Path("less/id_map.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train --out out", "--data"),
+        ("train --data absent.txt --out out", "absent.txt"),
+        ("train absent.yaml --out out", "absent.yaml"),
+        ("train typo.yaml --data en.txt --out out", "typo.yaml: unknown setting vocabsize"),
+        (
+            "train --data en.txt --algorithm unigram --pattern gpt2 --out out",
+            "unigram has no use for pattern",
+        ),
+        ("train --data en.txt --pattern gpt-2 --out out", "pattern"),
+        ("train --data en.txt --out en.txt/out", "en.txt is not a folder"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(hftok, line, cause):
+    Path("typo.yaml").write_text("vocabsize: 300\n")
+    (message,) = hftok(line, status=2).err.splitlines()
+    assert cause in message and not Path("out").exists()

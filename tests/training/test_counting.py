@@ -1,0 +1,103 @@
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+import regex
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_tokenizers_ext import TrainingConfig
+from hf_tokenizers_ext.corpus import Source, parts
+from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+from hf_tokenizers_ext.training import count_pieces, counting
+from hf_tokenizers_ext.training.piece_table import WORD, PieceTable
+from tests.training.samples import ENGLISH, JAPANESE, LINES
+
+
+def counted(texts, scheduler=None, **settings):
+    config = TrainingConfig(show_progress=False, **settings)
+    return {piece.decode(): count for piece, count in count_pieces(config, texts, scheduler=scheduler).pieces}
+
+
+@given(st.lists(st.text("a\0", min_size=1, max_size=20).map(str.encode) | st.binary(min_size=1), max_size=60))
+def test_the_table_is_a_counter(pieces):
+    table = PieceTable(1, 1)
+    offsets = np.cumsum([0, *map(len, pieces)])
+    table.add(
+        np.frombuffer(bytearray(b"".join(pieces) + b"\xff" * WORD), np.uint8),
+        offsets[:-1],
+        offsets[1:],
+        np.full(len(pieces), 3),
+    )
+    table.update(pickle.loads(pickle.dumps(table)))
+    assert list(table) == [(piece, 6 * count) for piece, count in Counter(pieces).items()]
+
+
+@pytest.mark.parametrize("pattern", ["gpt2", "cl100k"])
+def test_counts_what_the_pattern_finds(pattern):
+    texts = ENGLISH + JAPANESE
+    expected = Counter(piece for text in texts for piece in regex.findall(PATTERNS[pattern], text))
+    assert counted(texts, pattern=pattern) == expected
+
+
+def test_special_tokens_are_not_text():
+    assert counted(["one</s>two<s>one"]) == {"one": 2, "two": 1}
+
+
+def test_word_counts_and_weights_multiply(tmp_path):
+    (tmp_path / "words.counts").write_text(" cat\t5000000000\n dog's\t7\n cat\t1\n")
+    (tmp_path / "text.txt").write_text("a dog\n")
+    sources = [Source(tmp_path / "words.counts"), Source(tmp_path / "text.txt", weight=3)]
+    assert counted(sources) == {" cat": 5_000_000_001, " dog": 10, "'s": 7, "a": 3, "\n": 3}
+
+
+def test_a_long_piece_is_cut_between_characters():
+    assert counted(["字" * 10_000]) == {"字" * 1365: 7, "字" * 445: 1}
+
+
+def test_text_without_spaces_takes_bounded_memory(monkeypatch):
+    monkeypatch.setattr(counting, "MAX_DISTINCT_BYTES", 100_000)
+    sizes = []
+    update = PieceTable.update
+    monkeypatch.setattr(
+        PieceTable, "update", lambda self, other: (update(self, other), sizes.append(len(self.text)))
+    )
+
+    def letters():
+        chance = np.random.default_rng(0)
+        return (chance.integers(97, 123, 1 << 20, np.uint8).tobytes().decode() for _ in range(12))
+
+    with pytest.warns(UserWarning, match="rarest are left out"):
+        first, again, other = (counted(letters(), seed=seed) for seed in (0, 0, 1))
+    assert 90_000 < sum(map(len, first)) <= 100_000
+    assert max(sizes) < 5 << 20  # two batches, of 12 MiB in all
+    assert first == again != other
+
+
+def test_max_pieces_keeps_the_most_frequent():
+    every, some = counted(ENGLISH), counted(ENGLISH, max_pieces=50)
+    assert some.items() <= every.items()
+    assert sorted(some.values()) == sorted(every.values())[-50:]
+
+
+def test_sample_bytes_draws_from_the_whole_corpus_by_the_seed():
+    texts = ["early "] * 5000 + ["later "] * 5000
+    first, again, other = (counted(texts, sample_bytes=6000, seed=seed) for seed in (0, 0, 1))
+    assert first["early"] + first["later"] == 1000
+    assert 400 < first["early"] < 600
+    assert first == again != other
+
+
+def test_a_cluster_counts_the_same(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(counting, "plan_parts", lambda sources: parts.plan_parts(sources, 50_000))
+    path = tmp_path / "text.txt"
+    path.write_text("".join(LINES), encoding="utf-8")
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        for cap in (None, 300):
+            there = counted(path, cluster.scheduler_address, max_pieces=cap)
+            assert list(there.items()) == list(counted(path, max_pieces=cap).items())
+        with pytest.raises(ValueError, match="no texts from Python"):
+            counted(ENGLISH, cluster.scheduler_address)

@@ -1,0 +1,340 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import sentencepiece
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import BertWordPieceTokenizer
+from transformers import AutoTokenizer
+
+from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, TrainingConfig, load, train
+from hf_tokenizers_ext.corpus import Source
+from hf_tokenizers_ext.training import count_pieces, cut_bpe, train_from_counts
+from tests.training.samples import (
+    ALGORITHMS,
+    ENGLISH,
+    JAPANESE,
+    OTHER_ENGLISH,
+    files_of,
+    merges_of,
+    stock_bpe,
+    token_count,
+    trained,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only")
+AWKWARD = ["漢\t🙂\r", "  two  spaces ", "a▁b ▅ \x1f\0", "left</s>right", "<0x41> <0x", "ﬁ e\u0301\r\n\n"]
+
+
+def round_trips(tokenizer, text):
+    return tokenizer.decode(tokenizer.encode(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "vocab_size"),
+    [
+        ("wikitext-2-raw/train.txt", None, 32_000),
+        ("corpora/enwiki.txt", 10**6, 8000),
+        ("corpora/aozora.txt", 10**5, 4000),
+    ],
+)
+def test_both_backends_equal_the_tokenizers_library_on_real_text(data, name, size, vocab_size):
+    with open(data / name, encoding="utf-8") as file:
+        texts = file.readlines(size)
+    expected = stock_bpe(texts, vocab_size)
+    for backend in ("native", "tokenizers"):
+        tokenizer = trained(texts, vocab_size=vocab_size, backend=backend)
+        assert (tokenizer.model.vocab, merges_of(tokenizer)) == expected
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text("ab é\n", min_size=1, max_size=30), min_size=1), st.integers(0, 3), st.integers(2, 9))
+def test_native_settles_ties_and_limits_like_the_tokenizers_library(texts, min_frequency, longest):
+    config = TrainingConfig(
+        vocab_size=300, min_frequency=min_frequency, max_token_length=longest, show_progress=False
+    )
+    tokenizer = train_from_counts(config, count_pieces(config, texts))
+    expected = stock_bpe(texts, 300, min_frequency=min_frequency, max_token_length=longest + 1)
+    assert (tokenizer.model.vocab, merges_of(tokenizer)) == expected
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"algorithm": "unigram"}, {"algorithm": "unigram", "span_words": True}], ids=str
+)
+@pytest.mark.parametrize("corpus", [ENGLISH[:300], AWKWARD * 20], ids=["plain", "awkward"])
+def test_any_text_round_trips_whatever_the_corpus(options, corpus):
+    tokenizer = trained(corpus, **options)
+
+    @settings(max_examples=30)
+    @given(st.text())
+    def check(text):
+        assert round_trips(tokenizer, text)
+
+    check()
+    assert [text for text in AWKWARD if not round_trips(tokenizer, text)] == []
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_small_corpus_gives_a_smaller_vocabulary_and_says_so(algorithm, tmp_path):
+    with pytest.warns(UserWarning, match="of the 8,000 tokens") as caught:
+        tokenizer = trained(ENGLISH[:10], algorithm=algorithm, vocab_size=8000)
+    assert f"only {len(tokenizer)} of" in str(caught[0].message)
+    tokenizer.save_pretrained(tmp_path)
+    assert (
+        TrainingConfig.from_file(tmp_path / "training_config.yaml").vocab_size == len(load(tmp_path)) < 1000
+    )
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.text("ab1 \t\r\n▁\0\x1f␊<>字\xa0\ufeff", min_size=1), min_size=1),
+    st.integers(260, 290),
+    st.booleans(),
+)
+def test_unigram_trains_on_any_corpus_at_any_size(texts, vocab_size, span_words):
+    config = TrainingConfig(
+        algorithm="unigram", vocab_size=vocab_size, span_words=span_words, show_progress=False
+    )
+    tokenizer = train_from_counts(config, count_pieces(config, texts * 2))
+    assert len(tokenizer) <= vocab_size and all(round_trips(tokenizer, text) for text in texts)
+    assert all(any(piece in text for text in texts) for piece in tokenizer.model.pieces[260:])
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("text", ["a", " a", "\0a"])
+def test_the_smallest_corpora_train(algorithm, text):
+    tokenizer = trained([text], algorithm=algorithm)
+    assert tokenizer.tokenize("a") == ["a"]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("texts", [[], [""], ["<pad>"]])
+def test_an_empty_corpus_is_refused(algorithm, texts):
+    with pytest.raises(ValueError, match="no text"):
+        trained(texts, algorithm=algorithm, pad_token="<pad>")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [*({"algorithm": name} for name in ALGORITHMS), {"algorithm": "unigram", "span_words": True}],
+    ids=str,
+)
+def test_the_end_of_a_long_line_is_used(options):
+    line = " ".join("".join(ENGLISH).split())[:10_000] + "".join(f" {n} xylophone" for n in range(200))
+    assert any("xylophone" in token for token in trained([line], **options).get_vocab())
+
+
+SAVE_ALL = """
+import sys
+from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, trained
+for algorithm in ALGORITHMS:
+    trained(ENGLISH + JAPANESE, algorithm=algorithm).save_pretrained(f"{sys.argv[1]}/{algorithm}")
+"""
+
+
+def test_another_process_with_other_threads_writes_identical_files(tmp_path, monkeypatch):
+    one_thread = os.environ | {"HFTOK_THREADS": "1", "RAYON_NUM_THREADS": "1", "PYTHONHASHSEED": "1"}
+    subprocess.run(
+        [sys.executable, "-c", SAVE_ALL, tmp_path], env=one_thread, cwd=Path(__file__).parents[2], check=True
+    )
+    monkeypatch.setenv("HFTOK_THREADS", "3")
+    for algorithm in ALGORITHMS:
+        theirs = {path.name: path.read_bytes() for path in (tmp_path / algorithm).iterdir()}
+        assert {"README.md", "training_config.yaml"} < theirs.keys()
+        assert (
+            files_of(trained(ENGLISH + JAPANESE, algorithm=algorithm), tmp_path / f"our-{algorithm}")
+            == theirs
+        )
+
+
+def test_a_pair_past_32_bits_is_counted_or_refused(tmp_path, capsys):
+    (tmp_path / "words.counts").write_text(f"xy\t{2**31}\nxyz\t{2**31 + 1}\nab\t9\n")
+    source = Source(tmp_path / "words.counts")
+    assert merges_of(trained(source, log_merges=True)) == [("x", "y"), ("xy", "z"), ("a", "b")]
+    log = [json.loads(line) for line in capsys.readouterr().err.splitlines()]
+    assert log[0] == {"id": 260, "left": "x", "right": "y", "count": 2**32 + 1}
+    assert [entry["count"] for entry in log[1:]] == [2**31 + 1, 9]
+    for options in ({"backend": "tokenizers"}, {"algorithm": "wordpiece"}):
+        with pytest.raises(ValueError, match="4,294,967,297 times"):
+            trained(source, **options)
+    assert {"xyz", "é"} < trained(source, algorithm="unigram", initial_alphabet=["é"]).get_vocab().keys()
+
+
+@pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
+def test_no_special_tokens_and_id_zero_are_respected(algorithm, tmp_path):
+    trained(algorithm=algorithm, special_tokens=[]).save_pretrained(tmp_path / "none")
+    assert (load(tmp_path / "none").all_special_ids, len(load(tmp_path / "none"))) == ([], 600)
+    roles = {"bos_token": "<e>", "pad_token": "<e>", "add_bos_token": True, "model_max_length": 77}
+    trained(algorithm=algorithm, special_tokens=["<e>", "<x>"], **roles).save_pretrained(tmp_path / "zero")
+    zero = load(tmp_path / "zero")
+    assert zero(["", "<x>"], padding=True)["input_ids"] == [[0, 0], [0, 1]]
+    assert (zero.eos_token, zero.model_max_length) == (None, 77)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "setting"),
+    [
+        *(
+            (name, setting)
+            for name in ALGORITHMS
+            for setting in ({"min_piece_frequency": 9}, {"max_pieces": 200}, {"sample_bytes": 9000})
+        ),
+        ("bpe", {"min_frequency": 100}),
+        ("bpe", {"pattern": "cl100k"}),
+        ("bpe", {"pattern": r"\w+"}),
+        ("bpe", {"normalizer": "nfkc"}),
+        ("bpe", {"add_prefix_space": True}),
+        ("bpe", {"split_digits": "individual"}),
+        ("unigram", {"span_words": True}),
+        ("wordpiece", {"min_frequency": 100}),
+        ("wordpiece", {"lowercase": True}),
+        ("wordpiece", {"strip_accents": True}),
+        ("wordpiece", {"continuing_subword_prefix": "@@"}),
+    ],
+    ids=str,
+)
+def test_a_setting_changes_the_vocabulary(algorithm, setting):
+    texts = ENGLISH[:400] + ["Café ＡＢ 1999\n"] * 50
+    assert (
+        trained(texts, algorithm=algorithm, **setting).get_vocab()
+        != trained(texts, algorithm=algorithm).get_vocab()
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"backend": "native"}, {"backend": "tokenizers"}, {"algorithm": "unigram"}, {"algorithm": "wordpiece"}],
+    ids=str,
+)
+def test_max_token_length_is_reached_and_not_passed(options):
+    tokenizer = trained(max_token_length=4, **options)
+    learned = [token for token in tokenizer.get_vocab() if not token.startswith(("<", "["))]
+    assert max(len(token.removeprefix("##")) for token in learned) == 4
+
+
+@pytest.mark.parametrize("algorithm", ["unigram", "wordpiece"])
+def test_the_alphabet_is_the_initial_and_the_most_frequent_characters(algorithm):
+    tokenizer = trained(
+        ["aaaa" * 9, "bbb" * 9, "cd"], algorithm=algorithm, limit_alphabet=3, initial_alphabet=["é"]
+    )
+    assert {token for token in tokenizer.get_vocab() if len(token) == 1} == {"a", "b", "é"}
+
+
+def test_more_characters_than_ids():
+    texts = ["".join(map(chr, range(0x4E00, 0x4E00 + size))) for size in (2000, 50)]
+    unigram = trained(texts, algorithm="unigram")
+    assert len(unigram) <= 600 and round_trips(unigram, texts[0])
+    with pytest.warns(UserWarning, match="no room for all 2,000 characters"):
+        assert trained(texts, algorithm="wordpiece").tokenize(texts[0][0] + texts[0][-1]) == ["一", "[UNK]"]
+    for algorithm in ("unigram", "wordpiece"):
+        with pytest.raises(ValueError, match="vocab_size"):
+            trained(texts, algorithm=algorithm, limit_alphabet=1000)
+
+
+def test_dropout_follows_the_seed():
+    first, again, other = (trained(dropout=0.3, seed=seed)(OTHER_ENGLISH)["input_ids"] for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    "affixes",
+    [
+        {"continuing_subword_prefix": "##"},
+        {"end_of_word_suffix": "</w>"},
+        {"continuing_subword_prefix": "▁", "end_of_word_suffix": "$$"},
+    ],
+    ids=str,
+)
+def test_bpe_with_affixes_is_a_lossless_stock_tokenizer(affixes, tmp_path):
+    quoting = ["### a##b ## </w> x</w> $$ a$$$ ▁"]
+    with pytest.warns(UserWarning, match="stock"):
+        tokenizer = trained(
+            ENGLISH + quoting * 99, vocab_size=1300, pattern=r" ?\S+", add_eos_token=True, **affixes
+        )
+    assert not isinstance(tokenizer, RegexBPETokenizer)
+    assert {"README.md", "training_config.yaml"} < files_of(tokenizer, tmp_path).keys()
+    loaded = AutoTokenizer.from_pretrained(tmp_path)
+    assert len(loaded) == 1300
+    assert all(affix in "".join(loaded.tokenize("zqx")) for affix in affixes.values())
+    for text in AWKWARD + quoting:
+        assert loaded.decode(loaded.encode(text)) == text + "</s>"
+
+
+def test_a_special_token_that_spells_a_learned_one_is_refused():
+    with pytest.raises(ValueError, match="'Ġthe' is also the spelling"):
+        trained(special_tokens=["Ġthe"])
+
+
+def test_unigram_has_real_scores_and_compresses_like_sentencepiece_on_raw_text(tmp_path):
+    train_lines, test_lines = (
+        [" ".join(line.split()) for line in lines] for lines in (ENGLISH, OTHER_ENGLISH)
+    )
+    tokenizer = trained(train_lines, algorithm="unigram", vocab_size=800)
+    assert isinstance(tokenizer, AhoCorasickTokenizer) and len(tokenizer) == 800
+    pieces = [
+        score
+        for score, kind in zip(tokenizer.model.scores, tokenizer.model.kinds, strict=True)
+        if kind == "NORMAL"
+    ]
+    assert sum(2.718281828**score for score in pieces) == pytest.approx(1, abs=0.1)
+    options = {"byte_fallback": True, "add_dummy_prefix": False, "vocab_size": 800, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(train_lines), model_prefix=tmp_path / "m", **options
+    )
+    theirs = sentencepiece.SentencePieceProcessor(str(tmp_path / "m.model")).encode(test_lines)
+    assert token_count(tokenizer, test_lines) < 1.03 * sum(map(len, theirs))
+
+
+def test_unigram_learns_white_space_and_spans_words_only_if_asked():
+    texts = [f"\t\tof the {word}\n\n" for word in "".join(ENGLISH[:200]).split()]
+    assert trained(texts, algorithm="unigram").tokenize("\t\tof the")[-2:] == ["of", " the"]
+    assert {"\n\n", "\t"} < trained(texts, algorithm="unigram").get_vocab().keys()
+    assert any(
+        "of the" in piece for piece in trained(texts, algorithm="unigram", span_words=True).get_vocab()
+    )
+
+
+def test_wordpiece_compresses_like_the_tokenizers_library():
+    theirs = BertWordPieceTokenizer(lowercase=False)
+    theirs.train_from_iterator(ENGLISH, vocab_size=600, show_progress=False)
+    ours = trained(algorithm="wordpiece")
+    assert len(ours.get_vocab().keys() & theirs.get_vocab().keys()) > 570
+    assert ours.convert_ids_to_tokens(ours.encode("the")) == ["[CLS]", "the", "[SEP]"]
+
+
+def test_lower_casing_keeps_voiced_kana_apart():
+    tokenizer = trained(["ガス カス GAS"] * 3, algorithm="wordpiece", lowercase=True)
+    assert tokenizer.tokenize("ガス カス Gas") == ["ガス", "カス", "gas"]
+
+
+def test_a_dataset_and_a_generator_are_the_same_corpus():
+    from datasets import Dataset
+
+    expected = merges_of(trained())
+    assert (
+        merges_of(trained(Dataset.from_dict({"text": ENGLISH})))
+        == merges_of(trained(iter(ENGLISH)))
+        == expected
+    )
+
+
+def test_missing_held_out_text_stops_before_the_corpus_is_read():
+    texts = iter(ENGLISH)
+    with pytest.raises(FileNotFoundError, match=r"absent\.txt"):
+        trained(texts, held_out="absent.txt")
+    assert next(texts) == ENGLISH[0]
+    with pytest.raises(ValueError, match="nothing to train on"):
+        train(TrainingConfig())
+
+
+@pytest.mark.parametrize("size", [260, 261, 450, 600])
+def test_cutting_equals_training_that_size(size, tmp_path):
+    config = TrainingConfig(vocab_size=600, add_bos_token=True, show_progress=False)
+    counts = count_pieces(config, ENGLISH)
+    cut = cut_bpe(train_from_counts(config, counts), size)
+    direct = train_from_counts(config.replace(vocab_size=size), counts)
+    assert files_of(cut, tmp_path / "cut") == files_of(direct, tmp_path / "direct")

@@ -1,0 +1,104 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from hf_tokenizers_ext import TrainingConfig
+from tests.training.samples import ALGORITHMS
+
+ROOT = Path(__file__).parents[2]
+RECIPES = [path for path in sorted(ROOT.glob("configs/*.yaml")) if "sweep" not in path.name]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_round_trips(algorithm, tmp_path):
+    config = TrainingConfig(
+        algorithm=algorithm,
+        special_tokens=["null", "007", "a: b", "\x85🙂\n", "[UNK]"],
+        mask_token="<mask>",
+        data=["a.txt", {"path": "b.csv", "column": "body", "weight": 0.5}],
+        card={"language": ["no"]},
+    )
+    assert TrainingConfig.from_dict(config.to_dict()) == TrainingConfig(**config.model_dump()) == config
+    for name, text in {"recipe.JSON": config.to_json(), "recipe.yaml": config.to_yaml()}.items():
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            (tmp_path / name).write_text(text, encoding=encoding, newline="\r\n")
+            assert TrainingConfig.from_file(tmp_path / name) == config
+
+
+@pytest.mark.parametrize(
+    ("settings", "tokens", "roles"),
+    [
+        ({}, "<unk> <s> </s> <pad>", "<unk> </s>"),
+        ({"special_tokens": []}, "", "None None"),
+        ({"special_tokens": ["<x>", "</s>"]}, "<x> </s>", "None </s>"),
+        ({"special_tokens": ["<x>"], "eos_token": "<end>"}, "<x> <end>", "None <end>"),
+        ({"unk_token": None, "bos_token": "<e>", "eos_token": "<e>"}, "<e> <pad>", "None <e>"),
+        ({"algorithm": "wordpiece"}, "[PAD] [UNK] [CLS] [SEP] [MASK]", "[UNK] None"),
+    ],
+)
+def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
+    config = TrainingConfig(**settings)
+    assert config.special_tokens == tokens.split()
+    assert f"{config.unk_token} {config.eos_token}" == roles
+    assert config.replace() == config
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"vocab_sise": 9}, "unknown setting vocab_sise"),
+        ({"data": [{"path": "a", "colum": "b"}]}, "colum"),
+        ({"algorithm": "char"}, "algorithm: .*'bpe'"),
+        ({"vocab_size": 259}, "at least 260"),
+        ({"vocab_size": 10**9}, "vocab_size: .*2000000"),
+        (
+            {"algorithm": "unigram", "pattern": "gpt2", "dropout": 0.1},
+            "unigram has no use for dropout, pattern",
+        ),
+        ({"algorithm": "unigram", "backend": "native"}, "no use for backend"),
+        ({"algorithm": "wordpiece", "end_of_word_suffix": "</w>"}, "no use for end_of_word_suffix"),
+        ({"limit_alphabet": 100}, "bpe has no use for limit_alphabet"),
+        ({"algorithm": "wordpiece", "backend": "native"}, "wordpiece needs backend tokenizers"),
+        ({"end_of_word_suffix": "</w>", "backend": "native"}, "needs backend tokenizers"),
+        ({"log_merges": True, "backend": "tokenizers"}, "log_merges needs backend native"),
+        ({"algorithm": "wordpiece", "special_tokens": []}, "needs an unk_token"),
+        ({"special_tokens": ["<a>", "<a>"]}, "twice"),
+        ({"special_tokens": [""]}, "special_tokens.0"),
+        ({"special_tokens": "<a>"}, "special_tokens: .*list"),
+        ({"special_tokens": ["§"]}, "spells a byte"),
+        ({"special_tokens": [], "add_bos_token": True}, "needs a bos_token"),
+        ({"add_prefix_space": True, "split_digits": "individual"}, "before every number"),
+        ({"pattern": "("}, "pattern"),
+        ({"version": 2, "novelty": 1}, "version 2 is newer"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line(settings, message):
+    with pytest.raises(ValueError, match=message) as mistake:
+        TrainingConfig.from_dict(settings)
+    assert "\n" not in str(mistake.value)
+
+
+@pytest.mark.parametrize("content", [b"", b"- a list", b"a: [", b"seed: \xff", b"1: 2"])
+def test_a_damaged_recipe_is_named(content, tmp_path):
+    (tmp_path / "recipe.yaml").write_bytes(content)
+    with pytest.raises(ValueError, match=r"recipe\.yaml: "):
+        TrainingConfig.from_file(tmp_path / "recipe.yaml")
+
+
+def test_counting_key_ignores_what_only_the_learner_reads():
+    config = TrainingConfig()
+    assert config.counting_key() == config.replace(vocab_size=999, min_piece_frequency=3).counting_key()
+    assert config.counting_key() != config.replace(pattern="cl100k").counting_key()
+
+
+@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
+def test_a_recipe_is_what_its_name_says(path):
+    config = TrainingConfig.from_file(path)
+    assert path.stem.endswith(f"{config.algorithm}-{config.vocab_size // 1000}k")
+    assert config.data and config.card.data_license
+
+
+def test_the_manual_lists_every_setting():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "training.md").read_text(encoding="utf-8")))
+    assert TrainingConfig.model_fields.keys() - listed == set()
