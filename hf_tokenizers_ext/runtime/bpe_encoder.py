@@ -1,7 +1,7 @@
 """The tables and the stages of byte-level BPE."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,11 +24,14 @@ from .text_chunk import Chunk
 from .text_normalizer import unicode_normalizer
 from .utf8_codec import FIRST_LEAD
 
+if TYPE_CHECKING:
+    from .bpe_model import BpeModel
+
 _NO_BYTE = -1
 
 
 class BpeEncoder(Encoder):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: "BpeModel") -> None:
         super().__init__(model)
         ids, tokens = np.fromiter(model.vocab.values(), np.int64), _token_bytes(list(model.vocab))
         starts, widths = np.zeros((2, ids.max(initial=0) + 1), np.int64)
@@ -84,12 +87,13 @@ class BpeEncoder(Encoder):
         chunk, real = Chunk(), np.flatnonzero(tokens.lengths)
         chunk.reserve(len(tokens.symbols))
         chunk.text[: len(tokens.symbols)], chunk.miss_count = tokens.symbols, len(real)
-        chunk.miss_starts, chunk.miss_ends = tokens.starts[real], np.cumsum(tokens.lengths)[real]
+        starts = tokens.starts[real]
+        chunk.miss_starts[: len(real)], chunk.miss_ends[: len(real)] = starts, starts + tokens.lengths[real]
         scratch = self.new_scratch(chunk.capacity)
         merge_misses(chunk, scratch)
         merge_leftovers(chunk, scratch)
         odd = np.zeros(len(ids), bool)
-        odd[real] = (chunk.miss_counts[: len(real)] != 1) | (chunk.miss_ids[chunk.miss_starts] != ids[real])
+        odd[real] = (chunk.miss_counts[: len(real)] != 1) | (chunk.miss_ids[starts] != ids[real])
         exceptions = Strings(tokens.symbols[np.repeat(odd, tokens.lengths)], tokens.lengths[odd])
         self._cutter.shortcuts, self._cutter.has_shortcuts = Trie(exceptions, ids[odd]), bool(odd.any())
 

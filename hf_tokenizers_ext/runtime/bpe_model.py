@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain, starmap
-from operator import concat
 
 import numpy as np
 
@@ -62,7 +61,7 @@ def _merge_ids(vocab: dict[str, int], merges: Sequence[Sequence[str]]) -> Int64s
     if not isinstance(merges, list | tuple) or len(merges) > MAX_MERGES:
         raise ValueError(f"the merges must be a list of at most {MAX_MERGES:,} pairs")
     try:
-        results = np.fromiter(map(vocab.__getitem__, starmap(concat, merges)), np.int64)
+        results = np.fromiter(map(vocab.__getitem__, starmap(str.__add__, merges)), np.int64)
         sides = np.fromiter(map(vocab.__getitem__, chain.from_iterable(merges)), np.int64).reshape(-1, 2)
         if "" not in vocab or vocab[""] not in sides:
             return np.column_stack([sides, results])

@@ -11,7 +11,7 @@ _BYTE_OF = {ord(character): byte for byte, character in enumerate(ALPHABET)}
 
 
 def spell(data: bytes) -> str:
-    return codecs.charmap_decode(data, "strict", ALPHABET)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(data, "strict", ALPHABET)[0]
 
 
 def unspell(token: str) -> bytes:

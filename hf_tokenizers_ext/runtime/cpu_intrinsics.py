@@ -29,8 +29,9 @@ class _Emitter:
         self.context, self.ir = context, builder
 
     def pointer(self, array: Any, index: Any, pointee: ir.Type, size: int) -> Any:
+        kind, value = array
         return self.ir.bitcast(
-            element_pointer(self.context, self.ir, *array, index, size), pointee.as_pointer()
+            element_pointer(self.context, self.ir, kind, value, index, size), pointee.as_pointer()
         )
 
     def load(self, array: Any, index: Any, pointee: ir.Type, size: int) -> Any:

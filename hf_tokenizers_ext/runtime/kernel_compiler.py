@@ -17,7 +17,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from types import ModuleType
+from pickle import UnpicklingError
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -84,7 +85,7 @@ class _Kernel(partial):
 
 
 @cache
-def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object, ...]) -> Callable[..., Any]:
+def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object, ...]) -> Any:
     home = shared_module(function.__code__.co_filename).__name__
     code = function.__code__
     try:
@@ -92,7 +93,7 @@ def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object,
         cached = True
     except (OSError, RuntimeError):  # nothing is writable, or there is no home folder
         cached = False
-    rehomed = type(function)(code, function.__globals__)  # type: ignore[call-arg]
+    rehomed = FunctionType(code, function.__globals__)
     rehomed.__module__ = home
     build = partial(numba.njit, rehomed, nogil=nogil, **_OPTIONS)
     if cached:
@@ -106,9 +107,12 @@ def _compile(function: Callable[..., Any], nogil: bool, signature: tuple[object,
 def _load_or_compile(compiled: Any, signature: tuple[object, ...]) -> Any:
     # `compile` first imports all of numba's compiler: time and memory that cached code can do without.
     with suppress(AttributeError, TypeError), global_compiler_lock:  # a numba that works otherwise
-        if found := compiled._cache._load_overload(signature, compiled.targetctx):
-            compiled.add_overload(found)
-            return compiled
+        try:
+            if found := compiled._cache._load_overload(signature, compiled.targetctx):
+                compiled.add_overload(found)
+                return compiled
+        except (EOFError, UnpicklingError):  # cut short, as by a power failure
+            compiled._cache.flush()
     compiled.compile(signature)
     return compiled
 

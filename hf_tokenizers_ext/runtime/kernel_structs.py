@@ -103,7 +103,7 @@ class _ArrayField:
 
     def __set__(self, struct: Struct, values: object) -> None:
         array = vars(struct)[self.name] = np.ascontiguousarray(values, self.dtype)
-        struct._words[self.word : self.word + 2] = address_of(array), array.size
+        struct._words[self.word : self.word + 2] = [address_of(array), array.size]
 
 
 class _StructField:

@@ -71,13 +71,13 @@ def unicode_normalizer(form: str) -> Normalizer:
 def bert_normalizer(
     clean_text: bool, space_ideographs: bool, strip_accents: bool, lowercase: bool
 ) -> Normalizer:
-    first = decompositions(compatible=False) if strip_accents else {}
+    first: dict[int, Sequence[int]] = dict(decompositions(compatible=False)) if strip_accents else {}
     if space_ideographs:
         first |= {point: [_SPACE, *first.get(point, [point]), _SPACE] for point in _points("bert_ideograph")}
     if clean_text:
         first |= dict.fromkeys(set(_points("white_space")) - {_SPACE}, (_SPACE,))
         first |= dict.fromkeys([*_points("bert_removed"), NOT_A_CHARACTER], ())
-    last = dict(character_mapping("lowercase")) if lowercase else {}
+    last: dict[int, Sequence[int]] = dict(character_mapping("lowercase")) if lowercase else {}
     if strip_accents:
         last |= dict.fromkeys(_points("bert_accent"), ())
     return Normalizer(first, strip_accents, {}, last)

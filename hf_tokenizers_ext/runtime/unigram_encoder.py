@@ -4,7 +4,7 @@ The rule knows no words, but every segmentation passes through a boundary that n
 there changes neither the best one nor its ties, and leaves short stretches that the cache remembers.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,6 +29,9 @@ from .unigram_search import (
 )
 from .utf8_codec import FIRST_LEAD, FIRST_NON_ASCII
 
+if TYPE_CHECKING:
+    from .unigram_model import UnigramModel
+
 
 class _Search(Struct):
     automaton: Automaton
@@ -38,7 +41,7 @@ class _Search(Struct):
 class UnigramEncoder(Encoder):
     splits_words = False
 
-    def __init__(self, model: Any, matching: dict[str, int], byte_ids: list[int]) -> None:
+    def __init__(self, model: "UnigramModel", matching: dict[str, int], byte_ids: list[int]) -> None:
         """`matching` gives the id of each piece that text can produce."""
         super().__init__(model)
         ids, encoded = (

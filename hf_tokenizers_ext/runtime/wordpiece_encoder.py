@@ -3,7 +3,7 @@
 With `un`, `##aff` and `##able`, "unaffable" is those three. A word that cannot be finished is unknown.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from .text_chunk import MAX_CAPACITY, Chunk
 from .text_normalizer import bert_normalizer
 from .utf8_codec import is_continuation
 
+if TYPE_CHECKING:
+    from .wordpiece_model import WordPieceModel
+
 
 class _Words(Struct):
     openings: Trie
@@ -25,7 +28,7 @@ class _Words(Struct):
 
 
 class WordPieceEncoder(Encoder):
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: "WordPieceModel") -> None:
         super().__init__(model)
         steps = model.clean_text, model.handle_chinese_chars, model.strip_accents, model.lowercase
         self.normalizer = bert_normalizer(*steps) if any(steps) else None

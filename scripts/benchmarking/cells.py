@@ -1,6 +1,6 @@
 """What is compared with what, and the ratio that we aim at."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Goal(NamedTuple):
 
 class Cell(NamedTuple):
     name: str
-    jobs: dict[str, tuple[str, ...]]  # by contestant: a function of jobs.py, or "start", and its arguments
+    jobs: Mapping[str, tuple[str, ...]]  # by contestant: a function of jobs.py, or "start", and its arguments
     goals: Sequence[Goal]
 
 

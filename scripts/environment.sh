@@ -1,0 +1,21 @@
+# Sourced by the other scripts: `install EXTRAS` puts the project into .venv, and .venv on the PATH.
+
+project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+install() {
+    if [ ! -x "$project/.venv/bin/pip" ]; then
+        "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON")'
+        "${PYTHON:-python3}" -m venv "$project/.venv"
+    fi
+    export PATH="$project/.venv/bin:$PATH"
+    echo "Installing into .venv" >&2
+    pip install --quiet --editable "$project${1:+[$1]}"
+}
+
+# `install_beside FOLDER REQUIREMENT...` keeps versions that clash with those in .venv in a folder of their own.
+install_beside() {
+    if [ ! -d "$1" ]; then
+        pip install --quiet --no-deps --upgrade --target "$1.partial" "${@:2}"
+        mv "$1.partial" "$1"
+    fi
+}

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Install all that the tests need, then lint, check types and test.
+set -euo pipefail
+source "$(dirname "$0")/environment.sh"
+[ -z "${HFTOK_TEST_DATA:-}" ] || HFTOK_TEST_DATA=$(cd "$HFTOK_TEST_DATA" && pwd)
+cd "$project"
+install test
+
+export HFTOK_TRANSFORMERS_4="$project/.cache/transformers-4"
+install_beside "$HFTOK_TRANSFORMERS_4" transformers==4.57.6 'huggingface_hub<1' 'tokenizers==0.22.*'
+
+# transformers ships its tokenizer test suite in the sdist only.
+version=$(python -c 'from importlib.metadata import version; print(version("transformers"))')
+export HFTOK_TRANSFORMERS_SDIST="$project/.cache/transformers-$version"
+if [ ! -d "$HFTOK_TRANSFORMERS_SDIST" ]; then
+    pip download --quiet --no-deps --no-binary transformers --dest .cache "transformers==$version"
+    tar -xzf "$HFTOK_TRANSFORMERS_SDIST.tar.gz" -C .cache "transformers-$version/tests"
+fi
+
+ruff check .
+ruff format --check .
+mypy
+NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic pytest --numprocesses auto --maxprocesses 4 -m "not slow" tests/kernels
+pytest --numprocesses auto --maxprocesses 4 --dist loadfile

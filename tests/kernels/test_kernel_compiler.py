@@ -1,0 +1,106 @@
+"""The compile cache, tried on a small kernel that lives among copies of the compiler, as in a saved folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hf_tokenizers_ext.runtime import kernel_compiler
+
+HELPER = """
+from .kernel_compiler import inlined
+
+@inlined
+def offset():
+    return {}
+"""
+KERNEL = """
+from .helper import offset
+from .kernel_compiler import kernel
+from .kernel_structs import Int32s, Struct
+
+class Numbers(Struct):
+    values: Int32s
+
+@kernel
+def read(numbers, index):
+    return numbers.values[index] + offset()
+"""
+PROGRAM = """
+import importlib, json, sys
+import numpy as np
+from numba.core import event
+
+results = []
+with event.install_recorder("numba:compile") as compilations:
+    for folder in sys.argv[2:]:
+        module = importlib.import_module(folder + ".reading")
+        try:
+            results.append(module.read(module.Numbers(values=np.arange(9, dtype="i4")[3:6]), int(sys.argv[1])))
+        except IndexError:
+            results.append("out of bounds")
+print(json.dumps([results, bool(compilations.buffer)]))
+"""
+
+
+def make_folder(path, offset=10):
+    path.mkdir(exist_ok=True)
+    for name in "kernel_compiler.py", "kernel_structs.py", "kernel_types.py":
+        shutil.copy(Path(kernel_compiler.__file__).with_name(name), path)
+    (path / "helper.py").write_text(HELPER.format(offset))
+    (path / "reading.py").write_text(KERNEL)
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(*folders, index=0, **environment):
+        defaults = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "0"}
+        command = [sys.executable, "-B", "-c", PROGRAM, str(index), *folders]
+        return subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | defaults | environment, stdout=subprocess.PIPE
+        )
+
+    make_folder(tmp_path / "first")
+    return start
+
+
+def outcome(process):
+    """The kernels' results, and whether anything was compiled."""
+    return json.loads(process.communicate()[0])
+
+
+def test_a_second_folder_compiles_nothing_and_a_changed_helper_is_never_stale(start, tmp_path):
+    assert outcome(start("first")) == [[13], True]
+    (tmp_path / "first").rename(tmp_path / "second")
+    assert outcome(start("second")) == [[13], False]
+    make_folder(tmp_path / "second", offset=20)
+    assert outcome(start("second")) == [[23], True]
+    make_folder(tmp_path / "third")
+    assert outcome(start("second", "third")) == [[23, 13], False]
+
+
+def test_processes_that_start_at_once_leave_a_sound_cache(start):
+    assert [outcome(process)[0] for process in [start("first") for _ in range(4)]] == [[13]] * 4
+    assert outcome(start("first")) == [[13], False]
+
+
+def test_a_damaged_cache_is_compiled_again(start, tmp_path):
+    outcome(start("first"))
+    for file in (tmp_path / "cache").rglob("*.nb[ic]"):
+        file.write_bytes(file.read_bytes()[:40])
+    assert outcome(start("first")) == [[13], True]
+    assert outcome(start("first")) == [[13], False]
+
+
+def test_kernels_run_where_nothing_is_writable(start):
+    assert outcome(start("first", NUMBA_CACHE_DIR=os.devnull, HOME=os.devnull)) == [[13], True]
+
+
+def test_bounds_checks_are_never_answered_from_unchecked_code(start):
+    assert outcome(start("first", index=3))[0] == [16]
+    for index in 3, -1:
+        assert outcome(start("first", index=index, NUMBA_BOUNDSCHECK="1"))[0] == ["out of bounds"]

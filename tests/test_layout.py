@@ -1,0 +1,68 @@
+"""Imports point one way, and the runtime can travel alone."""
+
+import ast
+import sys
+from graphlib import TopologicalSorter
+from importlib import import_module
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import hf_tokenizers_ext
+
+PACKAGE = Path(hf_tokenizers_ext.__file__).parent
+PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
+RUNTIME_NEEDS = {"numpy", "numba", "llvmlite", "regex", "transformers", "tokenizers", "huggingface_hub"}
+OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # for `train_new_from_iterator`
+NAMES_THAT_MODELS_USE = {
+    "base",
+    "common",
+    "config",
+    "configuration",
+    "constants",
+    "model",
+    "modeling",
+    "utils",
+}
+
+
+def imports_of(part):
+    for path in (PACKAGE / part).rglob("*.py"):
+        package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def parts_imported_by(part):
+    names = set(imports_of(part)) - ({OPTIONAL_IN_THE_RUNTIME} if part == "runtime" else set())
+    return {name.split(".")[1] for name in names if name.startswith(PACKAGE.name)} - {part}
+
+
+def test_imports_lead_from_the_command_line_to_the_runtime_without_a_cycle():
+    graph = {part: parts_imported_by(part) for part in PARTS}
+    order = list(TopologicalSorter(graph).static_order())
+    assert graph["runtime"] == set()
+    assert not any("cli" in imported for imported in graph.values())
+    assert sorted(order) == PARTS
+
+
+def test_the_runtime_needs_only_what_transformers_and_numba_bring():
+    libraries = {name.split(".")[0] for name in imports_of("runtime")}
+    assert libraries - sys.stdlib_module_names - {PACKAGE.name} <= RUNTIME_NEEDS
+
+
+def test_the_runtime_is_flat_and_can_lie_beside_a_models_own_code():
+    files = list((PACKAGE / "runtime").rglob("*.py"))
+    assert {path.parent.name for path in files} == {"runtime"}
+    assert not {path.stem for path in files} & (NAMES_THAT_MODELS_USE | sys.stdlib_module_names)
+
+
+@pytest.mark.parametrize("part", ["", *(f".{part}" for part in PARTS if part not in ("cli", "runtime"))])
+def test_every_public_name_exists(part):
+    module = import_module(PACKAGE.name + part)
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
