@@ -24,15 +24,15 @@ def blaming(path: Path | str) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def within_limit(path: Path) -> Path:
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise ValueError(f"{path}: {size >> 20} MiB is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-    return path.read_bytes()
+    return path
 
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return within_limit(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
 

@@ -9,7 +9,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntry
 from huggingface_hub.utils import tqdm
 
 from ..runtime.saved_folder import CONFIG_FILE, SECTION
-from .files import read_bytes, read_json_object
+from .files import read_json_object, within_limit
 
 Format = Literal["tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece"]
 
@@ -69,12 +69,11 @@ def locate(source: str | Path, revision: str | None) -> Path:
 
 def _download(repo: str, inside: str, revision: str | None) -> Path:
     """Fetch only data files, from the folder `inside` the repository or the one that holds that file."""
-    folder = Path(inside).parent if Path(inside).suffix.lower() in _SUFFIXES else Path(inside)
-    wanted = [(folder / name).as_posix() for name in _HUB_FILES]
+    target = Path(inside)
+    folder, named = (target.parent, [target.name]) if target.suffix.lower() in _SUFFIXES else (target, [])
+    wanted = [(folder / name).as_posix() for name in (*named, *_HUB_FILES)]
     try:
-        snapshot = snapshot_download(
-            repo, revision=revision, allow_patterns=[inside, *wanted], tqdm_class=_NoProgress
-        )
+        snapshot = snapshot_download(repo, revision=revision, allow_patterns=wanted, tqdm_class=_NoProgress)
     except HFValidationError:
         raise FileNotFoundError(f"{repo}: no such file or folder") from None
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
@@ -109,7 +108,8 @@ def _saved_tables(folder: Path) -> list[str]:
 
 
 def format_of(file: Path) -> Format:
-    start = read_bytes(file)[:256]
+    with within_limit(file).open("rb") as stream:
+        start = stream.read(256)
     if start.startswith(b"version https://git-lfs"):
         raise ValueError(f"{file} is a Git LFS pointer, not the file itself; run `git lfs pull`")
     if not start:

@@ -15,7 +15,7 @@ from ..runtime.kernel_tokenizer import KernelTokenizer
 from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
 from ..runtime.unigram_model import CONTROL_KINDS, UnigramModel
 from .comparison import Counterpart, Encode
-from .files import read_bytes
+from .files import within_limit
 from .plamo_format import TIES_CAVEAT, unigram_model_of, unmatchable_score
 from .settings import construct
 
@@ -28,7 +28,7 @@ _CAVEATS = (TIES_CAVEAT, "sentencepiece never reads a special token from text")
 
 
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
-    content = read_bytes(file)
+    content = within_limit(file).read_bytes()
     proto = _parse(content)
     rows = [_row(entry, proto.normalizer_spec.escape_whitespaces) for entry in proto.pieces]
     pieces, scores, kinds = zip(*rows, strict=True)

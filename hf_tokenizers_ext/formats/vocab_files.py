@@ -17,6 +17,7 @@ from .comparison import Counterpart
 from .files import blaming, json_bytes, read_json_object, read_text
 from .settings import clean_copy, declared_class_name, default_roles, saved_settings, stock_class
 
+_BERT_ROLES = {"unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
 _BRACKETED = re.compile(r"\[.*\]|<.*>")
 
 
@@ -50,11 +51,8 @@ def read_wordpiece(
     name = declared_class_name(folder)
     stated = saved_settings(folder) | settings
     if name is None:
-        if missing := [
-            f"[{r}]"
-            for r in ("UNK", "CLS", "SEP")
-            if f"{r.lower()}_token" not in stated and f"[{r}]" not in vocab
-        ]:
+        needed = [token for role, token in _BERT_ROLES.items() if role not in stated]
+        if missing := [token for token in needed if token not in vocab]:
             raise ValueError(f"not a BERT vocabulary: no line holds {' or '.join(missing)}")
         if "do_lower_case" not in stated:
             settings = settings | {"do_lower_case": not any(map(_has_capital, tokens))}
@@ -84,6 +82,8 @@ def _read_merges(file: Path, vocab: dict[str, int]) -> list[tuple[str, str]]:
     # What is left of a cut file can be valid merges. The sign is a token that has lost its own.
     made = {left + right for left, right in merges}
     orphans = [token for token in vocab if token not in made and _joins_two(token, vocab)]
+    if orphans and not merges:
+        raise ValueError(f"{file} holds no merges; copy the file again")
     if merges and not text[-1].isspace() and any(token.startswith("".join(merges[-1])) for token in orphans):
         raise ValueError(f"{file}, line {number}: {line!r:.80} is cut short; copy the file again")
     if orphans:

@@ -31,8 +31,8 @@ def variant(tokenizer, **changes):
 
 @pytest.mark.parametrize("name", ["bpe", "wordpiece", "merges", "lines", "ranks", "plamo"])
 def test_import_checks_and_saves(hftok, pristine, tmp_path, name):
-    status, out, _ = hftok("import", pristine / name, "--out", tmp_path / "out")
-    assert (status, "ids equal" in out) == (0, True)
+    status, out, error = hftok("import", pristine / name, "--out", tmp_path / "out")
+    assert (status, "ids equal" in out) == (0, True), error
     assert load(tmp_path / "out")(TEXTS).data == load(pristine / name)(TEXTS).data
 
 

@@ -107,6 +107,14 @@ def test_attachments_are_loaded(pristine, tmp_path):
     assert load(tmp_path).attachments == {"README.md": "A card."}
 
 
+@pytest.mark.parametrize("name", ["merges/merges.txt", "lines/vocab.txt", "ranks/tiny.tiktoken"])
+def test_a_carriage_return_alone_ends_a_line(samples, name):
+    file = samples / name
+    expected = ids_of(load(file), TEXTS)
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r"))
+    assert ids_of(load(file), TEXTS) == expected
+
+
 def test_settings_come_from_the_folder_and_then_from_the_caller(samples):
     tokenizer = load(samples / "bpe/tokenizer.json", model_max_length=7, pad_token="<|endoftext|>")
     assert (tokenizer.model_max_length, tokenizer.eos_token_id, tokenizer.pad_token_id) == (7, 0, 0)
@@ -233,6 +241,9 @@ def test_merges_cut_into_other_valid_merges_are_noticed(tmp_path):
     )
     (tmp_path / "merges.txt").write_text("b c\na b\na b")
     with pytest.raises(ValueError, match="line 3: 'a b' is cut short"):
+        load(tmp_path)
+    (tmp_path / "merges.txt").write_text("")
+    with pytest.raises(ValueError, match="holds no merges"):
         load(tmp_path)
     (tmp_path / "merges.txt").write_text("b c\na b\n")
     with pytest.warns(UserWarning, match="may be incomplete.*'abc'"):
