@@ -21,7 +21,6 @@ from .parts import Part, plan_parts
 from .rows import (
     BATCH_BYTES,
     BATCH_ROWS,
-    TEXT,
     Batch,
     Extent,
     Tally,
@@ -29,6 +28,8 @@ from .rows import (
     bounded,
     byte_lengths,
     is_blank,
+    rows_where,
+    text_array,
 )
 from .source import Source
 from .storage import codec_of, decompressed, open_stored, transcoded
@@ -40,7 +41,7 @@ Corpus = str | os.PathLike[str] | Source | Iterable[Any]
 
 LINE_READERS = {"text": read_text, "counts": read_counts, "jsonl": read_json_lines, "csv": read_csv}
 TABLE_READERS = {"parquet": read_parquet, "arrow": read_arrow}
-LINE_ENDS = {"line": "\n", "paragraph": "\n\n"}
+LINE_ENDS = {"line": b"\n", "paragraph": b"\n\n"}
 
 
 def as_sources(corpus: Corpus) -> list[Source] | None:
@@ -91,7 +92,7 @@ def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None
         for batch in read_extent(extent, tally):
             texts, counts = weighted(batch, extent.source.weight, chance)
             if line_ends and (line_end := _line_end(extent)):
-                texts = pc.binary_join_element_wise(texts, pa.scalar("", TEXT), pa.scalar(line_end, TEXT))
+                texts = pc.binary_join_element_wise(texts, *text_array([line_end, b""]))
             if len(texts):
                 yield Batch(texts, counts)
 
@@ -103,7 +104,7 @@ def read_extent(extent: Extent, tally: Tally) -> Iterator[Batch]:
     for texts, counts in batches:
         if counts is None and (blank := is_blank(texts)).any():
             tally.blank_rows += int(blank.sum())
-            texts = texts.filter(~blank)
+            texts = rows_where(texts, ~blank)
         if len(texts):
             yield _tallied(Batch(texts, counts), tally)
     tally.stored_bytes = stored_before + extent.size
@@ -127,7 +128,7 @@ def _tallied(batch: Batch, tally: Tally) -> Batch:
     return batch
 
 
-def _line_end(extent: Extent) -> str | None:
+def _line_end(extent: Extent) -> bytes | None:
     return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.streams_text else None
 
 
@@ -185,14 +186,13 @@ def _read_python(corpus: Any, tally: Tally) -> Iterator[Batch]:
     if isinstance(corpus, pa.Array | pa.ChunkedArray):
         return read_tables(pa.table({"text": corpus}).to_batches(), Source("array"), "the array", tally)
     rows = chain.from_iterable(item if isinstance(item, list | tuple) else [item] for item in corpus)
-    return (Batch(pa.array(texts, TEXT)) for texts in batched(map(_checked_text, rows, count())))
+    return batched(map(_utf8, rows, count()))
 
 
-def _checked_text(text: object, index: int) -> str:
+def _utf8(text: object, index: int) -> bytes:
     if not isinstance(text, str):
         raise ValueError(f"row {index} is {type(text).__name__}, not str")
     try:
-        text.encode()
+        return text.encode()
     except UnicodeEncodeError as error:
         raise ValueError(f"row {index} has a lone surrogate at position {error.start}") from None
-    return text

@@ -65,12 +65,26 @@ class Tally:
         return read
 
 
+# `pa.array`, `pa.scalar` and `to_numpy` import pandas, at half a second and 50 MB. These helpers do not.
+def text_array(texts: list[bytes]) -> pa.Array:
+    """`texts` must be valid UTF-8."""
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    return pa.Array.from_buffers(
+        TEXT, len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    )
+
+
+def rows_where(texts: pa.Array, wanted: np.ndarray) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(wanted, bitorder="little"))
+    return texts.filter(pa.Array.from_buffers(pa.bool_(), len(wanted), [None, bits]))
+
+
 def is_blank(texts: pa.Array) -> np.ndarray:
-    return pc.utf8_is_space(texts).to_numpy(zero_copy_only=False) | (byte_lengths(texts) == 0)
+    return np.from_dlpack(pc.utf8_is_space(texts).cast(pa.uint8())).view(bool) | (byte_lengths(texts) == 0)
 
 
 def byte_lengths(texts: pa.Array) -> np.ndarray:
-    return pc.binary_length(texts).to_numpy()
+    return np.from_dlpack(pc.binary_length(texts))
 
 
 def bounded(batch: Batch) -> Iterator[Batch]:
@@ -93,15 +107,15 @@ def missing_column(names: Iterable[str], wanted: str | None) -> str:
     return f"no column {wanted or 'text'!r} among {str(list(names))[:200]}; name one with --column"
 
 
-def batched(texts: Iterable[str]) -> Iterator[list[str]]:
-    """Lists of a bounded size, however long or short the texts are."""
-    batch: list[str] = []
+def batched(texts: Iterable[bytes]) -> Iterator[Batch]:
+    """Batches of a bounded size, however long or short the UTF-8 texts are."""
+    batch: list[bytes] = []
     size = 0
     for text in texts:
         batch.append(text)
         size += len(text)
         if size >= BATCH_BYTES or len(batch) == BATCH_ROWS:
-            yield batch
+            yield Batch(text_array(batch))
             batch, size = [], 0
     if batch:
-        yield batch
+        yield Batch(text_array(batch))

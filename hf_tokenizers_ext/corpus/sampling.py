@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .rows import TEXT, Batch, byte_lengths
 
@@ -57,7 +58,7 @@ class Sampler:
 def _winners(entrants: pa.Table, max_bytes: int) -> tuple[pa.Table, int]:
     """The lowest lots up to the first that overflows the budget, and by how much it does."""
     order = np.argsort(entrants["lot"].to_numpy())
-    totals = np.cumsum(byte_lengths(entrants["text"])[order])
+    totals = np.cumsum(pc.binary_length(entrants["text"]).to_numpy()[order])
     fitting = int(np.searchsorted(totals, max_bytes, side="right"))
     excess = int(totals[fitting]) - max_bytes if fitting < len(totals) else 0
     return entrants.take(np.sort(order[: fitting + 1])), excess

@@ -27,7 +27,7 @@ def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iter
 
 
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
-    return (Batch(pa.array(batch, TEXT)) for batch in batched(texts))
+    return batched(map(str.encode, texts))
 
 
 def _paragraphs(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[str]:

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import sys
+from functools import partial
 
 import pytest
 
@@ -95,14 +96,14 @@ def test_kill_9_at_random_moments(job, expected, tmp_path):
         job(out)
 
     chance = random.Random(0)
-    for attempt in range(2):
-        out, kills = tmp_path / str(attempt), 0
-        while code := in_a_child(lambda: die_at(chance.randrange(5 + 30 * kills), out)):  # noqa: B023
-            assert code == -signal.SIGKILL
-            kills += 1
-            assert all(path.read_bytes() == expected[path.name] for path in out.glob("shard-*"))
-        assert kills > 3
-        assert files_of(out) == expected
+    kills = 0
+    # Drawn here: a draw in the child would leave this generator where it was.
+    while code := in_a_child(partial(die_at, chance.randrange(5 + 30 * kills), tmp_path)):
+        assert code == -signal.SIGKILL
+        kills += 1
+        assert all(path.read_bytes() == expected[path.name] for path in tmp_path.glob("shard-*"))
+    assert kills > 3
+    assert files_of(tmp_path) == expected
 
 
 @posix_only
@@ -115,7 +116,7 @@ def test_writes_that_the_system_cuts_short(job, expected, tmp_path):
         job(tmp_path)
 
     for size in (0, 900, len(expected["manifest.json"]) - 1):
-        assert in_a_child(lambda: with_limit(size)) == errno.EFBIG  # noqa: B023
+        assert in_a_child(partial(with_limit, size)) == errno.EFBIG
         assert all(path.read_bytes() == expected[path.name] for path in tmp_path.glob("shard-*"))
     job(tmp_path)
     assert files_of(tmp_path) == expected

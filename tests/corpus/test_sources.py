@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hf_tokenizers_ext import TrainingConfig, train
 from hf_tokenizers_ext.corpus import Source, read_batches
 from hf_tokenizers_ext.corpus.parts import plan_parts
 from hf_tokenizers_ext.corpus.reading import read_counted, read_part
@@ -123,8 +124,8 @@ def test_a_hub_id_streams_through_datasets(tmp_path, monkeypatch):
 
 
 def test_saved_datasets(tmp_path):
-    train, test = (datasets.Dataset.from_dict({"text": texts}) for texts in (["a", "b"], ["c"]))
-    datasets.DatasetDict(train=train, test=test).save_to_disk(tmp_path)
+    first, second = (datasets.Dataset.from_dict({"text": texts}) for texts in (["a", "b"], ["c"]))
+    datasets.DatasetDict(train=first, test=second).save_to_disk(tmp_path)
     assert texts_of(tmp_path) == texts_of(tmp_path / "train") == ["a", "b"]
     assert texts_of(Source(tmp_path, split="test")) == ["c"]
 
@@ -202,3 +203,16 @@ def test_a_sample_is_seeded_bounded_and_even():
     halves = Counter(int(text.split()[0]) // 300 for seed in range(20) for text in draw(seed, step=50))
     assert 0.85 < halves[0] / halves[1] < 1.15
     assert sample(read_counted(["é" * 100]), 9).texts.to_pylist() == ["éééé"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("unit", "token"), [("line", b":\n"), ("line", b"   "), ("file", b"\n\n")])
+def test_a_bpe_learns_line_ends_and_indentation_whatever_system_saved_the_file(tmp_path, unit, token):
+    def learned(line_end):
+        (tmp_path / "a.txt").write_bytes(b"if a:\n    return b\n\n".replace(b"\n", line_end) * 5)
+        source = Source(tmp_path / "a.txt", unit=unit)
+        config = TrainingConfig(vocab_size=300, pattern="cl100k", data=[source], show_progress=False)
+        return train(config).model.token_bytes()
+
+    tokens = learned(b"\n")
+    assert token in tokens and learned(b"\r\n") == tokens
