@@ -18,7 +18,8 @@ from .kernel_structs import Bytes, Int32s, Int64s, Struct, huge_page_zeros
 from .perfect_table import SPREAD, SPREAD_AGAIN
 
 LOW, HIGH, FIRST_IDS, LAST_IDS, ENTRY = range(5)
-SHORT, LONGEST_CACHED = 15, 256
+SHORT, _LONGEST = 15, 256
+_FIRST_CJK_LEAD, _LAST_CJK_LEAD = 0xE3, 0xE9
 _TOP_BYTE = 56
 _LONG, SPILLED, PENDING = (flag << _TOP_BYTE for flag in (16, 32, 64))
 _INLINE_IDS = 4
@@ -46,6 +47,13 @@ class PieceCache(Struct):
             masks=np.frombuffer(masks, np.int64),
             batch=np.empty(3 * BATCH, np.int64),
         )
+
+
+@inlined
+def may_recur(text: Bytes, start: int, end: int) -> bool:
+    """A long piece of Chinese or Japanese is a phrase, not a word, and would only crowd out others."""
+    is_cjk = _FIRST_CJK_LEAD <= text[start] <= _LAST_CJK_LEAD
+    return end - start <= (SHORT if is_cjk else _LONGEST)
 
 
 @inlined
@@ -114,7 +122,7 @@ def remember(
         entries[entry + FIRST_IDS] = load_u64(ids, first)
         entries[entry + LAST_IDS] = load_u64(ids, first + 2) & low_bits(_TOP_BYTE) | count << _TOP_BYTE
     else:
-        if cache.spill_used > _SPILL_LENGTH - 2 * LONGEST_CACHED:
+        if cache.spill_used > _SPILL_LENGTH - 2 * _LONGEST:
             for other in range(0, len(entries), ENTRY):
                 if entries[other + HIGH] & SPILLED:
                     entries[other + HIGH] = 0

@@ -10,24 +10,18 @@ one bit at a hashed position. A false hit only misses a cut.
 import numpy as np
 
 from .cpu_intrinsics import (
-    WINDOW,
-    bytes_in_range,
     load_u64,
     low_bits,
     shift_right,
-    trailing_zeros,
-    without_lowest_bit,
     wrapping_multiply,
 )
 from .kernel_compiler import inlined, kernel
-from .kernel_structs import Bytes, Int32s, Int64s, Struct
+from .kernel_structs import Bytes, Int64s, Struct
 from .perfect_table import SPREAD
-from .utf8_codec import FIRST_LEAD, FIRST_NON_ASCII
 
 REACH = 3
 _BITS_PER_JUNCTION = 32
 _WORD = 8
-_STEP = WINDOW - 1
 
 
 class JunctionFilter(Struct):
@@ -56,7 +50,7 @@ class _Text(Struct):
 
 
 @inlined
-def _is_safe_cut(junctions: JunctionFilter, text: Bytes, at: int) -> bool:
+def is_safe_cut(junctions: JunctionFilter, text: Bytes, at: int) -> bool:
     around, joined = load_u64(text, at - REACH), 0
     for reach in range(1, REACH + 1):
         key = (around >> 8 * (REACH - reach) & low_bits(16 * reach)) << 2 | reach
@@ -65,24 +59,6 @@ def _is_safe_cut(junctions: JunctionFilter, text: Bytes, at: int) -> bool:
     return not joined & 1
 
 
-@inlined
-def append_safe_cuts(
-    junctions: JunctionFilter, text: Bytes, start: int, end: int, with_ascii: bool, cuts: Int32s, count: int
-) -> int:
-    """Append the ends of the parts of a text. Cuts are tried before each character, or each beyond ASCII."""
-    for window in range(start + 1, end, _STEP):
-        tried = bytes_in_range(text, window, FIRST_LEAD, 0xFF)
-        if with_ascii:
-            tried |= bytes_in_range(text, window, 0, FIRST_NON_ASCII - 1)
-        tried &= low_bits(min(end - window, _STEP))
-        while tried:
-            at = cuts[count] = window + trailing_zeros(tried)
-            count += _is_safe_cut(junctions, text, at)
-            tried = without_lowest_bit(tried)
-    cuts[count] = end
-    return count + 1
-
-
 @kernel
 def _separates(junctions: JunctionFilter, text: _Text) -> bool:
-    return _is_safe_cut(junctions, text.data, REACH)
+    return is_safe_cut(junctions, text.data, REACH)

@@ -58,12 +58,22 @@ def _slot(table: PerfectTable, key: int, seed: int) -> int:
 
 
 @inlined
-def look_up(table: PerfectTable, high: int, low: int) -> int:
-    """The value of the key with these two halves, or MISSING."""
+def slot_for(table: PerfectTable, high: int, low: int) -> int:
     key = high << HALF_KEY_BITS | low
     bucket = shift_right(wrapping_multiply(key, SPREAD), table.shift + _SLOTS_PER_BUCKET_BITS)
-    entry = table.slots[_slot(table, key, table.seeds[bucket])]
-    return choose(shift_right(entry, VALUE_BITS) == key, entry & MISSING, MISSING)
+    return _slot(table, key, table.seeds[bucket])
+
+
+@inlined
+def value_at(table: PerfectTable, slot: int, high: int, low: int) -> int:
+    entry = table.slots[slot]
+    return choose(shift_right(entry, VALUE_BITS) == high << HALF_KEY_BITS | low, entry & MISSING, MISSING)
+
+
+@inlined
+def look_up(table: PerfectTable, high: int, low: int) -> int:
+    """The value of the key with these two halves, or MISSING. To prefetch, call the two steps apart."""
+    return value_at(table, slot_for(table, high, low), high, low)
 
 
 @kernel

@@ -10,7 +10,6 @@ from .cache_entries import (
     FIRST_IDS,
     HIGH,
     LAST_IDS,
-    LONGEST_CACHED,
     LOW,
     PENDING,
     SHORT,
@@ -19,6 +18,7 @@ from .cache_entries import (
     bring_to_front,
     bucket_of,
     key_of,
+    may_recur,
     remember,
     short_key,
     spill_matches,
@@ -30,31 +30,32 @@ from .text_chunk import Chunk
 
 
 @inlined
-def _leave_hole(chunk: Chunk, piece: int, miss: int) -> None:
-    chunk.hole_pieces[chunk.hole_count], chunk.hole_misses[chunk.hole_count] = piece, miss
-    chunk.hole_count += 1
-
-
-@inlined
 def _look_up_slowly(chunk: Chunk, cache: PieceCache, piece: int, at: int) -> int:
-    entries, start, end = cache.entries, chunk.piece_starts[piece], chunk.piece_ends[piece]
-    low, high = key_of(cache, chunk.text, start, end)
-    entry, miss = bucket_of(low, high), chunk.miss_count
-    if bring_to_front(entries, entry, low, high):
-        if entries[entry + HIGH] & PENDING:
-            _leave_hole(chunk, piece, entries[entry + FIRST_IDS])
-            return at
-        if not entries[entry + HIGH] & SPILLED:
+    entries, text, miss = cache.entries, chunk.text, chunk.miss_count
+    start, end = chunk.piece_starts[piece], chunk.piece_ends[piece]
+    if may_recur(text, start, end):
+        low, high = key_of(cache, text, start, end)
+        entry = bucket_of(low, high)
+        if not bring_to_front(entries, entry, low, high):
+            if end - start <= SHORT:
+                entries[entry + LOW], entries[entry + HIGH], entries[entry + FIRST_IDS] = (
+                    low,
+                    high | PENDING,
+                    miss,
+                )
+        elif entries[entry + HIGH] & PENDING:
+            miss = entries[entry + FIRST_IDS]
+        elif not entries[entry + HIGH] & SPILLED:
             return write_inline_ids(entries, entry, chunk.known_ids, at)
-        if spill_matches(cache, entry, chunk.text, start, end):
+        elif spill_matches(cache, entry, text, start, end):
             copy_items(
                 chunk.known_ids, at, cache.spill, entries[entry + FIRST_IDS], entries[entry + LAST_IDS]
             )
             return at + entries[entry + LAST_IDS]
-    elif end - start <= SHORT:
-        entries[entry + LOW], entries[entry + HIGH], entries[entry + FIRST_IDS] = low, high | PENDING, miss
-    chunk.miss_starts[miss], chunk.miss_ends[miss], chunk.miss_count = start, end, miss + 1
-    _leave_hole(chunk, piece, miss)
+    if miss == chunk.miss_count:
+        chunk.miss_starts[miss], chunk.miss_ends[miss], chunk.miss_count = start, end, miss + 1
+    chunk.hole_pieces[chunk.hole_count], chunk.hole_misses[chunk.hole_count] = piece, miss
+    chunk.hole_count += 1
     return at
 
 
@@ -99,7 +100,7 @@ def fill_holes(chunk: Chunk, cache: PieceCache) -> None:
             inserted += chunk.miss_counts[miss]
     for miss in range(chunk.miss_count):
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
-        if end - start <= LONGEST_CACHED:
+        if may_recur(chunk.text, start, end):
             entry = remember(cache, chunk.text, start, end, chunk.miss_ids, start, chunk.miss_counts[miss])
             if chunk.lossy:
                 cache.entries[entry + HIGH] = 0

@@ -18,7 +18,7 @@ from .kernel_compiler import inlined, kernel
 from .kernel_structs import Bytes, Int32s, Int64s, Struct
 
 MARGIN = 2 * WINDOW  # around the text and after each array, so that whole vectors can be read and written
-MAX_CAPACITY = 1 << 30  # positions are int32
+MAX_CAPACITY = 1 << 29  # keeps positions within 32 bits, and sums of scores within 64
 
 # A segment is four numbers. Its token is an id, or TEXT.
 START, END, TOKEN, ROW, SEGMENT = range(5)

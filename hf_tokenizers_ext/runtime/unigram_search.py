@@ -8,12 +8,13 @@ ties: with `a` and `aa` at equal totals, "aaa" is `aa`, `a`.
 
 import math
 
+from .cpu_intrinsics import choose, prefetch
 from .kernel_compiler import inlined, kernel
 from .kernel_structs import Bytes, Floats, Int32s, Int64s, Struct
-from .perfect_table import HALF_KEY_BITS, MISSING, look_up
+from .perfect_table import HALF_KEY_BITS, MISSING, look_up, slot_for, value_at
 from .random_pieces import Dice, throw
 from .symbol_trie import NO_VALUE, ROOT, Trie
-from .utf8_codec import read_character
+from .utf8_codec import NOT_A_CHARACTER, read_character
 
 SCORE_SCALE = 10_000
 FALLBACK_SCORE = -10_000_000  # for one character, written as its bytes
@@ -21,7 +22,11 @@ FALLBACK_SCORE = -10_000_000  # for one character, written as its bytes
 # What the search needs of a piece lies together, by id.
 SCORE, LENGTH, SHORTER, PIECE = range(4)
 
-_AS_BYTES = -1
+_SEPARATOR = NOT_A_CHARACTER  # in no piece
+_READERS = 32
+_FIRST, _AT, _STATE, _SLOT, _READER = range(5)
+READER_WORDS = _READERS * _READER
+_PREFETCH_DISTANCE = 16  # characters
 _LOWEST = -(1 << 63)
 
 
@@ -34,13 +39,15 @@ class Automaton(Struct):
 
 
 class Lattice(Struct):
-    """By character."""
+    """Stretches of text by character, each followed by a separator."""
 
     points: Int32s
     positions: Int32s  # in bytes
-    choices: Int32s
-    totals: Int64s  # of the best way to the end
-    log_masses: Floats  # of all ways to the end, for sampling
+    longest: Int32s  # the longest piece that starts here
+    choices: Int32s  # a piece, or NO_VALUE for bytes
+    totals: Int64s  # of the best way to the end of the stretch
+    log_masses: Floats  # of all ways there, for sampling
+    readers: Int64s
 
 
 @inlined
@@ -68,86 +75,105 @@ def link(automaton: Automaton) -> None:
 
 
 @inlined
-def _decode(lattice: Lattice, text: Bytes, at: int, end: int) -> int:
-    count = 0
+def append_stretch(lattice: Lattice, count: int, text: Bytes, at: int, end: int) -> int:
+    """Returns the place of its separator."""
     while at < end:
         lattice.positions[count] = at
         lattice.points[count], at = read_character(text, at, end)
         count += 1
-    lattice.positions[count] = end
+    lattice.positions[count], lattice.points[count] = end, _SEPARATOR
     return count
 
 
 @inlined
-def _write_choices(
-    automaton: Automaton, lattice: Lattice, text: Bytes, count: int, out: Int32s, at: int
-) -> int:
-    index = 0
-    while index < count:
-        piece = lattice.choices[index]
-        if piece == _AS_BYTES:
-            for position in range(lattice.positions[index], lattice.positions[index + 1]):
-                out[at] = automaton.byte_ids[text[position]]
-                at += 1
-            index += 1
-        else:
-            out[at] = piece
-            at, index = at + 1, index + automaton.pieces[piece * PIECE + LENGTH]
-    return at
+def find_longest(automaton: Automaton, lattice: Lattice, count: int) -> None:
+    """Run the automaton over the lattice.
+
+    A step mostly waits for memory. So several readers, each with a share of the stretches, take one step
+    each in turn, and no branch depends on what a step finds.
+    """
+    points, longest, readers, start = lattice.points, lattice.longest, lattice.readers, 0
+    for reader in range(0, READER_WORDS, _READER):
+        stop = max(start, count * (reader + _READER) // READER_WORDS)
+        while stop > start and points[stop - 1] != _SEPARATOR:
+            stop += 1
+        readers[reader + _FIRST], readers[reader + _AT], readers[reader + _STATE] = start, stop - 1, ROOT
+        start = stop
+    edges, reading = automaton.trie.edges, True
+    while reading:
+        reading = False
+        for reader in range(0, READER_WORDS, _READER):
+            at = readers[reader + _AT]
+            if at >= readers[reader + _FIRST]:
+                readers[reader + _SLOT] = slot = slot_for(edges, readers[reader + _STATE], points[at])
+                prefetch(edges.slots, slot)
+        for reader in range(0, READER_WORDS, _READER):
+            at, state = readers[reader + _AT], readers[reader + _STATE]
+            if at >= readers[reader + _FIRST]:
+                child = value_at(edges, readers[reader + _SLOT], state, points[at])
+                fallback = choose(points[at] == _SEPARATOR, ROOT, automaton.fallbacks[state])
+                readers[reader + _AT] = at - (
+                    (child != MISSING) | (state == ROOT) | (points[at] == _SEPARATOR)
+                )
+                readers[reader + _STATE] = longest[at] = choose(child != MISSING, child, fallback)
+                reading = True
+    for at in range(count):
+        longest[at] = automaton.trie.values[longest[at]]
 
 
 @inlined
-def best_path(
-    automaton: Automaton, lattice: Lattice, text: Bytes, start: int, end: int, out: Int32s, at: int
-) -> int:
-    """Write the ids to `out[at:]`, and return their end."""
-    pieces, totals, state = automaton.pieces, lattice.totals, ROOT
-    count = _decode(lattice, text, start, end)
+def choose_best(automaton: Automaton, lattice: Lattice, count: int) -> None:
+    """No piece spans a separator, so the totals may run on through all stretches."""
+    pieces, longest, totals = automaton.pieces, lattice.longest, lattice.totals
     totals[count] = 0
-    for index in range(count - 1, -1, -1):
-        state = _step(automaton, state, lattice.points[index])
-        best, choice, piece = _LOWEST, _AS_BYTES, automaton.trie.values[state]
+    for at in range(count - 1, -1, -1):
+        prefetch(pieces, max(longest[max(at - _PREFETCH_DISTANCE, 0)], 0) * PIECE)
+        best, choice, piece = _LOWEST, NO_VALUE, longest[at]
         while piece != NO_VALUE:
-            total = pieces[piece * PIECE + SCORE] + totals[index + pieces[piece * PIECE + LENGTH]]
-            if total > best:
-                best, choice = total, piece
+            total = pieces[piece * PIECE + SCORE] + totals[at + pieces[piece * PIECE + LENGTH]]
+            best, choice = max(total, best), choose(total > best, piece, choice)
             piece = pieces[piece * PIECE + SHORTER]
-        if FALLBACK_SCORE + totals[index + 1] > best:
-            best, choice = FALLBACK_SCORE + totals[index + 1], _AS_BYTES
-        totals[index], lattice.choices[index] = best, choice
-    return _write_choices(automaton, lattice, text, count, out, at)
+        as_bytes = FALLBACK_SCORE + totals[at + 1]
+        totals[at], lattice.choices[at] = max(as_bytes, best), choose(as_bytes > best, NO_VALUE, choice)
 
 
 @inlined
-def sampled_path(
-    automaton: Automaton,
-    lattice: Lattice,
-    dice: Dice,
-    text: Bytes,
-    start: int,
-    end: int,
-    out: Int32s,
-    at: int,
-) -> int:
-    """As `best_path`, but each position picks among its candidates in proportion to all that follows them.
+def choose_at_random(automaton: Automaton, lattice: Lattice, dice: Dice, count: int) -> None:
+    """In one stretch, each position picks among its candidates in proportion to all that follows them.
 
     Bytes are a candidate only for a character that is no piece.
     """
     pieces, masses, alpha, state = automaton.pieces, lattice.log_masses, automaton.alpha[0], ROOT
-    count = _decode(lattice, text, start, end)
     masses[count] = 0.0
-    for index in range(count - 1, -1, -1):
-        state = _step(automaton, state, lattice.points[index])
+    for at in range(count - 1, -1, -1):
+        state = _step(automaton, state, lattice.points[at])
         piece, length, seen = automaton.trie.values[state], 0, -math.inf
         while length != 1:
             score, length = FALLBACK_SCORE, 1
             if piece != NO_VALUE:
                 score, length = pieces[piece * PIECE + SCORE], pieces[piece * PIECE + LENGTH]
-            mass = alpha * score + masses[index + length]
+            mass = alpha * score + masses[at + length]
             seen = max(seen, mass) + math.log1p(math.exp(-abs(seen - mass)))
             if throw(dice) < math.exp(mass - seen):
-                lattice.choices[index] = _AS_BYTES if piece == NO_VALUE else piece
+                lattice.choices[at] = piece
             if length != 1:
                 piece = pieces[piece * PIECE + SHORTER]
-        masses[index] = seen
-    return _write_choices(automaton, lattice, text, count, out, at)
+        masses[at] = seen
+
+
+@inlined
+def write_choices(
+    automaton: Automaton, lattice: Lattice, at: int, text: Bytes, end: int, out: Int32s, count: int
+) -> tuple[int, int]:
+    """Append the ids of the stretch at `at`, which ends at byte `end`. Returns the new `at` and `count`."""
+    while lattice.positions[at] < end:
+        piece = lattice.choices[at]
+        if piece == NO_VALUE:
+            for position in range(lattice.positions[at], lattice.positions[at + 1]):
+                out[count] = automaton.byte_ids[text[position]]
+                count += 1
+            at += 1
+        else:
+            out[count] = piece
+            at, count = at + automaton.pieces[piece * PIECE + LENGTH], count + 1
+    return at + 1, count
