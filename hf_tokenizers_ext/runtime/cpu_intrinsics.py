@@ -248,6 +248,19 @@ def give_to_list(emit: _Emitter, items: Any, index: Any, item: Any) -> None:
 
 
 @_instruction
+def fill_new_list(emit: _Emitter, items: Any, index: Any, item: Any) -> None:
+    """`PyList_SET_ITEM`: a list's header is followed by its length, then by the address of its items."""
+    field = emit.ir.add(items, _I64(object.__basicsize__ + 8))
+    slots = emit.ir.load(emit.ir.inttoptr(field, _I64.as_pointer().as_pointer()))
+    emit.ir.store(item, emit.ir.gep(slots, [index]))
+
+
+@_instruction
+def hide_from_collector(emit: _Emitter, item: Any) -> None:
+    _python(emit, "PyObject_GC_UnTrack", ir.VoidType(), item)
+
+
+@_instruction
 def new_reference(emit: _Emitter, item: Any) -> Any:
     _python(emit, "Py_IncRef", ir.VoidType(), item)
     return item

@@ -1,8 +1,22 @@
-"""Building the lists that a call returns. `tolist` would make a new int for every id; these share them."""
+"""Building the lists that a call returns. `tolist` would make a new int for every id; these share them.
+
+The rows are hidden from the cycle collector, which would otherwise visit every id and take longer than the
+encoding. They are ordinary lists, freed when their last reference goes; only a row that a caller makes part
+of a reference cycle would stay in memory.
+"""
 
 import numpy as np
 
-from .cpu_intrinsics import give_to_list, length_of, list_item, new_list, new_reference, repeated_list
+from .cpu_intrinsics import (
+    fill_new_list,
+    give_to_list,
+    hide_from_collector,
+    length_of,
+    list_item,
+    new_list,
+    new_reference,
+    repeated_list,
+)
 from .kernel_compiler import kernel_with_gil
 from .kernel_structs import Int64s, Struct
 from .text_chunk import Chunk
@@ -38,7 +52,8 @@ def _fill_rows(pool: IntPool, rows: int, first_row: int, chunk: Chunk) -> None:
         if not items:
             raise MemoryError
         for at in range(start, end):
-            give_to_list(items, at - start, new_reference(ints[ids[at]]))
+            fill_new_list(items, at - start, new_reference(ints[ids[at]]))
+        hide_from_collector(items)
         give_to_list(rows, first_row + row, items)
 
 
@@ -48,4 +63,5 @@ def _replace_by_ones(rows: int, count: int, one: int) -> None:
         ones = repeated_list(one, length_of(list_item(rows, row)))
         if not ones:
             raise MemoryError
+        hide_from_collector(ones)
         give_to_list(rows, row, ones)

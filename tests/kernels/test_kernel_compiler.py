@@ -1,4 +1,4 @@
-"""The compile cache, tried on a small kernel that lives among copies of the compiler, as in a saved folder."""
+"""The compile cache, tried on a small kernel beside copies of the compiler, as in a saved folder."""
 
 import json
 import os
@@ -40,7 +40,8 @@ with event.install_recorder("numba:compile") as compilations:
     for folder in sys.argv[2:]:
         module = importlib.import_module(folder + ".reading")
         try:
-            results.append(module.read(module.Numbers(values=np.arange(9, dtype="i4")[3:6]), int(sys.argv[1])))
+            numbers = module.Numbers(values=np.arange(9, dtype="i4")[3:6])
+            results.append(module.read(numbers, int(sys.argv[1])))
         except IndexError:
             results.append("out of bounds")
 print(json.dumps([results, bool(compilations.buffer)]))
