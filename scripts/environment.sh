@@ -1,6 +1,7 @@
 # Sourced by the other scripts: `install EXTRAS` puts the project into .venv, and .venv on the PATH.
 
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+unset PYTHONDONTWRITEBYTECODE # or every new process compiles this package and the saved code again
 
 install() {
     if [ ! -x "$project/.venv/bin/pip" ]; then
