@@ -51,7 +51,7 @@ GROUPS = {
     "wordpiece": {"learning": WORDPIECE, "limits": LIMITS},
 }
 SPACE = Union(*(Product(algorithm=Choice(name), **groups) for name, groups in GROUPS.items()))
-SAMPLE_SIZE = 30
+EXTRA_DRAWS = 3
 
 
 def flat(point):
@@ -70,7 +70,7 @@ def canonical(algorithm):
 
 
 CANONICAL = [point for algorithm in GROUPS for point in canonical(algorithm)]
-SAMPLE = [flat(point) for point in SPACE.sample(SAMPLE_SIZE, including=CANONICAL)]
+SAMPLE = [flat(point) for point in SPACE.sample(len(CANONICAL) + EXTRA_DRAWS, including=CANONICAL)]
 
 WORDS = [
     "The", "the", "cat's", "I'LL", "naïve", "Café", "cafe\u0301", "ﬁne", "ガス", "カス", "漢字", "हिन्दी",
