@@ -13,7 +13,7 @@ from .flat_output import FlatOutput
 from .kernel_structs import Bytes, Int32s, Int64s
 from .long_texts import cut_long_rows
 from .model_encoder import MAX_ID, Model, Workspace
-from .python_lists import IntPool
+from .python_lists import IntPool, ListOutput, fill_rows
 from .text_batch import SIZE, TextBatch, locate_items, locate_texts
 from .text_chunk import Chunk, Frame
 from .token_alignment import Alignment, align
@@ -74,10 +74,9 @@ class Engine:
         if batch.largest > _LONG_TEXT:
             ids, offsets = self._flat(road, batch, frame)
             return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
-        rows: list[list[int]] = [[]] * len(batch)
-        ints = self._ints
-        self._run(road, batch, frame, lambda first_row, chunk, _: ints.fill(rows, first_row, chunk))
-        return rows
+        output = ListOutput(len(batch), self._ints)
+        self._run(road, batch, frame, output.add)
+        return output.finish()
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
         """`encode_lists([text])[0]`, without the planning that would take longer than the work."""
@@ -89,7 +88,7 @@ class Engine:
         locate_items(workspace.one_text, id(row), id(str), id(bytes))
         road.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
         road.encode(workspace, _NO_FRAME)
-        self._ints.fill(row, 0, workspace.chunk)
+        fill_rows(self._ints, id(row), 0, workspace.chunk)
         road.encoder.idle_workspaces.append(workspace)
         return row[0]
 

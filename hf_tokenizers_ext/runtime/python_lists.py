@@ -5,6 +5,8 @@ encoding. They are ordinary lists, freed when their last reference goes; only a 
 of a reference cycle would stay in memory.
 """
 
+from threading import get_ident
+
 import numpy as np
 
 from .cpu_intrinsics import (
@@ -31,9 +33,31 @@ class IntPool(Struct):
         self._ints = list(range(count))
         super().__init__(addresses=np.fromiter(map(id, self._ints), np.int64, count))
 
-    def fill(self, rows: list[list[int]], first_row: int, chunk: Chunk) -> None:
-        """Replace the items of `rows`, from `first_row` on, by the chunk's rows of ids."""
-        _fill_rows(self, id(rows), first_row, chunk)
+
+class ListOutput:
+    """Collects chunks as rows of ints, all built by the thread that asked for them.
+
+    Building needs the GIL anyway, and the ints' reference counts then stay in one core's cache. Other
+    threads leave a copy of their ids and go on encoding.
+    """
+
+    def __init__(self, row_count: int, ints: IntPool) -> None:
+        self._rows: list[list[int]] = [[]] * row_count
+        self._ints, self._builder = ints, get_ident()
+        self._waiting: list[tuple[int, Chunk]] = []
+
+    def add(self, first_row: int, chunk: Chunk, count: int) -> None:
+        if get_ident() == self._builder:
+            fill_rows(self._ints, id(self._rows), first_row, chunk)
+            self.finish()
+        else:
+            ids, ends = chunk.ids[:count].copy(), chunk.row_ends[: chunk.row_count + 1].copy()
+            self._waiting.append((first_row, Chunk(ids=ids, row_ends=ends, row_count=chunk.row_count)))
+
+    def finish(self) -> list[list[int]]:
+        while self._waiting:
+            fill_rows(self._ints, id(self._rows), *self._waiting.pop())
+        return self._rows
 
 
 def ones_like_lists(rows: list[list[int]]) -> list[list[int]]:
@@ -44,7 +68,8 @@ def ones_like_lists(rows: list[list[int]]) -> list[list[int]]:
 
 
 @kernel_with_gil
-def _fill_rows(pool: IntPool, rows: int, first_row: int, chunk: Chunk) -> None:
+def fill_rows(pool: IntPool, rows: int, first_row: int, chunk: Chunk) -> None:
+    """Replace the items of the list `rows`, from `first_row` on, by the chunk's rows of ids."""
     ints, ids = pool.addresses, chunk.ids
     for row in range(chunk.row_count):
         start, end = chunk.row_ends[row], chunk.row_ends[row + 1]
