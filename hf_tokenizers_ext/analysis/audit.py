@@ -49,7 +49,7 @@ def unreachable_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, seen: Iterable
 
 def without_sampling(tokenizer: Tokenizer) -> Tokenizer:
     """The same tokenizer with BPE dropout or unigram sampling turned off."""
-    if is_ours(tokenizer) and getattr(tokenizer.model, "dropout", 0):
+    if is_ours(tokenizer) and getattr(tokenizer.model, "dropout", False):
         return tokenizer.with_model(replace(tokenizer.model, dropout=0.0))
     if is_ours(tokenizer) and getattr(tokenizer.model, "alpha", None) is not None:
         return tokenizer.with_model(replace(tokenizer.model, alpha=None))

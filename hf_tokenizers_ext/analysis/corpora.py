@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from glob import has_magic
 from pathlib import PurePosixPath
 
-from ..corpus import Source
 from ..corpus.listing import FORMATS, list_extents
 from ..corpus.reading import Corpus, as_sources
 from ..corpus.storage import CODECS
@@ -28,7 +27,7 @@ def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
 def short_names(paths: Sequence[str]) -> list[str]:
     """The end of each path: just enough of it to tell it from the others."""
     parts = [PurePosixPath(without_credentials(path)).parts or (path,) for path in paths]
-    names = []
+    names: list[str] = []
     for own in parts:
         depth = 2 if has_magic(own[-1]) else 1
         while depth < len(own) and any(other != own and other[-depth:] == own[-depth:] for other in parts):
@@ -44,14 +43,16 @@ def without_credentials(path: str) -> str:
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
 
 
-def split_by_language(corpus: Corpus) -> dict[str, Source] | None:
+def split_by_language(corpus: Corpus) -> dict[str, Corpus] | None:
     """One source for each language, English first, if `corpus` is a folder or glob with an English file."""
     match as_sources(corpus):
         case [source] if os.path.isdir(source.path) or has_magic(source.path):
             files = [extent.path for extent in list_extents(source)]
         case _:
             return None
-    by_language = {_language(file): source.model_copy(update={"path": file}) for file in files}
+    by_language: dict[str, Corpus] = {
+        _language(file): source.model_copy(update={"path": file}) for file in files
+    }
     english = _find_english(by_language)
     if english is None or len(by_language) < max(len(files), 2):
         return None

@@ -100,12 +100,12 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
 
     readings: dict[str, dict[str, _Reading]] = {}
     for corpus, texts in corpora.items():
-        parts = split_by_language(texts) or {corpus: texts}
-        readings[corpus] = {part: _read(tokenizers, source) for part, source in parts.items()}
+        sources = split_by_language(texts) or {corpus: texts}
+        readings[corpus] = {part: _read(tokenizers, source) for part, source in sources.items()}
         if not any(reading.texts for reading in readings[corpus].values()):
             raise ValueError(f"{corpus} holds no text to evaluate on")
     translated = [corpus for corpus, parts in readings.items() if _are_aligned(corpus, parts)]
-    samples = {}
+    samples: dict[str, str] = {}
     for corpus, parts in readings.items():
         samples |= _samples(corpus, parts, corpus in translated)
 
