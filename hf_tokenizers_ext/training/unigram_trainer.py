@@ -27,6 +27,7 @@ WORDS = r" ?[\p{L}\p{M}]+|" + _NOT_WORDS
 PHRASES = r"(?: ?[\p{L}\p{M}]+){1,64}|" + _NOT_WORDS
 
 COVERAGE = 0.9999  # the characters that make up the rest of the text are left to the byte fallback
+ROUNDED_AWAY = 5_000_000  # sentencepiece's 32-bit sums can lose a character rarer than one in so many
 DEFAULT_PIECE_LENGTH = 16
 CANDIDATES_PER_PIECE = 3
 THREADS = 8  # fixed, because the order in which threads' sums are added changes the scores
@@ -78,6 +79,8 @@ def _runs_within_alphabet(config: TrainingConfig, words: list[tuple[str, int]], 
 
     # The right side wins: white space outside the alphabet is cut like any other character.
     cut_at = str.maketrans(DISGUISES | dict.fromkeys(every.keys() - list(counts)[:size], "\0"))
+    least = sum(counts.values()) // ROUNDED_AWAY
+    words = words + [(char, least) for char, count in counts.items() if count < least]
     runs: Counter[str] = Counter()
     for word, count in words:
         for run in filter(None, word.translate(cut_at).split("\0")):
@@ -143,7 +146,6 @@ def _run_sentencepiece(runs: Counter[str], size: int, max_length: int) -> dict[s
             minloglevel=2,
             # The text is already split, and stays exactly as it is.
             character_coverage=1.0,
-            required_chars="".join(sorted(set().union(*runs))),  # it would round the rarest away
             normalization_rule_name="identity",
             add_dummy_prefix=False,
             remove_extra_whitespaces=False,
