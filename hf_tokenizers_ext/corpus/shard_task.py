@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..runtime.worker_threads import thread_count
 from .manifest import Counts, Options, Shard, ShardFile
 from .parts import Part
 from .reading import read_part, repeated
@@ -36,7 +38,16 @@ class Job:
 def encode_part(job: Job, part: Part) -> Shard:
     tally = Tally()
     batches = (texts for batch in read_part(part, tally=tally) for texts in repeated(batch))
-    return write_shard(job, part.number, batches, tally)
+    return write_shard(job, part.number, _read_ahead(batches) if thread_count() > 1 else batches, tally)
+
+
+def _read_ahead(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    """Read the next batch while this one is encoded, so that a job of one part leaves no core idle."""
+    with ThreadPoolExecutor(1, thread_name_prefix="hftok-read") as reader:
+        upcoming = reader.submit(next, batches, None)
+        while (texts := upcoming.result()) is not None:
+            upcoming = reader.submit(next, batches, None)
+            yield texts
 
 
 def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally) -> Shard:
