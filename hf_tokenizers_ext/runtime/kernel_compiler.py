@@ -64,7 +64,12 @@ def shared_module(source_file: str) -> ModuleType:
 
 def _helper(function: Function, **options: object) -> Function:
     function.__module__ = shared_module(function.__code__.co_filename).__name__
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options)
+    helper = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options)
+    # Or else numba compiles the helper once more for each argument that starts out as a constant.
+    helper.get_call_template = lambda arguments, keywords: type(helper).get_call_template(
+        helper, tuple(map(numba.types.unliteral, arguments)), keywords
+    )
+    return helper
 
 
 class _Kernel(partial):

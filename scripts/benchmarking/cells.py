@@ -50,6 +50,7 @@ def all_cells() -> Iterator[Cell]:
     for corpus in "English", "Japanese":
         goals = [Goal("s", ["rustbpe"], at_least=2), Goal("MB", ["rustbpe"], at_most=1)]
         yield _cell(f"training: {corpus}", ["rustbpe"], "train", [corpus], *goals)
+    yield _cell("sweep: five sizes", ["the largest"], "sweep", [], Goal("s", ["the largest"], at_most=1.5))
     for kind in "jsonl", "parquet":
         goal = Goal("s", ["datasets.map"], at_least=15)
         yield _cell(f"shards: {kind}", ["datasets.map"], "encode_corpus", [f"English.{kind}"], goal)

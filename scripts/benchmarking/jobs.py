@@ -125,6 +125,23 @@ def train(engine: str, corpus: str) -> Figures:
     return {"s": timed(lambda: run(iter(lines)))[0], "MB": peak()}
 
 
+def sweep(engine: str) -> Figures:
+    """Five sizes of BPE against the largest alone, each trained and saved but not evaluated."""
+    from hf_tokenizers_ext import train
+    from hf_tokenizers_ext.spaces.sweep.planning import plan_sweep
+    from hf_tokenizers_ext.spaces.sweep.running import train_missing
+
+    sizes, files = [2000, 4000, 8000, 16_000, 32_000], {"data": "English.txt", "held_out": "Japanese.txt"}
+    runs = plan_sweep({"vocab_size": sizes, "show_progress": False, **files})
+    largest = max((run.config for run in runs), key=lambda config: config.vocab_size).replace(held_out=[])
+    train(largest.replace(data=[], vocab_size=300), WARM_UP)
+    with TemporaryDirectory(dir=".") as out:
+        if engine == "ours":
+            folders = {Path(out, str(number)): run for number, run in enumerate(runs)}
+            return {"s": timed(lambda: train_missing(folders, lambda _: None))[0]}
+        return {"s": timed(lambda: train(largest).save_pretrained(out))[0]}
+
+
 def encode_corpus(engine: str, source: str) -> Figures:
     """From a file to ids on disk, loading the tokenizer included."""
     datasets, corpus = import_module("datasets"), import_module("hf_tokenizers_ext.corpus")
