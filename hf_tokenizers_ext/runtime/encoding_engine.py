@@ -18,7 +18,7 @@ from .text_batch import SIZE, TextBatch, locate_items, locate_texts
 from .text_chunk import Chunk, Frame
 from .token_alignment import Alignment, align
 from .utf8_codec import LONGEST_CHARACTER
-from .worker_threads import share_tasks, thread_count
+from .worker_threads import share_tasks, spare_threads, thread_count
 
 Texts = Iterable[str | bytes]
 Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, and its number of ids
@@ -147,9 +147,10 @@ class Engine:
             collect(first_row, chunk, road.encode(workspace, frame))
             chunk.aligned = chunk.whole_pieces = False
 
-        workspaces = [road.encoder.take_workspace() for _ in range(min(threads, len(plan)))]
-        share_tasks(len(plan), workspaces, encode_chunk)
-        road.encoder.give_back(workspaces)  # not after an error: an interrupted thread may still be at work
+        with spare_threads(len(plan) - 1, threads) as helpers:
+            workspaces = [road.encoder.take_workspace() for _ in range(1 + helpers)]
+            share_tasks(len(plan), workspaces, encode_chunk)
+            road.encoder.give_back(workspaces)  # not after an error: a helper may still be at work
 
     def _count_sampled(self, count: int) -> int:
         with self._counting:

@@ -1,10 +1,11 @@
 """Our own threads. numba's `parallel=True` can hang after a fork, and abort when two callers use it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
+from threading import Lock
 from typing import TypeVar
 
 State = TypeVar("State")
@@ -54,10 +55,27 @@ def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int],
         raise failures[min(failures)]
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="hftok")
+@contextmanager
+def spare_threads(wanted: int, cores: int) -> Iterator[int]:
+    """Borrow up to `wanted` threads beside the caller's. Callers at work together share `cores - 1`."""
+    pool = _pool()
+    with pool.lending:
+        granted = max(min(wanted, cores - 1 - pool.lent), 0)
+        pool.lent += granted
+    try:
+        yield granted
+    finally:
+        with pool.lending:
+            pool.lent -= granted
 
+
+class _Pool(ThreadPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(_MAX_THREADS, thread_name_prefix="hftok")
+        self.lent, self.lending = 0, Lock()
+
+
+_pool = cache(_Pool)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool without its threads

@@ -107,11 +107,13 @@ def test_ids_do_not_depend_on_threads_or_chunks(model, threads, monkeypatch):
     assert rows_of(*engine.encode_flat(texts, before=[1], after=[2, 3])) == expected
 
 
-def test_threads_may_share_an_engine(model):
+def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):
+    monkeypatch.setenv("HFTOK_THREADS", "2")
     engine, texts = Engine(model, {}), many_texts(1000)
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(engine.encode_lists, [texts] * 12))
     assert results == [[engine.encode_one(text) for text in texts]] * 12
+    assert len(engine._road(frozenset()).encoder.idle_workspaces) <= 6 + 1
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
