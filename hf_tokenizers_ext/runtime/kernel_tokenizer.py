@@ -170,7 +170,9 @@ class KernelTokenizer(Calling, Framing, Decoding, Saving, EitherVersion):
         try:
             from hf_tokenizers_ext.training import retrain
         except ImportError as error:
-            raise ImportError("training needs the package: pip install hf-tokenizers-ext") from error
+            raise ImportError(
+                "training needs the hf_tokenizers_ext package; run `pip install .` in a checkout of it"
+            ) from error
         return retrain(self, text_iterator, vocab_size, *arguments, **options)
 
     @property

@@ -41,7 +41,7 @@ def read_section(section: Any) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise ValueError(
             f"this folder has format version {version}, and this code reads up to {FORMAT_VERSION}; "
-            "upgrade hf-tokenizers-ext, or load it with trust_remote_code=True"
+            "use a newer hf_tokenizers_ext, or load it with trust_remote_code=True"
         )
     return section
 
