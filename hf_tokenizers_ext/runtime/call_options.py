@@ -1,5 +1,6 @@
 """The options of a call, from the form in which transformers hands them to `_encode_plus`."""
 
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -15,8 +16,8 @@ def read_truncation(tokenizer: Any, options: dict[str, Any]) -> Truncation | Non
         return None
     return Truncation(
         getattr(strategy, "value", strategy),
-        options["max_length"],
-        tokenizer.truncation_side,
+        min(options["max_length"], sys.maxsize),  # "no limit" is a model_max_length too large for numpy
+        _checked_side("truncation_side", tokenizer.truncation_side),
         options.get("stride", 0),
         bool(options.get("return_overflowing_tokens")),
     )
@@ -26,12 +27,16 @@ def read_padding(tokenizer: Any, options: dict[str, Any]) -> Padding | None:
     strategy = options.get("padding_strategy", "do_not_pad")
     if strategy == "do_not_pad":
         return None
-    side = options.get("padding_side") or tokenizer.padding_side
-    if side not in ("left", "right"):
-        raise ValueError(f"padding_side must be 'left' or 'right', not {side!r}")
+    side = _checked_side("padding_side", options.get("padding_side") or tokenizer.padding_side)
     slot = Slot(id=tokenizer.pad_token_id, type_id=tokenizer.pad_token_type_id)
     length = options["max_length"] if strategy == "max_length" else None
     return Padding(slot, side, length, options.get("pad_to_multiple_of"))
+
+
+def _checked_side(name: str, side: str) -> str:
+    if side not in ("left", "right"):
+        raise ValueError(f"{name} must be 'left' or 'right', not {side!r}")
+    return side
 
 
 def wanted_columns(tokenizer: Any, options: dict[str, Any]) -> dict[str, str]:

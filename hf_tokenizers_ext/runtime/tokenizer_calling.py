@@ -73,6 +73,8 @@ class Calling(PreTrainedTokenizer):
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
     ) -> list[str]:
+        if is_batch(text, options.get("is_split_into_words", False)):
+            raise ValueError("tokenize takes one text; set is_split_into_words=True for a list of words")
         # As in the stock backend, options about the shape of the result have no effect here.
         options = {key: options[key] for key in options.keys() & _TEXT_OPTIONS}
         return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens, **options))
