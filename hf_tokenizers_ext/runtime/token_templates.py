@@ -43,6 +43,12 @@ class Template:
         return slots if add_special_tokens else tuple(slot for slot in slots if slot.sequence is not None)
 
     @property
+    def is_bos_eos(self) -> bool:
+        """Whether `bos_eos_template` gives this layout."""
+        layout = bos_eos_template(next(iter(self.before), None), next(iter(self.after), None))
+        return (self.single, self.pair) == (layout.single, layout.pair)
+
+    @property
     def special_ids(self) -> list[int]:
         return sorted({slot.id for slot in self.single + self.pair if slot.sequence is None})
 

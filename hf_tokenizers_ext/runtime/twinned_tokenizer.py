@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 from .kernel_tokenizer import KernelTokenizer
 from .saved_folder import SECTION, read_section
@@ -33,6 +33,7 @@ class TwinnedTokenizer(KernelTokenizer):
         source = self._read_source(model, tokenizer_file, tokenizer_object)
         edges = {key: settings.pop(key, None) for key in ("add_bos_token", "add_eos_token")}
         added = source.added_tokens | dict(settings.pop("added_tokens_decoder", None) or {})
+        _refuse_second_ids(source.model.vocab, added)
         table, self._template = self._configure(source.model, source.template, settings, section)
         super().__init__(table, added, source.joiner, **{**source.settings, **settings})
         if model is not None:
@@ -85,7 +86,7 @@ class TwinnedTokenizer(KernelTokenizer):
     @property
     def add_bos_token(self) -> bool:
         """Whether the template starts with the BOS token. Changing it makes a new template."""
-        return self._template.before[:1] == (self.bos_token_id,)
+        return self._is_edge(self._template.before[:1], self.bos_token_id)
 
     @add_bos_token.setter
     def add_bos_token(self, wanted: bool) -> None:
@@ -94,16 +95,24 @@ class TwinnedTokenizer(KernelTokenizer):
     @property
     def add_eos_token(self) -> bool:
         """Whether the template ends with the EOS token."""
-        return self._template.after[-1:] == (self.eos_token_id,)
+        return self._is_edge(self._template.after[-1:], self.eos_token_id)
 
     @add_eos_token.setter
     def add_eos_token(self, wanted: bool) -> None:
         self._set_edges(self.add_bos_token, wanted)
 
+    def _is_edge(self, edge: tuple[int, ...], role_id: int | None) -> bool:
+        # The role may have gone to another token since the template was made.
+        return edge == (role_id,) or (bool(edge) and role_id is not None and self._template.is_bos_eos)
+
     def _set_edges(self, bos: bool, eos: bool) -> None:
         # Like the stock backend, take a request for a token that is not set as no request.
         ids = (self.bos_token_id if bos else None, self.eos_token_id if eos else None)
-        if [id_ is not None for id_ in ids] != [self.add_bos_token, self.add_eos_token]:
+        present = (
+            self._template.before[0] if self.add_bos_token else None,
+            self._template.after[-1] if self.add_eos_token else None,
+        )
+        if ids != present:
             layout = bos_eos_template(*ids)
             self._template = replace(self._template, single=layout.single, pair=layout.pair)
 
@@ -135,3 +144,12 @@ class TwinnedTokenizer(KernelTokenizer):
         # A decoder setting from tokenizer.json carries over, unless the new model joins tokens differently.
         if self._vocabulary.joiner == other._default_joiner(other.model):
             self._vocabulary = Vocabulary(self.model, self._vocabulary.added, other._vocabulary.joiner)
+
+
+def _refuse_second_ids(vocab: Mapping[str, int], added: Mapping[int, AddedToken]) -> None:
+    """The stock backend would give such a token the table's id, so the two loaders would disagree."""
+    for id_, token in added.items():
+        if (row := vocab.get(str(token), int(id_))) != int(id_):
+            raise ValueError(
+                f"the added token {str(token)!r} has id {id_}, but the vocabulary gives it {row}"
+            )
