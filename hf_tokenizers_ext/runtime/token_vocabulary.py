@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenizers import AddedToken
 
+from .byte_alphabet import ALPHABET
 from .encoding_engine import Engine
 from .model_encoder import MAX_ID
 from .token_decoding import Decoder, Joiner
@@ -68,11 +69,21 @@ class Vocabulary:
         return self.added[id_].content if id_ in self.added else self._table_tokens.get(id_)
 
     def bytes_of(self, id_: int) -> bytes | None:
-        """An added token stands for its own text, however the table would read that spelling."""
+        """An added token stands for its own text, unless ordinary text needs its id for other bytes."""
         _refuse_negative(id_)
-        if id_ in self.added:
+        if id_ in self.added and not self.spells_other_bytes(self.added[id_].content):
             return self.added[id_].content.encode()
         return self._table_bytes[id_] if id_ < self.table_size else None
+
+    def spells_other_bytes(self, text: str) -> bool:
+        """Whether BPE makes a token of this spelling from other text, as it makes "Ċ" from a line feed."""
+        if text.isascii() or text not in self.model.vocab or not hasattr(self.model, "merges"):
+            return False
+        return text in self._made_by_bpe
+
+    @cached_property
+    def _made_by_bpe(self) -> frozenset[str]:
+        return frozenset([*ALPHABET, *map("".join, self.model.merges)])
 
     def decoder(self, skip_special_tokens: bool) -> Decoder:
         return self._decoders[bool(skip_special_tokens)]

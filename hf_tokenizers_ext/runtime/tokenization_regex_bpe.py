@@ -7,7 +7,9 @@ from typing import Any
 from tokenizers import AddedToken
 
 from .bpe_model import BpeModel
+from .byte_alphabet import unspell
 from .token_templates import Template
+from .token_vocabulary import Vocabulary
 from .twinned_tokenizer import TwinnedTokenizer
 
 _FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
@@ -38,24 +40,26 @@ class RegexBPETokenizer(TwinnedTokenizer):
     def add_prefix_space(self) -> bool:
         return self.model.add_prefix_space
 
+    @add_prefix_space.setter
+    def add_prefix_space(self, wanted: bool) -> None:
+        model, self._template = self._configure(self.model, self._template, {"add_prefix_space": wanted}, {})
+        self._vocabulary = Vocabulary(model, self._vocabulary.added, self._vocabulary.joiner)
+
     def _saved_settings(self) -> dict[str, Any]:
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
         return {**super()._saved_settings(), "add_prefix_space": self.add_prefix_space}
 
     def _can_add(self, token: AddedToken) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.
-        text = token.content
-        if (
-            token.special
-            or text.isascii()
-            or text in self._vocabulary.added_ids
-            or self._row_of(text) is None
-        ):
+        text, vocabulary = token.content, self._vocabulary
+        if text in vocabulary.added_ids or not vocabulary.spells_other_bytes(text):
             return True
-        warnings.warn(
-            f"did not add {text!r}: the vocabulary uses that spelling for other bytes", stacklevel=4
-        )
-        return False
+        outcome = f"{text!r} will not decode to itself" if token.special else f"did not add {text!r}"
+        warnings.warn(f"{outcome}: the vocabulary uses that spelling for other bytes", stacklevel=4)
+        return token.special  # a role needs its token
+
+    def _bytes_of_unknown(self, token: str) -> bytes:
+        return unspell(token)
 
     def _clean_up(self, text: str) -> str:
         """Byte-level tokens carry their own spaces, so like the stock backend we leave them alone."""

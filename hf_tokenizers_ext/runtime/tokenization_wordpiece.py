@@ -34,6 +34,10 @@ class WordPieceTokenizer(TwinnedTokenizer):
         changes = {key: value for key, value in wanted.items() if value not in (None, getattr(model, key))}
         return replace(model, **changes) if changes else model, template
 
+    @property
+    def do_lower_case(self) -> bool:
+        return self.model.lowercase
+
     def _default_joiner(self, model: WordPieceModel) -> WordJoiner:
         return WordJoiner(model.continuing_subword_prefix.encode())
 

@@ -55,11 +55,14 @@ class Decoding(PreTrainedTokenizer):
 
         def bytes_of(token: str) -> bytes:
             id_ = vocabulary.id_of(token)
-            return token.encode() if id_ is None else vocabulary.bytes_of(id_) or b""
+            return self._bytes_of_unknown(token) if id_ is None else vocabulary.bytes_of(id_) or b""
 
         pieces = [bytes_of(token) for token in tokens]
         joined = [*map(vocabulary.joiner.first, pieces[:1]), *map(vocabulary.joiner.later, pieces[1:])]
         return b"".join(joined).decode(errors="replace")
+
+    def _bytes_of_unknown(self, token: str) -> bytes:
+        return token.encode()
 
     def _clean_up(self, text: str) -> str:
         return self.clean_up_tokenization(text)

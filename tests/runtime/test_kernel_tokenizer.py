@@ -1,6 +1,7 @@
 """What all three classes have in common."""
 
 import pickle
+import sys
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -285,3 +286,55 @@ def test_a_random_tokenizer_aligns_the_tokens_it_gave_and_saves_its_seed(kind, o
     assert result.input_ids != exact(LINES).input_ids
     assert [row.ids for row in result.encodings] == result.input_ids
     assert type(tokenizer).from_pretrained(tmp_path)(LINES).input_ids == result.input_ids
+
+
+@pytest.mark.parametrize("spelling", ["Ċ", "§", "Ġthe"])
+def test_a_special_token_that_spells_other_bytes_leaves_ordinary_text_whole(spelling, tmp_path):
+    tokenizer, text = tiny("bpe"), "ça, the\ndog"
+    with pytest.warns(UserWarning, match="will not decode to itself"):
+        tokenizer.add_special_tokens({"sep_token": spelling})
+    tokenizer.save_pretrained(tmp_path)
+    for each in (tokenizer, type(tokenizer).from_pretrained(tmp_path)):
+        assert each.sep_token_id in bare(each, text)
+        assert each.decode(bare(each, text)) == text
+
+
+@pytest.mark.parametrize("kind", ["bpe", "wordpiece"])
+def test_a_token_of_the_table_cannot_be_added_under_a_second_id(kind):
+    with pytest.raises(ValueError, match="'a' has id 900, but the vocabulary gives it"):
+        tiny(kind, added_tokens_decoder={900: AddedToken("a")})
+
+
+def test_a_normalised_added_token_keeps_its_spelling():
+    tokenizer = tiny("wordpiece")
+    tokenizer.add_tokens(["Foo"])
+    assert tokenizer.do_lower_case
+    assert tokenizer.tokenize("foo Foo") == ["Foo", "Foo"]
+
+
+def test_the_prefix_space_can_be_set_later():
+    tokenizer = tiny("bpe")
+    tokenizer.add_prefix_space = True
+    assert tokenizer.tokenize("dog") == tiny("bpe", add_prefix_space=True).tokenize("dog") == ["Ġdog"]
+
+
+def test_a_batch_may_be_truncated_to_no_limit(tokenizer):
+    options = {"truncation": True, "max_length": tokenizer.model_max_length}
+    assert tokenizer(LINES, LINES, **options).input_ids == tokenizer(LINES, LINES).input_ids
+
+
+def test_a_misspelled_truncation_side_is_refused(tokenizer):
+    tokenizer.truncation_side = "Left"
+    with pytest.raises(ValueError, match="truncation_side must be"):
+        tokenizer("the dog", truncation=True, max_length=3)
+
+
+def test_tokenize_refuses_a_batch(tokenizer):
+    with pytest.raises(ValueError, match="one text"):
+        tokenizer.tokenize(["the", "dog"])
+
+
+def test_training_without_the_package_says_how_to_get_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "hf_tokenizers_ext.training", None)
+    with pytest.raises(ImportError, match=r"`pip install \.` in a checkout"):
+        tiny("bpe").train_new_from_iterator([LINES], 400)

@@ -222,3 +222,22 @@ def test_adding_tokens_gives_the_stock_ids_and_counts(variant):
         ids = tokenizer([*LINES, "do<a> do <sep>"]).input_ids
         results.append((counts, flags, ids, len(tokenizer), tokenizer.get_vocab(), tokenizer.all_special_ids))
     assert results[0] == results[1]
+
+
+def test_tokens_outside_the_vocabulary_join_as_in_the_stock_backend():
+    ours, stock = both("gpt2")
+    tokens = ["ĠtheĠdog", "Ġfox", "ĠcafÃ©s", "語 "]
+    assert ours.convert_tokens_to_string(tokens) == stock.convert_tokens_to_string(tokens)
+
+
+@pytest.mark.parametrize("setting", ["add_bos_token", "add_eos_token"])
+@pytest.mark.parametrize("wanted", [True, False])
+def test_bos_and_eos_can_be_switched_after_their_tokens_changed(setting, wanted):
+    results = []
+    for kind in (RegexBPETokenizer, PreTrainedTokenizerFast):
+        tokenizer = kind(tokenizer_object=bpe_backend(), **BPE_ROLES)
+        tokenizer.add_bos_token = tokenizer.add_eos_token = True
+        tokenizer.add_special_tokens({"bos_token": "<go>", "eos_token": "<stop>"})
+        setattr(tokenizer, setting, wanted)
+        results.append(tokenizer("the dog", "a fox").input_ids)
+    assert results[0] == results[1]
