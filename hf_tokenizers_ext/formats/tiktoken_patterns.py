@@ -7,7 +7,7 @@ They differ in their anchors. For tiktoken `^` and `$` are the ends of the text;
 import re
 from collections.abc import Iterable
 
-from ..runtime.split_patterns import PATTERNS, pattern_name, pattern_source
+from ..runtime.split_patterns import pattern_name, pattern_source
 
 # Escapes and classes are matched only so that no anchor is looked for inside them.
 _ANCHOR_OR_SKIPPED = re.compile(r"\\[pP]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^]])*\]|\(\?m:[$^]\)|[$^]", re.DOTALL)
@@ -26,8 +26,6 @@ _BLANK_PAST_A_LINE_END = re.compile(rb"[\s\x80-\xff]*[\r\n][\t\v\f \x80-\xff]+")
 
 def from_tiktoken(pattern: str, tokens: Iterable[bytes]) -> str:
     """The name of a pattern that gives the same ids with these tokens, or else the pattern as we spell it."""
-    if pattern not in PATTERNS and re.fullmatch(r"[\w-]*", pattern):  # a mistyped name is a valid expression
-        raise ValueError(f"unknown pattern {pattern!r}; give {', '.join(PATTERNS)} or a regular expression")
     if pattern == _GPT2:
         return "gpt2"
     # This spelling keeps the white space that ends a text in one piece, where the named one cuts it after

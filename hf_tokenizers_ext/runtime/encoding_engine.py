@@ -111,11 +111,15 @@ class Engine:
 
         The arrays are reused for the next chunk. The text is readable for 64 bytes past the last piece.
         """
-        road, chunk = self._road(NOTHING), Chunk(whole_pieces=True)
-        batch = self._cut(road, locate_texts(texts))
+        road = self._road(NOTHING)
+        batch, workspace = self._cut(road, locate_texts(texts)), road.encoder.take_workspace()
+        chunk = workspace.chunk
+        chunk.whole_pieces = True
         for first_row, stop_row, size in _plan(batch, extra=1, threads=1):
             road.split(chunk, batch, first_row, stop_row, size)
             yield chunk.text, chunk.piece_starts[: chunk.piece_count], chunk.piece_ends[: chunk.piece_count]
+        chunk.whole_pieces = False
+        road.encoder.give_back([workspace])
 
     def _flat(self, road: Road, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
         batch = self._cut(road, whole)

@@ -146,6 +146,7 @@ def encode_corpus(engine: str, source: str) -> Figures:
     """From a file to ids on disk, loading the tokenizer included."""
     datasets, corpus = import_module("datasets"), import_module("hf_tokenizers_ext.corpus")
     import_engine("ours")
+    import_module("transformers.tokenization_utils_tokenizers")
     datasets.disable_progress_bars()
 
     def by_map(out: str) -> None:
@@ -164,5 +165,6 @@ def encode_corpus(engine: str, source: str) -> Figures:
 
 
 if __name__ == "__main__":
-    sys.modules["torch"] = None  # type: ignore[assignment]  # no job needs it, and it takes seconds to import
+    if sys.argv[1] != "encode_corpus":  # `datasets` insists on torch; the others save the seconds it takes
+        sys.modules["torch"] = None  # type: ignore[assignment]
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

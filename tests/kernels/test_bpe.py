@@ -151,6 +151,7 @@ def test_the_alphabet_spells_every_byte():
         ({"merges": [("a", "b", "c")]}, "merge 0.*not a pair"),
         ({"vocab": BYTE_VOCAB | {"": 300}, "merges": [("a", "")]}, "not a pair"),
         ({"pattern": "("}, "not a regular expression"),
+        ({"pattern": "cl100"}, "unknown pattern 'cl100'; give gpt2, cl100k"),
         ({"dropout": 2}, "probability"),
         ({"normalizer": "nfd"}, "normalizer must be"),
         ({"pattern": "qwen", "add_prefix_space": True}, "needs the gpt2 pattern"),
