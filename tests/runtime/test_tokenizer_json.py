@@ -2,11 +2,14 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
+from hf_tokenizers_ext.runtime.pattern_dialects import from_oniguruma, to_oniguruma
+from hf_tokenizers_ext.runtime.pattern_regex import compile_pattern
 from hf_tokenizers_ext.runtime.tokenizer_json import parse_tokenizer_json
 from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny, wordpiece_backend
 
@@ -98,6 +101,29 @@ def test_a_pattern_is_read_as_the_stock_backend_reads_it(pattern):
         ]
     )
     assert_same_tokens(RegexBPETokenizer(tokenizer_object=backend), backend)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *(r"\w+", r"\W{1,2}+", r"[\w'-]+", r"[^\w\s]+", r"[\W_]+", r"[^\W\d_]+", r"\b.", r".\B", r"[\\w]"),
+        *(r"(?<=[\W_]).", r"(?<![^\W\d]).", r"(?i:\w+)", r"[[:digit:]]+", r"[[:alnum:]_]+"),
+    ],
+)
+def test_word_characters_keep_their_meaning_in_either_direction(pattern):
+    text = "می\u200cخواهم 👩\u200d💻 m² 1½ a_b-c ٣3\te\u0301 \\w it's"
+
+    def stock_pieces(source):
+        return [span for _, span in pre_tokenizers.Split(Regex(source), "isolated").pre_tokenize_str(text)]
+
+    def our_pieces(source):
+        spans = (match.span() for match in compile_pattern(source).finditer(text))
+        return list(pairwise(sorted({0, len(text)}.union(*spans))))
+
+    written = to_oniguruma(pattern)
+    assert stock_pieces(written) == our_pieces(pattern) == our_pieces(from_oniguruma(written))
+    assert to_oniguruma(from_oniguruma(written)) == written
+    assert our_pieces(from_oniguruma(pattern)) == stock_pieces(pattern)
 
 
 def test_added_ids_with_gaps_are_kept_as_declared():
