@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from .line_blocks import ENCODING_ADVICE, is_utf8
+from .line_blocks import ENCODING_ADVICE, is_utf8, refuse_binary
 from .rows import Batch, Extent, Tally
 from .source import Source
 from .table_formats import read_tables
@@ -55,7 +55,10 @@ def read_data_set(extent: Extent, tally: Tally) -> Iterator[Batch]:
     if rows.num_shards > 1:
         place += f", shard {extent.start}"
         rows = rows.shard(rows.num_shards, extent.start)
-    return read_tables(_tables(rows, source), source, place, tally)
+    for number, batch in enumerate(read_tables(_tables(rows, source), source, place, tally)):
+        if extent.streams_text and not number:
+            refuse_binary("\n".join(batch.texts.to_pylist()).encode(), place)
+        yield batch
 
 
 @functools.lru_cache(maxsize=8)

@@ -17,13 +17,14 @@ from ..runtime.split_patterns import pattern_name
 from .executor import run_tasks
 from .listing import list_extents
 from .manifest import Manifest, Options, Shard, ShardFormat, SourceFile, SourceRecord, TokenizerIdentity
-from .parts import PART_BYTES, Part, group_into_parts
+from .parts import Part, group_into_parts
 from .reading import Corpus, as_sources, read_batches
-from .rows import Extent, Tally
+from .rows import PART_BYTES, Extent, Tally
 from .shard_folder import ShardFolder
 from .shard_task import Job, encode_part, write_shard
 from .shard_writers import WRITERS
 from .source import Source
+from .storage import without_credentials
 
 MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
 MAX_PACK = 1 << 26
@@ -137,7 +138,10 @@ def _identify(tokenizer: Any) -> TokenizerIdentity:
 
 
 def _record(source: Source, extents: list[Extent]) -> SourceRecord:
-    files = (SourceFile(path=extent.path, size=extent.size, version=extent.version) for extent in extents)
+    files = (
+        SourceFile(path=without_credentials(extent.path), size=extent.size, version=extent.version)
+        for extent in extents
+    )
     return SourceRecord(
         settings=source.model_dump(exclude={"path", "skip_bad_rows"}), files=list(dict.fromkeys(files))
     )

@@ -56,7 +56,7 @@ def _run_on_cluster(
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'hf-tokenizers-ext[cluster]'") from None
+        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
 
     with Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         # A task, not scattered data: Dask can run it again after losing the workers that held its result.

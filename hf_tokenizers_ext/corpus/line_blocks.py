@@ -1,6 +1,7 @@
 """Files as blocks of whole lines: UTF-8 without a byte-order mark, each line ended by one line feed."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -14,6 +15,15 @@ from .storage import open_stored
 MAX_DOCUMENT_BYTES = 256 << 20
 ENCODING_ADVICE = "name the file's encoding with --encoding, such as utf-16 or cp1252"
 LINE_FEED = ord("\n")
+# How files begin that are often mistaken for text, and what to do about each.
+NOT_TEXT = {
+    rb"PK\x03\x04|.{257}ustar *\0": "a zip or tar archive; unpack it",
+    rb"\x1f\x8b": "compressed with gzip; end its name with .gz",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd; end its name with .zst",
+    rb"\xfd7zXZ": "compressed with xz; end its name with .xz",
+    rb"BZh\d1AY&SY": "compressed with bzip2; end its name with .bz2",
+    rb"PAR1\x15": "Parquet; read it with --data-format parquet",
+}
 
 
 @dataclass
@@ -78,7 +88,7 @@ def read_line_blocks(stream: BinaryIO, extent: Extent) -> Iterator[LineBlock]:
         for data in _whole_lines(stream, extent):
             if lines_before == extent.start == 0:
                 data = data.removeprefix(codecs.BOM_UTF8)
-                _refuse_binary(data[:4096], extent)
+                refuse_binary(data, extent.path)
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             ends_open = not data.endswith(b"\n")
@@ -117,10 +127,15 @@ def refuse_oversized(size: int, unit: str, extent: Extent) -> None:
         raise ValueError(f"{extent.path}: a {unit} is longer than {MAX_DOCUMENT_BYTES >> 20} MiB; cut it up")
 
 
-def _refuse_binary(head: bytes, extent: Extent) -> None:
+def refuse_binary(start: bytes, place: str) -> None:
+    """Judge a file by its start. Skipping its bad rows instead would pass the others off as text."""
+    head = start[:4096]
+    for signature, advice in NOT_TEXT.items():
+        if re.match(signature, head, re.DOTALL):
+            raise ValueError(f"{place} is {advice}")
     # UTF-16 without a byte-order mark can be valid UTF-8, with a zero in every other byte.
     if head.count(0) > max(1, len(head) // 10) or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ValueError(f"{extent.path}, line 1: this is not UTF-8 text; {ENCODING_ADVICE}")
+        raise ValueError(f"{place}, line 1: this is not UTF-8 text; {ENCODING_ADVICE}")
 
 
 def _lines_before(extent: Extent) -> int:

@@ -4,13 +4,14 @@ import hashlib
 import os
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from glob import has_magic
 from pathlib import PurePosixPath
 from typing import Any
 
 from . import data_sets
-from .rows import Extent
+from .rows import PART_BYTES, Extent
 from .source import Format, Source
 from .storage import content_suffix, full_name, is_local, locate
 
@@ -32,6 +33,7 @@ SPLIT_NAME = re.compile(
 )
 
 Listing = dict[str, dict[str, Any]]  # Path to fsspec's details.
+FileState = tuple[str, int, str]  # Path, size, and what changes when the file does.
 
 
 def list_extents(source: Source) -> list[Extent]:
@@ -54,10 +56,22 @@ def list_extents(source: Source) -> list[Extent]:
     return _list_unsplit(source, filesystem, files)
 
 
+def file_states(sources: Iterable[Source]) -> list[FileState]:
+    return [(file.path, file.size, file.version) for source in sources for file in list_extents(source)]
+
+
+def warn_of_overlap(data: list[FileState], held_out: list[FileState]) -> None:
+    if shared := set(data).intersection(held_out):
+        warnings.warn(
+            f"{min(shared)[0]} is in both data and held_out, which flatters the figures", stacklevel=3
+        )
+
+
 def _list_unsplit(source: Source, filesystem: Any, files: Listing) -> list[Extent]:
     # Ignoring the split would pass training text off as held-out text.
     if source.split not in (None, "train"):
-        raise ValueError(f"{source.path} has no split {source.split!r}: it is not laid out in splits")
+        advice = "; for held-out text, give --held-out a file" * (source.split == "validation")
+        raise ValueError(f"{source.path} has no split {source.split!r}: it is not laid out in splits{advice}")
     return _extents(source, filesystem, files)
 
 
@@ -128,8 +142,10 @@ def _list_split(source: Source, filesystem: Any, folder: str, files: Listing) ->
     if not source.name:
         _warn_left_out(source, files.keys() - placed, "in no split")
     extents = _extents(source, filesystem, {name: filesystem.info(name) for name in chosen})
-    # `datasets` guesses the types of CSV and JSON cells (007 becomes 7): there it only picks the files.
-    if source.format or builder.name in ("csv", "json") or source.unit != "line":
+    # `datasets` only picks the files where it would guess the types of cells (007 becomes 7), and where it
+    # would have to skip a bad row or cut a large file into parts, which it cannot do.
+    needs_our_readers = builder.name in ("csv", "json") or any(file.size > PART_BYTES for file in extents)
+    if needs_our_readers or source.format or source.skip_bad_rows or source.unit != "line":
         return extents
     version = _digest([f"{extent.path} {extent.size} {extent.version}" for extent in extents])
     return _shards(source, folder, builder, sum(extent.size for extent in extents), version)

@@ -8,11 +8,9 @@ import pyarrow.parquet as pq
 
 from .line_blocks import is_utf8
 from .listing import list_extents
-from .rows import Extent
+from .rows import PART_BYTES, Extent
 from .source import Source
 from .storage import codec_of, open_stored
-
-PART_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from .source import Format, Source
 
+PART_BYTES = 64_000_000
 BATCH_BYTES = 2 << 20
 BATCH_ROWS = 1 << 16
 TEXT = pa.large_string()

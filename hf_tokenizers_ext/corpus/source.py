@@ -1,12 +1,18 @@
 """What a user says about a corpus: where it is and how to read it."""
 
 import os
+import re
+from pathlib import PureWindowsPath
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from .storage import without_credentials
+
 Format = Literal["text", "jsonl", "csv", "parquet", "arrow", "counts"]
 Unit = Literal["line", "paragraph", "file"]
+
+PRIVATE_PATH = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
 
 
 class Source(BaseModel):
@@ -61,3 +67,11 @@ class Source(BaseModel):
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
             raise ValueError(f"a delimiter is one character such as ';', or 'tab', not {delimiter!r}")
         return delimiter
+
+
+def published(source: Source) -> Source:
+    """Of a URL or an outside path, only the last name, behind dots so that no other file answers to it."""
+    if not PRIVATE_PATH.match(source.path):
+        return source
+    name = PureWindowsPath(without_credentials(source.path)).name  # Knows both kinds of slash.
+    return source.model_copy(update={"path": f".../{name}"})

@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
@@ -34,13 +35,19 @@ def open_stored(url: str) -> BinaryIO:
     return open(path, "rb") if is_local(filesystem) else filesystem.open(path, "rb")
 
 
+def without_credentials(path: str) -> str:
+    """A URL without its user, password and query. Any other path stays as it is."""
+    path = re.sub(r"(?<=://)[^/]*@", "", path)
+    return re.sub(r"(https?://[^?]*)\?.*", r"\1", path)  # Elsewhere `?` belongs to a name or a glob.
+
+
 def codec_of(path: str) -> str | None:
-    return CODECS.get(PurePosixPath(path).suffix.lower())
+    return CODECS.get(PurePosixPath(without_credentials(path)).suffix.lower())
 
 
 def content_suffix(path: str) -> str:
     """`.jsonl` for `a.JSONL.gz`."""
-    name = PurePosixPath(path.lower())
+    name = PurePosixPath(without_credentials(path).lower())
     return (name.with_suffix("") if codec_of(path) else name).suffix
 
 

@@ -1,5 +1,8 @@
 import codecs
+import gzip
+import io
 import itertools
+import shutil
 from collections import Counter
 
 import datasets
@@ -11,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext import TrainingConfig, train
-from hf_tokenizers_ext.corpus import Source, read_batches
+from hf_tokenizers_ext.corpus import Source, Tally, encode_corpus, listing, read_batches
 from hf_tokenizers_ext.corpus.parts import plan_parts
 from hf_tokenizers_ext.corpus.reading import read_counted, read_part
 from hf_tokenizers_ext.corpus.rows import Batch
@@ -216,3 +219,65 @@ def test_a_bpe_learns_line_ends_and_indentation_whatever_system_saved_the_file(t
 
     tokens = learned(b"\n")
     assert token in tokens and learned(b"\r\n") == tokens
+
+
+def documents(source, **options):
+    return [text for batch in read_batches(source, **options) for text in batch.to_pylist()]
+
+
+def test_a_signed_url_is_read_by_its_extension_and_its_signature_is_not_recorded(
+    tmp_path, tokenizer, monkeypatch
+):
+    content = gzip.compress(b'{"text": "one"}\n')
+
+    class Web(fsspec.AbstractFileSystem):
+        protocol = "http"
+
+        def info(self, path):
+            return {"name": path, "type": "file", "size": len(content)}
+
+        def _open(self, path, **options):
+            return io.BytesIO(content)
+
+    monkeypatch.setattr(
+        fsspec,
+        "url_to_fs",
+        lambda url, real=fsspec.url_to_fs: (Web(), url) if url.startswith("http") else real(url),
+    )
+    url = "http://127.0.0.1/a.jsonl.gz?signature=s3cret"
+    assert documents(url) == ["one"]
+    encode_corpus(tokenizer, url, tmp_path / "out")
+    assert "s3cret" not in (tmp_path / "out" / "manifest.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_is_refused_even_when_bad_rows_are_skipped(tmp_path, kind):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.txt").write_text("one\n" * 2000)
+    with pytest.raises(ValueError, match="archive; unpack it"):
+        documents(Source(shutil.make_archive(tmp_path / "a", kind, tmp_path / "in"), skip_bad_rows=True))
+
+
+def test_a_file_that_its_name_misdescribes(tmp_path):
+    (tmp_path / "a.txt").write_bytes(gzip.compress(b"one\n"))
+    with pytest.raises(ValueError, match=r"end its name with \.gz"):
+        documents(tmp_path / "a.txt")
+    (tmp_path / "part-0").write_text('{"text": "one"}\n')
+    with pytest.warns(UserWarning, match="looks like JSON Lines"):
+        assert documents(tmp_path / "part-0") == ['{"text": "one"}']
+
+
+def test_text_in_splits_gets_the_care_that_other_text_gets(tmp_path, monkeypatch):
+    (tmp_path / "train.txt").write_bytes("one\ntwo\n".encode("utf-16-le"))
+    with pytest.raises(ValueError, match="--encoding"):
+        documents(tmp_path)
+
+    (tmp_path / "train.txt").write_bytes(b"one\n\xff\ntwo\n")
+    tally = Tally()
+    assert (documents(Source(tmp_path, skip_bad_rows=True), tally=tally), tally.bad_rows) == (
+        ["one", "two"],
+        1,
+    )
+
+    monkeypatch.setattr(listing, "PART_BYTES", 5)
+    assert len(plan_parts([Source(tmp_path)], 5)) == 2
