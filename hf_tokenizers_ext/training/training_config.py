@@ -16,6 +16,7 @@ from ..corpus import Source
 from ..runtime.bpe_model import BpeModel
 from ..runtime.byte_alphabet import ALPHABET
 from ..runtime.split_patterns import PATTERNS
+from .recipe_yaml import parse_yaml
 
 CONFIG_FILE = "training_config.yaml"
 FORMAT_VERSION = 1
@@ -133,7 +134,7 @@ class TrainingConfig(pydantic.BaseModel):
 
     @classmethod
     def from_yaml(cls, text: str | bytes, **overrides: Any) -> Self:
-        return cls._from_document(yaml.safe_load(text), overrides)
+        return cls._from_document(parse_yaml(text), overrides)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
@@ -162,7 +163,14 @@ class TrainingConfig(pydantic.BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some settings changed."""
-        return self.from_dict(self.to_dict() | changes)
+        settings = self.to_dict()
+        if isinstance(specials := changes.get("special_tokens"), list | tuple):  # a role goes with its token
+            settings = {
+                name: value
+                for name, value in settings.items()
+                if name not in ROLES or value in (*specials, None)
+            }
+        return self.from_dict(settings | changes)
 
     def counting_key(self) -> Hashable:
         """Equal for configs that can be trained from the same piece counts."""

@@ -102,3 +102,14 @@ def test_a_recipe_is_what_its_name_says(path):
 def test_the_manual_lists_every_setting():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "training.md").read_text(encoding="utf-8")))
     assert TrainingConfig.model_fields.keys() - listed == set()
+
+
+def test_a_repeated_setting_is_refused():
+    with pytest.raises(ValueError, match="line 3: data is set twice"):
+        TrainingConfig.from_yaml("data: a.txt\nseed: 1\ndata: b.txt\n")
+
+
+def test_replacing_the_special_tokens_drops_the_roles_of_the_old_ones():
+    assert TrainingConfig().replace(special_tokens=[]).special_tokens == []
+    config = TrainingConfig().replace(special_tokens=["</s>", "<tool>"])
+    assert (config.special_tokens, config.eos_token, config.bos_token) == (["</s>", "<tool>"], "</s>", None)

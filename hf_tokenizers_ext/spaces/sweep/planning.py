@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_origin
 import yaml
 
 from ...training import TrainingConfig
+from ...training.recipe_yaml import parse_yaml
 from ..names import config_name
 from ..space import Choice, Product, Space, Union
 
@@ -32,7 +33,7 @@ def name_of(settings: Mapping[str, Any]) -> str:
 def read_sweep(path: str | os.PathLike[str], **overrides: Any) -> list[Run]:
     """`plan_sweep` for a YAML file. `overrides` take the place of the file's settings."""
     try:
-        recipe = yaml.safe_load(Path(path).read_bytes())
+        recipe = parse_yaml(Path(path).read_bytes())
         if not isinstance(recipe, dict):
             raise ValueError("expected settings such as `vocab_size: [8000, 16000]`")
         return plan_sweep(recipe | overrides)
