@@ -1,6 +1,5 @@
 """`hftok sweep`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 from .source_options import SourceFlags, reads_sources
 from .tables import print_table
 from .terminal import messages, printable
-from .train import refuse_unwritable
+from .train import refuse_unwritable, with_sources
 
 
 @reads_sources
@@ -18,20 +17,20 @@ def sweep(
     out: Annotated[Path, typer.Option(help="The folder for the tokenizers and their comparison.")],
     flags: SourceFlags,
     held_out: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="The text to compare on. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="SOURCE", help="The text to compare on. Default: the validation split of --data."
+        ),
     ] = None,
 ) -> None:
     """Train every valid combination of settings and compare them. Run it again to resume."""
     from ..spaces.sweep import Run, read_sweep, run_sweep
     from ..spaces.sweep.comparison import PAGE, comparison_table
 
-    overrides: dict[str, Any] = {}
-    if flags.data:  # the recipe's card and held-out text are about the data that is being replaced
-        overrides = {"data": flags.sources(), "card": {}, "held_out": []}
-    if held_out:
-        overrides["held_out"] = replace(flags, data=held_out).sources()
+    # Replaced before planning, so that the file's own sources multiply no runs.
+    overrides: dict[str, Any] = {"data": flags.sources()} if flags.data else {}
     runs = [
-        Run(settings, recipe.replace(data=flags.sources(recipe.data)))
+        Run(settings, with_sources(recipe, flags, held_out or flags.data))
         for settings, recipe in read_sweep(config, **overrides)
     ]
     refuse_unwritable(out)

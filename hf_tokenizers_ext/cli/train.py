@@ -42,20 +42,33 @@ def train(
 
     given = {"algorithm": algorithm, "vocab_size": vocab_size, "pattern": pattern, "backend": backend}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if flags.data:  # the recipe's card and held-out text are about the data that is being replaced
-        settings |= {"card": {}, "held_out": []}
-    if held_out:
-        settings["held_out"] = replace(flags, data=held_out).sources()
     recipe = (
         training.TrainingConfig.from_file(config, **settings)
         if config
         else training.TrainingConfig.from_dict(settings)
     )
-    recipe = recipe.replace(data=flags.sources(recipe.data))
+    recipe = with_sources(recipe, flags, held_out)
     refuse_unwritable(out)
     tokenizer = training.train(recipe, scheduler=scheduler)
     save(tokenizer, out)
     _print_check(tokenizer, recipe)
+
+
+def with_sources(
+    recipe: "TrainingConfig", flags: SourceFlags, held_out: list[str] | None
+) -> "TrainingConfig":
+    """The recipe under the source flags. `--split` and `--name` choose only the training text."""
+    if flags.data:  # the recipe's card and held-out text are about the data that is being replaced
+        recipe = recipe.replace(card={}, held_out=[])
+    data = flags.sources(recipe.data)
+    reading = replace(flags, data=held_out, split=None, name=None)
+    others = reading.sources(recipe.held_out) if held_out or recipe.held_out else []
+    if held_out:  # to hold out a source that is also trained on can only mean its validation split
+        validation = {
+            Path(each.path): each.model_copy(update={"split": "validation", "weight": 1}) for each in data
+        }
+        others = [validation.get(Path(each.path), each) for each in others]
+    return recipe.replace(data=data, held_out=others)
 
 
 def refuse_unwritable(out: Path) -> None:

@@ -7,7 +7,9 @@ from tokenizers import AddedToken
 
 from ..analysis import model_card
 from ..corpus import read_batches
+from ..corpus.listing import file_states, warn_of_overlap
 from ..corpus.reading import Corpus
+from ..corpus.source import published
 from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
 from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
 from ..runtime.tokenization_wordpiece import WordPieceTokenizer
@@ -32,6 +34,8 @@ def train(config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str
     """
     if config.held_out and next(read_batches(config.held_out), None) is None:  # now, not after hours
         raise ValueError("held_out holds no text")
+    if config.held_out and texts is None:
+        warn_of_overlap(file_states(config.data), file_states(config.held_out))
     counts = count_pieces(config, texts, scheduler=scheduler)
     if texts is not None:
         config = config.replace(data=[])
@@ -81,7 +85,8 @@ def train_from_counts(config: TrainingConfig, counts: PieceCounts) -> Any:
     else:
         tokenizer = _tokenizer(config, learn_model(config, counts.pieces))
     warn_if_short(tokenizer, config.vocab_size)
-    tokenizer.attachments = {CONFIG_FILE: config.replace(vocab_size=len(tokenizer)).to_yaml()}
+    sources = {name: list(map(published, getattr(config, name))) for name in ("data", "held_out")}
+    tokenizer.attachments = {CONFIG_FILE: config.replace(vocab_size=len(tokenizer), **sources).to_yaml()}
     return tokenizer
 
 

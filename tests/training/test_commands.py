@@ -98,3 +98,30 @@ def test_a_mistake_gets_one_line_and_writes_nothing(hftok, line, cause):
     Path("typo.yaml").write_text("vocabsize: 300\n")
     (message,) = hftok(line, status=2).err.splitlines()
     assert cause in message and not Path("out").exists()
+
+
+def test_the_saved_folder_names_no_folder_of_this_machine(hftok, tmp_path):
+    hftok("train --vocab-size 300 --out out --data", tmp_path / "en.txt", "--held-out", tmp_path / "ja.txt")
+    assert not [file for file in Path("out").iterdir() if tmp_path.name.encode() in file.read_bytes()]
+    # It must not train on whatever has the same name in the working folder.
+    assert ".../ja.txt: no such file" in hftok("train out/training_config.yaml --out again", status=2).err
+
+
+def test_held_out_text_is_never_the_training_text_unnoticed(hftok):
+    Path("splits").mkdir()
+    Path("splits/train.txt").write_text("".join(ENGLISH), encoding="utf-8")
+    Path("splits/validation.txt").write_text("".join(JAPANESE), encoding="utf-8")
+    train = "train --vocab-size 300 --out out"
+    assert "144 held-out" in hftok(f"{train} --data splits --held-out splits/").out
+    assert "144 held-out" in hftok(f"{train} --data splits --split validation --held-out ja.txt").out
+    assert "give --held-out a file" in hftok(f"{train} --data en.txt --held-out en.txt", status=2).err
+    with pytest.warns(UserWarning, match="ja.txt is in both data and held_out"):
+        hftok(f"{train} --data *.txt --held-out ja.txt")
+
+    Path("sweep.yaml").write_text("vocab_size: [300]\nheld_out: elsewhere.txt\n")
+    assert "On 144 held-out" in hftok("sweep sweep.yaml --data splits --out sweep").out
+
+
+def test_source_flags_reach_the_held_out_text_of_a_recipe(hftok):
+    Path("recipe.yaml").write_text("vocab_size: 300\ndata: en.txt\nheld_out: ja.txt\n")
+    assert "first 1 held-out" in hftok("train recipe.yaml --unit file --out out").out

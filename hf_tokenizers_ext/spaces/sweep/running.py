@@ -15,8 +15,8 @@ from typing import Any
 
 from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
-from ...corpus import Source, read_batches
-from ...corpus.listing import list_extents
+from ...corpus import read_batches
+from ...corpus.listing import FileState, file_states, warn_of_overlap
 from ...training import PieceCounts, TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ..names import config_hash
 from ..replacing import replacing
@@ -26,7 +26,6 @@ from .planning import Run
 EVALUATION_FILE = "sweep_evaluation.json"
 
 Report = Callable[[str], None]
-FileState = tuple[str, int, str]  # path, size, and what changes when the file does
 
 
 def run_sweep(
@@ -37,7 +36,9 @@ def run_sweep(
     What an earlier call finished is kept. `report` is told of each step in one line.
     """
     if not runs or not all(run.config.data and run.config.held_out for run in runs):
-        raise ValueError("a sweep needs text to train on under `data`, and other text under `held_out`")
+        raise ValueError(
+            "a sweep needs text to train on (data, --data) and other text (held_out, --held-out)"
+        )
     held_out = runs[0].config.held_out
     if any(run.config.held_out != held_out for run in runs):
         raise ValueError("all runs of a sweep must have the same held_out")
@@ -45,15 +46,12 @@ def run_sweep(
         raise ValueError("held_out holds no text")
     check_destination(Path(out))
 
-    files_of = cache(_files_of)  # listing a remote source is slow
-    held_out_files = [file for source in held_out for file in files_of(source)]
+    files_of = cache(file_states)  # listing a remote source is slow
+    held_out_files = file_states(held_out)
     folders: dict[Path, Run] = {}
     for run in runs:
-        files = [file for source in run.config.data for file in files_of(source)]
-        if shared := set(files).intersection(held_out_files):
-            warnings.warn(
-                f"{min(shared)[0]} is in both data and held_out, which flatters the figures", stacklevel=2
-            )
+        files = files_of(tuple(run.config.data))
+        warn_of_overlap(files, held_out_files)
         folders[Path(out, _folder_name(run.config, files))] = run
 
     train_missing(folders, report)
@@ -112,10 +110,6 @@ def _grouped(folders: Iterable[Path], key: Callable[[Path], Hashable]) -> Iterab
     for folder in folders:
         groups.setdefault(key(folder), []).append(folder)
     return groups.values()
-
-
-def _files_of(source: Source) -> list[FileState]:
-    return [(extent.path, extent.size, extent.version) for extent in list_extents(source)]
 
 
 def _folder_name(config: TrainingConfig, files: list[FileState]) -> str:
