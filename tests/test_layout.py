@@ -40,7 +40,7 @@ def imports_of(part):
 
 def parts_imported_by(part):
     names = set(imports_of(part)) - ({OPTIONAL_IN_THE_RUNTIME} if part == "runtime" else set())
-    return {name.split(".")[1] for name in names if name.startswith(PACKAGE.name)} - {part}
+    return {name.split(".")[1] for name in names if name.startswith(PACKAGE.name)} & set(PARTS) - {part}
 
 
 def test_imports_lead_from_the_command_line_to_the_runtime_without_a_cycle():

@@ -119,9 +119,11 @@ def _cut_at_added_tokens(chunk: Chunk, matcher: AddedTokenMatcher) -> None:
             ):
                 continue
             if flags & _LSTRIP:
-                first = _run_before(classes, _SPACE, text, start, first, taken)
+                first = max(_run_before(classes, _SPACE, text, start, first, taken), taken)
             if flags & _RSTRIP:
                 stop = _run_after(classes, _SPACE, text, max(stop, taken), end, end)
+            if first >= stop:  # white space that the token before has stripped
+                continue
             draft_segment(chunk, taken, first, TEXT, row)
             draft_segment(chunk, first, stop, matcher.ids[found], row)
             taken = stop

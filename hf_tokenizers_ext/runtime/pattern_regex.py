@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import regex
 
-from .split_patterns import PATTERNS
+from .split_patterns import PATTERNS, pattern_source
 from .text_chunk import SEGMENT, TEXT, Chunk
 from .unicode_tables import CATEGORIES, class_table, code_point_ranges
 from .utf8_codec import NOT_A_CHARACTER
@@ -19,10 +19,10 @@ _NEVER_ASSIGNED = 0xFFFF
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
-    if regex.fullmatch(r"[\w-]*", pattern):  # as an expression it would match only itself
+    if pattern not in PATTERNS and regex.fullmatch(r"[\w-]*", pattern):  # it would match only itself
         raise ValueError(f"unknown pattern {pattern!r}; give {', '.join(PATTERNS)} or a regular expression")
     try:
-        return regex.compile(pattern, regex.MULTILINE)
+        return regex.compile(pattern_source(pattern), regex.MULTILINE)
     except regex.error as error:
         raise ValueError(f"the pattern {pattern!r} is not a regular expression: {error}") from None
 

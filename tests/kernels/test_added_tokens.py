@@ -42,6 +42,14 @@ def test_matching_equals_the_stock_backend(name, tokens, text, as_text):
     assert_same_as_stock(engine, stock, [text], plain=engine.special_ids if as_text else frozenset())
 
 
+@pytest.mark.parametrize(("lstrip", "rstrip"), [(False, False), (False, True), (True, False), (True, True)])
+@given(text=texts_of("a", " ", "  ", "\n", max_size=12))
+def test_a_token_of_white_space_may_strip_its_own_kind(lstrip, rstrip, text):
+    stock = stock_bpe(sample_bpe())
+    stock.add_tokens([AddedToken("  ", lstrip=lstrip, rstrip=rstrip)])
+    assert_same_as_stock(Engine(sample_bpe(), stock.get_added_tokens_decoder()), stock, [text])
+
+
 def test_an_id_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="'<s>' has id"):
         Engine(sample_bpe(), {10**9: AddedToken("<s>")})
