@@ -29,8 +29,8 @@ def encode(
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
     """Encode a corpus to token shards. The same command again does only what is missing."""
-    from .. import load
     from ..corpus import encode_corpus
+    from ..formats import load
 
     sources = flags.sources()
     columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
