@@ -22,6 +22,7 @@ from .timing import BATCH, batches, checksums, megabytes, memory_gauge, read_lin
 
 Figures = dict[str, Any]
 
+COMPARING_IDS = os.environ.get("ROUND") == "0"
 WARM_UP = ["One tiny call, 小さな。"]
 SLOW_ENGINES = {"stock", "tiktoken"}  # these run on the first tenth of a corpus
 LONG_INPUTS = {
@@ -42,7 +43,7 @@ def encode_flat(engine: str, vocabulary: str, corpus: str) -> Figures:
     lines, (encode, rows) = corpus_for(engine, corpus), flat(engine, Path(vocabulary))
     encode(WARM_UP)
     seconds, result = timed(lambda: encode(lines))
-    return {"MB/s": megabytes(lines) / seconds, "ids": checksums(rows(result))}
+    return {"MB/s": megabytes(lines) / seconds, "ids": checksums(rows(result)) if COMPARING_IDS else []}
 
 
 def call(engine: str, vocabulary: str, corpus: str, *flags: str) -> Figures:

@@ -29,11 +29,11 @@ class Result(NamedTuple):
 
 
 def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
-    _measure(next(iter(cell.jobs.values())), folder)  # compiles our kernels, if this machine has not yet
+    _measure(next(iter(cell.jobs.values())), folder, -1)  # compiles our kernels, if this machine has not yet
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in cell.jobs}
-    for _ in range(rounds):
+    for number in range(rounds):
         for name, job in cell.jobs.items():
-            runs[name].append(_measure(job, folder))
+            runs[name].append(_measure(job, folder, number))
     ids = {name: results[0].get("ids", []) for name, results in runs.items()}
     figures = {
         name: {unit: median(run[unit] for run in results) for unit in results[0] if unit != "ids"}
@@ -45,11 +45,16 @@ def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
     )
 
 
-def _measure(job: tuple[str, ...], folder: Path) -> dict[str, Any]:
+def _measure(job: tuple[str, ...], folder: Path, number: int) -> dict[str, Any]:
     if job[0] == "start":
         return _measure_start(folder, *job[1:])
     return json.loads(
-        _python(["-m", "benchmarking.jobs", *job], folder, PYTHONPATH=str(Path(__file__).parents[1]))
+        _python(
+            ["-m", "benchmarking.jobs", *job],
+            folder,
+            ROUND=str(number),
+            PYTHONPATH=str(Path(__file__).parents[1]),
+        )
     )
 
 

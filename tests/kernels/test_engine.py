@@ -1,6 +1,7 @@
 import ctypes
 import mmap
 import sys
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -159,7 +160,7 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
     (workspace,) = engine._road(frozenset()).encoder.idle_workspaces
-    assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes <= CACHE_BYTES <= 24 << 20
+    assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes <= CACHE_BYTES <= 10 << 20
 
 
 @pytest.mark.parametrize("name", RANDOM_MODELS)
@@ -195,3 +196,10 @@ def test_input_may_lie_between_unreadable_pages(model):
                 batch = TextBatch(np.array([[address_of(place), len(data) // max(unit, 1), unit, 0]]), memory)
                 measure(batch)
                 assert engine.encode_lists(batch) == [engine.encode_one(sample[:length])]
+
+
+def test_ids_that_outnumber_the_bytes_all_arrive(monkeypatch):
+    monkeypatch.setenv("HFTOK_THREADS", "3")
+    engine, texts = Engine(bpe_from([], normalizer="nfkc"), {}), [f"{row}" + "ﷺ" * 50 for row in range(2000)]
+    expected = [list(unicodedata.normalize("NFKC", text).encode()) for text in texts]
+    assert rows_of(*engine.encode_flat(texts)) == expected
