@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -10,15 +10,14 @@ from huggingface_hub import ModelCard, ModelCardData
 from pydantic import BaseModel, ConfigDict
 
 from ..corpus import Source
+from ..corpus.source import published
 from .audit import without_sampling
-from .corpora import without_credentials
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
 from .tables import SPEED, Table, counted, markdown_text, metrics_table
 from .vocabulary import Tokenizer, is_ours, read_vocabulary
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md.jinja"
-_PRIVATE_PATH = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
 
 
 class CardDetails(BaseModel):
@@ -108,9 +107,7 @@ def _published_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def _published_source(source: Source) -> dict[str, Any]:
     """Of a local folder or a signed URL, a public card keeps only the last name."""
-    path = source.path
-    if _PRIVATE_PATH.match(path):
-        path = PureWindowsPath(without_credentials(path)).name  # knows both kinds of slash
+    path = published(source).path.removeprefix(".../")
     return source.model_dump(mode="json", exclude_defaults=True) | {"path": path}
 
 

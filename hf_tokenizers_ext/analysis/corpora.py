@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from ..corpus.listing import FORMATS, list_extents
 from ..corpus.reading import Corpus, as_sources
-from ..corpus.storage import CODECS
+from ..corpus.storage import CODECS, without_credentials
 
 # en, eng, en-US, eng_Latn, news.en
 _ENGLISH = re.compile(r"(.*\.)?(en|eng)([_-][a-z]{2,4})?", re.IGNORECASE)
@@ -36,11 +36,6 @@ def short_names(paths: Sequence[str]) -> list[str]:
         repeats = parts[: len(names)].count(own)
         names.append(f"{name} ({repeats + 1})" if repeats else name)
     return names
-
-
-def without_credentials(path: str) -> str:
-    """A URL without its user, password and query. Any other path stays as it is."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", path) if "://" in path else path
 
 
 def split_by_language(corpus: Corpus) -> dict[str, Corpus] | None:
