@@ -147,7 +147,7 @@ class Engine:
             if texts_before is not None:
                 workspace.dice.first_text = texts_before + first_row
             chunk.aligned, chunk.whole_pieces = aligned, aligned or self.is_random
-            road.split(chunk, batch, first_row, stop_row, size)
+            road.split(chunk, batch, first_row, stop_row, size, aligned)
             collect(first_row, chunk, road.encode(workspace, frame))
             chunk.aligned = chunk.whole_pieces = False
 

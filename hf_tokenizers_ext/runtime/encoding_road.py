@@ -32,13 +32,15 @@ class Road:
         stages = [self._matcher(normalized=False), encoder.normalizer, self._matcher(normalized=True)]
         self._stages: list[Stage] = [*filter(None, stages), *encoder.splitting]
 
-    def split(self, chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int) -> None:
+    def split(
+        self, chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int, aligned: bool = False
+    ) -> None:
         """Take some rows, of at most `size` bytes with their frames, as far as the pieces."""
         if size >= chunk.capacity:
             chunk.reserve(max(size + size // 4, 1024))
         if (row := gather(chunk, batch, first_row, stop_row)) != NO_ROW:
             raise batch.surrogate_error(row)
-        if chunk.aligned:
+        if aligned:
             number_characters(chunk)
         for stage in self._stages:
             stage(chunk)
@@ -49,9 +51,10 @@ class Road:
         if workspace.scratch_capacity != (capacity := chunk.capacity):
             workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
         if self.encoder.seed is None:
-            if look_up_pieces(chunk, workspace.cache):
+            cache = workspace.cache
+            if look_up_pieces(chunk, cache):
                 self.encoder.encode_misses(chunk, workspace.scratch)
-            fill_holes(chunk, workspace.cache)
+            fill_holes(chunk, cache)
         else:
             workspace.dice.seed = self.encoder.seed
             self.encoder.sample(chunk, workspace.dice, workspace.scratch)

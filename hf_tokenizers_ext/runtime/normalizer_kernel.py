@@ -11,7 +11,7 @@ from .kernel_compiler import inlined, kernel, subroutine
 from .kernel_structs import Bytes, Int32s, Int64s, Struct
 from .normalizer_tables import UNCHANGED, Replacements
 from .perfect_table import MISSING, PerfectTable, look_up
-from .text_chunk import END, SEGMENT, START, TEXT, Chunk, segment_at
+from .text_chunk import END, MARGIN, SEGMENT, START, TEXT, Chunk, segment_at
 from .utf8_codec import LONGEST_CHARACTER, NOT_A_CHARACTER, read_character, write_character
 
 OPENS, KEEPS = 1, 2  # a character opens a cluster; alone in one, it stays as it is
@@ -164,18 +164,19 @@ def _copy_unchanged(rules: Rules, chunk: Chunk, at: int, stop: int, out: int) ->
 @kernel
 def normalize_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segment: int) -> int:
     """Write each segment anew behind the text. Returns the first for which there was no room."""
+    room = len(chunk.text) - 2 * MARGIN
     for segment in range(first_segment, chunk.segment_count):
         at, end, token, _ = segment_at(chunk, segment)
         out = chunk.text_end
         if token != TEXT:
             continue
         while at < end:
-            if out + end - at > chunk.capacity:
+            if out + end - at > room:
                 return segment
             stop = _unchanged_end(rules, chunk.text, at, end)
             out = _copy_unchanged(rules, chunk, at, stop, out)
             at, count = _decompose(rules, cluster, chunk, stop, end)
-            if count == _OUT_OF_ROOM or out + 2 * LONGEST_CHARACTER * count > chunk.capacity:
+            if count == _OUT_OF_ROOM or out + 2 * LONGEST_CHARACTER * count > room:
                 return segment
             _order_marks(rules, cluster, count)
             out = _write_cluster(rules, cluster, chunk, _compose(rules, cluster.cells, count), out)

@@ -26,7 +26,7 @@ TEXT = -1
 
 
 class Chunk(Struct):
-    capacity: int  # in bytes of text
+    capacity = 0  # in bytes of text; not a field, which Python reads more slowly
     row_count: int
     text: Bytes
     text_end: int

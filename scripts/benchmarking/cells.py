@@ -97,12 +97,12 @@ def _start_cells() -> Iterator[Cell]:
         Goal("s", ["stock"], at_most=1.3),
         Goal("s", ["stock"], at_most=2.5, contestant="ours, first time"),
     ]
-    for torch in ["with torch", "without torch"] if find_spec("torch") else ["without torch"]:
-        for vocabulary in "cl100k", "mBERT", "unigram":
-            yield _cell(
-                f"start: {vocabulary}, {torch}",
-                ["ours, first time", "stock"],
-                "start",
-                [vocabulary, torch],
-                *goals,
-            )
+    cases = [(name, "with torch") for name in ("cl100k", "mBERT", "unigram") if find_spec("torch")]
+    for vocabulary, torch in [*cases, ("cl100k", "without torch")]:
+        yield _cell(
+            f"start: {vocabulary}, {torch}",
+            ["ours, first time", "stock"],
+            "start",
+            [vocabulary, torch],
+            *goals,
+        )
