@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .listing import list_extents
-from .reading import Corpus, as_sources, read_counted, read_extent, weighted
+from .reading import Corpus, as_sources, read_counted, read_extent
 from .rows import Batch, Tally, byte_lengths
 from .sampling import Sampler
 from .source import Source
+from .weights import weighted
 from .writing_systems import WORD, count_characters, script_shares
 
 SAMPLE_BYTES = 8_000_000

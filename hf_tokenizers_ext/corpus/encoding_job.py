@@ -1,34 +1,27 @@
 """Encoding a whole corpus to token shards: plan the job, run what is missing, write the manifest."""
 
-import dataclasses
-import hashlib
-import json
 import os
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..runtime.split_patterns import pattern_name
 from .executor import run_tasks
+from .job_progress import JobProgress, ProgressCallback
 from .listing import list_extents
-from .manifest import Manifest, Options, Shard, ShardFormat, SourceFile, SourceRecord, TokenizerIdentity
+from .manifest import Counts, Manifest, Options, Shard, ShardFormat, SourceRecord
 from .parts import Part, group_into_parts
 from .reading import Corpus, as_sources, read_batches
-from .rows import PART_BYTES, Extent, Tally
+from .rows import PART_BYTES, Tally
 from .shard_folder import ShardFolder
 from .shard_task import Job, encode_part, write_shard
 from .shard_writers import WRITERS
-from .source import Source
-from .storage import without_credentials
+from .tokenizer_identity import identify
 
 MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
 MAX_PACK = 1 << 26
-ProgressCallback = Callable[[int, int | None], None]
 
 
 def encode_corpus(
@@ -58,16 +51,16 @@ def encode_corpus(
     sources = as_sources(corpus)
     if sources is None and scheduler:
         raise ValueError("workers cannot read text given in Python; save it to files and name those")
-    identity = _identify(tokenizer)
     _check_request(tokenizer, format, eos, pack, shard_bytes)
+    identity = identify(tokenizer)
+    if split_special_tokens is None:
+        split_special_tokens = tokenizer.split_special_tokens
     options = Options(
         format=format,
         dtype=np.min_scalar_type(identity.highest_id).name if format == "npy" else "int32",  # type: ignore[arg-type]
         eos_token_id=tokenizer.eos_token_id if eos else None,
         pack=pack,
-        split_special_tokens=tokenizer.split_special_tokens
-        if split_special_tokens is None
-        else split_special_tokens,
+        split_special_tokens=split_special_tokens,
         shard_bytes=shard_bytes,
         skip_bad_rows=any(source.skip_bad_rows for source in sources or ()),
     )
@@ -79,12 +72,12 @@ def encode_corpus(
     if sum(file.size for file in chain(*files)) > MAX_SHARDS // 2 * shard_bytes:
         raise ValueError(f"this could make more than {MAX_SHARDS:,} shards; raise --shard-mb")
     parts = group_into_parts(chain(*files), shard_bytes)
-    records = None if sources is None else list(map(_record, sources, files))
+    records = None if sources is None else list(map(SourceRecord.of, sources, files))
     manifest = Manifest(tokenizer=identity, sources=records, options=options)
 
     done = folder.begin(manifest)
     missing = [part for part in parts if part.number not in done]
-    progress = _Progress(on_progress, missing)
+    progress = JobProgress(on_progress, missing)
     job = Job(tokenizer, options, folder, None if scheduler else progress.advance)
     try:
         made = (
@@ -93,16 +86,24 @@ def encode_corpus(
             else _encode_parts(job, missing, scheduler, progress)
         )
         done |= {shard.number: shard for shard in made}
-        manifest = manifest.finished([done[number] for number in sorted(done)])
-        _refuse_empty(manifest)
+        shards = [done[number] for number in sorted(done)]
+        counts = Counts.total(shards)
+        _refuse_empty(counts, pack)
     except BaseException:
         folder.release_if_unused()
         raise
+    manifest = manifest.model_copy(update={"counts": counts, "shards": shards})
     folder.finish(manifest)
     return manifest
 
 
 def _check_request(tokenizer: Any, format: str, eos: bool, pack: int | None, shard_bytes: int) -> None:
+    if not hasattr(tokenizer, "encode_flat"):
+        raise ValueError(
+            f"{type(tokenizer).__name__} has no encode_flat; open it with hf_tokenizers_ext.load"
+        )
+    if tokenizer.model.is_random:
+        raise ValueError("the tokenizer samples its segmentation, so shards would not repeat; turn that off")
     if format not in WRITERS:
         raise ValueError(f"the format is npy or parquet, not {format!r}")
     if eos and tokenizer.eos_token_id is None:
@@ -113,76 +114,16 @@ def _check_request(tokenizer: Any, format: str, eos: bool, pack: int | None, sha
         raise ValueError(f"the shard size must be positive, not {shard_bytes}")
 
 
-def _identify(tokenizer: Any) -> TokenizerIdentity:
-    """A digest of all that decides the ids, and of nothing else: a new chat template keeps a job going."""
-    if not hasattr(tokenizer, "encode_flat"):
-        raise ValueError(
-            f"{type(tokenizer).__name__} has no encode_flat; open it with hf_tokenizers_ext.load"
-        )
-    model = tokenizer.model
-    if model.is_random:
-        raise ValueError("the tokenizer samples its segmentation, so shards would not repeat; turn that off")
-    tables = {field.name: getattr(model, field.name) for field in dataclasses.fields(model) if field.init}
-    tables = {name: table for name, table in tables.items() if name not in ("dropout", "alpha", "seed")}
-    if "pattern" in tables:  # A pattern has a name in memory and is spelled out on disk.
-        tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"]
-    if vocab := tables.get("vocab"):
-        tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
-    added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
-    description = json.dumps([tables, added], sort_keys=True, default=list)
-    return TokenizerIdentity(
-        kind=type(tokenizer).__name__,
-        highest_id=max(tokenizer.get_vocab().values()),
-        sha256=hashlib.sha256(description.encode()).hexdigest(),
-    )
-
-
-def _record(source: Source, extents: list[Extent]) -> SourceRecord:
-    files = (
-        SourceFile(path=without_credentials(extent.path), size=extent.size, version=extent.version)
-        for extent in extents
-    )
-    return SourceRecord(
-        settings=source.model_dump(exclude={"path", "skip_bad_rows"}), files=list(dict.fromkeys(files))
-    )
-
-
-def _refuse_empty(manifest: Manifest) -> None:
-    counts = manifest.counts
-    assert counts is not None
+def _refuse_empty(counts: Counts, pack: int | None) -> None:
     if not counts.documents:
         raise ValueError(
             f"the corpus has no text: {counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows"
         )
     if not counts.rows:
-        raise ValueError(f"no shard has the {manifest.options.pack:,} tokens of one row; lower --pack")
+        raise ValueError(f"no shard has the {pack:,} tokens of one row; lower --pack")
 
 
-class _Progress:
-    """Adds up what the tasks have read, and stops those on local threads once the job has failed."""
-
-    def __init__(self, callback: ProgressCallback | None, parts: list[Part]) -> None:
-        self._stopped = False
-        self._callback = callback
-        self._total = sum(part.size for part in parts) if parts and all(part.size for part in parts) else None
-        self._read: dict[int, int] = {}
-        self._done = 0
-        self._lock = threading.Lock()
-
-    def stop(self) -> None:
-        self._stopped = True
-
-    def advance(self, number: int, read: int) -> None:
-        if self._stopped:
-            raise CancelledError
-        with self._lock:
-            self._done += read - self._read.get(number, 0)
-            self._read[number] = read
-            if self._callback:
-                self._callback(self._done, self._total)
-
-
-def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: _Progress) -> list[Shard]:
+def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: JobProgress) -> list[Shard]:
     sizes = {part.number: part.size for part in parts}
     shards = []
     for shard in run_tasks(encode_part, job, parts, scheduler, on_stop=progress.stop):

@@ -3,7 +3,11 @@
 import json
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from .rows import Extent
+from .source import Source
+from .storage import without_credentials
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
@@ -25,10 +29,21 @@ class SourceFile(Record):
     size: int
     version: str
 
+    @classmethod
+    def of(cls, extent: Extent) -> "SourceFile":
+        # A file name need not be UTF-8, but JSON must.
+        path = without_credentials(extent.path).encode(errors="backslashreplace").decode()
+        return cls(path=path, size=extent.size, version=extent.version)
+
 
 class SourceRecord(Record):
     settings: dict[str, Any]
     files: list[SourceFile]
+
+    @classmethod
+    def of(cls, source: Source, extents: list[Extent]) -> "SourceRecord":
+        files = dict.fromkeys(map(SourceFile.of, extents))  # The shards of a data set share one entry.
+        return cls(settings=source.model_dump(exclude={"path", "skip_bad_rows"}), files=list(files))
 
 
 class Options(Record):
@@ -51,6 +66,12 @@ class Counts(Record):
     dropped_tokens: NonNegativeInt = 0
     blank_rows: NonNegativeInt = 0
     bad_rows: NonNegativeInt = 0
+
+    @classmethod
+    def total(cls, shards: list["Shard"]) -> "Counts":
+        return cls(
+            **{name: sum(getattr(shard.counts, name) for shard in shards) for name in cls.model_fields}
+        )
 
 
 class ShardFile(Record):
@@ -81,16 +102,12 @@ class Manifest(Record):
             fields = json.loads(data)
             if fields["format_version"] <= FORMAT_VERSION:
                 return cls.model_validate(fields)
-        except (ValidationError, ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError):
             raise ValueError(f"{place} is damaged, or is not a manifest of token shards") from None
         raise ValueError(
             f"{place} has format version {fields['format_version']}, this release reads {FORMAT_VERSION}; "
             "upgrade hf-tokenizers-ext"
         )
-
-    def finished(self, shards: list[Shard]) -> "Manifest":
-        totals = {name: sum(getattr(shard.counts, name) for shard in shards) for name in Counts.model_fields}
-        return self.model_copy(update={"counts": Counts(**totals), "shards": shards})
 
     def conflict_with(self, job: "Manifest") -> str | None:
         """Why `job` may not continue in this manifest's folder, if it may not."""

@@ -7,7 +7,6 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain, count
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,17 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .csv_format import read_csv
-from .data_sets import STREAMED_ROWS, read_data_set
+from .data_sets import read_data_set
 from .line_blocks import is_utf8, read_line_blocks
 from .parts import Part, plan_parts
+from .python_text import read_python_text
 from .rows import (
-    BATCH_BYTES,
-    BATCH_ROWS,
     Batch,
     Extent,
     Tally,
-    batched,
-    bounded,
     byte_lengths,
     is_blank,
     rows_where,
@@ -33,8 +29,9 @@ from .rows import (
 )
 from .source import Source
 from .storage import codec_of, decompressed, open_stored, transcoded
-from .table_formats import read_arrow, read_parquet, read_tables
+from .table_formats import read_arrow, read_parquet
 from .text_formats import read_counts, read_json_lines, read_text
+from .weights import repeated, weighted
 
 # A path or Source, a list of Sources or `Path`s, a Dataset, or an iterable of texts or of lists of texts.
 Corpus = str | os.PathLike[str] | Source | Iterable[Any]
@@ -46,12 +43,11 @@ LINE_ENDS = {"line": b"\n", "paragraph": b"\n\n"}
 
 def as_sources(corpus: Corpus) -> list[Source] | None:
     """The sources that `corpus` names, or `None` if it is the text itself. A list of `str` is text."""
-    named = [corpus] if isinstance(corpus, str | os.PathLike | Source) else corpus
-    if named is corpus and not (
-        isinstance(named, list | tuple) and named and isinstance(named[0], os.PathLike | Source)
-    ):
-        return None
-    return [Source.model_validate(source) for source in named]
+    if isinstance(corpus, str | os.PathLike | Source):
+        return [Source.model_validate(corpus)]
+    if isinstance(corpus, list | tuple) and corpus and isinstance(corpus[0], os.PathLike | Source):
+        return [Source.model_validate(source) for source in corpus]
+    return None
 
 
 def read_batches(
@@ -76,7 +72,7 @@ def read_counted(corpus: Corpus, *, line_ends: bool = False, tally: Tally | None
     seen = Tally() if tally is None else tally
     sources = as_sources(corpus)
     if sources is None:
-        yield from (_tallied(batch, seen) for batch in _read_python(corpus, seen) if len(batch.texts))
+        yield from (_tallied(batch, seen) for batch in read_python_text(corpus, seen) if len(batch.texts))
         return
     for part in plan_parts(sources):
         yield from read_part(part, line_ends=line_ends, tally=seen)
@@ -110,18 +106,6 @@ def read_extent(extent: Extent, tally: Tally) -> Iterator[Batch]:
     tally.stored_bytes = stored_before + extent.size
 
 
-def repeated(batch: Batch) -> Iterator[pa.Array]:
-    """Each text as often as it counts, in arrays of a bounded size."""
-    texts, counts = batch
-    if counts is None:
-        yield texts
-        return
-    step = int(np.clip(BATCH_BYTES // (1 + byte_lengths(texts).max()), 1, BATCH_ROWS))
-    ends = np.cumsum(counts)
-    for start in range(0, ends[-1], step):
-        yield texts.take(np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), side="right"))
-
-
 def _tallied(batch: Batch, tally: Tally) -> Batch:
     tally.rows += len(batch.texts)
     tally.text_bytes += int(byte_lengths(batch.texts).sum())
@@ -130,18 +114,6 @@ def _tallied(batch: Batch, tally: Tally) -> Batch:
 
 def _line_end(extent: Extent) -> bytes | None:
     return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.streams_text else None
-
-
-def weighted(batch: Batch, weight: float, chance: np.random.Generator) -> Batch:
-    texts, counts = batch
-    if weight == 1 and counts is None:
-        return batch
-    counts = np.ones(len(texts), np.int64) if counts is None else counts
-    if counts.sum(dtype=np.float64) * weight >= 2**62:
-        raise ValueError("the word counts add up to more than 2**62; scale them down")
-    if weight != 1:
-        counts = np.floor(counts * weight + chance.random(len(texts))).astype(np.int64)
-    return Batch(texts.filter(counts > 0), counts[counts > 0])
 
 
 def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
@@ -171,28 +143,3 @@ def _seekable(stream: BinaryIO, stack: ExitStack) -> BinaryIO:
     shutil.copyfileobj(stream, copy)
     copy.seek(0)
     return copy
-
-
-def _read_python(corpus: Any, tally: Tally) -> Iterator[Batch]:
-    if isinstance(corpus, Batch):
-        return bounded(corpus)
-    if isinstance(corpus, dict):
-        raise ValueError(f"pass one split of the data set, not all of {list(corpus)[:10]}")
-    if hasattr(corpus, "with_format"):
-        tables = corpus.with_format("arrow").iter(STREAMED_ROWS)
-        names = corpus.column_names or []
-        source = Source("Dataset", column=names[0] if len(names) == 1 else None)
-        return read_tables(tables, source, "the Dataset", tally)
-    if isinstance(corpus, pa.Array | pa.ChunkedArray):
-        return read_tables(pa.table({"text": corpus}).to_batches(), Source("array"), "the array", tally)
-    rows = chain.from_iterable(item if isinstance(item, list | tuple) else [item] for item in corpus)
-    return batched(map(_utf8, rows, count()))
-
-
-def _utf8(text: object, index: int) -> bytes:
-    if not isinstance(text, str):
-        raise ValueError(f"row {index} is {type(text).__name__}, not str")
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"row {index} has a lone surrogate at position {error.start}") from None

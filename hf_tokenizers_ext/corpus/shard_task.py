@@ -15,10 +15,11 @@ import pyarrow as pa
 from ..runtime.worker_threads import thread_count
 from .manifest import Counts, Options, Shard, ShardFile
 from .parts import Part
-from .reading import read_part, repeated
+from .reading import read_part
 from .rows import Tally, byte_lengths
 from .shard_folder import ShardFolder
 from .shard_writers import WRITERS, Rows
+from .weights import repeated
 
 # One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
 # multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.

@@ -2,7 +2,9 @@ import dataclasses
 import hashlib
 import itertools
 import json
+import os
 import pickle
+import sys
 
 import datasets
 import fsspec
@@ -165,6 +167,23 @@ def test_a_saved_tokenizer_continues_the_job(corpus, tmp_path, algorithm):
     manifest = encode_corpus(trained, corpus, tmp_path / "out", **SMALL)
     assert encode_corpus(load(tmp_path / "tok"), corpus, tmp_path / "out", **SMALL) == manifest
     assert rows_of(tmp_path / "out") == trained(DOCUMENTS, add_special_tokens=False)["input_ids"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "digest"),
+    [("bpe", "fdc86207bad0"), ("unigram", "b229e8bfc5be"), ("wordpiece", "d9287790b420")],
+)
+@pytest.mark.filterwarnings("ignore:the corpus fills only")
+def test_the_digest_of_a_tokenizer_is_pinned_so_that_stored_jobs_resume(tmp_path, algorithm, digest):
+    trained = train(TrainingConfig(algorithm=algorithm, vocab_size=260, show_progress=False), ["a"])
+    assert encode_corpus(trained, ["a"], tmp_path).tokenizer.sha256.startswith(digest)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf8(tokenizer, tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9.txt")).write_text("a")
+    first, second = (encode_corpus(tokenizer, tmp_path / "*.txt", tmp_path / "out") for _ in range(2))
+    assert first == second == TokenShards(tmp_path / "out").manifest
 
 
 def test_the_output_may_lie_inside_the_source_folder(tokenizer, tmp_path):

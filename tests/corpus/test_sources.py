@@ -2,6 +2,7 @@ import codecs
 import gzip
 import io
 import itertools
+import re
 import shutil
 from collections import Counter
 
@@ -57,7 +58,7 @@ def test_folders_and_globs_are_read_in_name_order(tmp_path):
 
 @pytest.mark.parametrize("path", ["missing.txt", "data/missing.jsonl.gz", "nothing/*.txt", "/no/such"])
 def test_a_missing_source_is_named(path):
-    with pytest.raises(FileNotFoundError, match="no such file"):
+    with pytest.raises(FileNotFoundError, match=f"{re.escape(path)}: no such file"):
         texts_of(path)
 
 
@@ -221,10 +222,6 @@ def test_a_bpe_learns_line_ends_and_indentation_whatever_system_saved_the_file(t
     assert token in tokens and learned(b"\r\n") == tokens
 
 
-def documents(source, **options):
-    return [text for batch in read_batches(source, **options) for text in batch.to_pylist()]
-
-
 def test_a_signed_url_is_read_by_its_extension_and_its_signature_is_not_recorded(
     tmp_path, tokenizer, monkeypatch
 ):
@@ -245,7 +242,7 @@ def test_a_signed_url_is_read_by_its_extension_and_its_signature_is_not_recorded
         lambda url, real=fsspec.url_to_fs: (Web(), url) if url.startswith("http") else real(url),
     )
     url = "http://127.0.0.1/a.jsonl.gz?signature=s3cret"
-    assert documents(url) == ["one"]
+    assert texts_of(url) == ["one"]
     encode_corpus(tokenizer, url, tmp_path / "out")
     assert "s3cret" not in (tmp_path / "out" / "manifest.json").read_text()
 
@@ -255,26 +252,26 @@ def test_an_archive_is_refused_even_when_bad_rows_are_skipped(tmp_path, kind):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "a.txt").write_text("one\n" * 2000)
     with pytest.raises(ValueError, match="archive; unpack it"):
-        documents(Source(shutil.make_archive(tmp_path / "a", kind, tmp_path / "in"), skip_bad_rows=True))
+        texts_of(Source(shutil.make_archive(tmp_path / "a", kind, tmp_path / "in"), skip_bad_rows=True))
 
 
 def test_a_file_that_its_name_misdescribes(tmp_path):
     (tmp_path / "a.txt").write_bytes(gzip.compress(b"one\n"))
     with pytest.raises(ValueError, match=r"end its name with \.gz"):
-        documents(tmp_path / "a.txt")
+        texts_of(tmp_path / "a.txt")
     (tmp_path / "part-0").write_text('{"text": "one"}\n')
     with pytest.warns(UserWarning, match="looks like JSON Lines"):
-        assert documents(tmp_path / "part-0") == ['{"text": "one"}']
+        assert texts_of(tmp_path / "part-0") == ['{"text": "one"}']
 
 
 def test_text_in_splits_gets_the_care_that_other_text_gets(tmp_path, monkeypatch):
     (tmp_path / "train.txt").write_bytes("one\ntwo\n".encode("utf-16-le"))
     with pytest.raises(ValueError, match="--encoding"):
-        documents(tmp_path)
+        texts_of(tmp_path)
 
     (tmp_path / "train.txt").write_bytes(b"one\n\xff\ntwo\n")
     tally = Tally()
-    assert (documents(Source(tmp_path, skip_bad_rows=True), tally=tally), tally.bad_rows) == (
+    assert (texts_of(Source(tmp_path, skip_bad_rows=True), tally=tally), tally.bad_rows) == (
         ["one", "two"],
         1,
     )

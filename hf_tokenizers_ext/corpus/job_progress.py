@@ -1,0 +1,33 @@
+"""How far an encoding job has come."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+
+from .parts import Part
+
+ProgressCallback = Callable[[int, int | None], None]
+
+
+class JobProgress:
+    """Adds up what the tasks have read, and stops those on local threads once the job has failed."""
+
+    def __init__(self, callback: ProgressCallback | None, parts: list[Part]) -> None:
+        self._stopped = False
+        self._callback = callback
+        self._total = sum(part.size for part in parts) if parts and all(part.size for part in parts) else None
+        self._read: dict[int, int] = {}
+        self._done = 0
+        self._lock = threading.Lock()
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def advance(self, number: int, read: int) -> None:
+        if self._stopped:
+            raise CancelledError
+        with self._lock:
+            self._done += read - self._read.get(number, 0)
+            self._read[number] = read
+            if self._callback:
+                self._callback(self._done, self._total)

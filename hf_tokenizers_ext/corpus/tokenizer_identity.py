@@ -1,0 +1,35 @@
+"""What a manifest records of a tokenizer, so that no folder mixes the shards of two."""
+
+import dataclasses
+import hashlib
+import json
+from typing import Any
+
+from ..runtime.split_patterns import pattern_name
+from .manifest import TokenizerIdentity
+
+SAMPLING_SETTINGS = ("dropout", "alpha", "seed")  # A job never samples, so these decide no id.
+
+
+def identify(tokenizer: Any) -> TokenizerIdentity:
+    """A digest of all that decides the ids, and of nothing else: a new chat template keeps a job going.
+
+    It is stored, so any change to it stops unfinished jobs from resuming.
+    """
+    model = tokenizer.model
+    tables = {
+        field.name: getattr(model, field.name)
+        for field in dataclasses.fields(model)
+        if field.init and field.name not in SAMPLING_SETTINGS
+    }
+    if "pattern" in tables:  # A pattern has a name in memory and is spelled out on disk.
+        tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"]
+    if vocab := tables.get("vocab"):
+        tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
+    added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
+    description = json.dumps([tables, added], sort_keys=True, default=list)
+    return TokenizerIdentity(
+        kind=type(tokenizer).__name__,
+        highest_id=max(tokenizer.get_vocab().values()),
+        sha256=hashlib.sha256(description.encode()).hexdigest(),
+    )
