@@ -1,5 +1,6 @@
 """`load`: any supported vocabulary as one of our tokenizers."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,17 @@ from .locating import find_vocabulary, format_of, locate
 
 ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_different_ids=True in Python)"
 
+# `from_pretrained` takes these beside the settings. As settings they would do nothing, and be saved.
+_FETCH_OPTIONS = {
+    "cache_dir": "set HF_HUB_CACHE",
+    "force_download": "remove the repository from the cache",
+    "local_files_only": "set HF_HUB_OFFLINE=1",
+    "proxies": "set HTTPS_PROXY",
+    "subfolder": "name it in the source, as folder/path or hf://owner/name/path",
+    "token": "run `hf auth login`, or set HF_TOKEN",
+    "trust_remote_code": "it never runs remote code",
+    "use_auth_token": "run `hf auth login`, or set HF_TOKEN",
+}
 _READERS = {
     "tokenizer.json": tokenizers_format.read,
     "tokenizer.jsonl": plamo_format.read,
@@ -38,12 +50,18 @@ def load(
         pattern: for tiktoken ranks, the name of a split pattern or a regular expression.
         special_tokens: for tiktoken ranks, each special token's id.
         revision: a branch, tag or commit on the Hub.
-        allow_different_ids: accept a sentencepiece model, whose own library can give other ids.
+        allow_different_ids: accept, with a warning, a sentencepiece model, whose library can give other ids.
         settings: override saved ones, as in `from_pretrained`, such as `pad_token` or `model_max_length`.
     """
+    for option, instead in _FETCH_OPTIONS.items():
+        if option in settings:
+            raise TypeError(f"load takes no {option}: {instead}")
     tokenizer, original = read(source, pattern, special_tokens, revision, settings)
-    if original.caveats and not allow_different_ids:
-        raise ValueError(f"{source}: ids can change: {'; '.join(original.caveats)}; {ALLOW_DIFFERENT_IDS}")
+    if original.caveats:
+        changes = f"{source}: ids can change: {'; '.join(original.caveats)}"
+        if not allow_different_ids:
+            raise ValueError(f"{changes}; {ALLOW_DIFFERENT_IDS}")
+        warnings.warn(changes, stacklevel=2)
     return tokenizer
 
 

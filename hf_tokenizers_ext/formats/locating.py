@@ -1,5 +1,6 @@
 """From what the user typed to a vocabulary file on disk, and its format."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -57,7 +58,7 @@ def locate(source: str | Path, revision: str | None) -> Path:
         return _download(match[1], match[2], revision)
     if not source:
         raise ValueError("the tokenizer's source is empty; give a file, a folder or a Hub id")
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if path.exists():
         if revision is not None:
             raise ValueError(f"{source} is a local path, and a revision applies only to a Hub id")
@@ -88,7 +89,7 @@ def _download(repo: str, inside: str, revision: str | None) -> Path:
 def find_vocabulary(path: Path) -> Path:
     """The file that holds the vocabulary: `path` itself, or the best one in that folder."""
     if not path.is_dir():
-        return path.with_name("vocab.json") if path.name == "merges.txt" else path
+        return _vocab_beside(path) if path.name.endswith("merges.txt") else path
     for pattern in (*_saved_tables(path), *_VOCABULARY_FILES):
         found = sorted(path.glob(pattern))
         if len(found) > 1:
@@ -96,6 +97,13 @@ def find_vocabulary(path: Path) -> Path:
         if found:
             return found[0]
     raise FileNotFoundError(f"{path} holds no vocabulary; looked for {', '.join(_VOCABULARY_FILES)}")
+
+
+def _vocab_beside(merges: Path) -> Path:
+    vocab = merges.with_name(merges.name.removesuffix("merges.txt") + "vocab.json")
+    if not vocab.is_file():
+        raise FileNotFoundError(f"{merges} needs {vocab.name} beside it")
+    return vocab
 
 
 def _saved_tables(folder: Path) -> list[str]:

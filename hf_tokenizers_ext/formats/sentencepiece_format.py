@@ -16,8 +16,8 @@ from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
 from ..runtime.unigram_model import CONTROL_KINDS, UnigramModel
 from .comparison import Counterpart, Encode
 from .files import within_limit
-from .plamo_format import TIES_CAVEAT, unigram_model_of, unmatchable_score
 from .settings import construct
+from .unigram_rule import TIES_CAVEAT, unigram_model_of, unmatchable_score
 
 schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them
 

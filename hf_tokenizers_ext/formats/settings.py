@@ -91,6 +91,8 @@ def construct(
 ) -> KernelTokenizer:
     """Make a tokenizer. The folder's settings override `defaults`, and `settings` override both."""
     saved = saved_settings(folder)
+    if isinstance(limit := saved.get("model_max_length"), float) and limit.is_integer():
+        settings = {"model_max_length": int(limit)} | settings  # 512.0 would fail as an index
     settings = {name: value for name, value in defaults.items() if name not in saved} | settings
     if folder is None:
         return kind(**settings)

@@ -19,10 +19,10 @@ from ..runtime.bpe_model import BpeModel
 from ..runtime.byte_alphabet import spell
 from ..runtime.kernel_tokenizer import KernelTokenizer
 from ..runtime.pattern_regex import compile_pattern
-from ..runtime.split_patterns import PATTERNS, pattern_source
+from ..runtime.split_patterns import PATTERNS, pattern_name, pattern_source
 from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
 from .comparison import Counterpart, Encode
-from .files import json_bytes, read_json_object, read_text, validated
+from .files import FileFault, json_bytes, read_json_object, read_text, validated
 from .rank_merges import merges_of
 from .settings import construct, saved_settings
 from .tiktoken_patterns import from_tiktoken, to_tiktoken
@@ -71,8 +71,8 @@ def read(
     pattern = known.pat_str if pattern is None else pattern
     if pattern is None:
         raise ValueError(
-            "tiktoken ranks do not say how text is split; "
-            f"give --pattern (pattern= in Python): {', '.join(PATTERNS)} or a regular expression"
+            "tiktoken ranks do not say how text is split; give --pattern to hftok import, evaluate or "
+            f"inspect (pattern= in Python): {', '.join(PATTERNS)} or a regular expression"
         )
     merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     vocab = {spell(token): rank for token, rank in ranks.items()}
@@ -147,7 +147,7 @@ def _known_rules(file: Path, ranks: Mapping[bytes, int]) -> _Rules:
         return _PUBLISHED.get(hashlib.sha256(_format_ranks(ranks)).hexdigest()[:16], _Rules())
     content = read_json_object(path)
     if isinstance(version := content.get("version"), int) and version > _VERSION:
-        raise ValueError(f"{path} has version {version}, newer than {_VERSION}; upgrade hf-tokenizers-ext")
+        raise FileFault(path, f"version {version} is newer than {_VERSION}; upgrade hf-tokenizers-ext")
     return validated(_Rules, content, path)
 
 
@@ -169,7 +169,7 @@ def _caveats(model: BpeModel, ranks: Mapping[bytes, int], added: list[AddedToken
     """The parts of this tokenizer that tiktoken cannot follow."""
     implied = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     # Further merges for the same token never apply, so only the order of the implied ones counts.
-    listed = map(tuple, model.merges)
+    listed = map(tuple, model.merges)  # an iterator, so each `in` goes on from the last match
     same_merges = all(merge in listed for merge in implied)
     contents = sorted(token.content for token in added)
     found = {
@@ -195,12 +195,22 @@ def _open(ranks: dict[bytes, int], pattern: str, special_tokens: dict[str, int])
         import tiktoken
     except ImportError:
         raise ValueError("checking this conversion needs tiktoken: pip install tiktoken") from None
-    if compile_pattern(from_tiktoken(pattern, ())).fullmatch(""):
-        raise ValueError("tiktoken cannot use a pattern that matches empty text")
     try:
         encoding = tiktoken.Encoding(
             "checked", pat_str=pattern, mergeable_ranks=ranks, special_tokens=special_tokens
         )
     except ValueError as error:
         raise ValueError(f"tiktoken cannot use the pattern: {error}") from None
-    return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]
+    ours = from_tiktoken(pattern, ())
+    custom = None if pattern_name(ours) else compile_pattern(ours)
+
+    def encode(text: str) -> list[int]:
+        # An empty piece makes tiktoken panic, and whether a pattern yields one can depend on the text.
+        if custom and any(not match[0] for match in custom.finditer(text)):
+            raise ValueError(f"tiktoken cannot use a pattern that matches empty text, as in {text!r:.80}")
+        try:
+            return encoding.encode(text, allowed_special="all")
+        except ValueError as error:
+            raise ValueError(f"tiktoken cannot encode {text!r:.80} to check it: {error}") from None
+
+    return lambda texts: [encode(text) for text in texts]

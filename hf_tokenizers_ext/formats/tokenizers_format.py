@@ -15,8 +15,8 @@ from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
 from ..runtime.tokenization_wordpiece import WordPieceTokenizer
 from .comparison import Counterpart, Encode
 from .files import json_bytes, read_json_object
-from .plamo_format import TIES_CAVEAT, unmatchable_score
 from .settings import clean_copy, construct, implied_settings
+from .unigram_rule import TIES_CAVEAT, unmatchable_score
 
 
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
@@ -83,8 +83,8 @@ def _unigram_backend(tokenizer: AhoCorasickTokenizer) -> tokenizers.Tokenizer:
         [tokenizers.decoders.ByteFallback(), tokenizers.decoders.Fuse()]
     )
     backend.add_tokens([token for _, token in sorted(tokenizer.added_tokens_decoder.items())])
-    before = ["bos"] if tokenizer.add_bos_token else []
-    after = ["eos"] if tokenizer.add_eos_token else []
+    before = ["bos"] if tokenizer.add_bos_token and tokenizer.bos_token else []
+    after = ["eos"] if tokenizer.add_eos_token and tokenizer.eos_token else []
     backend.post_processor = tokenizers.processors.TemplateProcessing(
         single=[*before, "$A", *after],
         pair=[*before, "$A", *after, *(f"{part}:1" for part in (*before, "$B", *after))],

@@ -14,7 +14,7 @@ from ..runtime.bpe_model import BpeModel
 from ..runtime.kernel_tokenizer import KernelTokenizer
 from . import tokenizers_format
 from .comparison import Counterpart
-from .files import blaming, json_bytes, read_json_object, read_text
+from .files import FileFault, blaming, json_bytes, read_json_object, read_text
 from .settings import clean_copy, declared_class_name, default_roles, saved_settings, stock_class
 
 _BERT_ROLES = {"unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
@@ -83,9 +83,9 @@ def _read_merges(file: Path, vocab: dict[str, int]) -> list[tuple[str, str]]:
     made = {left + right for left, right in merges}
     orphans = [token for token in vocab if token not in made and _joins_two(token, vocab)]
     if orphans and not merges:
-        raise ValueError(f"{file} holds no merges; copy the file again")
+        raise FileFault(file, "it holds no merges; copy the file again")
     if merges and not text[-1].isspace() and any(token.startswith("".join(merges[-1])) for token in orphans):
-        raise ValueError(f"{file}, line {number}: {line!r:.80} is cut short; copy the file again")
+        raise FileFault(f"{file}, line {number}", f"{line!r:.80} is cut short; copy the file again")
     if orphans:
         warnings.warn(
             f"{file} may be incomplete: no merge makes {len(orphans):,} tokens, such as {orphans[0]!r}",

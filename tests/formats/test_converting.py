@@ -12,6 +12,8 @@ from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
 from hf_tokenizers_ext.formats.comparison import Counterpart, compare
 from tests.formats.samples import PROSE, TEXTS, ids_of, train_sentencepiece
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")
+
 
 @pytest.fixture
 def hftok(monkeypatch, capsys):
@@ -119,6 +121,19 @@ def test_unigram_exports_keep_ids_templates_and_text(pristine, tmp_path):
     assert load(tmp_path / "plamo").encode(text) == tokenizer.encode(text)
 
 
+def test_a_missing_bos_token_is_not_exported(pristine, tmp_path):
+    tokenizer = load(pristine / "plamo", bos_token=None)
+    export_tokenizer(tokenizer, "tokenizers", tmp_path / "a.json", allow_different_ids=True)
+    backend = tokenizers.Tokenizer.from_file(str(tmp_path / "a.json"))
+    assert backend.encode("The").tokens == tokenizer.tokenize("The", add_special_tokens=True) == ["The"]
+
+
+def test_an_export_tells_what_reading_its_source_changed(hftok, pristine, tmp_path):
+    options = ["--format", "plamo", "--out", tmp_path, "--allow-different-ids"]
+    with pytest.warns(UserWarning, match="adds a space"):
+        assert hftok("export", pristine / "sentencepiece", *options)[0] == 0
+
+
 def test_rows_that_sentencepiece_forbids_keep_their_ids(pristine, tmp_path):
     model = load(pristine / "plamo").model
     model = dataclasses.replace(
@@ -184,7 +199,9 @@ def test_what_tiktoken_cannot_follow_needs_the_flag(pristine, tmp_path, changes,
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"\w*|\W", r"(?|(a)|(b))|\X"], ids=["matches nothing", "syntax of regex alone"]
+    "pattern",
+    [r"\w*|\W", r"(?=a)|.", r"(?|(a)|(b))|\X"],
+    ids=["matches nothing", "matches nothing before a letter", "syntax of regex alone"],
 )
 def test_a_pattern_that_tiktoken_cannot_run_is_refused(pristine, tmp_path, pattern):
     tokenizer = variant(load(pristine / "bpe"), pattern=pattern)

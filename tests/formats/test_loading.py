@@ -11,6 +11,8 @@ from hf_tokenizers_ext.formats.settings import ROLES
 from hf_tokenizers_ext.runtime.split_patterns import PATTERNS, pattern_name
 from tests.formats.samples import PROSE, TEXTS, ids_of, read_json, train_sentencepiece, write_json
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")
+
 TEXT_FILES = [
     "bpe/tokenizer.json",
     "wordpiece/tokenizer.json",
@@ -172,6 +174,17 @@ def test_a_bare_vocab_txt_is_cased_if_it_has_capitals(samples):
     assert load(file, do_lower_case=True).tokenize("The") == ["the"]
 
 
+def test_a_length_limit_written_with_a_point_truncates(samples):
+    write_json(samples / "bpe/tokenizer_config.json", {"model_max_length": 4.0})
+    assert len(load(samples / "bpe")(PROSE[5], truncation=True).input_ids) == 4
+
+
+def test_merges_under_a_prefix_find_their_vocabulary(samples):
+    for name in ("vocab.json", "merges.txt"):
+        shutil.copy(samples / "merges" / name, samples / f"my-{name}")
+    assert ids_of(load(samples / "my-merges.txt"), TEXTS) == ids_of(load(samples / "merges"), TEXTS)
+
+
 def test_a_repeated_line_of_vocab_txt_is_reported_and_moves_no_id(samples):
     file = samples / "lines/vocab.txt"
     size = len(file.read_text().split())
@@ -275,6 +288,8 @@ def test_a_missing_source_is_named(samples, tmp_path):
         ("absent.tiktoken", "absent.tiktoken: no such file"),
         (tmp_path, "holds no vocabulary"),
         (samples / "merges", "needs merges.txt"),
+        (shutil.copy(samples / "lines/vocab.txt", tmp_path / "my-merges.txt"), "needs my-vocab.json"),
+        ("~no-such-user/a.json", "a.json: no such file"),
     ]:
         with pytest.raises(FileNotFoundError, match=message):
             load(source)
@@ -285,6 +300,23 @@ def test_options_that_do_not_apply_are_refused(pristine):
         load(pristine / "bpe", pattern="cl100k")
     with pytest.raises(ValueError, match="only to a Hub id"):
         load(pristine / "bpe", revision="main")
+
+
+@pytest.mark.parametrize("name", ["bpe", "ranks/tiny.tiktoken"])
+@pytest.mark.parametrize("option", ["token", "subfolder", "local_files_only"])
+def test_the_fetch_options_of_from_pretrained_are_not_taken_for_settings(pristine, name, option):
+    with pytest.raises(TypeError, match=f"load takes no {option}"):
+        load(pristine / name, **{option: "value"})
+
+
+@pytest.mark.parametrize(
+    "name", ["bpe/tokenizer_config.json", "merges/merges.txt", "ranks/tiny.tiktoken.json"]
+)
+def test_a_fault_beside_the_vocabulary_is_blamed_on_its_own_file_alone(samples, name):
+    (samples / name).write_text("{")
+    with pytest.raises(ValueError) as refusal:
+        load((samples / name).parent)
+    assert str(refusal.value).startswith(str(samples / name))
 
 
 def test_a_file_over_the_limit_is_refused(tmp_path):

@@ -112,10 +112,9 @@ def test_the_plamo_cases(data, tmp_path):
 
 def test_a_sentencepiece_model_differs_only_in_its_prefix_and_in_ties(data):
     file = data / "vocab/llm-jp-100k.model"
-    tokenizer, processor = (
-        load(file, allow_different_ids=True),
-        sentencepiece.SentencePieceProcessor(str(file)),
-    )
+    with pytest.warns(UserWarning, match="adds a space"):
+        tokenizer = load(file, allow_different_ids=True)
+    processor = sentencepiece.SentencePieceProcessor(str(file))
     texts = [
         line
         for code in ("eng", "jpn")

@@ -1,0 +1,76 @@
+"""PLaMo's rule for segmenting text, and what it means for other libraries' unigram formats.
+
+PLaMo's own encoder is remote code, which is never run here. A conversion is checked against the plain
+reading of the rule in this file instead, which shares nothing with the kernel.
+"""
+
+import re
+from typing import Any
+
+from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.unigram_model import UnigramModel
+from .comparison import Encode
+
+TIES_CAVEAT = "the libraries settle ties between segmentations differently"
+
+_SCORE_SCALE = 10_000
+_FALLBACK_SCORE = -1000  # for one character written as bytes
+_ROW = ""  # in a node of the trie, the key of the piece that ends there
+
+
+def unigram_model_of(tokenizer: KernelTokenizer, format_name: str) -> UnigramModel:
+    if not isinstance(tokenizer.model, UnigramModel):
+        raise ValueError(
+            f"only a unigram tokenizer fits {format_name}'s format, not a {type(tokenizer).__name__}"
+        )
+    return tokenizer.model
+
+
+def unmatchable_score(piece: str) -> float:
+    """A score at which the piece loses even to writing each of its characters as bytes."""
+    return float(_FALLBACK_SCORE * len(piece) - 1)
+
+
+def plain_encoder(tokenizer: KernelTokenizer) -> Encode:
+    model = tokenizer.model
+    byte_ids: dict[int, int] = {}
+    trie: dict[str, Any] = {}
+    for i, (piece, score, kind) in enumerate(zip(model.pieces, model.scores, model.kinds, strict=True)):
+        if kind == "BYTE":
+            byte_ids[int(piece[3:5], 16)] = i
+            continue
+        node = trie
+        for character in piece:
+            node = node.setdefault(character, {})
+        node[_ROW] = i, round(score * _SCORE_SCALE)
+    added = {t.content: i for i, t in tokenizer.added_tokens_decoder.items() if i >= len(model.pieces)}
+    around_added = re.compile(f"({'|'.join(map(re.escape, sorted(added, key=len, reverse=True))) or '(?!)'})")
+
+    def encode(text: str) -> list[int]:
+        ids = []
+        for part in around_added.split(text):
+            ids += [added[part]] if part in added else _segment(part, trie, byte_ids)
+        return ids
+
+    return lambda texts: [encode(text) for text in texts]
+
+
+def _segment(text: str, trie: dict[str, Any], byte_ids: dict[int, int]) -> list[int]:
+    """The best total from each position to the end. A longer piece wins a tie, and bytes lose it."""
+    totals = [0] * (len(text) + 1)
+    steps: dict[int, tuple[int, list[int]]] = {}
+    for start in reversed(range(len(text))):
+        totals[start] = totals[start + 1] + _FALLBACK_SCORE * _SCORE_SCALE
+        steps[start] = start + 1, [byte_ids[byte] for byte in text[start].encode()]
+        node, end = trie, start
+        while end < len(text) and text[end] in node:
+            node, end = node[text[end]], end + 1
+            if _ROW in node:
+                i, score = node[_ROW]
+                if score + totals[end] >= totals[start]:
+                    totals[start], steps[start] = score + totals[end], (end, [i])
+    ids, position = [], 0
+    while position < len(text):
+        position, found = steps[position]
+        ids += found
+    return ids
