@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from .rows import BATCH_BYTES, TEXT, Extent, Tally
-from .storage import open_stored
 
 MAX_DOCUMENT_BYTES = 256 << 20
 ENCODING_ADVICE = "name the file's encoding with --encoding, such as utf-16 or cp1252"
@@ -142,5 +141,5 @@ def _lines_before(extent: Extent) -> int:
     if not extent.start:
         return 0
     head = replace(extent, start=0, stop=extent.start)
-    with open_stored(extent.path) as stream:
+    with extent.open() as stream:
         return sum(len(block.ends) for block in read_line_blocks(stream, head))

@@ -43,6 +43,8 @@ def list_extents(source: Source) -> list[Extent]:
         files = {path: filesystem.info(path)}
     elif filesystem.isdir(path):
         return _list_folder(source, filesystem, path.rstrip("/"))
+    elif is_local(filesystem) and os.path.exists(path):
+        raise ValueError(f"{source.path} is a pipe or a device; save its text to a file")
     elif has_magic(path):
         matches = filesystem.glob(path, detail=True)
         root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]

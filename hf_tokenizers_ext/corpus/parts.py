@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .line_blocks import is_utf8
 from .listing import list_extents
 from .rows import PART_BYTES, Extent
 from .source import Source
-from .storage import codec_of, open_stored
+from .storage import READ_ERRORS, codec_of
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,10 @@ def _has_one_row_a_line(file: Extent) -> bool:
 
 def _cut_between_row_groups(file: Extent, part_bytes: int) -> Iterator[Extent]:
     try:
-        with open_stored(file.path) as stream:
+        with file.open() as stream:
             metadata = pq.read_metadata(stream)
-    except pa.ArrowException as error:
-        raise ValueError(f"{file.path}: {error}") from None
+    except READ_ERRORS as error:
+        raise ValueError(f"{file.path} cannot be read as parquet: {error}") from None
     start = size = 0
     for index in range(metadata.num_row_groups):
         group = metadata.row_group(index)

@@ -1,6 +1,6 @@
 """The reader of text that is given in Python: a `Dataset`, an Arrow array, or any iterable of `str`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, count
 from typing import Any
 
@@ -15,8 +15,11 @@ from .table_formats import read_tables
 def read_python_text(corpus: Any, tally: Tally) -> Iterator[Batch]:
     if isinstance(corpus, Batch):
         return bounded(corpus)
-    if isinstance(corpus, dict):
-        raise ValueError(f"pass one split of the data set, not all of {list(corpus)[:10]}")
+    # Iterating over either would give its keys, and those would pass for text.
+    if isinstance(corpus, Mapping):
+        raise ValueError(f"pass one split, one column or the values, not a mapping of {list(corpus)[:10]}")
+    if hasattr(corpus, "columns"):
+        raise ValueError(f"pass the column of text, not the whole {type(corpus).__name__}")
     if hasattr(corpus, "with_format"):
         tables = corpus.with_format("arrow").iter(STREAMED_ROWS)
         names = corpus.column_names or []

@@ -1,6 +1,5 @@
 """The one road from any corpus to batches of text."""
 
-import lzma
 import os
 import shutil
 import tempfile
@@ -28,7 +27,7 @@ from .rows import (
     text_array,
 )
 from .source import Source
-from .storage import codec_of, decompressed, open_stored, transcoded
+from .storage import READ_ERRORS, codec_of, decompressed, transcoded
 from .table_formats import read_arrow, read_parquet
 from .text_formats import read_counts, read_json_lines, read_text
 from .weights import repeated, weighted
@@ -118,7 +117,7 @@ def _line_end(extent: Extent) -> bytes | None:
 
 def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
     stored_before = tally.stored_bytes
-    with open_stored(extent.path) as stored, ExitStack() as stack:
+    with extent.open() as stored, ExitStack() as stack:
         try:
             stream = decompressed(stored, extent.path)
             if extent.format in TABLE_READERS:
@@ -134,7 +133,7 @@ def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
                     first = (stored.tell() if extent.start else 0) if first is None else first
                     tally.stored_bytes = stored_before + min(max(stored.tell() - first, 0), extent.size)
                 yield batch
-        except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+        except READ_ERRORS as error:
             raise ValueError(f"{extent.path} cannot be read as {extent.format}: {error}") from error
 
 

@@ -1,15 +1,17 @@
 """What every reader shares: the stretch it reads, the batches it yields and the count it keeps."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .source import Format, Source
+from .storage import open_stored
 
 PART_BYTES = 64_000_000
 BATCH_BYTES = 2 << 20
@@ -29,6 +31,10 @@ class Extent:
     start: int = 0
     stop: int | None = None
     streams_text: bool = False  # A data set of text files, whose rows have lost their line ends.
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        """The whole file, as stored."""
+        return open_stored(self.path, self.source.path)
 
 
 class Batch(NamedTuple):

@@ -23,6 +23,8 @@ class ShardFolder:
         self.filesystem, path = locate(os.fspath(url))
         self.path = path.rstrip("/")
         self.name = full_name(self.filesystem, self.path)
+        # Only the URL knows the host, the credentials or the archive of a remote folder.
+        self.url = self.name if is_local(self.filesystem) else os.fspath(url)
         self._receipts = f"{self.path}/{UNFINISHED}/receipts"
         self._scratch = f"{self.path}/{UNFINISHED}/scratch"
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
@@ -42,13 +43,17 @@ class Source(BaseModel):
     weight: float = Field(default=1, gt=0, le=1_000_000)
     skip_bad_rows: bool = False
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+    def __init__(self, /, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _from_bare_path(cls, value: Any) -> Any:
-        return {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+    def _from_bare_path(cls, value: Any, validate: Callable[[Any], "Source"]) -> "Source":
+        if isinstance(value, str | os.PathLike):
+            value = {"path": os.fspath(value)}
+        elif isinstance(value, dict):  # pydantic passes the keys to `__init__` as keywords.
+            value = {str(key): setting for key, setting in value.items()}
+        return validate(value)
 
     @field_validator("encoding")
     @classmethod

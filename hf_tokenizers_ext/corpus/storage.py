@@ -3,6 +3,10 @@
 import io
 import lzma
 import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
 
@@ -11,14 +15,16 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
+# What reading a damaged file raises.
+READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
 def locate(url: str) -> tuple[Any, str]:
     """The file system of a path or URL, and the path within it."""
     try:
         return fsspec.url_to_fs(url)
-    except ImportError as error:
-        raise ValueError(f"{url}: {error}") from None
+    except Exception as error:  # A driver is imported and connects here, and drivers share no narrower base.
+        raise ValueError(f"{without_credentials(url)}: {error}") from error
 
 
 def is_local(filesystem: Any) -> bool:
@@ -26,13 +32,16 @@ def is_local(filesystem: Any) -> bool:
 
 
 def full_name(filesystem: Any, path: str) -> str:
-    """A name under which another process, with another working folder, finds the same file."""
+    """An absolute path, or a URL as far as fsspec can rebuild it: the host or archive may be missing."""
     return path if is_local(filesystem) else filesystem.unstrip_protocol(path)
 
 
-def open_stored(url: str) -> BinaryIO:
-    filesystem, path = locate(url)
-    return open(path, "rb") if is_local(filesystem) else filesystem.open(path, "rb")
+@contextmanager
+def open_stored(path: str, source_url: str) -> Iterator[BinaryIO]:
+    """Open a file that was listed under `source_url`, which alone says how to reach its file system."""
+    filesystem, _ = locate(source_url)
+    with open(path, "rb") if is_local(filesystem) else filesystem.open(path, "rb") as file:
+        yield file  # Not returned: an archive's file system closes its files when it is collected.
 
 
 def without_credentials(path: str) -> str:

@@ -1,23 +1,28 @@
 """Reading a folder of token shards: by document, or as fixed-length windows to train on."""
 
+import errno
 import functools
 import hashlib
 import operator
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from .manifest import MANIFEST_FILE, Manifest
 from .shard_folder import ShardFolder
+from .shard_readers import READERS, find_stretch
 from .storage import is_local
 
-# Each open shard holds two file descriptors, and a process is commonly allowed 256 or 1,024.
+# An open `npy` shard holds two file descriptors, and a process is commonly allowed 256 or 1,024.
 OPEN_SHARDS = 64
 
 
 class TokenShards:
-    """The output of `hftok encode`, memory-mapped. `len` counts the documents and `[i]` is one's ids.
+    """The output of `hftok encode`. `len` counts the documents and `[i]` is one's ids.
 
     After packing, the items are the packed rows. `manifest` says how the shards were made.
     """
@@ -32,22 +37,27 @@ class TokenShards:
         self.manifest: Manifest = manifest
         self._row_starts = np.cumsum([0, *(shard.counts.rows for shard in manifest.shards)])
         self._token_starts = np.cumsum([0, *(shard.counts.tokens for shard in manifest.shards)])
-        self._arrays = functools.lru_cache(OPEN_SHARDS)(self._map_shard)
+        self._reader = functools.lru_cache(OPEN_SHARDS)(self._open_shard)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._folder.name,)  # DataLoader workers map the files again, and copy nothing.
+        return type(self), (self._folder.url,)  # DataLoader workers open the files again, and copy nothing.
 
     def __len__(self) -> int:
         return int(self._row_starts[-1])
 
     def __getitem__(self, index: int) -> np.ndarray:
-        """A read-only view, in the stored type."""
-        number, row = _find(self._row_starts, _in_range(index, len(self)))
-        ids, offsets = self._arrays(number)
-        return ids[offsets[row] : offsets[row + 1]]
+        """Read-only, in the stored type. Of `npy` shards, a view of the mapped file."""
+        number, row = find_stretch(self._row_starts, _in_range(index, len(self)))
+        with self._reading(number) as shard:
+            return shard.row(row)
 
     def windows(self, length: int) -> "TokenWindows":
         """Consecutive windows across documents and shards, as a data set for `Trainer` or a `DataLoader`."""
+        if self.manifest.options.format != "npy":
+            raise ValueError(
+                f"{self._folder.name} holds Parquet shards, and windows need npy; "
+                "encode with --format npy, or with --pack for rows of one length"
+            )
         return TokenWindows(self, length)
 
     def verify(self) -> None:
@@ -67,30 +77,29 @@ class TokenShards:
     def _tokens(self, start: int, length: int) -> np.ndarray:
         stretches = []
         while length:
-            number, first = _find(self._token_starts, start)
-            stretches.append(self._arrays(number)[0][first : first + length])
+            number, first = find_stretch(self._token_starts, start)
+            with self._reading(number) as shard:
+                stretches.append(shard.ids[first : first + length])
             start += len(stretches[-1])
             length -= len(stretches[-1])
         return np.concatenate(stretches, dtype=np.int64)
 
-    def _map_shard(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        if self.manifest.options.format != "npy":
-            raise ValueError(
-                f"{self._folder.name} holds Parquet shards; read them with datasets.load_dataset"
-            )
+    def _open_shard(self, number: int) -> Any:
+        return READERS[self.manifest.options.format](self._folder, self.manifest.shards[number])
+
+    @contextmanager
+    def _reading(self, number: int) -> Iterator[Any]:
         if not is_local(self._folder.filesystem):
-            raise ValueError(f"{self._folder.name} cannot be memory-mapped; copy or mount it")
-        shard = self.manifest.shards[number]
-        names = ", ".join(file.name for file in shard.files)
+            raise ValueError(f"{self._folder.name} is not a local folder; copy or mount it")
         try:
-            ids, offsets = (
-                np.load(f"{self._folder.path}/{file.name}", mmap_mode="r") for file in shard.files
-            )
-        except (FileNotFoundError, EOFError, ValueError) as error:
-            raise self._damaged(names) from error
-        if ids.shape != (shard.counts.tokens,) or offsets.shape != (shard.counts.rows + 1,):
-            raise self._damaged(names)
-        return np.asarray(ids), np.asarray(offsets)
+            yield self._reader(number)
+        except (OSError, EOFError, ValueError, pa.ArrowException) as error:
+            # Arrow reports a broken page as an OSError without a number. A refused or failed read has one.
+            if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT):
+                raise
+            raise self._damaged(
+                ", ".join(file.name for file in self.manifest.shards[number].files)
+            ) from error
 
     def _damaged(self, names: str) -> ValueError:
         return ValueError(
@@ -120,9 +129,3 @@ def _in_range(index: int, count: int) -> int:
     if not -count <= index < count:
         raise IndexError(f"index {index} is out of range for {count:,} items")
     return index % count
-
-
-def _find(starts: np.ndarray, position: int) -> tuple[int, int]:
-    """The shard that holds a position, passing over empty shards, and the position within it."""
-    number = int(starts.searchsorted(position, side="right")) - 1
-    return number, position - int(starts[number])

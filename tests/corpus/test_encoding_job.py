@@ -9,6 +9,7 @@ import sys
 import datasets
 import fsspec
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, TrainingConfig, load, train
@@ -60,8 +61,30 @@ def test_parquet_loads_in_datasets(tokenizer, corpus, expected, tmp_path):
         loaded = datasets.load_dataset(str(tmp_path / name), split="train", cache_dir=str(tmp_path / "cache"))
         assert loaded.to_dict() == {"input_ids": [[*ids, 0] for ids in expected]}
         TokenShards(tmp_path / name).verify()
-    with pytest.raises(ValueError, match="load_dataset"):
-        TokenShards(tmp_path / "one")[0]
+
+
+def test_parquet_shards_are_indexed_in_any_order(tokenizer, corpus, expected, tmp_path):
+    encode_corpus(tokenizer, corpus, tmp_path / "out", format="parquet", **SMALL)
+    assert pq.read_metadata(tmp_path / "out/shard-000001.parquet").num_row_groups > 1
+    shards, order = TokenShards(tmp_path / "out"), np.random.default_rng(0).permutation(600)
+    assert [shards[row].tolist() for row in order] == [expected[row] for row in order]
+    assert rows_of(tmp_path / "out") == expected and not shards[0].flags.writeable
+    with pytest.raises(ValueError, match="--format npy"):
+        shards.windows(8)
+    encode_corpus(tokenizer, ["", "</s>", ""], tmp_path / "empty", format="parquet")
+    assert rows_of(tmp_path / "empty") == [[], [0], []]
+
+
+@pytest.mark.parametrize("format", ["npy", "parquet"])
+def test_reading_names_a_missing_cut_or_swapped_file(tokenizer, corpus, tmp_path, format):
+    manifest = encode_corpus(tokenizer, corpus, tmp_path, format=format, **SMALL)
+    first, second = (tmp_path / shard.files[0].name for shard in manifest.shards[:2])
+    for content in (b"", first.read_bytes()[:-9], second.read_bytes(), None):
+        first.unlink()
+        if content is not None:
+            first.write_bytes(content)
+        with pytest.raises(ValueError, match=f"missing or damaged: {first.name}"):
+            TokenShards(tmp_path)[0]
 
 
 @pytest.mark.parametrize(("highest", "dtype"), [(255, "uint8"), (65_535, "uint16"), (65_536, "uint32")])
@@ -135,7 +158,10 @@ def test_a_remote_folder_gets_the_same_bytes(tokenizer, corpus, tmp_path):
         encode_corpus(tokenizer, corpus, "memory://shards", **SMALL)
     remote = fsspec.filesystem("memory").cat("/shards/*")
     assert {name.removeprefix("/shards/"): content for name, content in remote.items()} == files_of(tmp_path)
-    TokenShards("memory://shards").verify()
+    shards = pickle.loads(pickle.dumps(TokenShards("memory://shards")))
+    shards.verify()
+    with pytest.raises(ValueError, match="copy or mount it"):
+        shards[0]
 
 
 def test_another_job_is_refused_and_changes_nothing(tokenizer, tmp_path):

@@ -2,9 +2,11 @@ import codecs
 import gzip
 import io
 import itertools
+import os
 import re
 import shutil
 from collections import Counter
+from types import MappingProxyType
 
 import datasets
 import fsspec
@@ -75,6 +77,23 @@ def test_urls_go_through_fsspec():
     fsspec.filesystem("memory").pipe("/sources/a.jsonl", json_lines(DOCUMENTS))
     assert texts_of("memory://sources") == DOCUMENTS
     assert sum(texts_by_part(Source("memory://sources/*.jsonl"), 5000), []) == DOCUMENTS  # noqa: RUF017
+
+
+def test_a_url_that_says_more_than_a_path(tmp_path):
+    """fsspec strips the archive, like an SFTP or HDFS host, from the names that it lists."""
+    write(tmp_path, {"in/a.jsonl": json_lines(DOCUMENTS)})
+    url = f"zip://*.jsonl::{shutil.make_archive(tmp_path / 'a', 'zip', tmp_path / 'in')}"
+    assert texts_of(url) == list(itertools.chain(*texts_by_part(Source(url), 5000))) == DOCUMENTS
+    (tmp_path / "a.zip").write_text("cut")
+    with pytest.raises(ValueError, match=r"a\.zip: File is not a zip file"):
+        texts_of(url)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_called_missing(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="is a pipe"):
+        texts_of(tmp_path / "pipe")
 
 
 @pytest.mark.parametrize("layout", ["{}.txt", "wiki.{}.txt", "{}/a.txt", "data/{}-00000-of-00001.txt"])
@@ -157,6 +176,9 @@ def test_python_text_is_taken_as_it_is():
         (["a", None], "row 1 is NoneType"),
         (["a", "bc\ud800"], "row 1 .* position 2"),
         ({"train": []}, "one split"),
+        (MappingProxyType({"title": "text"}), "the values"),
+        (pa.table({"text": ["a"]}), "not the whole Table"),
+        (pa.table({"text": ["a"]}).to_pandas(), "not the whole DataFrame"),
     ],
 )
 def test_bad_python_text(corpus, message):

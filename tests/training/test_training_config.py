@@ -49,6 +49,7 @@ def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
     [
         ({"vocab_sise": 9}, "unknown setting vocab_sise"),
         ({"data": [{"path": "a", "colum": "b"}]}, "colum"),
+        ({"data": {"path": "a", 1: 2, "self": 3}}, "unknown setting data.0.1; unknown setting data.0.self"),
         ({"algorithm": "char"}, "algorithm: .*'bpe'"),
         ({"vocab_size": 259}, "at least 260"),
         ({"vocab_size": 10**9}, "vocab_size: .*2000000"),
