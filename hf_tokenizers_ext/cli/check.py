@@ -69,6 +69,7 @@ def _recommend(report: "CorpusReport") -> list["Recommendation"]:
 def _print_report(report: "CorpusReport") -> None:
     from ..analysis.tables import Table
 
+    # Not `commonpath`, which would fold the two slashes of a URL.
     common = os.path.commonprefix([file.path for file in report.files])  # noqa: RUF071
     folder = common[: common.rfind("/") + 1]
     rows = []

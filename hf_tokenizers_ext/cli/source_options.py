@@ -3,19 +3,20 @@
 @reads_sources
 def command(out: Path, flags: SourceFlags) -> None:
     sources = flags.sources()                 # --data is required
-    sources = flags.sources(config.sources)   # --data replaces these; the other flags override them
+    sources = flags.sources(config.data)      # --data replaces these; the other flags override them
 """
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from ..corpus import Source
+    from ..training import TrainingConfig
 
 
 def _flag(name: str, help: str, metavar: str | None = None) -> Any:
@@ -48,6 +49,8 @@ class SourceFlags:
         from ..corpus import Source
 
         settings = {name: value for name, value in vars(self).items() if value and name != "data"}
+        if empty := [name for name, value in vars(self).items() if value == ""]:  # an unset shell variable
+            raise ValueError(f"{_flag_of(empty[0])} is empty")
         bases = [{"path": path} for path in self.data or ()] or [source.model_dump() for source in configured]
         if not bases:
             raise ValueError("no corpus: name a file, glob, folder or Hub data set with --data")
@@ -55,9 +58,23 @@ class SourceFlags:
             return [Source(**base | settings) for base in bases]
         except ValidationError as error:
             first = error.errors()[0]
-            field = str(first["loc"][0])
-            flag = {"path": "data", "format": "data-format"}.get(field, field)
-            raise ValueError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}") from None
+            reason = first["msg"].removeprefix("Value error, ")
+            raise ValueError(f"{_flag_of(str(first['loc'][0]))}: {reason}") from None
+
+    def applied_to(self, recipe: "TrainingConfig", held_out: list[str] | None) -> "TrainingConfig":
+        """The recipe under these flags and `--held-out`. `--split` and `--name` choose only training text."""
+        from ..training.held_out import apart_from
+
+        if self.data:  # the recipe's card and held-out text are about the data that is being replaced
+            recipe = recipe.replace(card={}, held_out=[])
+        data = self.sources(recipe.data)
+        reading = replace(self, data=held_out, split=None, name=None)
+        others = reading.sources(recipe.held_out) if held_out or recipe.held_out else []
+        return recipe.replace(data=data, held_out=apart_from(data, others) if held_out else others)
+
+
+def _flag_of(field: str) -> str:
+    return "--" + {"path": "data", "format": "data-format"}.get(field, field)
 
 
 def reads_sources(command: Callable[..., None]) -> Callable[..., None]:

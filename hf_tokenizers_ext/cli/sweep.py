@@ -8,7 +8,6 @@ import typer
 from .source_options import SourceFlags, reads_sources
 from .tables import print_table
 from .terminal import messages, printable
-from .train import refuse_unwritable, with_sources
 
 
 @reads_sources
@@ -30,10 +29,9 @@ def sweep(
     # Replaced before planning, so that the file's own sources multiply no runs.
     overrides: dict[str, Any] = {"data": flags.sources()} if flags.data else {}
     runs = [
-        Run(settings, with_sources(recipe, flags, held_out or flags.data))
+        Run(settings, flags.applied_to(recipe, held_out or flags.data))
         for settings, recipe in read_sweep(config, **overrides)
     ]
-    refuse_unwritable(out)
     results = run_sweep(runs, out, report=lambda line: messages.print(printable(line)))
     print_table(comparison_table(results))
     messages.print(printable(f"Wrote {out / PAGE}"))

@@ -1,7 +1,5 @@
 """`hftok train`."""
 
-import os
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -39,6 +37,7 @@ def train(
 ) -> None:
     """Train a tokenizer, save it with its recipe and model card, and check it."""
     from .. import training
+    from ..training.destination import check_destination
 
     given = {"algorithm": algorithm, "vocab_size": vocab_size, "pattern": pattern, "backend": backend}
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -47,35 +46,11 @@ def train(
         if config
         else training.TrainingConfig.from_dict(settings)
     )
-    recipe = with_sources(recipe, flags, held_out)
-    refuse_unwritable(out)
+    recipe = flags.applied_to(recipe, held_out)
+    check_destination(out)
     tokenizer = training.train(recipe, scheduler=scheduler)
     save(tokenizer, out)
     _print_check(tokenizer, recipe)
-
-
-def with_sources(
-    recipe: "TrainingConfig", flags: SourceFlags, held_out: list[str] | None
-) -> "TrainingConfig":
-    """The recipe under the source flags. `--split` and `--name` choose only the training text."""
-    if flags.data:  # the recipe's card and held-out text are about the data that is being replaced
-        recipe = recipe.replace(card={}, held_out=[])
-    data = flags.sources(recipe.data)
-    reading = replace(flags, data=held_out, split=None, name=None)
-    others = reading.sources(recipe.held_out) if held_out or recipe.held_out else []
-    if held_out:  # to hold out a source that is also trained on can only mean its validation split
-        validation = {
-            Path(each.path): each.model_copy(update={"split": "validation", "weight": 1}) for each in data
-        }
-        others = [validation.get(Path(each.path), each) for each in others]
-    return recipe.replace(data=data, held_out=others)
-
-
-def refuse_unwritable(out: Path) -> None:
-    """Find out before the work is done."""
-    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise ValueError(f"--out: {nearest} is not a folder that can be written to")
 
 
 def save(tokenizer: Any, out: Path) -> None:

@@ -1,11 +1,13 @@
 """`hftok extend` and `hftok prune`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from .source_options import SourceFlags, reads_sources
-from .train import Out, refuse_unwritable, save
+from .train import Out, save
 
 Original = Annotated[str, typer.Argument(help="A folder, a vocabulary file or a Hub id.")]
 
@@ -18,11 +20,9 @@ def extend(
     flags: SourceFlags,
 ) -> None:
     """Continue BPE training on new text. Every old token keeps its id."""
-    from .. import formats, training
+    from .. import training
 
-    refuse_unwritable(out)
-    sources = flags.sources()
-    save(training.extend(formats.load(tokenizer), sources, add, show_progress=True), out)
+    _save_changed(training.extend, tokenizer, flags, add, out)
 
 
 @reads_sources
@@ -33,8 +33,17 @@ def prune(
     flags: SourceFlags,
 ) -> None:
     """Drop the BPE or unigram tokens that are least useful on some text. Any text still round-trips."""
-    from .. import formats, training
+    from .. import training
 
-    refuse_unwritable(out)
+    _save_changed(training.prune, tokenizer, flags, vocab_size, out)
+
+
+def _save_changed(
+    change: Callable[..., Any], original: str, flags: SourceFlags, size: int, out: Path
+) -> None:
+    from ..formats import load
+    from ..training.destination import check_destination
+
     sources = flags.sources()
-    save(training.prune(formats.load(tokenizer), sources, vocab_size, show_progress=True), out)
+    check_destination(out, original)
+    save(change(load(original), sources, size, show_progress=True), out)

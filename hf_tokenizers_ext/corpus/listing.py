@@ -62,13 +62,6 @@ def file_states(sources: Iterable[Source]) -> list[FileState]:
     return [(file.path, file.size, file.version) for source in sources for file in list_extents(source)]
 
 
-def warn_of_overlap(data: list[FileState], held_out: list[FileState]) -> None:
-    if shared := set(data).intersection(held_out):
-        warnings.warn(
-            f"{min(shared)[0]} is in both data and held_out, which flatters the figures", stacklevel=3
-        )
-
-
 def _list_unsplit(source: Source, filesystem: Any, files: Listing) -> list[Extent]:
     # Ignoring the split would pass training text off as held-out text.
     if source.split not in (None, "train"):

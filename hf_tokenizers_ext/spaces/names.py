@@ -28,9 +28,18 @@ def config_name(config: Any) -> str:
     return json.dumps(config, ensure_ascii=False)
 
 
+def name_if_any(value: Any) -> str | None:
+    """The name of any value. One that has none is in no space."""
+    try:
+        return config_name(value)
+    except TypeError:
+        return None
+
+
 def config_hash(config: Any) -> int:
     """An unsigned 64-bit hash of the name: the same in every process and on every machine."""
-    return int.from_bytes(hashlib.blake2b(config_name(config).encode(), digest_size=8).digest(), "big")
+    name = config_name(config).encode(errors="surrogatepass")  # a file's name need not be UTF-8
+    return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "big")
 
 
 def fields_of(config: Any) -> Mapping[str, Any] | None:

@@ -1,6 +1,5 @@
 """Training tokenizers, and changing the vocabulary of trained ones."""
 
-from .counting import PieceCounts
 from .embeddings import resize_embeddings
 from .extending import extend
 from .pruning import cut_bpe, prune
@@ -11,7 +10,6 @@ from .trainer import count_pieces, train, train_from_counts
 from .training_config import TrainingConfig
 
 __all__ = [
-    "PieceCounts",
     "TrainingConfig",
     "count_pieces",
     "cut_bpe",

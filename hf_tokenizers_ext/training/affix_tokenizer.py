@@ -13,7 +13,8 @@ from transformers import PreTrainedTokenizerFast
 
 from ..runtime.saved_folder import CONFIG_FILE, Contents, write_folder
 from ..runtime.transformers_versions import portable_special_tokens
-from .training_config import ROLES, TrainingConfig
+from .special_tokens import ROLES
+from .training_config import TrainingConfig
 
 
 class StockTokenizer(PreTrainedTokenizerFast):

@@ -4,16 +4,12 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from ..corpus.reading import Corpus
 from ..runtime.bpe_model import BpeModel
-from ..runtime.encoding_engine import Engine
-from .counting import WHOLE_TEXT, PieceCounter
+from .counting import PieceCounter
 from .id_map import IdMap
 from .merge_learner import learn_merges
-from .piece_table import PieceTable
+from .piece_encoding import encode_pieces
 from .progress import stage
 from .training_config import MAX_VOCAB_SIZE
 
@@ -70,13 +66,3 @@ def extend(
     )
     IdMap(old_size=old_size, old_ids=old_ids).attach_to(extended)
     return extended
-
-
-def encode_pieces(model: Any, pieces: PieceTable) -> tuple[np.ndarray, np.ndarray]:
-    """Flat ids and offsets of pieces that are already normalised and split, without dropout or sampling."""
-    if isinstance(model, BpeModel):
-        model = BpeModel(model.vocab, model.merges, pattern=WHOLE_TEXT, ignore_merges=model.ignore_merges)
-    else:
-        model = replace(model, alpha=None)
-    buffers = [None, pa.py_buffer(pieces.offsets), pa.py_buffer(pieces.text)]
-    return Engine(model, {}).encode_flat(pa.Array.from_buffers(pa.large_string(), len(pieces), buffers))

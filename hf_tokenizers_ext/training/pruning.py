@@ -12,11 +12,11 @@ from ..corpus.reading import Corpus
 from ..runtime.bpe_model import BpeModel
 from ..runtime.unigram_model import UnigramModel
 from .counting import WHOLE_TEXT, PieceCounter
-from .extending import encode_pieces
 from .id_map import IdMap
+from .piece_encoding import encode_pieces
 from .piece_table import PieceTable
 from .progress import stage
-from .training_config import CONFIG_FILE, TrainingConfig
+from .training_config import RECIPE_FILE, TrainingConfig
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
 
@@ -59,17 +59,17 @@ def cut_bpe(tokenizer: Any, vocab_size: int) -> Any:
     """The BPE tokenizer that training would have given had it stopped at `vocab_size` tokens."""
     if (
         not isinstance(getattr(tokenizer, "model", None), BpeModel)
-        or CONFIG_FILE not in tokenizer.attachments
+        or RECIPE_FILE not in tokenizer.attachments
     ):
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
     size = min(vocab_size, len(tokenizer))
-    config = TrainingConfig.from_yaml(tokenizer.attachments[CONFIG_FILE]).replace(vocab_size=size)
+    config = TrainingConfig.from_yaml(tokenizer.attachments[RECIPE_FILE]).replace(vocab_size=size)
     if max(tokenizer.added_tokens_decoder, default=0) >= size:
         raise ValueError(
             "this tokenizer got added tokens after training, which a cut would lose; use `prune`"
         )
     smaller = _with_only(tokenizer, range(size))
-    smaller.attachments = {CONFIG_FILE: config.to_yaml()}
+    smaller.attachments = {RECIPE_FILE: config.to_yaml()}
     return smaller
 
 

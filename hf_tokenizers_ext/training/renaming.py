@@ -17,6 +17,10 @@ BERT_RESERVED = re.compile(r"\[unused\d+\]")  # rows of the table that no text p
 
 def rename_tokens(tokenizer: Any, names: Mapping[str, str]) -> Any:
     """A copy in which each added token `old`, or `[unusedN]` of BERT, is `names[old]`. Roles follow."""
+    if not hasattr(tokenizer, "with_model"):
+        raise ValueError(
+            f"only a tokenizer from `load` or `train` can have tokens renamed, not {type(tokenizer).__name__}"
+        )
     vocab, added = tokenizer.get_vocab(), tokenizer.added_tokens_decoder
     for old, new in names.items():
         if old in vocab and BERT_RESERVED.fullmatch(old):

@@ -6,8 +6,7 @@ from typing import Any
 from tokenizers import AddedToken
 
 from ..analysis import model_card
-from ..corpus import read_batches
-from ..corpus.listing import file_states, warn_of_overlap
+from ..corpus.listing import file_states
 from ..corpus.reading import Corpus
 from ..corpus.source import published
 from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
@@ -16,8 +15,10 @@ from ..runtime.tokenization_wordpiece import WordPieceTokenizer
 from .affix_tokenizer import affix_tokenizer
 from .bpe_trainer import bpe_model, learn_bpe
 from .counting import PieceCounter, PieceCounts
+from .held_out import require_text, warn_of_overlap
 from .piece_table import PieceTable
-from .training_config import CONFIG_FILE, ROLES, TrainingConfig
+from .special_tokens import ROLES
+from .training_config import RECIPE_FILE, TrainingConfig
 from .unigram_trainer import learn_unigram, unigram_splitter
 from .wordpiece_trainer import learn_wordpiece, wordpiece_model
 
@@ -32,15 +33,15 @@ def train(config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str
         texts: Any iterable of `str`, a `Dataset`, a path, or one or more `Source`s. It is read once.
         scheduler: The address of a Dask scheduler whose workers read and count the sources.
     """
-    if config.held_out and next(read_batches(config.held_out), None) is None:  # now, not after hours
-        raise ValueError("held_out holds no text")
-    if config.held_out and texts is None:
-        warn_of_overlap(file_states(config.data), file_states(config.held_out))
+    if config.held_out:
+        require_text(config.held_out)
+        if texts is None:
+            warn_of_overlap(file_states(config.data), file_states(config.held_out))
     counts = count_pieces(config, texts, scheduler=scheduler)
     if texts is not None:
         config = config.replace(data=[])
     tokenizer, read = train_from_counts(config, counts), counts.read
-    del counts
+    del counts  # frees the pieces before the card's evaluation
     tokenizer.attachments[CARD_FILE] = model_card(
         tokenizer,
         config.replace(vocab_size=len(tokenizer)).to_dict(),
@@ -72,7 +73,7 @@ def count_with(
     splitter: Any, config: TrainingConfig, texts: Corpus, scheduler: str | None = None
 ) -> PieceCounts:
     counter = PieceCounter(
-        splitter, _special_tokens(config), config.max_pieces, config.sample_bytes, config.seed
+        splitter, _added_tokens(config), config.max_pieces, config.sample_bytes, config.seed
     )
     return counter.count(texts, scheduler=scheduler, show_progress=config.show_progress)
 
@@ -86,7 +87,7 @@ def train_from_counts(config: TrainingConfig, counts: PieceCounts) -> Any:
         tokenizer = _tokenizer(config, learn_model(config, counts.pieces))
     warn_if_short(tokenizer, config.vocab_size)
     sources = {name: list(map(published, getattr(config, name))) for name in ("data", "held_out")}
-    tokenizer.attachments = {CONFIG_FILE: config.replace(vocab_size=len(tokenizer), **sources).to_yaml()}
+    tokenizer.attachments = {RECIPE_FILE: config.replace(vocab_size=len(tokenizer), **sources).to_yaml()}
     return tokenizer
 
 
@@ -113,10 +114,10 @@ def _frequent(config: TrainingConfig, pieces: PieceTable) -> PieceTable:
 
 def _tokenizer(config: TrainingConfig, model: Any) -> Any:
     settings = config.model_dump(include={*ROLES, "add_bos_token", "add_eos_token", "model_max_length"})
-    return CLASSES[config.algorithm](model=model, added_tokens_decoder=_special_tokens(config), **settings)
+    return CLASSES[config.algorithm](model=model, added_tokens_decoder=_added_tokens(config), **settings)
 
 
-def _special_tokens(config: TrainingConfig) -> dict[int, AddedToken]:
+def _added_tokens(config: TrainingConfig) -> dict[int, AddedToken]:
     return dict(
         enumerate(AddedToken(token, special=True, normalized=False) for token in config.special_tokens)
     )

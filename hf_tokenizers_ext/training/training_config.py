@@ -1,36 +1,25 @@
 """Everything that decides what `train` produces, checked before any text is read."""
 
-import json
 import os
 import re
 from collections.abc import Hashable, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import yaml
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt
 
 from ..analysis import CardDetails
 from ..corpus import Source
 from ..runtime.bpe_model import BpeModel
 from ..runtime.byte_alphabet import ALPHABET
 from ..runtime.split_patterns import PATTERNS
-from .recipe_yaml import parse_yaml
+from .recipe_files import parse_json, parse_yaml, read_recipe
+from .special_tokens import with_special_tokens, without_orphaned_roles
 
-CONFIG_FILE = "training_config.yaml"
+RECIPE_FILE = "training_config.yaml"
 FORMAT_VERSION = 1
 MAX_VOCAB_SIZE = 2_000_000
-ROLES = ("unk_token", "bos_token", "eos_token", "pad_token", "cls_token", "sep_token", "mask_token")
-
-_GPT_ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
-_BERT_ROLES = {
-    "pad_token": "[PAD]",
-    "unk_token": "[UNK]",
-    "cls_token": "[CLS]",
-    "sep_token": "[SEP]",
-    "mask_token": "[MASK]",
-}
 
 # The algorithms that have a use for each setting. Those not listed here apply to all three.
 _USED_BY = {
@@ -56,15 +45,8 @@ _USED_BY = {
 # The settings that decide which pieces are counted, and how often.
 _COUNTING = (
     *("algorithm", "data", "special_tokens", "sample_bytes", "max_pieces", "seed"),
-    *(
-        "pattern",
-        "normalizer",
-        "add_prefix_space",
-        "split_digits",
-        "span_words",
-        "lowercase",
-        "strip_accents",
-    ),
+    *("pattern", "normalizer", "add_prefix_space", "split_digits"),
+    *("span_words", "lowercase", "strip_accents"),
 )
 
 Text = Annotated[str, Field(min_length=1)]
@@ -78,7 +60,7 @@ class TrainingConfig(pydantic.BaseModel):
 
     version: int = FORMAT_VERSION
     algorithm: Literal["bpe", "unigram", "wordpiece"] = "bpe"
-    vocab_size: int = Field(32_000, gt=0, le=MAX_VOCAB_SIZE)
+    vocab_size: int = Field(default=32_000, gt=0, le=MAX_VOCAB_SIZE)
     backend: Literal["native", "tokenizers"] | None = None
     data: list[Source] = []
     held_out: list[Source] = []
@@ -103,18 +85,18 @@ class TrainingConfig(pydantic.BaseModel):
     lowercase: bool = False
     strip_accents: bool = False
 
-    min_frequency: NonNegativeInt = 2
-    max_token_length: int | None = Field(None, ge=2, le=512)
+    min_frequency: int = Field(default=2, ge=0, lt=2**63)
+    max_token_length: int | None = Field(default=None, ge=2, le=512)
     limit_alphabet: PositiveInt | None = None
     initial_alphabet: list[Character] = []
     continuing_subword_prefix: Text | None = None
     end_of_word_suffix: Text | None = None
-    dropout: float = Field(0.0, ge=0, le=1)
+    dropout: float = Field(default=0.0, ge=0, le=1)
 
     min_piece_frequency: PositiveInt = 1
     max_pieces: PositiveInt | None = None
     sample_bytes: PositiveInt | None = None
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     show_progress: bool = True
     log_merges: bool = False
@@ -130,26 +112,16 @@ class TrainingConfig(pydantic.BaseModel):
 
     @classmethod
     def from_json(cls, text: str | bytes, **overrides: Any) -> Self:
-        return cls._from_document(json.loads(text), overrides)
+        return cls.from_dict(parse_json(text) | overrides)
 
     @classmethod
     def from_yaml(cls, text: str | bytes, **overrides: Any) -> Self:
-        return cls._from_document(parse_yaml(text), overrides)
+        return cls.from_dict(parse_yaml(text) | overrides)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
         """Read a recipe in YAML or JSON. `overrides` take the place of the file's settings."""
-        parse = cls.from_json if Path(path).suffix.lower() == ".json" else cls.from_yaml
-        try:
-            return parse(Path(path).read_bytes(), **overrides)
-        except (ValueError, RecursionError, yaml.YAMLError) as mistake:
-            raise ValueError(f"{path}: {mistake}") from None
-
-    @classmethod
-    def _from_document(cls, settings: object, overrides: dict[str, Any]) -> Self:
-        if not isinstance(settings, dict):
-            raise ValueError("expected settings such as `vocab_size: 32000`")
-        return cls.from_dict(settings | overrides)
+        return read_recipe(path, lambda settings: cls.from_dict(settings | overrides))
 
     def to_dict(self) -> dict[str, Any]:
         """The settings that this algorithm uses, as plain data."""
@@ -164,12 +136,14 @@ class TrainingConfig(pydantic.BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some settings changed."""
         settings = self.to_dict()
-        if isinstance(specials := changes.get("special_tokens"), list | tuple):  # a role goes with its token
-            settings = {
-                name: value
-                for name, value in settings.items()
-                if name not in ROLES or value in (*specials, None)
-            }
+        if changes.get("algorithm", self.algorithm) != self.algorithm:
+            # The old algorithm's defaults were nobody's choice, so the new one must not be held to them.
+            defaults = type(self)(algorithm=self.algorithm).to_dict()
+            for name in _USED_BY.keys() & settings.keys():
+                if settings[name] == defaults[name]:
+                    del settings[name]
+        if isinstance(specials := changes.get("special_tokens"), list | tuple):
+            settings = without_orphaned_roles(settings, specials)
         return self.from_dict(settings | changes)
 
     def counting_key(self) -> Hashable:
@@ -197,28 +171,13 @@ class TrainingConfig(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _fill_in_defaults(cls, given: Any) -> Any:
-        """A usual special token takes its usual role, and a token given a role is a special token."""
         if not isinstance(given, dict):
             return given
         if isinstance(version := given.get("version"), int) and version > FORMAT_VERSION:
             raise ValueError(f"version {version} is newer than this package reads: upgrade hf-tokenizers-ext")
-        wordpiece = given.get("algorithm") == "wordpiece"
-        usual = _BERT_ROLES if wordpiece else _GPT_ROLES
-        specials = given.get(
-            "special_tokens", [token for role in usual if (token := given.get(role, usual[role]))]
-        )
-        if not isinstance(specials, list | tuple):
-            return given
-        if "special_tokens" not in given:  # one token may hold several roles
-            specials = [token for place, token in enumerate(specials) if token not in specials[:place]]
-        filled = {role: token for role, token in usual.items() if token in specials} | given
-        filled["special_tokens"] = specials = list(specials)
-        for role in ROLES:
-            if filled.get(role) and filled[role] not in specials:
-                specials.append(filled[role])
-        if wordpiece and given.get("continuing_subword_prefix") is None:
-            filled["continuing_subword_prefix"] = "##"
-        return filled
+        if given.get("algorithm") == "wordpiece" and given.get("continuing_subword_prefix") is None:
+            given = given | {"continuing_subword_prefix": "##"}
+        return with_special_tokens(given)
 
     @pydantic.model_validator(mode="after")
     def _check_settings_together(self) -> Self:

@@ -115,6 +115,7 @@ def test_a_bad_json_line_is_named_or_counted(tmp_path, line, reason):
     source, tally = Source(tmp_path / "a.jsonl", skip_bad_rows=True), Tally()
     assert texts_of(source, tally=tally) == ["a", "b"]
     assert (tally.rows, tally.blank_rows, tally.bad_rows) == (2, 1, 1)
+    assert str(tally) == "2 documents, 0.0 MB; skipped 1 blank and 1 bad rows"
     with pytest.warns(UserWarning, match="skipped 1 bad"):
         texts_of(source)
 

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from hf_tokenizers_ext import load, train
 from hf_tokenizers_ext.cli import app
 from hf_tokenizers_ext.spaces.sweep import plan_sweep, read_sweep, run_sweep, running
+from tests.corpus.samples import files_of
 
 SIZES = [300, 420, 260, 500, 380]
 
@@ -119,7 +120,9 @@ def test_the_wikitext_sweep_is_valid():
     assert len(read_sweep(Path(__file__).parents[2] / "configs/wikitext-103-sweep.yaml")) == 20
 
 
-@pytest.mark.filterwarnings("ignore:the corpus fills only")
+@pytest.mark.filterwarnings(
+    "ignore:the corpus fills only", "ignore:only the stock", "ignore:.*runs on transformers"
+)
 @pytest.mark.parametrize(
     ("varied", "countings", "trainings"),
     [
@@ -141,13 +144,9 @@ def test_work_is_shared_and_each_result_equals_direct_training(
         del direct.attachments["README.md"]
         direct.save_pretrained(folder := tmp_path / result.folder.name)
         (result.folder / running.EVALUATION_FILE).unlink()
-        assert files_in(result.folder) == files_in(folder)
+        assert files_of(result.folder) == files_of(folder)
         assert result.vocab_size == len(direct)
         assert result.metrics.tokens == sum(map(len, direct(held_out, add_special_tokens=False).input_ids))
-
-
-def files_in(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_a_sweep_resumes_and_notices_what_changed(recipe, tmp_path, calls):
@@ -195,6 +194,18 @@ def test_a_run_that_the_corpus_cannot_support_does_not_stop_the_others(recipe, t
     with pytest.warns(UserWarning, match="left out .*min_piece_frequency=1000000: no piece occurs"):
         results = run_sweep(runs, tmp_path / "out")
     assert [result.settings["min_piece_frequency"] for result in results] == [1]
+
+
+def test_a_run_that_repeats_another_is_named(recipe, tmp_path):
+    varied = {"algorithm": "wordpiece", "vocab_size": 50, "continuing_subword_prefix": [None, "##"]}
+    with pytest.warns(UserWarning, match='left out .*prefix="##": it is the same tokenizer as .*prefix=null'):
+        assert len(run_sweep(plan_sweep(recipe | varied), tmp_path / "out")) == 1
+
+
+def test_a_folder_that_cannot_be_made_is_found_before_training(recipe, calls):
+    with pytest.raises(ValueError, match=r"corpus\.txt is not a folder"):
+        run_sweep(plan_sweep(recipe), Path(recipe["data"], "out"))
+    assert not calls
 
 
 def test_held_out_text_must_be_there_and_should_be_held_out(recipe, tmp_path, calls):

@@ -6,6 +6,7 @@ from pydoc_data.topics import topics
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from hf_tokenizers_ext import TrainingConfig, train
+from tests.corpus.samples import files_of
 
 LINES = [line for topic in sorted(topics) for line in topics[topic].splitlines(keepends=True)]
 ENGLISH, OTHER_ENGLISH = LINES[:1500], LINES[4000:4400]
@@ -45,9 +46,9 @@ def stock_bpe(texts, vocab_size, **settings):
     return model["vocab"], [tuple(merge) for merge in model["merges"]]
 
 
-def files_of(tokenizer, folder):
+def saved_files(tokenizer, folder):
     tokenizer.save_pretrained(folder)
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return files_of(folder)
 
 
 def token_count(tokenizer, texts):

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from hf_tokenizers_ext import TrainingConfig, cli, load
-from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, token_count
+from tests.corpus.samples import files_of
+from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, saved_files, token_count, trained
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only")
+pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only", "ignore:.*will be replaced")
 
 
 @pytest.fixture
@@ -79,6 +80,25 @@ def test_extend_then_prune(hftok):
     assert Path("less/id_map.json").exists()
 
 
+@pytest.mark.parametrize("change", ["extend --add 9", "prune --vocab-size 290"])
+def test_the_original_is_never_replaced_and_another_tokenizer_not_silently(hftok, change, tmp_path):
+    before = saved_files(trained(vocab_size=300), tmp_path / "base")
+    Path("link").symlink_to("base")
+    for original, out in (
+        ("base", "base/"),
+        ("base/tokenizer.json", "base"),
+        ("link", "base"),
+        ("base", "link"),
+    ):
+        assert "the original" in hftok(f"{change} {original} --data ja.txt --out {out}", status=2).err
+    assert files_of(Path("base")) == before
+
+    hftok(f"{change} base --data ja.txt --out base/new")
+    for command in (f"{change} base", "train --vocab-size 300"):
+        with pytest.warns(UserWarning, match="tokenizer that is in base/new will be replaced"):
+            hftok(f"{command} --data ja.txt --out base/new")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -91,6 +111,7 @@ def test_extend_then_prune(hftok):
             "unigram has no use for pattern",
         ),
         ("train --data en.txt --pattern gpt-2 --out out", "pattern"),
+        ("train --data en.txt --split= --out out", "--split is empty"),
         ("train --data en.txt --out en.txt/out", "en.txt is not a folder"),
     ],
 )

@@ -14,13 +14,14 @@ from transformers import AutoTokenizer
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source
 from hf_tokenizers_ext.training import count_pieces, cut_bpe, train_from_counts
+from tests.corpus.samples import files_of
 from tests.training.samples import (
     ALGORITHMS,
     ENGLISH,
     JAPANESE,
     OTHER_ENGLISH,
-    files_of,
     merges_of,
+    saved_files,
     stock_bpe,
     token_count,
     trained,
@@ -143,10 +144,10 @@ def test_another_process_with_other_threads_writes_identical_files(tmp_path, mon
     )
     monkeypatch.setenv("HFTOK_THREADS", "3")
     for algorithm in ALGORITHMS:
-        theirs = {path.name: path.read_bytes() for path in (tmp_path / algorithm).iterdir()}
+        theirs = files_of(tmp_path / algorithm)
         assert {"README.md", "training_config.yaml"} < theirs.keys()
         assert (
-            files_of(trained(ENGLISH + JAPANESE, algorithm=algorithm), tmp_path / f"our-{algorithm}")
+            saved_files(trained(ENGLISH + JAPANESE, algorithm=algorithm), tmp_path / f"our-{algorithm}")
             == theirs
         )
 
@@ -256,7 +257,7 @@ def test_bpe_with_affixes_is_a_lossless_stock_tokenizer(affixes, tmp_path):
             ENGLISH + quoting * 99, vocab_size=1300, pattern=r" ?\S+", add_eos_token=True, **affixes
         )
     assert not isinstance(tokenizer, RegexBPETokenizer)
-    assert {"README.md", "training_config.yaml"} < files_of(tokenizer, tmp_path).keys()
+    assert {"README.md", "training_config.yaml"} < saved_files(tokenizer, tmp_path).keys()
     loaded = AutoTokenizer.from_pretrained(tmp_path)
     assert len(loaded) == 1300
     assert all(affix in "".join(loaded.tokenize("zqx")) for affix in affixes.values())
@@ -337,4 +338,4 @@ def test_cutting_equals_training_that_size(size, tmp_path):
     counts = count_pieces(config, ENGLISH)
     cut = cut_bpe(train_from_counts(config, counts), size)
     direct = train_from_counts(config.replace(vocab_size=size), counts)
-    assert files_of(cut, tmp_path / "cut") == files_of(direct, tmp_path / "direct")
+    assert saved_files(cut, tmp_path / "cut") == saved_files(direct, tmp_path / "direct")

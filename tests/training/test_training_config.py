@@ -70,6 +70,7 @@ def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
         ({"special_tokens": ["§"]}, "spells a byte"),
         ({"special_tokens": [], "add_bos_token": True}, "needs a bos_token"),
         ({"add_prefix_space": True, "split_digits": "individual"}, "before every number"),
+        ({"min_frequency": 2**63}, "min_frequency: .*less than"),
         ({"pattern": "("}, "pattern"),
         ({"version": 2, "novelty": 1}, "version 2 is newer"),
     ],
@@ -108,6 +109,16 @@ def test_the_manual_lists_every_setting():
 def test_a_repeated_setting_is_refused():
     with pytest.raises(ValueError, match="line 3: data is set twice"):
         TrainingConfig.from_yaml("data: a.txt\nseed: 1\ndata: b.txt\n")
+    with pytest.raises(ValueError, match="path is set twice"):
+        TrainingConfig.from_json('{"data": {"path": "a.txt", "path": "b.txt"}}')
+
+
+def test_replacing_the_algorithm_keeps_only_what_was_chosen():
+    assert TrainingConfig(seed=3).replace(algorithm="unigram") == TrainingConfig(algorithm="unigram", seed=3)
+    bpe = TrainingConfig(algorithm="wordpiece", min_frequency=9).replace(algorithm="bpe")
+    assert (bpe.continuing_subword_prefix, bpe.min_frequency, bpe.unk_token) == (None, 9, "[UNK]")
+    with pytest.raises(ValueError, match=r"unigram has no use for pattern$"):
+        TrainingConfig(pattern="qwen").replace(algorithm="unigram")
 
 
 def test_replacing_the_special_tokens_drops_the_roles_of_the_old_ones():

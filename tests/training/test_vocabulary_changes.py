@@ -7,6 +7,7 @@ import pytest
 from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import load
+from hf_tokenizers_ext.maze import MazeTokenizer
 from hf_tokenizers_ext.training import cut_bpe, extend, prune, rename_tokens, resize_embeddings
 from tests.training.samples import (
     ALGORITHMS,
@@ -104,6 +105,7 @@ def test_what_cannot_be_changed_is_refused(bpe):
         (lambda: prune(bpe, ENGLISH, 601), "below the present 601"),
         (lambda: cut_bpe(bpe, 300), "would lose"),
         (lambda: cut_bpe(wordpiece, 300), "only a plain BPE"),
+        (lambda: rename_tokens(MazeTokenizer(), {"<UNK>": "<x>"}), "not MazeTokenizer"),
         (lambda: rename_tokens(bpe, {"the": "<x>"}), "not a reserved"),
         (lambda: rename_tokens(bpe, {"<s>": "</s>"}), "taken"),
         (lambda: rename_tokens(bpe, {"<s>": "<x>", "</s>": "<x>"}), "taken"),

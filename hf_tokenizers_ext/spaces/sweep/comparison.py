@@ -59,7 +59,7 @@ def write_comparison(results: Sequence[Result], out: Path) -> None:
     write_files({name: text.encode() for name, text in files.items()}, out)
 
 
-def check_destination(out: Path) -> None:
+def refuse_foreign_files(out: Path) -> None:
     """Refuse, before any work, a folder where the comparison would replace files that no sweep wrote."""
     if read_record(out / FIGURES) is None:
         for name in (FIGURES, PAGE, PLOT):

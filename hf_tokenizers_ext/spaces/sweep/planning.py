@@ -3,15 +3,13 @@
 import os
 import warnings
 from collections.abc import Callable, Container, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, get_origin
 
-import yaml
-
 from ...training import TrainingConfig
-from ...training.recipe_yaml import parse_yaml
+from ...training.recipe_files import read_recipe
+from ..composites import Product, Union
 from ..names import config_name
-from ..space import Choice, Product, Space, Union
+from ..space import Choice, Space
 
 MAX_COMBINATIONS = 100_000
 MAX_RUNS = 1_000
@@ -31,14 +29,8 @@ def name_of(settings: Mapping[str, Any]) -> str:
 
 
 def read_sweep(path: str | os.PathLike[str], **overrides: Any) -> list[Run]:
-    """`plan_sweep` for a YAML file. `overrides` take the place of the file's settings."""
-    try:
-        recipe = parse_yaml(Path(path).read_bytes())
-        if not isinstance(recipe, dict):
-            raise ValueError("expected settings such as `vocab_size: [8000, 16000]`")
-        return plan_sweep(recipe | overrides)
-    except (ValueError, RecursionError, yaml.YAMLError) as mistake:
-        raise ValueError(f"{path}: {mistake}") from None
+    """`plan_sweep` for a file in YAML or JSON. `overrides` take the place of the file's settings."""
+    return read_recipe(path, lambda recipe: plan_sweep(recipe | overrides))
 
 
 def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:

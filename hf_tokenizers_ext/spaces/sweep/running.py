@@ -15,12 +15,14 @@ from typing import Any
 
 from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
-from ...corpus import read_batches
-from ...corpus.listing import FileState, file_states, warn_of_overlap
-from ...training import PieceCounts, TrainingConfig, count_pieces, cut_bpe, train_from_counts
+from ...corpus.listing import FileState, file_states
+from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
+from ...training.counting import PieceCounts
+from ...training.destination import require_writable
+from ...training.held_out import require_text, warn_of_overlap
 from ..names import config_hash
 from ..replacing import replacing
-from .comparison import FORMAT_VERSION, Result, check_destination, read_record, write_comparison
+from .comparison import FORMAT_VERSION, Result, read_record, refuse_foreign_files, write_comparison
 from .planning import Run
 
 EVALUATION_FILE = "sweep_evaluation.json"
@@ -42,9 +44,9 @@ def run_sweep(
     held_out = runs[0].config.held_out
     if any(run.config.held_out != held_out for run in runs):
         raise ValueError("all runs of a sweep must have the same held_out")
-    if next(read_batches(held_out), None) is None:  # now, not after hours of training
-        raise ValueError("held_out holds no text")
-    check_destination(Path(out))
+    require_text(held_out)
+    require_writable(Path(out))
+    refuse_foreign_files(Path(out))
 
     files_of = cache(file_states)  # listing a remote source is slow
     held_out_files = file_states(held_out)
@@ -52,7 +54,9 @@ def run_sweep(
     for run in runs:
         files = files_of(tuple(run.config.data))
         warn_of_overlap(files, held_out_files)
-        folders[Path(out, _folder_name(run.config, files))] = run
+        first = folders.setdefault(Path(out, _folder_name(run.config, files)), run)
+        if first is not run:
+            warnings.warn(f"left out {run.name}: it is the same tokenizer as {first.name}", stacklevel=2)
 
     train_missing(folders, report)
     held_out_hash = f"{config_hash([[source.model_dump() for source in held_out], held_out_files]):016x}"
@@ -92,7 +96,7 @@ def _train_family(family: Mapping[Path, Run], counts: Callable[[], PieceCounts],
             counted = counts()  # an unreadable corpus ends the sweep
             try:
                 larger = train_from_counts(run.config, counted)
-            except ValueError as reason:  # a recipe that does not suit this corpus does not
+            except ValueError as reason:  # this recipe does not suit the corpus, but the others may
                 warnings.warn(f"left out {run.name}: {reason}", stacklevel=1)
                 continue
         with replacing(folder) as staged:

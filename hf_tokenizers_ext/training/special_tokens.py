@@ -1,0 +1,49 @@
+"""How a recipe's special tokens and their roles complete each other."""
+
+from typing import Any
+
+ROLES: tuple[str, ...] = (
+    "unk_token",
+    "bos_token",
+    "eos_token",
+    "pad_token",
+    "cls_token",
+    "sep_token",
+    "mask_token",
+)
+
+_GPT_ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
+_BERT_ROLES = {
+    "pad_token": "[PAD]",
+    "unk_token": "[UNK]",
+    "cls_token": "[CLS]",
+    "sep_token": "[SEP]",
+    "mask_token": "[MASK]",
+}
+
+
+def with_special_tokens(given: dict[str, Any]) -> dict[str, Any]:
+    """A usual special token takes its usual role, and a token given a role is a special token.
+
+    The settings are not validated yet, so a value may be of any type.
+    """
+    usual = _BERT_ROLES if given.get("algorithm") == "wordpiece" else _GPT_ROLES
+    listed = given.get("special_tokens", [])
+    if not isinstance(listed, list | tuple):
+        return given
+    if "special_tokens" in given:
+        roles, order = {role: token for role, token in usual.items() if token in listed} | given, ROLES
+    else:
+        roles, order = usual | given, (*usual, *ROLES)
+    specials = list(listed)
+    for role in order:
+        if roles.get(role) and roles[role] not in specials:  # one token may hold several roles
+            specials.append(roles[role])
+    return roles | {"special_tokens": specials}
+
+
+def without_orphaned_roles(settings: dict[str, Any], specials: list[str] | tuple[str, ...]) -> dict[str, Any]:
+    """A role goes with its token. Kept, it would bring the token back."""
+    return {
+        name: value for name, value in settings.items() if name not in ROLES or value in (*specials, None)
+    }
