@@ -32,6 +32,9 @@ def parse_json(text: str | bytes) -> Settings:
 def parse_yaml(text: str | bytes) -> Settings:
     try:
         return _as_settings(yaml.load(text, _LoaderWithoutRepeats))
+    except yaml.MarkedYAMLError as mistake:  # its own message takes several lines, and names no file
+        place = f"line {mistake.problem_mark.line + 1}: " if mistake.problem_mark else ""
+        raise ValueError(f"{place}not valid YAML: {mistake.problem}") from None
     except yaml.YAMLError as mistake:
         raise ValueError(str(mistake)) from None
 

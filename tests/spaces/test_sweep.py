@@ -91,7 +91,7 @@ def test_a_sample_is_seeded_and_grows():
     ("content", "message"),
     [
         ("", "expected settings"),
-        ("vocab_size: [300", "line 1"),
+        ("vocab_size: [300", "line 1: not valid YAML: expected"),
         ("vocab_sizes: [300]", "unknown setting vocab_sizes"),
         ("vocab_size: []", "vocab_size lists no values"),
         ("vocab_size: [300, 300]", "vocab_size: 300 is listed twice"),
