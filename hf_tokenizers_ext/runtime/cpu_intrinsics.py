@@ -5,14 +5,14 @@ arrays or struct views, an index counts elements, and every integer is an int64.
 """
 
 from collections.abc import Callable
-from inspect import Parameter, Signature, signature
+from inspect import signature
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from .kernel_compiler import named_intrinsic
 from .kernel_types import element_pointer
 
 WINDOW = 64  # bytes compared at once
@@ -50,7 +50,7 @@ class _Emitter:
 def _instruction(define: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function that emits LLVM into one that kernels call. It returns an int64."""
 
-    def typer(typing_context: object, *given: Any) -> tuple[object, Callable[..., Any]]:
+    def typer(*given: Any) -> tuple[object, Callable[..., Any]]:
         taken = [types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind for kind in given]
 
         def generate(context: Any, builder: ir.IRBuilder, _signature: object, values: Any) -> Any:
@@ -60,10 +60,8 @@ def _instruction(define: Callable[..., Any]) -> Callable[..., Any]:
 
         return types.int64(*taken), generate
 
-    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in signature(define).parameters]
-    vars(typer).update(__signature__=Signature(parameters))
-    typer.__name__, typer.__doc__ = define.__name__, define.__doc__
-    return intrinsic(typer)
+    _emit, *parameters = signature(define).parameters
+    return named_intrinsic(typer, define.__name__, parameters)
 
 
 @_instruction

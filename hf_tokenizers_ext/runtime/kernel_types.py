@@ -18,7 +18,7 @@ from numba.extending import (
     unbox,
 )
 
-from .kernel_compiler import shared_module
+from .kernel_cache import shared_module
 
 
 def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, size: int) -> Any:

@@ -1,4 +1,4 @@
-"""Reading a large table without the garbage collector."""
+"""Making many objects at once without the garbage collector."""
 
 import gc
 from collections.abc import Iterator
@@ -7,12 +7,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """JSON makes a list for each row, and so many would set off a walk over every object in the process.
+    """For parsing a table or compiling a kernel, which would set off walks over every object in the process.
 
-    With torch imported, that walk takes longer than the parse. JSON has no cycles to collect.
+    With torch imported, one such walk takes longer than the parse.
     """
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # or else another thread may be about to end its pause
+        gc.disable()
     try:
         yield
     finally:

@@ -50,8 +50,8 @@ print(json.dumps([results, bool(compilations.buffer)]))
 
 def make_folder(path, offset=10):
     path.mkdir(exist_ok=True)
-    for name in "kernel_compiler.py", "kernel_structs.py", "kernel_types.py":
-        shutil.copy(Path(kernel_compiler.__file__).with_name(name), path)
+    for name in "kernel_cache", "kernel_compiler", "kernel_structs", "kernel_types", "paused_collector":
+        shutil.copy(Path(kernel_compiler.__file__).with_stem(name), path)
     (path / "helper.py").write_text(HELPER.format(offset))
     (path / "reading.py").write_text(KERNEL)
 
