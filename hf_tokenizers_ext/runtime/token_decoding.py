@@ -2,8 +2,12 @@
 
 import codecs
 import operator
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+
+from .batch_decoding import DecodingTable, Spellings
 
 _CLEANUPS = (
     *((b" " + mark, mark) for mark in (b".", b"?", b"!", b",")),
@@ -12,6 +16,7 @@ _CLEANUPS = (
     (b" do not", b" don't"),
     *((b" " + ending, ending) for ending in (b"'s", b"'ve", b"'re")),
 )
+_ANY_CLEANUP = re.compile(b"|".join(re.escape(spaced) for spaced, _ in _CLEANUPS))
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,9 @@ class WordJoiner(Joiner):
     cleanup: bool = True
 
     def first(self, token: bytes) -> bytes:
-        for spaced, joined in _CLEANUPS if self.cleanup else ():
-            token = token.replace(spaced, joined)
+        if self.cleanup and _ANY_CLEANUP.search(token):
+            for spaced, joined in _CLEANUPS:
+                token = token.replace(spaced, joined)
         return token
 
     def later(self, token: bytes) -> bytes:
@@ -45,11 +51,11 @@ class Decoder(dict[int, bytes]):
     """The bytes that each id adds to a text, filled in as ids are met.
 
     Being a dict lets `bytes.join` and `map` do a whole row without a Python loop, and leaves unknown
-    and negative ids to `__missing__`. `bytes_of` gives None for an id that decodes to nothing.
+    and negative ids to `__missing__`. `tokens` has None for an id that decodes to nothing.
     """
 
-    def __init__(self, bytes_of: Callable[[int], bytes | None], joiner: Joiner) -> None:
-        self._bytes_of = bytes_of
+    def __init__(self, tokens: Sequence[bytes | None], joiner: Joiner) -> None:
+        self._tokens = tokens
         self._joiner = joiner
 
     def __missing__(self, id_: int) -> bytes:
@@ -71,6 +77,21 @@ class Decoder(dict[int, bytes]):
             if (opening := self.opening(id_)) is not None:
                 return opening + b"".join(map(self.__getitem__, remaining))
         return b""
+
+    @cached_property
+    def table(self) -> DecodingTable:
+        """All ids at once, for batches."""
+        tokens = [token or b"" for token in self._tokens]
+        if type(self._joiner) is Joiner:
+            first = later = Spellings(tokens)
+        else:
+            first = Spellings(list(map(self._joiner.first, tokens)))
+            later = Spellings(list(map(self._joiner.later, tokens)))
+        return DecodingTable(shown=[token is not None for token in self._tokens], first=first, later=later)
+
+    def _bytes_of(self, id_: int) -> bytes | None:
+        refuse_negative(id_)
+        return self._tokens[id_] if id_ < len(self._tokens) else None
 
 
 class IncrementalDecoder:
@@ -95,3 +116,8 @@ class IncrementalDecoder:
         """End the stream, and get ready for another. An unfinished character comes out as U+FFFD."""
         self._has_started = False
         return self._characters.decode(b"", final=True)
+
+
+def refuse_negative(id_: int) -> None:
+    if id_ < 0:
+        raise ValueError(f"cannot decode the negative id {id_}; remove ignored labels such as -100 first")

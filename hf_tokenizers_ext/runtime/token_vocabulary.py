@@ -11,7 +11,7 @@ from tokenizers import AddedToken
 from .byte_alphabet import ALPHABET
 from .encoding_engine import Engine
 from .model_encoder import MAX_ID
-from .token_decoding import Decoder, Joiner
+from .token_decoding import Decoder, Joiner, refuse_negative
 
 
 class Vocabulary:
@@ -65,12 +65,12 @@ class Vocabulary:
         return self.model.vocab.get(token) if id_ is None else id_
 
     def token_of(self, id_: int) -> str | None:
-        _refuse_negative(id_)
+        refuse_negative(id_)
         return self.added[id_].content if id_ in self.added else self._table_tokens.get(id_)
 
     def bytes_of(self, id_: int) -> bytes | None:
         """An added token stands for its own text, unless ordinary text needs its id for other bytes."""
-        _refuse_negative(id_)
+        refuse_negative(id_)
         if id_ in self.added and not self.spells_other_bytes(self.added[id_].content):
             return self.added[id_].content.encode()
         return self._table_bytes[id_] if id_ < self.table_size else None
@@ -90,11 +90,12 @@ class Vocabulary:
 
     @cached_property
     def _decoders(self) -> tuple[Decoder, Decoder]:
-        special = {id_ for id_, token in self.added.items() if token.special}
-        return (
-            Decoder(self.bytes_of, self.joiner),
-            Decoder(lambda id_: None if id_ in special else self.bytes_of(id_), self.joiner),
-        )
+        tokens = [*self._table_bytes, *[None] * (self.size - self.table_size)]
+        ordinary = tokens.copy()
+        for id_, token in self.added.items():
+            tokens[id_] = self.bytes_of(id_)
+            ordinary[id_] = None if token.special else tokens[id_]
+        return Decoder(tokens, self.joiner), Decoder(ordinary, self.joiner)
 
     @cached_property
     def _table_tokens(self) -> dict[int, str]:
@@ -109,8 +110,3 @@ class Vocabulary:
 
 def _unpickled(model: bytes, added: Mapping[int, AddedToken], joiner: Joiner) -> Vocabulary:
     return Vocabulary(pickle.loads(model), added, joiner)
-
-
-def _refuse_negative(id_: int) -> None:
-    if id_ < 0:
-        raise ValueError(f"cannot decode the negative id {id_}; remove ignored labels such as -100 first")

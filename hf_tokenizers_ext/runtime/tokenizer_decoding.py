@@ -22,17 +22,15 @@ class Decoding(PreTrainedTokenizer):
         **_: Any,
     ) -> Any:
         """The text of one row of ids, or the texts of several. Bytes that are not UTF-8 become U+FFFD."""
-        ids = _as_sequence(token_ids)
+        ids = _as_list(token_ids)
         if _is_nested(ids):
-            return [self.decode(row, skip_special_tokens, clean_up_tokenization_spaces) for row in ids]
+            return self._decode_rows(ids, skip_special_tokens, clean_up_tokenization_spaces)
         text = self._vocabulary.decoder(skip_special_tokens).decode(ids).decode(errors="replace")
-        if clean_up_tokenization_spaces is None:
-            clean_up_tokenization_spaces = self.clean_up_tokenization_spaces
-        return self._clean_up(text) if clean_up_tokenization_spaces else text
+        return self._clean_up(text) if self._cleans_up(clean_up_tokenization_spaces) else text
 
     def decode_bytes(self, token_ids: Any, skip_special_tokens: bool = False) -> bytes:
         """The bytes of one row of ids, whether or not they are UTF-8."""
-        return self._vocabulary.decoder(skip_special_tokens).decode(_as_sequence(token_ids))
+        return self._vocabulary.decoder(skip_special_tokens).decode(_as_list(token_ids))
 
     def incremental_decoder(self, skip_special_tokens: bool = False) -> IncrementalDecoder:
         """A decoder for one stream of ids: call `step(id)` for each, then `flush()`."""
@@ -45,10 +43,22 @@ class Decoding(PreTrainedTokenizer):
         clean_up_tokenization_spaces: bool | None = None,
         **options: Any,
     ) -> list[str]:
-        rows = _as_sequence(sequences)
+        rows = _as_list(sequences)
         if rows and not _is_nested(rows):  # the versions of transformers disagree on what this means
             return super().batch_decode(rows, skip_special_tokens, clean_up_tokenization_spaces, **options)
-        return [self.decode(row, skip_special_tokens, clean_up_tokenization_spaces) for row in rows]
+        return self._decode_rows(rows, skip_special_tokens, clean_up_tokenization_spaces)
+
+    def _decode_rows(
+        self, rows: Sequence[Any], skip_special_tokens: bool, clean_up: bool | None
+    ) -> list[str]:
+        if type(self).decode is Decoding.decode:  # a subclass's own `decode` must see each row
+            texts = self._vocabulary.decoder(skip_special_tokens).table.decode(map(_as_list, rows))
+            if texts is not None:
+                return list(map(self._clean_up, texts)) if self._cleans_up(clean_up) else texts
+        return [self.decode(row, skip_special_tokens, clean_up) for row in rows]
+
+    def _cleans_up(self, asked: bool | None) -> bool:
+        return self.clean_up_tokenization_spaces if asked is None else asked
 
     def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
         vocabulary = self._vocabulary
@@ -68,7 +78,7 @@ class Decoding(PreTrainedTokenizer):
         return self.clean_up_tokenization(text)
 
 
-def _as_sequence(ids: Any) -> Sequence[Any]:
+def _as_list(ids: Any) -> list[Any]:
     if type(ids) is list:
         return ids
     if isinstance(ids, Mapping):

@@ -180,6 +180,32 @@ def test_a_stream_adds_up_to_the_decoded_text(kind, data, skip):
         assert "".join(map(stream.step, ids)) + stream.flush() == tokenizer.decode(ids, skip)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@given(data=st.data(), skip=st.booleans(), clean_up=st.booleans())
+def test_a_batch_decodes_as_its_rows_do(kind, data, skip, clean_up):
+    tokenizer = shared(kind)
+    ids = st.integers(0, len(tokenizer) + 2) | st.sampled_from([*tokenizer.all_special_ids, 2**62, 2**70])
+    rows = data.draw(st.lists(st.lists(ids), min_size=1))
+    expected = [tokenizer.decode(row, skip, clean_up) for row in rows]
+    assert tokenizer.batch_decode(rows, skip, clean_up) == expected
+
+
+def test_a_batch_refuses_what_a_row_does(tokenizer):
+    with pytest.raises(ValueError, match="-100"):
+        tokenizer.batch_decode(np.array([[7, 7], [7, -100]]))
+    with pytest.raises(TypeError, match="float"):
+        tokenizer.batch_decode([[7], [7.5]])
+
+
+def test_a_batch_goes_through_the_decode_of_a_subclass():
+    class Shouting(type(shared("bpe"))):
+        def decode(self, *arguments):
+            return super().decode(*arguments).upper()
+
+    tokenizer = Shouting(model=shared("bpe").model)
+    assert tokenizer.batch_decode(tokenizer(["the dog", "a cat"]).input_ids) == ["THE DOG", "A CAT"]
+
+
 def test_a_stream_holds_back_an_unfinished_character(lossless):
     ids = bare(lossless, "🙂")
     stream = lossless.incremental_decoder()
