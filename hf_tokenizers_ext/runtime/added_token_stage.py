@@ -36,7 +36,7 @@ class AddedTokenMatcher(Struct):
             trie=Trie(Strings.of_bytes(list(tokens)), np.arange(len(tokens))),
             ids=[token_id for token_id, _ in tokens.values()],
             flags=[_flags(token, token_id in plain) for token_id, token in tokens.values()],
-            lead_ranges=_covering_ranges(np.unique([content[0] for content in tokens])),
+            lead_ranges=_covering_ranges(sorted({content[0] for content in tokens})),
             classes=_classes(),
         )
 
@@ -54,7 +54,7 @@ def _classes() -> Bytes:
     return class_table({"word": _WORD, "white_space": _SPACE})
 
 
-def _covering_ranges(values: Bytes) -> list[int]:
+def _covering_ranges(values: list[int]) -> list[int]:
     widest_gaps = np.sort(np.argsort(-np.diff(values))[: _MAX_LEAD_RANGES - 1])
     return [bound for run in np.split(values, widest_gaps + 1) for bound in (run[0], run[-1])]
 

@@ -33,8 +33,9 @@ class JunctionFilter(Struct):
         padded = np.pad(data, (REACH, _WORD))
         words = np.ndarray(len(data), np.int64, padded, strides=(1,))[positions]
         reaches = np.minimum(reaches, REACH)
-        keys = np.unique((words >> 8 * (REACH - reaches) & (1 << 16 * reaches) - 1) << 2 | reaches)
-        size_bits = max(len(keys) * _BITS_PER_JUNCTION, _WORD).bit_length()
+        keys = np.sort((words >> 8 * (REACH - reaches) & (1 << 16 * reaches) - 1) << 2 | reaches)
+        distinct = 1 + int(np.count_nonzero(np.diff(keys)))  # np.unique would import numpy.ma
+        size_bits = (distinct * _BITS_PER_JUNCTION).bit_length()
         marked = np.zeros(1 << size_bits, bool)
         marked[(keys * SPREAD).view(np.uint64) >> np.uint64(64 - size_bits)] = True
         super().__init__(bits=np.packbits(marked, bitorder="little"), shift=64 - size_bits)

@@ -55,7 +55,7 @@ def load_or_compile(function: Callable[..., Any], signature: tuple[object, ...],
 
 
 def _load(compiled: Any, signature: tuple[object, ...]) -> None:
-    # `compile` would load it too, but first imports all of numba's compiler, which cached code can do without.
+    # `compile` would load it too, but only after importing the whole of numba's compiler.
     with suppress(AttributeError, TypeError), global_compiler_lock:  # a numba that works otherwise
         try:
             if found := compiled._cache._load_overload(signature, compiled.targetctx):

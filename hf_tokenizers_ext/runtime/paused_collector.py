@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """For parsing a table or compiling a kernel, which would set off walks over every object in the process.
+    """Importing numba, compiling, or parsing a table would set off walks over every object in the process.
 
     With torch imported, one such walk takes longer than the parse.
     """

@@ -9,6 +9,8 @@ from typing import Any
 
 from transformers.dynamic_module_utils import init_hf_modules
 
+from .paused_collector import paused_collector
+
 _RELATIVE_IMPORT = re.compile(r"^([ \t]*from )(\.[\w.]*\w)(?= import )", re.MULTILINE)
 
 # transformers 4 copies only the files that the entry file itself names, so this one names them all.
@@ -17,7 +19,10 @@ _ENTRY = '''"""Where AutoTokenizer finds {name}. Written by save_pretrained."""
 
 from typing import TYPE_CHECKING
 
-{class_import}
+from .paused_collector import paused_collector
+
+with paused_collector():
+    from .{module} import {name}
 
 if TYPE_CHECKING:  # never run: these lines tell transformers which files to copy
 {imports}
@@ -33,12 +38,12 @@ def remote_code(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]
     if cls.__module__ == "__main__":
         raise ValueError(f"cannot save the code of {cls.__name__}: define it in a module, not in __main__")
     sources: dict[str, str] = {}
-    _collect(cls.__module__, sources)
+    for needed in cls.__module__, paused_collector.__module__:
+        _collect(needed, sources)
     files = {f"{_last(module)}.py": sources[module] for module in sorted(sources, key=_last)}
     imports = "".join(f"    from .{Path(name).stem} import *\n" for name in files)
     module, name = _last(cls.__module__), cls.__name__
-    class_import = f"from .{module} import {name}"
-    files[f"auto_{module}.py"] = _ENTRY.format(name=name, class_import=class_import, imports=imports)
+    files[f"auto_{module}.py"] = _ENTRY.format(name=name, module=module, imports=imports)
     return files, {"AutoTokenizer": [f"auto_{module}.{name}", None]}
 
 
