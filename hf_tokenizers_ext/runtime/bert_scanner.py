@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from functools import cache
 
+from .byte_windows import append_positions, ascii_length, classify
 from .cpu_intrinsics import bit_length, bytes_in_range, low_bits
 from .kernel_compiler import inlined, kernel
 from .kernel_structs import Bytes, Struct
-from .pattern_scanners import append_positions, ascii_length
-from .pattern_windows import classify
 from .text_chunk import TEXT, Chunk, segment_at
 from .unicode_tables import class_table
 from .utf8_codec import read_character

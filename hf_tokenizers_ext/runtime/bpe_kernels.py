@@ -39,13 +39,8 @@ def merge_misses(chunk: Chunk, scratch: BpeScratch) -> int:
     A merge waits for memory far longer than it computes. So the members of a group, each with a piece,
     make one merge each in turn, and their waits overlap.
     """
-    merges, cutter, symbols, group, text = (
-        scratch.merges,
-        scratch.cutter,
-        scratch.symbols,
-        scratch.group,
-        chunk.text,
-    )
+    merges, cutter, symbols = scratch.merges, scratch.cutter, scratch.symbols
+    group, text = scratch.group, chunk.text
     members = min(GROUP, chunk.miss_count)
     for member in range(members):
         group[member] = _DONE
@@ -81,9 +76,8 @@ def merge_leftovers(chunk: Chunk, scratch: BpeScratch) -> int:
         miss = scratch.leftovers[index]
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
         length = keep_known_bytes(scratch.merges, scratch.symbols, chunk.text, start, end)
-        chunk.miss_counts[miss] = (
-            merge_long(scratch.merges, scratch.symbols, length, chunk.miss_ids, start) - start
-        )
+        stop = merge_long(scratch.merges, scratch.symbols, length, chunk.miss_ids, start)
+        chunk.miss_counts[miss] = stop - start
         lost += end - start - length
     return lost
 

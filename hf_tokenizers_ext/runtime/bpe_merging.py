@@ -73,10 +73,8 @@ def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
     rank_before = look_up(merges.ranks, ids[base + before], merged)
     rank_after = look_up(merges.ranks, merged, ids[base + after])
     symbols.alive[member], ids[base + left], pairs[base + right] = alive ^ 1 << right, merged, _NO_LANE
-    pairs[base + before], pairs[base + left] = (
-        rank_before << _LANE_BITS | before,
-        rank_after << _LANE_BITS | left,
-    )
+    pairs[base + before] = rank_before << _LANE_BITS | before
+    pairs[base + left] = rank_after << _LANE_BITS | left
     return True
 
 
@@ -182,9 +180,8 @@ def merge_with_dropout(
             _set_leaf(tree, length, pair & low_bits(_POSITION_BITS), MISSING)
             continue
         for index in range(count):
-            _set_leaf(
-                tree, length, dropped[index] & low_bits(_POSITION_BITS), dropped[index] >> _POSITION_BITS
-            )
+            again = dropped[index]
+            _set_leaf(tree, length, again & low_bits(_POSITION_BITS), again >> _POSITION_BITS)
         count = 0
         _merge_at(merges, symbols, length, pair)
     return _write_symbols(symbols, length, out, at)

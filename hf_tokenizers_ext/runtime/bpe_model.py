@@ -8,9 +8,10 @@ import numpy as np
 
 from .bpe_encoder import BpeEncoder
 from .bpe_merging import MAX_MERGES
-from .byte_alphabet import unspell
+from .byte_alphabet import ALPHABET, unspell
 from .kernel_structs import Int64s
-from .model_encoder import Model, by_id, check_seed, check_vocab
+from .model_checks import check_seed, check_vocab
+from .model_encoder import Model, by_id
 from .pattern_regex import compile_pattern
 from .split_patterns import pattern_name
 
@@ -53,6 +54,9 @@ class BpeModel(Model):
     def token_bytes(self) -> list[bytes | None]:
         return by_id(self.vocab, unspell)
 
+    def byte_spellings(self) -> frozenset[str]:
+        return frozenset([*ALPHABET, *map("".join, self.merges)])
+
     def encoder(self, banned: frozenset[int]) -> BpeEncoder:
         return BpeEncoder(self)
 
@@ -73,10 +77,8 @@ def _merge_ids(vocab: dict[str, int], merges: Sequence[Sequence[str]]) -> Int64s
 def _fault(vocab: dict[str, int], rank: int, merge: object) -> str | None:
     match merge:
         case [str(left), str(right)] if left and right:
-            missing = [token for token in (left, right, left + right) if token not in vocab]
-            return (
-                f"merge {rank}, {merge!r}, needs {missing[0]!r}, which the vocabulary lacks"
-                if missing
-                else None
-            )
+            for token in left, right, left + right:
+                if token not in vocab:
+                    return f"merge {rank}, {merge!r}, needs {token!r}, which the vocabulary lacks"
+            return None
     return f"merge {rank}, {merge!r}, is not a pair of tokens"

@@ -12,7 +12,8 @@ from .encoding_road import Road
 from .flat_output import FlatOutput
 from .kernel_structs import Bytes, Int32s, Int64s
 from .long_texts import cut_long_rows
-from .model_encoder import MAX_ID, Model, Workspace
+from .model_checks import MAX_ID
+from .model_encoder import Model, Workspace
 from .python_lists import IntPool, ListOutput, fill_rows
 from .text_batch import SIZE, TextBatch, locate_items, locate_texts
 from .text_chunk import Chunk, Frame

@@ -10,10 +10,11 @@ from weakref import WeakKeyDictionary
 from tokenizers import AddedToken
 
 from .added_token_stage import AddedTokenMatcher
+from .gather_stage import NO_ROW, gather
 from .long_texts import CutTest, spares_tokens
 from .model_encoder import Encoder, Model, Stage, Workspace
 from .piece_cache import fill_holes, look_up_pieces
-from .text_batch import NO_ROW, TextBatch, gather
+from .text_batch import TextBatch
 from .text_chunk import Chunk, Frame, assemble
 from .token_alignment import number_characters
 

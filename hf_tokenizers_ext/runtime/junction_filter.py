@@ -9,12 +9,7 @@ one bit at a hashed position. A false hit only misses a cut.
 
 import numpy as np
 
-from .cpu_intrinsics import (
-    load_u64,
-    low_bits,
-    shift_right,
-    wrapping_multiply,
-)
+from .cpu_intrinsics import load_u64, low_bits, shift_right, wrapping_multiply
 from .kernel_compiler import inlined, kernel
 from .kernel_structs import Bytes, Int64s, Struct
 from .perfect_table import SPREAD

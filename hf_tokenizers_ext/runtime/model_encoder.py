@@ -9,7 +9,6 @@ from tokenizers import AddedToken
 
 from .cache_entries import PieceCache
 from .kernel_structs import Int32s
-from .perfect_table import HALF_KEY_BITS
 from .random_pieces import Dice
 from .text_batch import COLUMNS, TextBatch
 from .text_chunk import Chunk
@@ -17,7 +16,6 @@ from .text_normalizer import Normalizer
 
 Stage = Callable[[Chunk], None]
 
-MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
 _KEPT_CAPACITY = 1 << 20  # a chunk that grew past this for one long text is given back
 
 
@@ -29,6 +27,13 @@ class Model(ABC):
     def id_count(self) -> int:
         """One more than the highest id."""
         return max(self.vocab.values(), default=-1) + 1
+
+    def tokens_by_id(self) -> dict[int, str]:
+        return dict(zip(self.vocab.values(), self.vocab, strict=True))
+
+    def byte_spellings(self) -> frozenset[str]:
+        """The tokens that text produces and that are written in the byte-level alphabet."""
+        return frozenset()
 
     @abstractmethod
     def token_bytes(self) -> list[bytes | None]:
@@ -103,38 +108,6 @@ class Encoder(ABC):
             if workspace.chunk.capacity > _KEPT_CAPACITY:
                 workspace.shrink()
             self.idle_workspaces.append(workspace)
-
-
-def check_vocab(vocab: Mapping[str, int]) -> None:
-    if not isinstance(vocab, Mapping):
-        raise ValueError(f"the vocabulary must map tokens to ids, but is {type(vocab).__name__}")
-    ids = vocab.values()
-    well_typed = set(map(type, ids)) <= {int} and set(map(type, vocab)) <= {str}
-    if not (
-        well_typed and 0 <= min(ids, default=0) <= max(ids, default=0) <= MAX_ID and len(set(ids)) == len(ids)
-    ):
-        owners: dict[int, str] = {}
-        for token, token_id in vocab.items():
-            if not isinstance(token, str) or type(token_id) is not int or not 0 <= token_id <= MAX_ID:
-                raise ValueError(
-                    f"token {token!r} has id {token_id!r}; ids are integers from 0 to {MAX_ID:,}"
-                )
-            if owners.setdefault(token_id, token) != token:
-                raise ValueError(f"duplicate id {token_id}: both {owners[token_id]!r} and {token!r} have it")
-    check_encodable(list(vocab))
-
-
-def check_encodable(tokens: Sequence[str]) -> None:
-    try:
-        "".join(tokens).encode()
-    except UnicodeEncodeError as error:
-        token = next(token for token in tokens if error.object[error.start] in token)
-        raise ValueError(f"token {token!r} has a lone surrogate") from None
-
-
-def check_seed(seed: int) -> None:
-    if not isinstance(seed, int) or not 0 <= seed < 1 << 63:
-        raise ValueError(f"the seed must be an integer from 0 to 2**63 - 1, not {seed!r}")
 
 
 def by_id(vocab: Mapping[str, int], to_bytes: Callable[[str], bytes]) -> list[bytes | None]:

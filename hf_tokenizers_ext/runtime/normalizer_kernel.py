@@ -11,14 +11,22 @@ from .kernel_compiler import inlined, kernel, subroutine
 from .kernel_structs import Bytes, Int32s, Int64s, Struct
 from .normalizer_tables import UNCHANGED, Replacements
 from .perfect_table import MISSING, PerfectTable, look_up
-from .text_chunk import END, MARGIN, SEGMENT, START, TEXT, Chunk, segment_at
-from .utf8_codec import LONGEST_CHARACTER, NOT_A_CHARACTER, read_character, write_character
+from .text_chunk import MARGIN, TEXT, Chunk, move_segment_behind, segment_at
+from .utf8_codec import (
+    CAPITAL_A,
+    CAPITAL_Z,
+    CASE_BIT,
+    LONGEST_CHARACTER,
+    NOT_A_CHARACTER,
+    SPACE,
+    read_character,
+    write_character,
+)
 
 OPENS, KEEPS = 1, 2  # a character opens a cluster; alone in one, it stays as it is
 MAX_GROWTH = 18  # characters from one, reached by U+FDFA
 
-_SPACE, _TILDE, _A, _Z = b" ~AZ"
-_CASE_BIT = 0x20
+_TILDE = ord("~")
 _CLASSES = 256
 _OUT_OF_ROOM = -1
 
@@ -140,7 +148,7 @@ def _unchanged_end(rules: Rules, text: Bytes, at: int, end: int) -> int:
     """The end of the characters from `at` that are alone in their clusters and stay, but for ASCII case."""
     last = at
     while at < end:
-        printable = min(trailing_zeros(~bytes_in_range(text, at, _SPACE, _TILDE)), end - at)
+        printable = min(trailing_zeros(~bytes_in_range(text, at, SPACE, _TILDE)), end - at)
         if printable:
             last, at = at + printable - 1, at + printable
         if printable < WINDOW and at < end:
@@ -153,10 +161,10 @@ def _unchanged_end(rules: Rules, text: Bytes, at: int, end: int) -> int:
 
 @inlined
 def _copy_unchanged(rules: Rules, chunk: Chunk, at: int, stop: int, out: int) -> int:
-    text, case_bit = chunk.text, _CASE_BIT * rules.lowercase
+    text, case_bit = chunk.text, CASE_BIT * rules.lowercase
     copy_items(text, out, text, at, stop - at)
     for position in range(out, out + stop - at if case_bit else out):
-        text[position] |= case_bit * ((text[position] - _A) & 0xFF <= _Z - _A)
+        text[position] |= case_bit * ((text[position] - CAPITAL_A) & 0xFF <= CAPITAL_Z - CAPITAL_A)
     copy_items(chunk.origins, out, chunk.origins, at, stop - at if chunk.aligned else 0)
     return out + stop - at
 
@@ -180,9 +188,5 @@ def normalize_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segme
                 return segment
             _order_marks(rules, cluster, count)
             out = _write_cluster(rules, cluster, chunk, _compose(rules, cluster.cells, count), out)
-        chunk.segments[segment * SEGMENT + START], chunk.segments[segment * SEGMENT + END] = (
-            chunk.text_end,
-            out,
-        )
-        chunk.text_end = out
+        move_segment_behind(chunk, segment, out)
     return chunk.segment_count

@@ -8,7 +8,7 @@ from functools import cache
 from .kernel_compiler import inlined, subroutine
 from .kernel_structs import Bytes, Struct
 from .unicode_tables import class_table
-from .utf8_codec import read_character
+from .utf8_codec import CASE_BIT, CR, LF, SPACE, read_character
 
 UPPER, LOWER, CASELESS, MARK, NUMBER, BLANK, NEWLINE, OTHER = (1 << bit for bit in range(8))
 LETTER = UPPER | LOWER | CASELESS
@@ -16,8 +16,7 @@ SYMBOL = MARK | OTHER  # [^\s\p{L}\p{N}]
 WORD_PREFIX = SYMBOL | BLANK  # [^\r\n\p{L}\p{N}]
 EITHER_CASE = CASELESS | MARK
 
-SPACE, APOSTROPHE, SLASH, LF, CR = b" '/\n\r"
-CASE_BIT = 0x20
+APOSTROPHE, SLASH = b"'/"
 
 _S, _T, _M, _D = b"stmd"
 _RE, _VE, _LL, _LONG_S = (int.from_bytes(pair.encode()) for pair in ("re", "ve", "ll", "ſ"))

@@ -4,59 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from .bpe_cutting import Cutter, append_parts
-from .cpu_intrinsics import (
-    bit_length,
-    bytes_in_range,
-    copy_items,
-    count_ones,
-    low_bits,
-    trailing_zeros,
-    without_lowest_bit,
-)
-from .kernel_compiler import inlined, kernel, skeleton
-from .kernel_structs import Bytes, Int32s
+from .byte_windows import append_positions, ascii_length, close_segment, white_space
+from .cpu_intrinsics import bit_length, low_bits
+from .kernel_compiler import kernel, skeleton
 from .pattern_characters import Pattern, character_classes, cl100k_piece_end, gpt2_piece_end, o200k_piece_end
-from .pattern_windows import cl100k_starts, gpt2_starts, o200k_starts, white_space
+from .pattern_windows import cl100k_starts, gpt2_starts, o200k_starts
 from .text_chunk import TEXT, Chunk, segment_at
-from .utf8_codec import FIRST_NON_ASCII
 
-MAX_KNOWN = 60  # bytes of a window in use; the top bits stay free for carries and contractions
 _LOOKAHEAD = 2  # bytes after a start that can still undo it, as in 're
-_USUAL_PIECES = 16  # in a window
 
 
 def scanner(name: str, cutter: Cutter) -> Callable[[Chunk], None]:
     scan = {"gpt2": _scan_gpt2, "cl100k": _scan_cl100k, "qwen": _scan_cl100k, "o200k": _scan_o200k}[name]
     pattern = Pattern(classes=character_classes(), max_digits=1 if name == "qwen" else 3)
     return lambda chunk: scan(chunk, pattern, cutter)
-
-
-@inlined
-def ascii_length(text: Bytes, at: int, end: int) -> int:
-    """How much of the window at `at` the bit masks can speak for."""
-    return min(trailing_zeros(bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)), MAX_KNOWN, end - at)
-
-
-@inlined
-def append_positions(positions: Int32s, count: int, base: int, bits: int) -> int:
-    """Append `base + i` for each set bit i. Writing a fixed number, needed or not, saves a hard branch."""
-    total = count + count_ones(bits)
-    while True:
-        for ahead in range(_USUAL_PIECES):
-            positions[count + ahead] = base + trailing_zeros(bits)
-            bits = without_lowest_bit(bits)
-        if not bits:
-            return total
-        count += _USUAL_PIECES
-
-
-@inlined
-def close_segment(chunk: Chunk, segment: int, start: int, count: int) -> None:
-    """Given the ends of a segment's pieces, which leave no gaps, fill in their starts."""
-    first = chunk.first_pieces[segment]
-    chunk.piece_starts[first] = start
-    copy_items(chunk.piece_starts, first + 1, chunk.piece_ends, first, count - first - 1)
-    chunk.first_pieces[segment + 1] = count
 
 
 @skeleton
@@ -75,9 +36,8 @@ def _scan(chunk: Chunk, pattern: Pattern, cutter: Cutter, window_starts: Any, pi
                 if at + length == end:
                     boundaries |= 1 << length
                 else:  # what comes next may still move those near the edge, or in white space that reaches it
-                    boundaries &= low_bits(
-                        min(bit_length(known & ~white_space(text, at)), length - _LOOKAHEAD)
-                    )
+                    visible = known & ~white_space(text, at)
+                    boundaries &= low_bits(min(bit_length(visible), length - _LOOKAHEAD))
             if boundaries:
                 count = append_positions(ends, count, at, boundaries)
                 at += bit_length(boundaries) - 1

@@ -10,26 +10,12 @@ the bytes at which pieces start. With the first byte written leftmost:
     starts                     1010001100
 """
 
+from .byte_windows import classify
 from .cpu_intrinsics import bytes_in_range, low_bits, trailing_zeros, without_lowest_bit
 from .kernel_compiler import inlined
 from .kernel_structs import Bytes
-from .pattern_characters import APOSTROPHE, CR, LF, SLASH, SPACE, Pattern, contraction_end
-
-_A, _Z, _SMALL_A, _SMALL_Z, _ZERO, _NINE, _TAB = b"AZaz09\t"
-
-
-@inlined
-def white_space(text: Bytes, at: int) -> int:
-    return bytes_in_range(text, at, _TAB, CR) | bytes_in_range(text, at, SPACE, SPACE)
-
-
-@inlined
-def classify(text: Bytes, at: int, known: int) -> tuple[int, int, int, int]:
-    """Letters, digits, symbols and white space among the known bytes."""
-    letters = (bytes_in_range(text, at, _A, _Z) | bytes_in_range(text, at, _SMALL_A, _SMALL_Z)) & known
-    digits = bytes_in_range(text, at, _ZERO, _NINE) & known
-    white = white_space(text, at) & known
-    return letters, digits, known & ~(letters | digits | white), white
+from .pattern_characters import APOSTROPHE, SLASH, Pattern, contraction_end
+from .utf8_codec import CAPITAL_A, CAPITAL_Z, CR, LF, SMALL_A, SMALL_Z, SPACE
 
 
 @inlined
@@ -92,7 +78,8 @@ def cl100k_starts(pattern: Pattern, text: Bytes, at: int, end: int, known: int) 
 
 @inlined
 def o200k_starts(pattern: Pattern, text: Bytes, at: int, end: int, known: int) -> int:
-    capitals, small = bytes_in_range(text, at, _A, _Z) & known, bytes_in_range(text, at, _SMALL_A, _SMALL_Z)
+    capitals = bytes_in_range(text, at, CAPITAL_A, CAPITAL_Z) & known
+    small = bytes_in_range(text, at, SMALL_A, SMALL_Z)
     starts = _shared_starts(pattern, text, at, known, bytes_in_range(text, at, SLASH, SLASH))
     starts |= capitals & small << 1
 

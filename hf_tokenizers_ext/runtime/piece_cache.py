@@ -38,20 +38,16 @@ def _look_up_slowly(chunk: Chunk, cache: PieceCache, piece: int, at: int) -> int
         entry = bucket_of(low, high)
         if not bring_to_front(entries, entry, low, high):
             if end - start <= SHORT:
-                entries[entry + LOW], entries[entry + HIGH], entries[entry + FIRST_IDS] = (
-                    low,
-                    high | PENDING,
-                    miss,
-                )
+                entries[entry + LOW], entries[entry + HIGH] = low, high | PENDING
+                entries[entry + FIRST_IDS] = miss
         elif entries[entry + HIGH] & PENDING:
             miss = entries[entry + FIRST_IDS]
         elif not entries[entry + HIGH] & SPILLED:
             return write_inline_ids(entries, entry, chunk.known_ids, at)
         elif spill_matches(cache, entry, text, start, end):
-            copy_items(
-                chunk.known_ids, at, cache.spill, entries[entry + FIRST_IDS], entries[entry + LAST_IDS]
-            )
-            return at + entries[entry + LAST_IDS]
+            count = entries[entry + LAST_IDS]
+            copy_items(chunk.known_ids, at, cache.spill, entries[entry + FIRST_IDS], count)
+            return at + count
     if miss == chunk.miss_count:
         chunk.miss_starts[miss], chunk.miss_ends[miss], chunk.miss_count = start, end, miss + 1
     chunk.hole_pieces[chunk.hole_count], chunk.hole_misses[chunk.hole_count] = piece, miss

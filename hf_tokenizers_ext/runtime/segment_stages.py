@@ -5,10 +5,16 @@ from collections.abc import Callable
 from .cpu_intrinsics import copy_items
 from .kernel_compiler import kernel
 from .kernel_structs import Bytes, Struct
-from .pattern_characters import SPACE
-from .text_chunk import END, SEGMENT, START, TEXT, Chunk, adopt_draft, draft_segment, segment_at
+from .text_chunk import (
+    TEXT,
+    Chunk,
+    adopt_draft,
+    draft_segment,
+    move_segment_behind,
+    segment_at,
+)
 from .unicode_tables import class_table
-from .utf8_codec import read_character
+from .utf8_codec import SPACE, read_character
 
 
 class _Digits(Struct):
@@ -57,6 +63,4 @@ def _copy_behind_spaces(chunk: Chunk) -> None:
             if chunk.aligned:
                 origins[at] = origins[start]
                 copy_items(origins, at + 1, origins, start, end - start)
-            chunk.text_end = at + 1 + end - start
-            chunk.segments[segment * SEGMENT + START] = at
-            chunk.segments[segment * SEGMENT + END] = chunk.text_end
+            move_segment_behind(chunk, segment, at + 1 + end - start)

@@ -1,8 +1,7 @@
-"""Texts where they lie in memory, and the first stage, which gathers some of them into a chunk as UTF-8.
+"""Texts where they lie in memory.
 
 Asking Python for a string's UTF-8 would hold the GIL and leave a copy on the string. Instead one quick
-pass notes each text's address, and the threads transcode for themselves. Later stages read only the
-chunk, so their vector loads never stray outside a caller's buffer.
+pass notes each text's address, and the threads transcode for themselves.
 """
 
 import ctypes
@@ -11,28 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .cpu_intrinsics import (
-    bytes_address,
-    copy_ascii_units,
-    copy_from_address,
-    describe_str,
-    length_of,
-    list_item,
-    read_unit,
-    type_of,
-)
+from .cpu_intrinsics import bytes_address, describe_str, length_of, list_item, type_of
 from .kernel_compiler import inlined, kernel, kernel_with_gil
 from .kernel_structs import Int64s, Struct
-from .text_chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment
-from .utf8_codec import FIRST_NON_ASCII, FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER, write_character
+from .utf8_codec import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
 
 # A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8; its length counts
 # units; and its size is the most bytes that its UTF-8 can take.
 ADDRESS, LENGTH, UNIT, SIZE, COLUMNS = range(5)
 UTF8 = 0
-NO_ROW = -1
 
-_UNITS_AT_ONCE = 16
 _NO_PARTS = np.empty(0, np.int64)
 _CODECS = {UTF8: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
@@ -140,53 +127,9 @@ def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -
             if describe_str(item, rows, at):
                 rows[at + UNIT] = UTF8
         elif type_of(item) == bytes_type:
-            rows[at + ADDRESS], rows[at + LENGTH], rows[at + UNIT] = (
-                bytes_address(item),
-                length_of(item),
-                UTF8,
-            )
+            rows[at + ADDRESS], rows[at + LENGTH] = bytes_address(item), length_of(item)
+            rows[at + UNIT] = UTF8
         else:
             return False
     _measure(batch)
     return True
-
-
-@inlined
-def _transcode(chunk: Chunk, at: int, address: int, length: int, unit: int) -> int:
-    """Write a Python string as UTF-8. Returns its end, or -1 for a surrogate."""
-    text, stop = chunk.text, address + length * unit
-    while address < stop:
-        point = read_unit(address, unit)
-        if point < FIRST_NON_ASCII and address + _UNITS_AT_ONCE * unit <= stop:
-            copied = copy_ascii_units(text, at, address, unit)
-            while copied == _UNITS_AT_ONCE and address + 2 * _UNITS_AT_ONCE * unit <= stop:
-                at, address = at + _UNITS_AT_ONCE, address + _UNITS_AT_ONCE * unit
-                copied = copy_ascii_units(text, at, address, unit)
-            at, address = at + copied, address + copied * unit
-        elif FIRST_SURROGATE <= point <= LAST_SURROGATE:
-            return -1
-        else:
-            at, address = write_character(text, at, point), address + unit
-    return at
-
-
-@kernel
-def gather(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> int:
-    """Make each row one segment of the chunk. Returns the first row with a surrogate, or NO_ROW."""
-    rows, at = batch.rows, MARGIN
-    chunk.draft_count = 0
-    for row in range(first_row, stop_row):
-        address, length = rows[row * COLUMNS + ADDRESS], rows[row * COLUMNS + LENGTH]
-        unit = rows[row * COLUMNS + UNIT]
-        if unit == UTF8:
-            copy_from_address(chunk.text, at, address, length)
-            end = at + length
-        else:
-            end = _transcode(chunk, at, address, length, unit)
-            if end < 0:
-                return row
-        draft_segment(chunk, at, end, TEXT, row - first_row)
-        at = end
-    chunk.text_end, chunk.row_count = at, stop_row - first_row
-    adopt_draft(chunk)
-    return NO_ROW

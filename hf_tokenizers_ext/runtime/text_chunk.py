@@ -97,6 +97,13 @@ def segment_at(chunk: Chunk, index: int) -> tuple[int, int, int, int]:
 
 
 @inlined
+def move_segment_behind(chunk: Chunk, index: int, end: int) -> None:
+    """Point a segment at its new text, which a stage wrote from `text_end` to `end`."""
+    chunk.segments[index * SEGMENT + START], chunk.segments[index * SEGMENT + END] = chunk.text_end, end
+    chunk.text_end = end
+
+
+@inlined
 def draft_segment(chunk: Chunk, start: int, end: int, token: int, row: int) -> None:
     if start < end or token != TEXT:
         draft, at = chunk.draft, chunk.draft_count * SEGMENT

@@ -6,16 +6,16 @@ from itertools import chain
 
 import numpy as np
 
+from .gather_stage import gather
 from .normalizer_kernel import KEEPS, OPENS, Cluster, Rules, normalize_segments
 from .normalizer_tables import Replacements, composition_table, compositions, decompositions
-from .text_batch import gather, locate_texts
+from .text_batch import locate_texts
 from .text_chunk import END, MARGIN, START, Chunk
 from .unicode_tables import TABLE_LENGTH, character_mapping, code_point_ranges
-from .utf8_codec import NOT_A_CHARACTER
+from .utf8_codec import CAPITAL_A, NOT_A_CHARACTER, SPACE
 
 Replacing = Mapping[int, Sequence[int]]
 
-_SPACE = ord(" ")
 _USUAL_CLUSTER = 512  # cells
 
 
@@ -37,7 +37,7 @@ class Normalizer:
             first=Replacements(first),
             composites=composition_table(pairs),
             last=Replacements(last),
-            lowercase=ord("A") in last,
+            lowercase=CAPITAL_A in last,
         )
         self._idle_clusters: list[Cluster] = []
 
@@ -73,9 +73,9 @@ def bert_normalizer(
 ) -> Normalizer:
     first: dict[int, Sequence[int]] = dict(decompositions(compatible=False)) if strip_accents else {}
     if space_ideographs:
-        first |= {point: [_SPACE, *first.get(point, [point]), _SPACE] for point in _points("bert_ideograph")}
+        first |= {point: [SPACE, *first.get(point, [point]), SPACE] for point in _points("bert_ideograph")}
     if clean_text:
-        first |= dict.fromkeys(set(_points("white_space")) - {_SPACE}, (_SPACE,))
+        first |= dict.fromkeys(set(_points("white_space")) - {SPACE}, (SPACE,))
         first |= dict.fromkeys([*_points("bert_removed"), NOT_A_CHARACTER], ())
     last: dict[int, Sequence[int]] = dict(character_mapping("lowercase")) if lowercase else {}
     if strip_accents:

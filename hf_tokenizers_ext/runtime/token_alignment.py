@@ -6,9 +6,8 @@ import numpy as np
 
 from .kernel_compiler import inlined, kernel
 from .kernel_structs import Int32s, Int64s, Struct
-from .pattern_characters import SPACE
 from .text_chunk import TEXT, Chunk, segment_at
-from .utf8_codec import is_continuation
+from .utf8_codec import SPACE, is_continuation
 
 
 class Alignment(NamedTuple):

@@ -8,9 +8,8 @@ from typing import Any
 
 from tokenizers import AddedToken
 
-from .byte_alphabet import ALPHABET
 from .encoding_engine import Engine
-from .model_encoder import MAX_ID
+from .model_checks import MAX_ID
 from .token_decoding import Decoder, Joiner, refuse_negative
 
 
@@ -77,13 +76,11 @@ class Vocabulary:
 
     def spells_other_bytes(self, text: str) -> bool:
         """Whether BPE makes a token of this spelling from other text, as it makes "Ċ" from a line feed."""
-        if text.isascii() or text not in self.model.vocab or not hasattr(self.model, "merges"):
-            return False
-        return text in self._made_by_bpe
+        return not text.isascii() and text in self.model.vocab and text in self._byte_spellings
 
     @cached_property
-    def _made_by_bpe(self) -> frozenset[str]:
-        return frozenset([*ALPHABET, *map("".join, self.model.merges)])
+    def _byte_spellings(self) -> frozenset[str]:
+        return self.model.byte_spellings()
 
     def decoder(self, skip_special_tokens: bool) -> Decoder:
         return self._decoders[bool(skip_special_tokens)]
@@ -99,9 +96,7 @@ class Vocabulary:
 
     @cached_property
     def _table_tokens(self) -> dict[int, str]:
-        if hasattr(self.model, "pieces"):  # a unigram table may repeat a piece, which `vocab` holds once
-            return dict(enumerate(self.model.pieces))
-        return dict(zip(self.model.vocab.values(), self.model.vocab, strict=True))
+        return self.model.tokens_by_id()
 
     @cached_property
     def _table_bytes(self) -> list[bytes | None]:

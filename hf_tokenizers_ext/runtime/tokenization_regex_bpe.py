@@ -32,9 +32,8 @@ class RegexBPETokenizer(TwinnedTokenizer):
         prefix_space = settings.pop("add_prefix_space", None)
         if prefix_space in (None, model.add_prefix_space):
             return model, template
-        return replace(model, add_prefix_space=prefix_space), replace(
-            template, keep_prefix_space=prefix_space
-        )
+        template = replace(template, keep_prefix_space=prefix_space)
+        return replace(model, add_prefix_space=prefix_space), template
 
     @property
     def add_prefix_space(self) -> bool:

@@ -89,9 +89,8 @@ class Saving(PreTrainedTokenizer):
         }
         settings |= {key: getattr(self, key) for key in _SETTINGS if hasattr(self, key)}
         settings["processor_class"] = self._processor_class
-        return {key: value for key, value in settings.items() if value is not None} | portable_special_tokens(
-            self
-        )
+        chosen = {key: value for key, value in settings.items() if value is not None}
+        return chosen | portable_special_tokens(self)
 
     def _contents(self, chat_templates_as_files: bool = True) -> Contents:
         files, auto_map = remote_code(type(self))
@@ -128,7 +127,6 @@ def _chat_template_files(templates: str | dict[str, str]) -> dict[str, str]:
     for name, template in ({"default": templates} if isinstance(templates, str) else templates).items():
         if set(name) & set("/\\:"):
             raise ValueError(f"Invalid chat template name: {name!r}")
-        files["chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja"] = (
-            template
-        )
+        path = "chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja"
+        files[path] = template
     return files

@@ -6,11 +6,11 @@ there changes neither the best one nor its ties, and leaves short stretches that
 
 import numpy as np
 
+from .byte_windows import MAX_KNOWN, append_positions, close_segment
 from .cpu_intrinsics import bytes_in_range, low_bits, trailing_zeros, without_lowest_bit
 from .junction_filter import JunctionFilter, is_safe_cut
 from .kernel_compiler import kernel
 from .kernel_structs import Bytes, Struct
-from .pattern_scanners import MAX_KNOWN, append_positions, close_segment
 from .symbol_trie import Strings
 from .text_chunk import TEXT, Chunk, segment_at
 from .utf8_codec import FIRST_LEAD, FIRST_NON_ASCII

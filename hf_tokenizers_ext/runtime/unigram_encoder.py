@@ -42,10 +42,8 @@ class UnigramEncoder(Encoder):
     def __init__(self, model: "UnigramModel", matching: dict[str, int], byte_ids: list[int]) -> None:
         """`matching` gives the id of each piece that text can produce."""
         super().__init__(model)
-        ids, encoded = (
-            np.fromiter(matching.values(), np.int64),
-            Strings.of_bytes(list(map(str.encode, matching))),
-        )
+        ids = np.fromiter(matching.values(), np.int64)
+        encoded = Strings.of_bytes(list(map(str.encode, matching)))
         points, lengths = Strings.of_text(list(matching))
         pieces = np.zeros((model.id_count, PIECE), np.int64)
         pieces[:, SCORE], pieces[ids, LENGTH] = np.rint(np.array(model.scores, float) * SCORE_SCALE), lengths

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .model_encoder import MAX_ID, Model, check_encodable, check_seed
+from .model_checks import MAX_ID, check_encodable, check_seed
+from .model_encoder import Model
 from .unigram_encoder import UnigramEncoder
 
 BYTE_PIECES = {f"<0x{byte:02X}>": byte for byte in range(256)}
@@ -58,6 +59,9 @@ class UnigramModel(Model):
     def byte_rows(self) -> list[int]:
         return [row for row, kind in enumerate(self.kinds) if kind == "BYTE"]
 
+    def tokens_by_id(self) -> dict[int, str]:
+        return dict(enumerate(self.pieces))  # a piece may repeat, and `vocab` holds it once
+
     def token_bytes(self) -> list[bytes | None]:
         table: list[bytes | None] = list(map(str.encode, self.pieces))
         for row in self.byte_rows:
@@ -71,10 +75,9 @@ class UnigramModel(Model):
         return UnigramEncoder(self, matching, [byte_ids[byte] for byte in range(256)])
 
     def _check_rows(self) -> None:
-        typed = set(map(type, [*self.pieces, *self.kinds])) <= {str} and set(map(type, self.scores)) <= {
-            float
-        }
-        if typed and (np.abs(self.scores) <= MAX_SCORE).all():
+        all_strings = set(map(type, [*self.pieces, *self.kinds])) <= {str}
+        all_floats = set(map(type, self.scores)) <= {float}
+        if all_strings and all_floats and (np.abs(self.scores) <= MAX_SCORE).all():
             return
         for row, (piece, score, kind) in enumerate(zip(self.pieces, self.scores, self.kinds, strict=True)):
             if not isinstance(piece, str) or not isinstance(kind, str):

@@ -112,9 +112,8 @@ def find_longest(automaton: Automaton, lattice: Lattice, count: int) -> None:
             if at >= readers[reader + _FIRST]:
                 child = value_at(edges, readers[reader + _SLOT], state, points[at])
                 fallback = choose(points[at] == _SEPARATOR, ROOT, automaton.fallbacks[state])
-                readers[reader + _AT] = at - (
-                    (child != MISSING) | (state == ROOT) | (points[at] == _SEPARATOR)
-                )
+                moves_on = (child != MISSING) | (state == ROOT) | (points[at] == _SEPARATOR)
+                readers[reader + _AT] = at - moves_on
                 readers[reader + _STATE] = longest[at] = choose(child != MISSING, child, fallback)
                 reading = True
     for at in range(count):

@@ -10,6 +10,10 @@ FIRST_LEAD = 0xC0  # bytes from here on start a character of several
 FIRST_SURROGATE, LAST_SURROGATE = 0xD800, 0xDFFF
 LONGEST_CHARACTER = 4
 
+SPACE, LF, CR = b" \n\r"
+CAPITAL_A, CAPITAL_Z, SMALL_A, SMALL_Z = b"AZaz"
+CASE_BIT = SMALL_A - CAPITAL_A
+
 _CONTINUATION = 0x80
 _PAYLOAD_BITS, _PAYLOAD = 6, 0x3F
 _LEAD_OF_3, _LEAD_OF_4, _LEAD_OF_5 = 0xE0, 0xF0, 0xF8
@@ -36,12 +40,8 @@ def _read_any(text: Bytes, at: int, end: int) -> tuple[int, int]:
     for position in range(at + 1, at + size):
         sound &= is_continuation(text[position])
         point = point << _PAYLOAD_BITS | text[position] & _PAYLOAD
-    if (
-        sound
-        and _size_of(point) == size
-        and point < NOT_A_CHARACTER
-        and not FIRST_SURROGATE <= point <= LAST_SURROGATE
-    ):
+    is_surrogate = FIRST_SURROGATE <= point <= LAST_SURROGATE
+    if sound and _size_of(point) == size and point < NOT_A_CHARACTER and not is_surrogate:
         return point, at + size
     return NOT_A_CHARACTER, at + 1
 

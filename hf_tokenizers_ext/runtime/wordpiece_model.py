@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from .model_encoder import Model, by_id, check_encodable, check_vocab
+from .model_checks import check_encodable, check_vocab
+from .model_encoder import Model, by_id
 from .wordpiece_encoder import WordPieceEncoder
 
 _SWITCHES = ("clean_text", "handle_chinese_chars", "strip_accents", "lowercase")
