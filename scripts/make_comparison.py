@@ -2,13 +2,18 @@
 
     python scripts/make_comparison.py "$HFTOK_TEST_DATA"
 
-The same run is written as a page to out/report.html.
+The same run is written as a page to out/report.html. With --picture, Chromium draws the top of that page
+into docs/images/report.png.
 """
 
+import os
+import subprocess
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from PIL import Image
 
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.analysis import evaluate, html_report
@@ -17,9 +22,27 @@ from hf_tokenizers_ext.analysis.tables import SPEED, markdown_text
 
 PROJECT = Path(__file__).resolve().parent.parent
 MARKER = "<!-- written by scripts/make_comparison.py -->"
+# The speed column says as much about the machine's load as about the tokenizers.
+PICTURE_STYLE = "<style>tr > :nth-child(10), details ~ details { display: none }</style>"
+PICTURE_SIZE = "1240,1546"
 
 
-def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
+def take_picture(report: str, picture: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        page, shot = Path(scratch, "report.html"), Path(scratch, "report.png")
+        page.write_text(report + PICTURE_STYLE, encoding="utf-8")
+        flags = [
+            *("--headless", "--hide-scrollbars", f"--window-size={PICTURE_SIZE}", f"--screenshot={shot}"),
+            *(f"--user-data-dir={scratch}", "--disable-background-networking", "--disable-component-update"),
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),  # Chromium will not start as root without it
+        ]
+        subprocess.run(["chromium", *flags, page.as_uri()], check=True, capture_output=True)
+        with Image.open(shot) as image:
+            image.quantize(method=Image.Quantize.FASTOCTREE).save(picture, optimize=True)
+
+
+def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False)], picture: bool = False) -> None:
     """Compare the recipes with GPT-2, cl100k and BERT on the test corpora in DATA."""
     recipes = PROJECT / "out" / "recipes"
     tokenizers = {
@@ -32,7 +55,10 @@ def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) ->
     }
     corpora = {"WikiText test": data / "wikitext-2-raw" / "test.txt", "NTREX": data / "ntrex"}
     evaluations = evaluate(tokenizers, corpora)
-    (PROJECT / "out" / "report.html").write_text(html_report(evaluations), encoding="utf-8")
+    report = html_report(evaluations)
+    (PROJECT / "out" / "report.html").write_text(report, encoding="utf-8")
+    if picture:
+        take_picture(report, PROJECT / "docs" / "images" / "report.png")
 
     _, *tables = report_tables(evaluations)  # one figure over English and 16 languages together says little
     sections = [

@@ -8,11 +8,11 @@ encodes the token's own text, alone and between neighbours, and keeps the tokens
 import random
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import chain
 
+from ..formats.sampling import without_sampling
 from .metrics import encode
-from .vocabulary import Tokenizer, Vocabulary, is_ours, is_whole_text
+from .vocabulary import Tokenizer, Vocabulary, is_whole_text
 
 # One character of each class that split patterns tell apart, rare enough to merge with nothing.
 _RARE_NEIGHBOURS = ("𐐨", "𐐀", "𐒠", "\ue123", "\x1c", "\u2003")
@@ -45,15 +45,6 @@ def unreachable_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, seen: Iterable
             if index in missing:
                 probe(sorted({_complete(contents[index], generator) for _ in range(attempts)}))
     return sorted(missing)
-
-
-def without_sampling(tokenizer: Tokenizer) -> Tokenizer:
-    """The same tokenizer with BPE dropout or unigram sampling turned off."""
-    if is_ours(tokenizer) and getattr(tokenizer.model, "dropout", False):
-        return tokenizer.with_model(replace(tokenizer.model, dropout=0.0))
-    if is_ours(tokenizer) and getattr(tokenizer.model, "alpha", None) is not None:
-        return tokenizer.with_model(replace(tokenizer.model, alpha=None))
-    return tokenizer
 
 
 def _contexts(vocabulary: Vocabulary) -> list[tuple[str, str]]:

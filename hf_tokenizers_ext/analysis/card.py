@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..corpus import Source
 from ..corpus.source import published
-from .audit import without_sampling
+from ..formats.sampling import without_sampling
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
 from .tables import SPEED, Table, counted, markdown_text, metrics_table

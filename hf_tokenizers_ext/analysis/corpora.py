@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from glob import has_magic
 from pathlib import PurePosixPath
@@ -27,14 +28,16 @@ def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
 def short_names(paths: Sequence[str]) -> list[str]:
     """The end of each path: just enough of it to tell it from the others."""
     parts = [PurePosixPath(without_credentials(path)).parts or (path,) for path in paths]
-    names: list[str] = []
+    endings = Counter(own[-depth:] for own in set(parts) for depth in range(1, len(own) + 1))
+    uses: Counter[str] = Counter()
+    names = []
     for own in parts:
         depth = 2 if has_magic(own[-1]) else 1
-        while depth < len(own) and any(other != own and other[-depth:] == own[-depth:] for other in parts):
+        while depth < len(own) and endings[own[-depth:]] > 1:
             depth += 1
         name = str(PurePosixPath(*own[-depth:]))
-        repeats = parts[: len(names)].count(own)
-        names.append(f"{name} ({repeats + 1})" if repeats else name)
+        uses[name] += 1
+        names.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
     return names
 
 

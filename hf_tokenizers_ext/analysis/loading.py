@@ -3,33 +3,48 @@
 import warnings
 from pathlib import Path
 
+from transformers import PreTrainedTokenizerFast
+
+from ..formats import load
+from ..formats.locating import find_vocabulary, format_of, locate
 from .vocabulary import Tokenizer
 
 
 def load_any(source: str, pattern: str | None = None) -> Tokenizer:
-    """One of our classes where `load` accepts the source, and otherwise what `AutoTokenizer` makes of it.
+    """One of our classes where `load` accepts the source, and otherwise, with a warning, a stock one.
 
-    `pattern` is for a file of tiktoken ranks; a folder or a Hub id names its own.
+    `pattern` is for tiktoken ranks, and other formats ignore it, so that one serves a list of sources.
     """
-    from transformers import AutoTokenizer
-
-    from ..formats.loading import load, read
-
-    pattern = pattern if source.lower().endswith(".tiktoken") else None
-    if Path(source).is_file():
-        tokenizer, original = read(source, pattern, special_tokens=None, revision=None, settings={})
-        if original.caveats:
-            differences = "; ".join(original.caveats)
-            warnings.warn(f"{source}: its own library can give other ids: {differences}", stacklevel=2)
-        return tokenizer
+    path = file_format = None
     try:
-        return load(source, pattern)
+        path = locate(source, revision=None)
+        file_format = format_of(find_vocabulary(path))
+        if file_format == "sentencepiece" and path.is_dir() and (stock := _load_stock(path)):
+            return stock  # it applies the model's normaliser and prefix, as ours would not
+        return load(path, pattern if file_format == "tiktoken" else None, allow_different_ids=True)
     except (ValueError, OSError) as refusal:
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        except Exception:  # of many kinds, none of which says more than our refusal
-            raise refusal from None
-        # Given a model's config alone, transformers builds a tokenizer of nothing but special tokens.
-        if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        # transformers would guess the pattern of tiktoken ranks.
+        stock = None if file_format == "tiktoken" else _load_stock(_whole_source(source, path))
+        if stock is None:
             raise
-        return tokenizer
+        warnings.warn(f"{source} runs on transformers' {type(stock).__name__}: {refusal}", stacklevel=2)
+        return stock
+
+
+def _whole_source(source: str, path: Path | None) -> str | Path:
+    """`locate` fetches only the files that we read, and transformers does not know `hf://`."""
+    return path if path and (path.is_file() or source.startswith("hf://")) else source
+
+
+def _load_stock(source: str | Path) -> Tokenizer | None:
+    from transformers import AutoTokenizer  # brings torch, if it is installed
+
+    try:
+        if Path(source).is_file():
+            tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(source))
+        else:
+            tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except Exception:  # of many kinds, none of which says more than our refusal
+        return None
+    # Given a model's config alone, transformers builds a tokenizer of nothing but special tokens.
+    return tokenizer if len(tokenizer) > len(tokenizer.added_tokens_decoder) + 1 else None

@@ -36,7 +36,8 @@ def report_tables(evaluations: Sequence[Evaluation]) -> list[Table]:
 
 
 def html_report(evaluations: Sequence[Evaluation]) -> str:
-    """One self-contained page, without scripts, for the result of one call to `evaluate`."""
+    """One self-contained page, without scripts, for evaluations of the same data under different names."""
+    _check_comparable(evaluations)
     overall, *details = report_tables(evaluations)
     cost_plots = dict(_cost_figure(evaluations, corpus) for corpus in evaluations[0].languages)
     token_plots = {
@@ -88,6 +89,15 @@ def share_by_length(evaluation: Evaluation) -> Series:
             by_length[min(len(evaluation.vocabulary.contents[id]), _LONGEST_PLOTTED)] += count
     lengths = range(1, _LONGEST_PLOTTED + 1)
     return lengths, [100 * ratio(by_length[length], by_length.total()) for length in lengths]
+
+
+def _check_comparable(evaluations: Sequence[Evaluation]) -> None:
+    if not evaluations or len({each.name for each in evaluations}) < len(evaluations):
+        raise ValueError("a report needs at least one evaluation, and a different name for each")
+    sizes = [{name: (row.texts, row.bytes) for name, row in each.corpora.items()} for each in evaluations]
+    for each, size in zip(evaluations, sizes, strict=True):
+        if size != sizes[0]:
+            raise ValueError(f"{evaluations[0].name} and {each.name} were evaluated on different data")
 
 
 def _title(name: str, metrics: Metrics) -> str:

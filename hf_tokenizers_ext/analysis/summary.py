@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..runtime.split_patterns import pattern_name
 from .audit import unreachable_ids
@@ -25,6 +26,12 @@ AWKWARD_TEXTS = {
     "emoji": "🙂 👩\u200d🔬",
     "control characters": "\x00\x1b[0m\x7f",
     "text that looks like a token": "<0x41> ##ing ▁ Ġ",
+}
+_BERT_STEPS = {
+    "clean_text": "drops control characters",
+    "handle_chinese_chars": "splits Chinese characters",
+    "strip_accents": "strips accents",
+    "lowercase": "lower-cases",
 }
 _EXAMPLES = 5
 _EXAMPLE_BYTES = 24
@@ -76,9 +83,8 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
         "Algorithm": vocabulary.algorithm,
         "Vocabulary": f"{len(vocabulary):,} tokens",
     }
-    if is_ours(tokenizer) and vocabulary.algorithm == "BPE":
-        facts["Split pattern"] = pattern_name(tokenizer.model.pattern) or tokenizer.model.pattern
-        facts["Normaliser"] = tokenizer.model.normalizer or "none"
+    if is_ours(tokenizer):
+        facts |= _model_settings(tokenizer.model, vocabulary.algorithm)
     if tokenizer.model_max_length < _NO_LIMIT:
         facts["Model length"] = f"{tokenizer.model_max_length:,} tokens"
     marked = tokenizer("a", return_special_tokens_mask=True)
@@ -88,6 +94,22 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
     ]
     facts["Added to each text"] = " ".join(filter(None, parts)) or "nothing"
     return facts
+
+
+def _model_settings(model: Any, algorithm: str) -> dict[str, str]:
+    if algorithm == "WordPiece":
+        steps = [step for switch, step in _BERT_STEPS.items() if getattr(model, switch)]
+        return {"Normaliser": ", ".join(steps) or "none"}
+    if algorithm == "Unigram":
+        return {} if model.alpha is None else {"Sampling": f"alpha {model.alpha}"}
+    settings = {
+        "Split pattern": pattern_name(model.pattern) or model.pattern,
+        "Normaliser": model.normalizer or "none",
+        "Prefix space": model.add_prefix_space and "added",
+        "Digits split": model.split_digits,
+        "Dropout": model.dropout,
+    }
+    return {name: str(value) for name, value in settings.items() if value}
 
 
 def special_token_table(tokenizer: Tokenizer) -> Table:

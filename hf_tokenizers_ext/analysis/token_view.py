@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .audit import without_sampling
+from ..formats.sampling import without_sampling
 from .html_templates import render
 from .metrics import decode
 from .tables import Table, counted, quoted
@@ -11,7 +11,7 @@ from .trace import trace_table
 from .vocabulary import Tokenizer, Vocabulary, read_vocabulary
 
 MAX_CHARACTERS = 100_000
-# A trace prints the whole piece after every merge, so its length can be the square of the text's.
+# A trace replays BPE the textbook way, in time that grows with the square of a piece's length.
 MAX_TRACED_CHARACTERS = 2_000
 
 

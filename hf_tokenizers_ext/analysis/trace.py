@@ -1,6 +1,5 @@
 """Why a text got its tokens: the model's steps, replayed in plain Python."""
 
-from collections.abc import Iterator
 from itertools import accumulate, groupby, pairwise
 from typing import Any
 
@@ -9,6 +8,7 @@ from .tables import Table, quoted
 from .vocabulary import Tokenizer, Vocabulary, is_ours
 
 _RIVALS_SHOWN = 4
+_NEIGHBOURS_SHOWN = 8  # on each side of a merge; all of a long piece at every step would fill megabytes
 
 
 def trace_table(tokenizer: Tokenizer, vocabulary: Vocabulary, encoding: Any) -> Table:
@@ -37,23 +37,27 @@ def _merge_table(model: Any, vocabulary: Vocabulary, words: list[list[int]]) -> 
         elif model.ignore_merges and spell(content) in model.vocab:
             rows.append([piece, "", "whole piece", piece])
         else:
-            rows.append([piece, "", "bytes", _joined(list(spell(content)))])
-            for pair, parts in _merge_steps(spell(content), ranks):
-                merge = " + ".join(quoted(unspell(part)) for part in pair)
-                rows.append(["", str(ranks[pair]), merge, _joined(parts)])
+            rows += _merge_rows(content, ranks)
     return Table(
         "Merges, lowest rank first", ["Piece", "Rank", "Step", "Result"], rows, text_columns=(0, 2, 3)
     )
 
 
-def _merge_steps(
-    piece: str, ranks: dict[tuple[str, str], int]
-) -> Iterator[tuple[tuple[str, str], list[str]]]:
-    parts = list(piece)
-    while candidates := [(ranks[pair], at, pair) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
-        _, at, pair = min(candidates)
-        parts = [*parts[:at], "".join(pair), *parts[at + 2 :]]
-        yield pair, parts
+def _merge_rows(content: bytes, ranks: dict[tuple[str, str], int]) -> list[list[str]]:
+    parts = list(spell(content))
+    rows = [[quoted(content), "", "bytes", _joined(parts)]]
+    while candidates := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
+        rank, at = min(candidates)
+        left, right = parts[at : at + 2]
+        parts[at : at + 2] = [left + right]
+        rows.append(["", str(rank), f"{_joined([left])} + {_joined([right])}", _around(parts, at)])
+    rows[-1][-1] = _joined(parts)
+    return rows
+
+
+def _around(parts: list[str], at: int) -> str:
+    start, end = max(at - _NEIGHBOURS_SHOWN, 0), at + _NEIGHBOURS_SHOWN + 1
+    return f"{'… ' if start else ''}{_joined(parts[start:end])}{' …' if end < len(parts) else ''}"
 
 
 def _joined(parts: list[str]) -> str:

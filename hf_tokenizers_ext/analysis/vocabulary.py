@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..runtime.byte_alphabet import ALPHABET, unspell
 
@@ -34,25 +34,33 @@ def is_ours(tokenizer: Tokenizer) -> bool:
     )
 
 
+class _ModelFacts(NamedTuple):
+    algorithm: str
+    contents: dict[int, bytes]
+    byte_rows: set[int]
+    # The model's own, not the role: GPT-2 calls its end-of-text marker "unknown"; a bare file has no roles.
+    unknown_id: int | None
+
+
 def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
     pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
     if is_ours(tokenizer):
-        algorithm, contents, byte_rows = _read_ours(tokenizer.model)
         pieces |= dict(enumerate(getattr(tokenizer.model, "pieces", ())))  # get_vocab hides repeated rows
-        covers_every_text = algorithm != "WordPiece"
+        model = _read_ours(tokenizer.model)
     else:
-        algorithm, contents, byte_rows, covers_every_text = _read_stock(tokenizer, pieces)
-    contents |= {index: text.encode() for index, text in added.items() if index not in byte_rows}
+        model = _read_stock(tokenizer, pieces)
+    contents = model.contents | {
+        index: text.encode() for index, text in added.items() if index not in model.byte_rows
+    }
     partial = {index for index, content in contents.items() if not is_whole_text(content)}
     return Vocabulary(
-        algorithm=algorithm,
+        algorithm=model.algorithm,
         pieces=dict(sorted((pieces | added).items())),
         contents=contents,
         added_ids=frozenset(added),
-        fallback_ids=frozenset(byte_rows | partial),
-        # GPT-2 calls its end-of-text marker "unknown", though it never meets an unknown character.
-        unknown_id=None if covers_every_text else tokenizer.unk_token_id,
+        fallback_ids=frozenset(model.byte_rows | partial),
+        unknown_id=model.unknown_id,
     )
 
 
@@ -60,7 +68,7 @@ def is_whole_text(content: bytes) -> bool:
     return content.decode(errors="ignore").encode() == content
 
 
-def _read_ours(model: Any) -> tuple[str, dict[int, bytes], set[int]]:
+def _read_ours(model: Any) -> _ModelFacts:
     prefix = getattr(model, "continuing_subword_prefix", "").encode()
     contents = {
         index: content.removeprefix(prefix) or content
@@ -68,10 +76,12 @@ def _read_ours(model: Any) -> tuple[str, dict[int, bytes], set[int]]:
         if content is not None
     }
     byte_rows = {index for index, kind in enumerate(getattr(model, "kinds", ())) if kind == "BYTE"}
-    return _ALGORITHMS[type(model).__name__], contents, byte_rows
+    algorithm = _ALGORITHMS[type(model).__name__]
+    unknown_id = model.vocab[model.unk_token] if algorithm == "WordPiece" else None
+    return _ModelFacts(algorithm, contents, byte_rows, unknown_id)
 
 
-def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> tuple[str, dict[int, bytes], set[int], bool]:
+def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     settings = json.loads(backend.to_str()) if backend else {}
     model = settings.get("model", {})
@@ -88,4 +98,10 @@ def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> tuple[str, dict
             byte_rows.add(index)
         else:
             contents[index] = bare.replace("▁", " ").encode()
-    return model.get("type", "other"), contents, byte_rows, byte_level and not model.get("unk_token")
+    if backend is None:
+        unknown_id = tokenizer.unk_token_id
+    else:
+        unknown_id = (
+            backend.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        )
+    return _ModelFacts(model.get("type", "other"), contents, byte_rows, unknown_id)

@@ -15,7 +15,7 @@ from .evaluate import evaluate
 from .inspect import inspect
 from .push import push
 from .sweep import sweep
-from .terminal import report_mistake, show_warnings_as_lines
+from .terminal import escape_what_output_cannot_encode, report_mistake, show_warnings_as_lines
 from .train import train
 from .vocabulary import extend, prune
 
@@ -45,6 +45,7 @@ app.command("push")(push)
 def main() -> None:
     """Run the command line. A user's mistake ends in one line and status 2, without a traceback."""
     show_warnings_as_lines()
+    escape_what_output_cannot_encode()
     try:
         app(prog_name="hftok")
     except (ValueError, OSError) as mistake:

@@ -17,7 +17,7 @@ def evaluate(
     flags: SourceFlags,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a page with plots.", dir_okay=False)] = None,
-    pattern: Annotated[str | None, typer.Option(help="The split pattern of .tiktoken files.")] = None,
+    pattern: Annotated[str | None, typer.Option(help="The split pattern of tiktoken ranks.")] = None,
 ) -> None:
     """Compare tokenizers on one or more corpora, and audit their vocabularies."""
     from .. import analysis

@@ -14,7 +14,7 @@ def inspect(
     tokenizer: Annotated[str, typer.Argument(help="A folder, a vocabulary file or a Hub id.")],
     text: Annotated[str | None, typer.Argument(help="The text to show token by token.")] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show the merges, scores or matches too.")] = False,
-    pattern: Annotated[str | None, typer.Option(help="The split pattern of a .tiktoken file.")] = None,
+    pattern: Annotated[str | None, typer.Option(help="The split pattern of tiktoken ranks.")] = None,
 ) -> None:
     """Colour a text by token or, without a text, summarise the tokenizer and check its round trip."""
     from .. import analysis

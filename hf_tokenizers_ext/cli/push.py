@@ -15,13 +15,14 @@ def push(
 ) -> None:
     """Upload a tokenizer's code, tables and card. A model's own files and README are left alone."""
     from ..formats import load
+    from ..formats.files import read_text
 
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder; give the folder that holds the saved tokenizer")
     tokenizer = load(folder)
     card = folder / "README.md"
     if card.is_file():  # as it is now, with any edits since it was saved
-        tokenizer.attachments[card.name] = card.read_text(encoding="utf-8-sig")
+        tokenizer.attachments[card.name] = read_text(card)
     try:
         commit = tokenizer.push_to_hub(repo_id, private=private or None)
     except Exception as error:

@@ -1,5 +1,7 @@
 """Where the commands print: results to standard output, everything else to standard error."""
 
+import io
+import sys
 import warnings
 
 from rich.console import Console
@@ -16,6 +18,12 @@ def printable(text: str) -> str:
 
 def report_mistake(mistake: Exception) -> None:
     messages.print(f"error: {_one_line(mistake)}")
+
+
+def escape_what_output_cannot_encode() -> None:
+    """As standard error does. Redirected output on Windows has a code page, which lacks most tokens."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def show_warnings_as_lines() -> None:

@@ -1,11 +1,11 @@
 """Checking a conversion: the same lines through our tokenizer and through the other library."""
 
-import dataclasses
 import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
+from .sampling import without_sampling
 
 Encode = Callable[[list[str]], list[list[int]]]
 
@@ -58,7 +58,7 @@ class Comparison:
 
 
 def compare(tokenizer: KernelTokenizer, other: Counterpart, batches: Iterable[list[str]]) -> Comparison:
-    tokenizer = _without_randomness(tokenizer)
+    tokenizer = without_sampling(tokenizer)
     encode = other.open()
     lines = differing = 0
     example = None
@@ -83,10 +83,3 @@ def sample_lines(tokenizer: KernelTokenizer) -> list[str]:
     choose = random.Random(0).choices
     stitched = ["".join(choose(words, k=_TOKENS_PER_LINE)) for _ in range(_STITCHED_LINES if words else 0)]
     return [*_AWKWARD_LINES, "".join(f"left {token} right{token}" for token in added), *stitched]
-
-
-def _without_randomness(tokenizer: KernelTokenizer) -> KernelTokenizer:
-    for setting, off in (("dropout", 0.0), ("alpha", None)):
-        if getattr(tokenizer.model, setting, off) != off:
-            return tokenizer.with_model(dataclasses.replace(tokenizer.model, **{setting: off}))
-    return tokenizer

@@ -1,9 +1,9 @@
 """`hftok evaluate` and `hftok inspect`, run in this process."""
 
+import io
 import json
 import re
 import sys
-from base64 import b64encode
 
 import pytest
 from rich.console import Console
@@ -11,7 +11,10 @@ from sentencepiece import SentencePieceTrainer
 from tokenizers import normalizers
 
 from hf_tokenizers_ext import cli
+from hf_tokenizers_ext.analysis.tables import Table
+from hf_tokenizers_ext.cli.tables import print_table
 from tests.analysis import small_tokenizers as small
+from tests.formats.samples import ranks_with, write_ranks
 
 
 @pytest.fixture
@@ -53,11 +56,13 @@ def test_a_narrow_terminal_cuts_no_figure(hftok, monkeypatch):
     assert ["bpe", "2", "3.00", "1.00", "0.00%", "0.00%", "0.8%", "0.124", "0"] in [row[:9] for row in rows]
 
 
-def test_what_our_classes_refuse_goes_to_the_stock_one(hftok):
+@pytest.mark.parametrize("source", ["stock", "stock/tokenizer.json"])
+def test_what_our_classes_refuse_goes_to_the_stock_one(hftok, source):
     stock = small.stock_bpe()
     stock.backend_tokenizer.normalizer = normalizers.Replace("xyzw", "abc")
     stock.save_pretrained("stock")
-    (result,) = json.loads(hftok("evaluate", "stock", "--data", "b.txt", "--json"))
+    with pytest.warns(UserWarning, match="runs on transformers'.*Replace"):
+        (result,) = json.loads(hftok("evaluate", source, "--data", "b.txt", "--json"))
     assert (result["tokens"], result["round_trip_failures"]) == (1, 1)
 
 
@@ -89,6 +94,31 @@ def test_inspect_traces_and_summarises(hftok):
     assert "0 tokens" in hftok("inspect", "bpe", "")
 
 
+def test_output_in_a_code_page_escapes_what_it_lacks(hftok, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    hftok("inspect", "bpe", " ab")
+    assert rb"\u0120ab" in output.buffer.getvalue()
+
+
+def test_a_table_aligns_wide_characters_and_wraps_headings_and_long_cells(capsys):
+    print_table(Table("Title", ["Text", "In all"], [["漢字", "1"], ["x" * 73, "123"]]))
+    assert capsys.readouterr().out.splitlines() == [
+        "Title",
+        f"{'':72}   In",
+        f"{'Text':72}  all",
+        "─" * 77,
+        f"漢字{'':68}    1",
+        f"{'x' * 72}  123",
+        "x",
+        "",
+    ]
+
+
+def test_a_card_that_is_not_utf8_is_named_before_any_upload(hftok, tmp_path):
+    (tmp_path / "bpe/README.md").write_text("# Mine", encoding="utf-16")
+    assert "README.md: byte 0 is not UTF-8" in hftok("push", "bpe", "not a repository id", status=2)
+
+
 def test_inspect_colours_each_token(hftok, monkeypatch):
     terminal = Console(force_terminal=True, color_system="truecolor", no_color=False)
     monkeypatch.setattr(sys.modules["hf_tokenizers_ext.cli.inspect"], "results", terminal)
@@ -112,14 +142,17 @@ def test_terminal_escapes_show_as_text(hftok, tmp_path):
         assert printed.replace("\n", "").isprintable()
 
 
-def test_vocabulary_files(hftok, tmp_path):
-    ranks = [*(bytes([byte]) for byte in range(256)), b"ab"]
-    (tmp_path / "r.tiktoken").write_text(
-        "".join(f"{b64encode(token).decode()} {rank}\n" for rank, token in enumerate(ranks))
-    )
-    printed = hftok("evaluate", "r.tiktoken", "bpe", "--pattern", "cl100k", "--data", "a.txt", "--json")
-    assert [each["tokens"] for each in json.loads(printed)] == [4, 2]
+@pytest.mark.parametrize("source", ["ranks/r.tiktoken", "llama/tokenizer.model", "llama"])
+def test_ranks_under_any_name_take_the_pattern_and_never_a_guess(hftok, tmp_path, source):
+    for file in (tmp_path / "ranks/r.tiktoken", tmp_path / "llama/tokenizer.model"):
+        file.parent.mkdir()
+        write_ranks(file, ranks_with(b"ab"))
+    printed = hftok("evaluate", source, "bpe", "--pattern", "(?s:.)", "--data", "a.txt", "--json")
+    assert [each["tokens"] for each in json.loads(printed)] == [6, 2]
+    assert "--pattern" in hftok("inspect", source, status=2)
 
+
+def test_a_sentencepiece_model_alone_comes_with_a_warning(hftok):
     SentencePieceTrainer.train(
         input="a.txt",
         model_prefix="sp",
@@ -129,5 +162,5 @@ def test_vocabulary_files(hftok, tmp_path):
         normalization_rule_name="identity",
         minloglevel=2,
     )
-    with pytest.warns(UserWarning, match="its own library can give other ids"):
+    with pytest.warns(UserWarning, match="ids can change"):
         assert "3 tokens for 3 bytes" in hftok("inspect", "sp.model", "xyz")

@@ -51,6 +51,13 @@ def test_byte_rows_are_fallback_even_for_ascii(make):
     assert total.round_trip_failures == 0
 
 
+@pytest.mark.parametrize("make", [small.our_wordpiece, small.stock_wordpiece])
+def test_unknown_tokens_count_even_if_no_role_names_them(make):
+    tokenizer = make()
+    tokenizer.unk_token = None
+    assert measure(tokenizer, ["a z"]).total.unknown_rate == 0.5
+
+
 def test_a_tokenizer_without_a_backend():
     total = measure(ByT5Tokenizer(), ["aé"]).total
     assert (total.bytes_per_token, total.round_trip_failures) == (1, 0)

@@ -72,6 +72,12 @@ def test_a_bpe_trace_ends_in_the_tokens(settings):
     check()
 
 
+def test_a_trace_of_a_long_piece_shows_each_merge_among_its_neighbours(ours):
+    rows = inspect(ours["bpe"], "ab" * 1000, trace=True).trace.rows
+    assert rows[500][3] == " ".join(["…", *['"ab"'] * 9, *['"a"', '"b"'] * 4, "…"])
+    assert rows[-1][3] == " ".join(['"ab"'] * 1000)
+
+
 def test_unigram_trace(ours):
     trace = inspect(ours["unigram"], "abz ba", trace=True).trace
     assert trace.rows == [
@@ -95,6 +101,13 @@ def test_summary_of_a_lossless_tokenizer(ours):
     assert (summary.facts["Vocabulary"], summary.facts["Split pattern"]) == ("265 tokens", "gpt2")
     assert summary.facts["Unreachable tokens"].startswith(r'15  "\xc0"')
     assert summary.special_tokens.rows == [["264", "<end>", "eos"]]
+
+
+def test_summary_lists_the_settings_that_change_the_tokens(ours):
+    assert inspect(ours["wordpiece"]).facts["Normaliser"].endswith("Chinese characters, lower-cases")
+    facts = inspect(small.our_bpe(add_prefix_space=True, split_digits="individual", dropout=0.1)).facts
+    assert (facts["Prefix space"], facts["Digits split"], facts["Dropout"]) == ("added", "individual", "0.1")
+    assert "Dropout" not in inspect(ours["bpe"]).facts
 
 
 def test_summary_names_what_is_lost(ours):

@@ -129,3 +129,13 @@ def test_a_cost_made_low_by_unknown_tokens_is_marked(tmp_path):
 
 def test_a_page_for_text_without_tokens():
     assert "0 tokens" in html_report(evaluate({"bert": small.stock_wordpiece()}, ["\x01"]))
+
+
+def test_a_page_sets_side_by_side_only_what_is_comparable():
+    first, second, other = (
+        evaluate({name: small.stock_bpe()}, [text])[0] for name, text in [("a", "x"), ("b", "x"), ("c", "xy")]
+    )
+    assert "2 tokenizers on text: 1 text, 1 byte" in html_report([first, second])
+    for evaluations, message in [([], "at least one"), ([first, first], "name"), ([first, other], "a and c")]:
+        with pytest.raises(ValueError, match=message):
+            html_report(evaluations)
