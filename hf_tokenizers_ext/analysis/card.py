@@ -100,8 +100,10 @@ def _amount(texts: int, size: int) -> str:
 
 def _published_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     settings = {key: value for key, value in config.items() if key != "card"}
-    for key in settings.keys() & {"data", "held_out"}:
-        settings[key] = [_published_source(Source.model_validate(source)) for source in settings[key]]
+    for key in ("data", "held_out"):
+        if given := settings.get(key):
+            sources = given if isinstance(given, list | tuple) else [given]  # a recipe may name one alone
+            settings[key] = [_published_source(Source.model_validate(source)) for source in sources]
     return settings
 
 

@@ -81,6 +81,11 @@ def test_private_paths_are_cut_to_their_last_name():
     }
 
 
+def test_a_recipe_may_name_one_source_or_none():
+    card = model_card(small.our_bpe(), {"data": "/home/me/a.txt", "held_out": None})
+    assert yaml.safe_load(code_block(card, "yaml")) == {"data": [{"path": "a.txt"}], "held_out": None}
+
+
 @pytest.mark.parametrize(("algorithm", "loaders"), [("bpe", 2), ("wordpiece", 2), ("unigram", 1)])
 def test_a_trained_folder_loads_as_its_card_says(tmp_path, algorithm, loaders):
     (tmp_path / "held.txt").write_text("the other cat\n")
