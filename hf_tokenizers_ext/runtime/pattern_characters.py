@@ -5,7 +5,7 @@ These handle any text. pattern_windows.py does the same for ASCII, many pieces a
 
 from functools import cache
 
-from .kernel_compiler import inlined, subroutine
+from .kernel_compiler import inlined
 from .kernel_structs import Bytes, Struct
 from .unicode_tables import class_table
 from .utf8_codec import CASE_BIT, CR, LF, SPACE, read_character
@@ -50,7 +50,7 @@ def contraction_end(text: Bytes, at: int, end: int, any_case: bool) -> int:
     return at + 3 if found & (at + 3 <= end) else at
 
 
-@subroutine
+@inlined
 def _peek(pattern: Pattern, text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The class of a character and its end. Past the end there is no class."""
     if at >= end:
@@ -59,7 +59,7 @@ def _peek(pattern: Pattern, text: Bytes, at: int, end: int) -> tuple[int, int]:
     return pattern.classes[point], after
 
 
-@subroutine
+@inlined
 def _skip(pattern: Pattern, text: Bytes, at: int, end: int, wanted: int) -> int:
     classes = pattern.classes
     while at < end:
