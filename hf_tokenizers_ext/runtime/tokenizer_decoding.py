@@ -8,6 +8,8 @@ from transformers import PreTrainedTokenizer
 from .token_decoding import IncrementalDecoder
 from .token_vocabulary import Vocabulary
 
+_ROWS_WORTH_A_KERNEL = 8
+
 
 class Decoding(PreTrainedTokenizer):
     """An id past the vocabulary decodes to nothing, and a negative one is a ValueError."""
@@ -51,7 +53,8 @@ class Decoding(PreTrainedTokenizer):
     def _decode_rows(
         self, rows: Sequence[Any], skip_special_tokens: bool, clean_up: bool | None
     ) -> list[str]:
-        if type(self).decode is Decoding.decode:  # a subclass's own `decode` must see each row
+        is_overridden = type(self).decode is not Decoding.decode
+        if len(rows) >= _ROWS_WORTH_A_KERNEL and not is_overridden:
             texts = self._vocabulary.decoder(skip_special_tokens).table.decode(map(_as_list, rows))
             if texts is not None:
                 return list(map(self._clean_up, texts)) if self._cleans_up(clean_up) else texts

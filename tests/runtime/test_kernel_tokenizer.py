@@ -16,6 +16,7 @@ from tokenizers import AddedToken
 from transformers import PreTrainedTokenizer
 
 from hf_tokenizers_ext.runtime.encoding_engine import Engine
+from hf_tokenizers_ext.runtime.tokenizer_decoding import _ROWS_WORTH_A_KERNEL as MANY_ROWS
 from tests.runtime.tiny_tokenizers import KINDS, LINES, LOSSLESS_KINDS, tiny
 
 shared = cache(tiny)
@@ -184,17 +185,23 @@ def test_a_stream_adds_up_to_the_decoded_text(kind, data, skip):
 @given(data=st.data(), skip=st.booleans(), clean_up=st.booleans())
 def test_a_batch_decodes_as_its_rows_do(kind, data, skip, clean_up):
     tokenizer = shared(kind)
-    ids = st.integers(0, len(tokenizer) + 2) | st.sampled_from([*tokenizer.all_special_ids, 2**62, 2**70])
-    rows = data.draw(st.lists(st.lists(ids), min_size=1))
+    ids = st.integers(0, len(tokenizer) + 2) | st.sampled_from([*tokenizer.all_special_ids, 2**62])
+    rows = data.draw(st.lists(st.lists(ids), min_size=MANY_ROWS))
     expected = [tokenizer.decode(row, skip, clean_up) for row in rows]
     assert tokenizer.batch_decode(rows, skip, clean_up) == expected
 
 
+def test_a_batch_drops_an_id_too_large_for_a_kernel(tokenizer):
+    assert (
+        tokenizer.batch_decode([[2**70, *bare(tokenizer, "the dog")]] * MANY_ROWS) == ["the dog"] * MANY_ROWS
+    )
+
+
 def test_a_batch_refuses_what_a_row_does(tokenizer):
     with pytest.raises(ValueError, match="-100"):
-        tokenizer.batch_decode(np.array([[7, 7], [7, -100]]))
+        tokenizer.batch_decode(np.array([[7, 7], [7, -100]] * MANY_ROWS))
     with pytest.raises(TypeError, match="float"):
-        tokenizer.batch_decode([[7], [7.5]])
+        tokenizer.batch_decode([[7], [7.5]] * MANY_ROWS)
 
 
 def test_a_batch_goes_through_the_decode_of_a_subclass():
@@ -203,7 +210,7 @@ def test_a_batch_goes_through_the_decode_of_a_subclass():
             return super().decode(*arguments).upper()
 
     tokenizer = Shouting(model=shared("bpe").model)
-    assert tokenizer.batch_decode(tokenizer(["the dog", "a cat"]).input_ids) == ["THE DOG", "A CAT"]
+    assert tokenizer.batch_decode(tokenizer(["the dog"] * MANY_ROWS).input_ids) == ["THE DOG"] * MANY_ROWS
 
 
 def test_a_stream_holds_back_an_unfinished_character(lossless):
