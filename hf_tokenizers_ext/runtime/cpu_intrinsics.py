@@ -41,6 +41,10 @@ class _Emitter:
         prototype = ir.FunctionType(returns, [argument.type for argument in arguments])
         return self.ir.call(cgutils.get_or_insert_function(self.ir.module, prototype, name), arguments)
 
+    def prefetch(self, pointer: Any) -> None:
+        for_reading, keep_in_all_levels, as_data = _I32(0), _I32(3), _I32(1)
+        self.call("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_in_all_levels, as_data)
+
     def repeat_byte(self, value: Any) -> Any:
         vector = ir.VectorType(_I8, WINDOW)(ir.Undefined)
         first = self.ir.insert_element(vector, self.ir.trunc(value, _I8), _I32(0))
@@ -104,9 +108,12 @@ def copy_items(emit: _Emitter, target: Any, target_at: Any, source: Any, source_
 
 @_instruction
 def prefetch(emit: _Emitter, array: Any, at: Any) -> None:
-    for_reading, keep_in_all_levels, as_data = _I32(0), _I32(3), _I32(1)
-    address = emit.pointer(array, at, _I8, 1)
-    emit.call("llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_in_all_levels, as_data)
+    emit.prefetch(emit.pointer(array, at, _I8, 1))
+
+
+@_instruction
+def prefetch_address(emit: _Emitter, address: Any) -> None:
+    emit.prefetch(emit.ir.inttoptr(address, _POINTER))
 
 
 @_instruction

@@ -17,6 +17,8 @@ from .cpu_intrinsics import (
     list_item,
     new_list,
     new_reference,
+    prefetch,
+    prefetch_address,
     repeated_list,
 )
 from .kernel_compiler import kernel_with_gil
@@ -24,6 +26,7 @@ from .kernel_structs import Int64s, Struct
 from .text_chunk import Chunk
 
 _ONE = [1]
+_PREFETCH_DISTANCE = 16  # ids
 
 
 class IntPool(Struct):
@@ -70,13 +73,16 @@ def ones_like_lists(rows: list[list[int]]) -> list[list[int]]:
 @kernel_with_gil
 def fill_rows(pool: IntPool, rows: int, first_row: int, chunk: Chunk) -> None:
     """Replace the items of the list `rows`, from `first_row` on, by the chunk's rows of ids."""
-    ints, ids = pool.addresses, chunk.ids
+    ints, ids, last = pool.addresses, chunk.ids, chunk.row_ends[chunk.row_count] - 1
     for row in range(chunk.row_count):
         start, end = chunk.row_ends[row], chunk.row_ends[row + 1]
         items = new_list(end - start)
         if not items:
             raise MemoryError
         for at in range(start, end):
+            # Encoding has pushed both the address of an int and the int itself out of the CPU's cache.
+            prefetch(ints, ids[min(at + 2 * _PREFETCH_DISTANCE, last)])
+            prefetch_address(ints[ids[min(at + _PREFETCH_DISTANCE, last)]])
             fill_new_list(items, at - start, new_reference(ints[ids[at]]))
         hide_from_collector(items)
         give_to_list(rows, first_row + row, items)
