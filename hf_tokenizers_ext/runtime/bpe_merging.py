@@ -4,7 +4,15 @@ A pair's rank and position make one number, so that a plain minimum finds the ne
 keeps these numbers in one vector, and a long one in a tournament tree.
 """
 
-from .cpu_intrinsics import LANES, bit_length, low_bits, lowest_lane, trailing_zeros, without_lowest_bit
+from .cpu_intrinsics import (
+    LANES,
+    bit_length,
+    low_bits,
+    lowest_lane,
+    prefetch,
+    trailing_zeros,
+    without_lowest_bit,
+)
 from .kernel_compiler import inlined, subroutine
 from .kernel_structs import Bytes, Floats, Int32s, Int64s, Struct
 from .perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
@@ -75,6 +83,7 @@ def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
     symbols.alive[member], ids[base + left], pairs[base + right] = alive ^ 1 << right, merged, _NO_LANE
     pairs[base + before] = rank_before << _LANE_BITS | before
     pairs[base + left] = rank_after << _LANE_BITS | left
+    prefetch(merges.results, min(rank_before, rank_after, len(merges.results) - 1))  # the likely next merge
     return True
 
 

@@ -28,6 +28,8 @@ from .cpu_intrinsics import copy_items, prefetch
 from .kernel_compiler import inlined, kernel
 from .text_chunk import Chunk
 
+_PREFETCH_DISTANCE = 8  # misses
+
 
 @inlined
 def _look_up_slowly(chunk: Chunk, cache: PieceCache, piece: int, at: int) -> int:
@@ -94,7 +96,15 @@ def fill_holes(chunk: Chunk, cache: PieceCache) -> None:
             miss, piece = chunk.hole_misses[hole], last + 1
             copy_items(ids, end + inserted, chunk.miss_ids, chunk.miss_starts[miss], chunk.miss_counts[miss])
             inserted += chunk.miss_counts[miss]
+    _remember_misses(chunk, cache)
+
+
+@inlined
+def _remember_misses(chunk: Chunk, cache: PieceCache) -> None:
     for miss in range(chunk.miss_count):
+        soon = min(miss + _PREFETCH_DISTANCE, chunk.miss_count - 1)
+        low, high = short_key(cache.masks, chunk.text, chunk.miss_starts[soon], chunk.miss_ends[soon])
+        prefetch(cache.entries, bucket_of(low, high))
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
         if may_recur(chunk.text, start, end):
             entry = remember(cache, chunk.text, start, end, chunk.miss_ids, start, chunk.miss_counts[miss])
