@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from itertools import product
 from typing import NamedTuple
 
 from .jobs import LONG_INPUTS
@@ -85,9 +86,12 @@ def _call_cells() -> Iterator[Cell]:
         yield _cell(
             f"call: {vocabulary}, {corpus}", ["stock"], "call", [vocabulary, corpus], over_stock(ratio)
         )
-    with_offsets = ["gpt2", "English", "return_offsets_mapping"]
-    yield _cell("call: gpt2, English, offsets", ["stock"], "call", with_offsets, over_stock(3))
+    offsets = "return_offsets_mapping"
+    yield _cell(
+        "call: gpt2, English, offsets", ["stock"], "call", ["gpt2", "English", offsets], over_stock(3)
+    )
     yield _cell("call: 60 characters", ["stock"], "short_call", [], over_stock(5, "µs"))
+    yield _cell("call: 60 characters, offsets", ["stock"], "short_call", [offsets], over_stock(1, "µs"))
     yield _cell("batch_decode", ["stock"], "decode", [], over_stock(3))
 
 
@@ -97,8 +101,8 @@ def _start_cells() -> Iterator[Cell]:
         Goal("s", ["stock"], at_most=1.3),
         Goal("s", ["stock"], at_most=2.5, contestant="ours, first time"),
     ]
-    cases = [(name, "with torch") for name in ("cl100k", "mBERT", "unigram") if find_spec("torch")]
-    for vocabulary, torch in [*cases, ("cl100k", "without torch")]:
+    settings = ["with torch", "without torch"] if find_spec("torch") else ["without torch"]
+    for torch, vocabulary in product(settings, ["cl100k", "mBERT", "unigram"]):
         yield _cell(
             f"start: {vocabulary}, {torch}",
             ["ours, first time", "stock"],

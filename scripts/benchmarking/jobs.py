@@ -57,9 +57,9 @@ def call(engine: str, vocabulary: str, corpus: str, *flags: str) -> Figures:
     return {"MB/s": megabytes(lines) / seconds, "ids": checksums(tokenizer(lines[: 3 * BATCH])["input_ids"])}
 
 
-def short_call(engine: str) -> Figures:
+def short_call(engine: str, *flags: str) -> Figures:
     texts = [line[:60] for line in read_lines(Path("English.txt")) if len(line) >= 60][: 20 * BATCH]
-    tokenizer = transformers_style(engine, Path("gpt2"))
+    tokenizer = partial(transformers_style(engine, Path("gpt2")), **dict.fromkeys(flags, True))
     tokenizer(WARM_UP[0])
     seconds, _ = timed(lambda: deque(map(tokenizer, texts), maxlen=0))
     return {"µs": seconds / len(texts) * 1e6}
