@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING
 from .paused_collector import paused_collector
 
 with paused_collector():
-    from .{module} import {name}
+    {class_import}
 
 if TYPE_CHECKING:  # never run: these lines tell transformers which files to copy
 {imports}
@@ -43,7 +43,8 @@ def remote_code(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]
     files = {f"{_last(module)}.py": sources[module] for module in sorted(sources, key=_last)}
     imports = "".join(f"    from .{Path(name).stem} import *\n" for name in files)
     module, name = _last(cls.__module__), cls.__name__
-    files[f"auto_{module}.py"] = _ENTRY.format(name=name, module=module, imports=imports)
+    class_import = f"from .{module} import {name}"  # in _ENTRY, transformers would take it for our own
+    files[f"auto_{module}.py"] = _ENTRY.format(name=name, class_import=class_import, imports=imports)
     return files, {"AutoTokenizer": [f"auto_{module}.{name}", None]}
 
 
