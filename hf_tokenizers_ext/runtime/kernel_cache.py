@@ -25,6 +25,13 @@ from .paused_collector import paused_collector
 
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]+) import", re.MULTILINE)
 
+if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would wait for the lock for ever
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
 
 def shared_module(source_file: str) -> ModuleType:
     """The module that every copy of this source shares: cached code refers to its origin by name."""
@@ -33,19 +40,24 @@ def shared_module(source_file: str) -> ModuleType:
     return sys.modules.setdefault(name, ModuleType(name))
 
 
+def move_home(function: Callable[..., Any]) -> None:
+    """Call this as the function is defined: by its first use, an upgrade may have changed the file."""
+    function.__module__ = shared_module(function.__code__.co_filename).__name__
+
+
 @cache
+@global_compiler_lock
 @paused_collector()
 def load_or_compile(function: Callable[..., Any], signature: tuple[object, ...], **options: object) -> Any:
-    """numba's dispatcher for the function, with the code for this signature in it."""
-    home = shared_module(function.__code__.co_filename).__name__
+    """numba's dispatcher for a function that has moved home, with the code for this signature in it."""
 
     def dispatcher(source_file: str, cached: bool) -> Any:
-        rehomed = FunctionType(function.__code__.replace(co_filename=source_file), function.__globals__)
-        rehomed.__module__ = home
-        return numba.njit(rehomed, cache=cached, **options)
+        anchored = FunctionType(function.__code__.replace(co_filename=source_file), function.__globals__)
+        anchored.__module__ = function.__module__
+        return numba.njit(anchored, cache=cached, **options)
 
     with suppress(OSError, RuntimeError):  # nothing is writable, the disk is full, or there is no home folder
-        compiled = dispatcher(_anchor(home), cached=True)
+        compiled = dispatcher(_anchor(function.__module__), cached=True)
         _load(compiled, signature)
         compiled.compile(signature)
         return compiled
@@ -56,7 +68,7 @@ def load_or_compile(function: Callable[..., Any], signature: tuple[object, ...],
 
 def _load(compiled: Any, signature: tuple[object, ...]) -> None:
     # `compile` would load it too, but only after importing the whole of numba's compiler.
-    with suppress(AttributeError, TypeError), global_compiler_lock:  # a numba that works otherwise
+    with suppress(AttributeError, TypeError):  # a numba that works otherwise
         try:
             if found := compiled._cache._load_overload(signature, compiled.targetctx):
                 compiled.add_overload(found)

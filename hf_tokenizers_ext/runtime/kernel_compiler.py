@@ -15,7 +15,7 @@ from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from .kernel_cache import load_or_compile, shared_module
+from .kernel_cache import load_or_compile, move_home
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Typer = Callable[..., tuple[object, Callable[..., Any]]]  # argument types to a signature and a code generator
@@ -60,6 +60,7 @@ def named_intrinsic(typer: Typer, name: str, parameters: Iterable[str]) -> Any:
 
 def _entry_point(function: Function, **options: bool) -> Function:
     """A `partial` that swaps in the compiled function once it exists, and so adds no Python frame."""
+    move_home(function)
 
     def compile_and_call(*arguments: object) -> object:
         kinds = tuple(map(numba.typeof, arguments))
@@ -78,7 +79,7 @@ def _entry_point(function: Function, **options: bool) -> Function:
 
 def _helper(function: Function, always_inline: bool) -> Function:
     """Translated to LLVM once for each set of argument types, and linked into the kernels that call it."""
-    function.__module__ = shared_module(function.__code__.co_filename).__name__
+    move_home(function)
 
     @cache
     def typer(*kinds: object) -> tuple[object, Callable[..., Any]]:

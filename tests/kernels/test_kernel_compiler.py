@@ -105,3 +105,42 @@ def test_bounds_checks_are_never_answered_from_unchecked_code(start):
     assert outcome(start("first", index=3))[0] == [16]
     for index in 3, -1:
         assert outcome(start("first", index=index, NUMBA_BOUNDSCHECK="1"))[0] == ["out of bounds"]
+
+
+def run_program(tmp_path, program):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "0"}
+    subprocess.run([sys.executable, "-B", "-c", program], cwd=tmp_path, env=environment, check=True)
+
+
+def test_an_upgrade_between_import_and_first_use_leaves_no_stale_code(start, tmp_path):
+    source = tmp_path / "first/reading.py"
+    source.write_text(KERNEL.replace("+ offset()", "+ STEP") + "STEP = 1\n")
+    upgrade = f"path = Path({str(source)!r}); path.write_text(path.read_text().replace('= 1', '= 2'))"
+    first_use = "assert read(Numbers(values=[3]), 0) == 4"
+    run_program(tmp_path, f"from pathlib import Path; from first.reading import *; {upgrade}; {first_use}")
+    assert outcome(start("first"))[0] == [5]
+
+
+FORK_WHILE_COMPILING = """
+import gc, os, signal, threading
+from numba.core import event
+from first.reading import Numbers, read
+
+compiling = threading.Event()
+
+class Watcher(event.Listener):
+    on_start = on_end = lambda self, _: compiling.set()
+
+event.register("numba:compile", Watcher())
+threading.Thread(target=read, args=(Numbers(values=[3]), 0)).start()
+compiling.wait()
+if not os.fork():
+    signal.alarm(60)
+    os._exit(read(Numbers(values=[3]), 0) != 13 or not gc.isenabled())
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.usefixtures("start")
+def test_a_child_forked_while_another_thread_compiles_can_run_kernels(tmp_path):
+    run_program(tmp_path, FORK_WHILE_COMPILING)
