@@ -89,6 +89,10 @@ class Decoder(dict[int, bytes]):
             later = Spellings(list(map(self._joiner.later, tokens)))
         return DecodingTable(shown=[token is not None for token in self._tokens], first=first, later=later)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A stream may be pickled, but the table holds addresses."""
+        return {name: value for name, value in vars(self).items() if name != "table"}
+
     def _bytes_of(self, id_: int) -> bytes | None:
         refuse_negative(id_)
         return self._tokens[id_] if id_ < len(self._tokens) else None

@@ -55,7 +55,8 @@ class Decoding(PreTrainedTokenizer):
     ) -> list[str]:
         is_overridden = type(self).decode is not Decoding.decode
         if len(rows) >= _ROWS_WORTH_A_KERNEL and not is_overridden:
-            texts = self._vocabulary.decoder(skip_special_tokens).table.decode(map(_as_list, rows))
+            rows = list(map(_as_list, rows))
+            texts = self._vocabulary.decoder(skip_special_tokens).table.decode(rows)
             if texts is not None:
                 return list(map(self._clean_up, texts)) if self._cleans_up(clean_up) else texts
         return [self.decode(row, skip_special_tokens, clean_up) for row in rows]

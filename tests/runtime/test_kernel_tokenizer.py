@@ -200,6 +200,8 @@ def test_a_batch_drops_an_id_too_large_for_a_kernel(tokenizer):
 def test_a_batch_refuses_what_a_row_does(tokenizer):
     with pytest.raises(ValueError, match="-100"):
         tokenizer.batch_decode(np.array([[7, 7], [7, -100]] * MANY_ROWS))
+    with pytest.raises(ValueError, match="-100"):
+        tokenizer.batch_decode([*[[7]] * MANY_ROWS, iter([7, -100])])
     with pytest.raises(TypeError, match="float"):
         tokenizer.batch_decode([[7], [7.5]] * MANY_ROWS)
 
@@ -211,6 +213,12 @@ def test_a_batch_goes_through_the_decode_of_a_subclass():
 
     tokenizer = Shouting(model=shared("bpe").model)
     assert tokenizer.batch_decode(tokenizer(["the dog"] * MANY_ROWS).input_ids) == ["THE DOG"] * MANY_ROWS
+
+
+def test_a_stream_can_be_pickled_after_a_batch(lossless):
+    ids = bare(lossless, "the dog")
+    lossless.batch_decode([ids] * MANY_ROWS)
+    assert "".join(map(pickle.loads(pickle.dumps(lossless.incremental_decoder())).step, ids)) == "the dog"
 
 
 def test_a_stream_holds_back_an_unfinished_character(lossless):
