@@ -27,9 +27,9 @@ Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, a
 NOTHING: frozenset[int] = frozenset()
 
 # Chunks are large enough to hide the Python between the stages, and small enough for the CPU's cache.
-_SMALLEST_CHUNK, _LARGEST_CHUNK = 48 << 10, 256 << 10
+_SMALLEST_CHUNK, _USUAL_CHUNK = 48 << 10, 256 << 10
 _CHUNKS_PER_THREAD = 2
-_LONG_TEXT = 2 * _LARGEST_CHUNK
+_LONG_TEXT = 2 * _USUAL_CHUNK
 _PART_LENGTH = 64 << 10
 _KEPT_ROADS = 16
 _NO_FRAME = Frame(before=[], after=[])
@@ -90,7 +90,7 @@ class Engine:
         road.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
         road.encode(workspace, _NO_FRAME)
         fill_rows(self._ints, id(row), 0, workspace.chunk)
-        road.encoder.idle_workspaces.append(workspace)
+        road.encoder.give_back([workspace])
         return row[0]
 
     def encode_aligned(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Alignment:
@@ -100,7 +100,7 @@ class Engine:
         parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64))}
 
         def collect(first_row: int, chunk: Chunk, count: int) -> None:
-            parts[first_row] = align(chunk, count, widths, road.encoder.splits_words)
+            parts[first_row] = align(chunk, count, widths, road.encoder.splits_words, road.encoder.unknown_id)
             output.add(first_row, chunk, count)
 
         self._run(road, batch, _NO_FRAME, collect, aligned=True)
@@ -192,7 +192,7 @@ def _plan(batch: TextBatch, extra: int, threads: int) -> list[tuple[int, int, in
     total = batch.size + extra * len(batch)
     if total < 2 * _SMALLEST_CHUNK:
         return [(0, len(batch), total)]
-    count = max(total // _LARGEST_CHUNK, min(total // _SMALLEST_CHUNK, threads * _CHUNKS_PER_THREAD))
+    count = max(total // _USUAL_CHUNK, min(total // _SMALLEST_CHUNK, threads * _CHUNKS_PER_THREAD))
     totals = np.append(0, np.cumsum(batch.table[:, SIZE] + extra))
     edges = np.unique(np.searchsorted(totals, np.arange(count + 1) * total // count))
     return list(zip(edges[:-1].tolist(), edges[1:].tolist(), np.diff(totals[edges]).tolist(), strict=True))

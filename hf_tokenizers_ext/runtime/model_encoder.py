@@ -10,6 +10,7 @@ from tokenizers import AddedToken
 from .cache_entries import PieceCache
 from .kernel_structs import Int32s
 from .random_pieces import Dice
+from .symbol_trie import NO_VALUE
 from .text_batch import COLUMNS, TextBatch
 from .text_chunk import Chunk
 from .text_normalizer import Normalizer
@@ -72,10 +73,11 @@ class Encoder(ABC):
     normalizer: Normalizer | None = None
     splitting: Sequence[Stage]
     splits_words = True  # or else pieces are mere safe cuts, and words are told by white space
+    unknown_id = NO_VALUE  # a token that, alone in a piece, stands for all of it
 
     def __init__(self, model: Any) -> None:
         self.seed: int | None = model.seed if model.is_random else None
-        self.idle_workspaces: list[Workspace] = []
+        self._idle_workspaces: list[Workspace] = []
 
     @abstractmethod
     def new_scratch(self, capacity: int) -> Any:
@@ -99,7 +101,7 @@ class Encoder(ABC):
 
     def take_workspace(self) -> Workspace:
         try:
-            return self.idle_workspaces.pop()
+            return self._idle_workspaces.pop()
         except IndexError:
             return Workspace()
 
@@ -107,7 +109,7 @@ class Encoder(ABC):
         for workspace in reversed(workspaces):  # so that each thread finds its own cache again
             if workspace.chunk.capacity > _KEPT_CAPACITY:
                 workspace.shrink()
-            self.idle_workspaces.append(workspace)
+            self._idle_workspaces.append(workspace)
 
 
 def by_id(vocab: Mapping[str, int], to_bytes: Callable[[str], bytes]) -> list[bytes | None]:

@@ -50,6 +50,7 @@ class Cluster(Struct):
     spare_cells: Int64s
     origins: Int32s  # of the source characters that were not removed
     class_counts: Int32s
+    overflowed: int
 
 
 @inlined
@@ -171,8 +172,8 @@ def _copy_unchanged(rules: Rules, chunk: Chunk, at: int, stop: int, out: int) ->
 
 @kernel
 def normalize_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segment: int) -> int:
-    """Write each segment anew behind the text. Returns the first for which there was no room."""
-    room = len(chunk.text) - 2 * MARGIN
+    """Write each segment anew behind the text. Returns the first that overflows the text or `cluster`."""
+    room, cluster.overflowed = len(chunk.text) - 2 * MARGIN, False
     for segment in range(first_segment, chunk.segment_count):
         at, end, token, _ = segment_at(chunk, segment)
         out = chunk.text_end
@@ -184,7 +185,8 @@ def normalize_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segme
             stop = _unchanged_end(rules, chunk.text, at, end)
             out = _copy_unchanged(rules, chunk, at, stop, out)
             at, count = _decompose(rules, cluster, chunk, stop, end)
-            if count == _OUT_OF_ROOM or out + 2 * LONGEST_CHARACTER * count > room:
+            cluster.overflowed = count == _OUT_OF_ROOM
+            if cluster.overflowed or out + 2 * LONGEST_CHARACTER * count > room:
                 return segment
             _order_marks(rules, cluster, count)
             out = _write_cluster(rules, cluster, chunk, _compose(rules, cluster.cells, count), out)

@@ -46,12 +46,12 @@ class Normalizer:
             usual = self._idle_clusters.pop()
         except IndexError:
             usual = Cluster.empty(_USUAL_CLUSTER)
-        done = normalize_segments(chunk, self._rules, usual, 0)
-        while done < chunk.segment_count:
-            chunk.reserve(2 * chunk.capacity)
-            done = normalize_segments(
-                chunk, self._rules, Cluster.empty(_USUAL_CLUSTER + chunk.capacity), done
-            )
+        cluster, done = usual, 0
+        while (done := normalize_segments(chunk, self._rules, cluster, done)) < chunk.segment_count:
+            if cluster.overflowed:
+                cluster = Cluster.empty(2 * len(cluster.cells) + chunk.capacity)
+            else:
+                chunk.reserve(2 * chunk.capacity)
         self._idle_clusters.append(usual)
 
     def apply(self, text: str) -> str:

@@ -23,19 +23,21 @@ class _Aligner(Struct):
     first_widths: Int32s
     later_widths: Int32s
     splits_words: int
+    unknown_id: int
     spans: Int64s
     words: Int64s
     count: int
 
 
 def align(
-    chunk: Chunk, count: int, widths: tuple[Int32s, Int32s], splits_words: bool
+    chunk: Chunk, count: int, widths: tuple[Int32s, Int32s], splits_words: bool, unknown_id: int
 ) -> tuple[Int64s, Int64s]:
     """The spans and word numbers of the `count` tokens of an aligned chunk."""
     aligner = _Aligner(
         first_widths=widths[0],
         later_widths=widths[1],
         splits_words=splits_words,
+        unknown_id=unknown_id,
         spans=np.empty(2 * count, np.int64),
         words=np.empty(count, np.int64),
     )
@@ -75,9 +77,12 @@ def _align(chunk: Chunk, aligner: _Aligner) -> None:
         for piece in range(chunk.first_pieces[segment], chunk.first_pieces[segment + 1]):
             at, widths = chunk.piece_starts[piece], aligner.first_widths
             word += aligner.splits_words
-            for index in range(chunk.id_offsets[piece], chunk.id_offsets[piece + 1]):
+            first, last = chunk.id_offsets[piece], chunk.id_offsets[piece + 1] - 1
+            for index in range(first, last + 1):
                 if not aligner.splits_words:
                     word += (at == start) | (text[at] <= SPACE) | (text[at - 1] < SPACE)
                 stop = min(at + widths[chunk.piece_ids[index]], chunk.piece_ends[piece])
+                if first == last and chunk.piece_ids[index] == aligner.unknown_id:
+                    stop = chunk.piece_ends[piece]
                 _note(aligner, origins, at, stop, word)
                 at, widths = stop, aligner.later_widths

@@ -12,7 +12,7 @@ from .kernel_compiler import inlined, kernel
 from .kernel_structs import Bytes, Int32s, Struct
 from .model_encoder import Encoder
 from .symbol_trie import NO_VALUE, Strings, Trie, longest_match
-from .text_chunk import MAX_CAPACITY, Chunk
+from .text_chunk import Chunk
 from .text_normalizer import bert_normalizer
 from .utf8_codec import is_continuation
 
@@ -33,6 +33,7 @@ class WordPieceEncoder(Encoder):
         steps = model.clean_text, model.handle_chinese_chars, model.strip_accents, model.lowercase
         self.normalizer = bert_normalizer(*steps) if any(steps) else None
         self.splitting = [bert_scanner()]
+        self.unknown_id = model.vocab[model.unk_token]
 
         prefix = model.continuing_subword_prefix.encode()
         tokens, ids = list(map(str.encode, model.vocab)), np.fromiter(model.vocab.values(), np.int64)
@@ -44,12 +45,11 @@ class WordPieceEncoder(Encoder):
         self._words = _Words(
             openings=Trie(openings, ids),
             continuations=Trie(continuations, ids[continuing]),
-            unknown=model.vocab[model.unk_token],
+            unknown=self.unknown_id,
             max_characters=model.max_input_chars_per_word,
         )
         self._widths = np.zeros((2, model.id_count), np.int32)
         self._widths[0, ids], self._widths[1, ids[continuing]] = openings.lengths, continuations.lengths
-        self._widths[0, model.vocab[model.unk_token]] = MAX_CAPACITY  # the whole word
 
     def new_scratch(self, capacity: int) -> None:
         return None

@@ -114,7 +114,7 @@ def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(engine.encode_lists, [texts] * 12))
     assert results == [[engine.encode_one(text) for text in texts]] * 12
-    assert len(engine._road(frozenset()).encoder.idle_workspaces) <= 6 + 1
+    assert len(engine._road(frozenset()).encoder._idle_workspaces) <= 6 + 1
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
@@ -159,7 +159,7 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     last = text[-90_000:].decode().partition(" ")
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
-    (workspace,) = engine._road(frozenset()).encoder.idle_workspaces
+    (workspace,) = engine._road(frozenset()).encoder._idle_workspaces
     assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes <= CACHE_BYTES <= 10 << 20
 
 

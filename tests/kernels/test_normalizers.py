@@ -65,3 +65,11 @@ def test_each_step_of_berts_normaliser_is_its_own_setting(text, steps):
 def test_text_that_outgrows_its_buffers(text):
     model = sample_bpe(normalizer="nfkc")
     assert_same_as_stock(Engine(model, {}), stock_bpe(model), ["before", text, "after"])
+
+
+def test_long_runs_of_marks_do_not_make_the_scratch_memory_grow_with_each_call():
+    model, text = sample_bpe(normalizer="nfc"), "a" + "\u0301\u0323" * 300
+    engine, expected = Engine(model, {}), stock_bpe(model).encode(text).ids
+    assert [engine.encode_one(text) for _ in range(40)] == [expected] * 40
+    (workspace,) = engine._road(frozenset()).encoder._idle_workspaces
+    assert workspace.chunk.capacity < 100 * len(text)

@@ -33,3 +33,8 @@ def test_the_longest_word_is_counted_in_characters():
 def test_the_unknown_token_must_be_in_the_vocabulary():
     with pytest.raises(ValueError, match="unknown token"):
         WordPieceModel({"a": 0})
+
+
+def test_the_unknown_token_has_its_own_span_where_it_only_opens_a_word():
+    model = WordPieceModel({"unk": 0, "##s": 1, "a": 2}, unk_token="unk", lowercase=True)
+    assert_same_as_stock(Engine(model, {}), stock_wordpiece(model), ["a UNKs unk unknown"])
