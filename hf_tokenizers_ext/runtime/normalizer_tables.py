@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from .kernel_structs import Int32s, Struct
+from .kernel_structs import Int32s, Int64s, Struct
 from .perfect_table import HALF_KEY_BITS, PerfectTable
 from .unicode_tables import TABLE_LENGTH, character_mapping
 
@@ -16,6 +17,27 @@ _SYLLABLE, _LEADING, _VOWEL, _NO_TRAILING = 0xAC00, 0x1100, 0x1161, 0x11A7
 _LEADINGS, _VOWELS, _TRAILINGS = 19, 21, 28
 
 
+class Rewrites(NamedTuple):
+    """Code points, and what each one becomes."""
+
+    sources: Int64s
+    lengths: Int64s
+    points: Int64s  # end to end
+
+    @classmethod
+    def of(cls, mapping: Mapping[int, Sequence[int]]) -> "Rewrites":
+        columns = mapping, map(len, mapping.values()), chain.from_iterable(mapping.values())
+        return cls(*(np.fromiter(column, np.int64) for column in columns))
+
+    @classmethod
+    def alike(cls, sources: Int64s, *targets: int | Int64s) -> "Rewrites":
+        """Each target is one code point for all sources, or one for each. Without any, they are removed."""
+        points = np.empty((len(sources), len(targets)), np.int64)
+        for column, target in enumerate(targets):
+            points[:, column] = target
+        return cls(sources, np.full(len(sources), len(targets)), points.ravel())
+
+
 class Replacements(Struct):
     """Each code point's replacement, of any length."""
 
@@ -23,11 +45,12 @@ class Replacements(Struct):
     bounds: Int32s
     points: Int32s
 
-    def __init__(self, mapping: Mapping[int, Sequence[int]]) -> None:
+    def __init__(self, layers: Sequence[Rewrites]) -> None:
+        """A later layer overrides an earlier."""
+        sources, lengths, points = map(np.concatenate, zip(Rewrites.of({}), *layers, strict=True))
         entries = np.zeros(TABLE_LENGTH, np.int32)
-        entries[list(mapping)] = np.arange(1, len(mapping) + 1)
-        bounds = np.cumsum([0, *map(len, mapping.values())])
-        super().__init__(entries=entries, bounds=bounds, points=list(chain.from_iterable(mapping.values())))
+        entries[sources] = np.arange(1, len(sources) + 1)
+        super().__init__(entries=entries, bounds=np.append(0, lengths.cumsum()), points=points)
 
 
 def decompositions(compatible: bool) -> dict[int, list[int]]:

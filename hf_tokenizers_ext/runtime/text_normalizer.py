@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import chain
 
 import numpy as np
 
 from .gather_stage import gather
+from .kernel_structs import Int64s
 from .normalizer_kernel import KEEPS, OPENS, Cluster, Rules, normalize_segments
-from .normalizer_tables import Replacements, composition_table, compositions, decompositions
+from .normalizer_tables import Replacements, Rewrites, composition_table, compositions, decompositions
 from .text_batch import locate_texts
 from .text_chunk import END, MARGIN, START, Chunk
 from .unicode_tables import TABLE_LENGTH, character_mapping, code_point_ranges
@@ -20,24 +20,36 @@ _USUAL_CLUSTER = 512  # cells
 
 
 class Normalizer:
-    def __init__(self, first: Replacing, reorders: bool, pairs: Replacing, last: Replacing) -> None:
+    def __init__(
+        self,
+        first: Sequence[Rewrites],
+        reorders: bool,
+        pairs: Replacing,
+        last: Sequence[Rewrites],
+        recomposed: Sequence[int] = (),
+    ) -> None:
+        """`recomposed` are the characters that `first` takes apart and `pairs` give back."""
         classes = np.zeros(TABLE_LENGTH, np.uint8)
         if reorders:
             marks = character_mapping("combining_class")
             classes[list(marks)] = np.ravel(list(marks.values()))
-        opens = classes == 0
-        opens[[second for _, second in pairs.values()]] = False
-        opens[list(first)] = [bool(points) and opens[points[0]] for points in first.values()]
-        keeps = np.ones(TABLE_LENGTH, bool)
-        keeps[[*first, *last]] = False
-        keeps[list(_recomposed(first, pairs))] = True
+        opens_as_is = classes == 0
+        opens_as_is[[second for _, second in pairs.values()]] = False
+        opens, keeps = opens_as_is.copy(), np.ones(TABLE_LENGTH, bool)
+        for sources, lengths, points in first:
+            kept = lengths > 0
+            opens[sources] = False
+            opens[sources[kept]] = opens_as_is[points[(lengths.cumsum() - lengths)[kept]]]
+        for layer in (*first, *last):
+            keeps[layer.sources] = False
+        keeps[list(recomposed)] = True
         self._rules = Rules(
             flags=opens * np.uint8(OPENS) | keeps * np.uint8(KEEPS),
             combining_classes=classes,
             first=Replacements(first),
             composites=composition_table(pairs),
             last=Replacements(last),
-            lowercase=CAPITAL_A in last,
+            lowercase=any(CAPITAL_A in layer.sources for layer in last),
         )
         self._idle_clusters: list[Cluster] = []
 
@@ -64,30 +76,33 @@ class Normalizer:
 
 @cache
 def unicode_normalizer(form: str) -> Normalizer:
-    return Normalizer(decompositions(compatible=form == "nfkc"), True, compositions(), {})
+    parts, pairs = decompositions(compatible=form == "nfkc"), compositions()
+    canonical = character_mapping("canonical")
+    recomposed = [point for point in pairs if parts[point] == canonical.get(point, parts[point])]
+    return Normalizer([Rewrites.of(parts)], True, pairs, [], recomposed)
 
 
 @cache
 def bert_normalizer(
     clean_text: bool, space_ideographs: bool, strip_accents: bool, lowercase: bool
 ) -> Normalizer:
-    first: dict[int, Sequence[int]] = dict(decompositions(compatible=False)) if strip_accents else {}
+    parts = decompositions(compatible=False) if strip_accents else {}
+    first, last = [Rewrites.of(parts)], []
     if space_ideographs:
-        first |= {point: [SPACE, *first.get(point, [point]), SPACE] for point in _points("bert_ideograph")}
+        ideographs = _points("bert_ideograph")
+        decomposed = ideographs[np.isin(ideographs, first[0].sources)].tolist()
+        first.append(Rewrites.alike(ideographs, SPACE, ideographs, SPACE))
+        first.append(Rewrites.of({point: [SPACE, *parts[point], SPACE] for point in decomposed}))
     if clean_text:
-        first |= dict.fromkeys(set(_points("white_space")) - {SPACE}, (SPACE,))
-        first |= dict.fromkeys([*_points("bert_removed"), NOT_A_CHARACTER], ())
-    last: dict[int, Sequence[int]] = dict(character_mapping("lowercase")) if lowercase else {}
+        white = _points("white_space")
+        first.append(Rewrites.alike(white[white != SPACE], SPACE))
+        first.append(Rewrites.alike(np.append(_points("bert_removed"), NOT_A_CHARACTER)))
+    if lowercase:
+        last.append(Rewrites.of(character_mapping("lowercase")))
     if strip_accents:
-        last |= dict.fromkeys(_points("bert_accent"), ())
+        last.append(Rewrites.alike(_points("bert_accent")))
     return Normalizer(first, strip_accents, {}, last)
 
 
-def _points(name: str) -> list[int]:
-    return list(chain.from_iterable(code_point_ranges(name)))
-
-
-def _recomposed(first: Replacing, pairs: Replacing) -> list[int]:
-    """The composites that decomposing and composing give back."""
-    canonical = character_mapping("canonical")
-    return [point for point in pairs if first[point] == canonical.get(point, first[point])]
+def _points(name: str) -> Int64s:
+    return np.concatenate([np.arange(points.start, points.stop) for points in code_point_ranges(name)])

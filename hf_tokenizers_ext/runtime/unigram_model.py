@@ -34,12 +34,13 @@ class UnigramModel(Model):
             isinstance(self.alpha, int | float) and 0 <= self.alpha <= MAX_SCORE
         ):
             raise ValueError(f"alpha must be a number from 0 to {MAX_SCORE:,.0f}, not {self.alpha!r}")
-        for row in self.byte_rows:
+        byte_rows = self.byte_rows
+        for row in byte_rows:
             if self.pieces[row] not in BYTE_PIECES:
                 raise ValueError(
                     f"row {row} is of type BYTE, but {self.pieces[row]!r} is not <0x00> to <0xFF>"
                 )
-        if missing := BYTE_PIECES.keys() - {self.pieces[row] for row in self.byte_rows}:
+        if missing := BYTE_PIECES.keys() - {self.pieces[row] for row in byte_rows}:
             raise ValueError(
                 f"{len(missing)} of the 256 BYTE rows are missing, the first being {min(missing)}"
             )
@@ -69,8 +70,9 @@ class UnigramModel(Model):
         return table
 
     def encoder(self, banned: frozenset[int]) -> UnigramEncoder:
-        byte_ids = {BYTE_PIECES[self.pieces[row]]: row for row in self.byte_rows}
-        never = banned.union(self.byte_rows)
+        byte_rows = self.byte_rows
+        byte_ids = {BYTE_PIECES[self.pieces[row]]: row for row in byte_rows}
+        never = banned.union(byte_rows)
         matching = {piece: row for row, piece in enumerate(self.pieces) if piece and row not in never}
         return UnigramEncoder(self, matching, [byte_ids[byte] for byte in range(256)])
 

@@ -3,6 +3,7 @@
 With `un`, `##aff` and `##able`, "unaffable" is those three. A word that cannot be finished is unknown.
 """
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,9 +40,7 @@ class WordPieceEncoder(Encoder):
         tokens, ids = list(map(str.encode, model.vocab)), np.fromiter(model.vocab.values(), np.int64)
         continuing = np.array([token.startswith(prefix) for token in tokens])
         openings = Strings.of_bytes(tokens)
-        continuations = Strings.of_bytes(
-            [token[len(prefix) :] for token in tokens if token.startswith(prefix)]
-        )
+        continuations = Strings.of_bytes([token[len(prefix) :] for token in compress(tokens, continuing)])
         self._words = _Words(
             openings=Trie(openings, ids),
             continuations=Trie(continuations, ids[continuing]),
