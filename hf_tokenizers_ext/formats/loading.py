@@ -20,7 +20,6 @@ _FETCH_OPTIONS = {
     "force_download": "remove the repository from the cache",
     "local_files_only": "set HF_HUB_OFFLINE=1",
     "proxies": "set HTTPS_PROXY",
-    "subfolder": "name it in the source, as folder/path or hf://owner/name/path",
     "token": "run `hf auth login`, or set HF_TOKEN",
     "trust_remote_code": "it never runs remote code",
     "use_auth_token": "run `hf auth login`, or set HF_TOKEN",
@@ -53,9 +52,11 @@ def load(
         allow_different_ids: accept, with a warning, a sentencepiece model, whose library can give other ids.
         settings: override saved ones, as in `from_pretrained`, such as `pad_token` or `model_max_length`.
     """
+    if settings.pop("subfolder", None):
+        raise TypeError("load takes no subfolder: name it in the source, as in hf://owner/name/path")
     for option, instead in _FETCH_OPTIONS.items():
-        if option in settings:
-            raise TypeError(f"load takes no {option}: {instead}")
+        if settings.pop(option, None):
+            warnings.warn(f"load ignores {option}: {instead}", stacklevel=2)
     tokenizer, original = read(source, pattern, special_tokens, revision, settings)
     if original.caveats:
         changes = f"{source}: ids can change: {'; '.join(original.caveats)}"

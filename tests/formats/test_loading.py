@@ -303,10 +303,12 @@ def test_options_that_do_not_apply_are_refused(pristine):
 
 
 @pytest.mark.parametrize("name", ["bpe", "ranks/tiny.tiktoken"])
-@pytest.mark.parametrize("option", ["token", "subfolder", "local_files_only"])
+@pytest.mark.parametrize("option", ["token", "local_files_only"])
 def test_the_fetch_options_of_from_pretrained_are_not_taken_for_settings(pristine, name, option):
-    with pytest.raises(TypeError, match=f"load takes no {option}"):
-        load(pristine / name, **{option: "value"})
+    with pytest.warns(UserWarning, match=f"load ignores {option}"):
+        assert "value" not in load(pristine / name, **{option: "value"}).init_kwargs.values()
+    with pytest.raises(TypeError, match="load takes no subfolder"):
+        load(pristine / name, subfolder="value")
 
 
 @pytest.mark.parametrize(
