@@ -12,8 +12,8 @@ from .unigram_model import UnigramModel
 @paused_collector()
 def read_tokenizer_jsonl(path: str | os.PathLike[str]) -> UnigramModel:
     try:
-        # Only a line feed ends a row: pieces may hold the other characters that `splitlines` cuts at.
-        lines = Path(path).read_bytes().decode("utf-8-sig").rstrip().split("\n")
+        # Pieces may hold the rarer characters that `splitlines` cuts at.
+        lines = Path(path).read_text("utf-8-sig").rstrip().split("\n")
         rows = _parse(lines)
         kinds = [row[2] if len(row) == 3 else "NORMAL" for row in rows]
         return UnigramModel([row[0] for row in rows], [row[1] for row in rows], kinds)

@@ -60,7 +60,14 @@ def test_offsets_tile_the_text(tokenizer, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["\ufeff" + TABLE, TABLE.replace("\n", "\r\n"), TABLE.rstrip(), TABLE + "\n\n"]
+    "text",
+    [
+        "\ufeff" + TABLE,
+        TABLE.replace("\n", "\r\n"),
+        TABLE.replace("\n", "\r"),
+        TABLE.rstrip(),
+        TABLE + "\n\n",
+    ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(text, tmp_path):
     (tmp_path / "table").write_bytes(text.encode())
