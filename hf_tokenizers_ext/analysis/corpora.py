@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from ..corpus.listing import FORMATS, list_extents
 from ..corpus.reading import Corpus, as_sources
-from ..corpus.storage import CODECS, without_credentials
+from ..corpus.storage import CODECS, whole_url, without_credentials
 
 # en, eng, en-US, eng_Latn, news.en
 _ENGLISH = re.compile(r"(.*\.)?(en|eng)([_-][a-z]{2,4})?", re.IGNORECASE)
@@ -49,7 +49,7 @@ def split_by_language(corpus: Corpus) -> dict[str, Corpus] | None:
         case _:
             return None
     by_language: dict[str, Corpus] = {
-        _language(file): source.model_copy(update={"path": file}) for file in files
+        _language(file): source.model_copy(update={"path": whole_url(file, source.path)}) for file in files
     }
     english = _find_english(by_language)
     if english is None or len(by_language) < max(len(files), 2):

@@ -36,6 +36,12 @@ def full_name(filesystem: Any, path: str) -> str:
     return path if is_local(filesystem) else filesystem.unstrip_protocol(path)
 
 
+def whole_url(path: str, source_url: str) -> str:
+    """The name of a file that was listed under `source_url`, with that URL's host and archive."""
+    filesystem, listed = locate(source_url)
+    return path if is_local(filesystem) else source_url.replace(listed, filesystem._strip_protocol(path), 1)
+
+
 @contextmanager
 def open_stored(path: str, source_url: str) -> Iterator[BinaryIO]:
     """Open a file that was listed under `source_url`, which alone says how to reach its file system."""

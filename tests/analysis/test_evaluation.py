@@ -1,5 +1,6 @@
 import gzip
 import math
+from zipfile import ZipFile
 
 import datasets
 import pytest
@@ -101,6 +102,14 @@ def test_text_that_the_normaliser_drops_divides_by_nothing():
 def test_an_empty_corpus_is_refused_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"empty\.txt holds no text"):
         measure(small.our_bpe(), write(tmp_path, {"empty.txt": "\n\n"}) / "empty.txt")
+
+
+def test_language_costs_from_an_archive(tmp_path):
+    with ZipFile(tmp_path / "news.zip", "w") as archive:
+        archive.writestr("eng.txt", "a")
+        archive.writestr("deu.txt", "xyz")
+    (costs,) = measure(small.our_bpe(), f"zip://*.txt::{tmp_path / 'news.zip'}").language_costs.values()
+    assert costs == {"eng": 1, "deu": 3}
 
 
 def test_language_costs(tmp_path):
