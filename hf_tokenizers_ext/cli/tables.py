@@ -1,14 +1,10 @@
-"""Tables in the terminal.
+"""Tables in the terminal."""
 
-They are laid out here, because rich's own cut figures short on a narrow terminal, and take a millisecond
-a row.
-"""
-
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import TYPE_CHECKING
 
+from rich import box
 from rich.cells import cell_len
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from .terminal import printable, results
@@ -16,42 +12,28 @@ from .terminal import printable, results
 if TYPE_CHECKING:
     from ..analysis.tables import Table
 
-_WIDEST_COLUMN = 72
-_GAP = "  "
+_WIDEST_TEXT = 72
 
 
 def print_table(table: "Table") -> None:
     """Print every cell in full: a narrow terminal may wrap the lines, but no figure is cut short."""
     results.print(printable(table.title), style="bold")
-    if table.rows:
-        results.out("\n".join(_lines(table)))
-    results.print()
-
-
-def _lines(table: "Table") -> Iterator[str]:
-    header, *rows = ([printable(cell) for cell in row] for row in [table.header, *table.rows])
-    # Headings wrap between their words, to keep columns of short figures narrow.
-    widths = [
-        min(max(map(cell_len, [*heading.split(), *cells])), _WIDEST_COLUMN)
-        for heading, *cells in zip(header, *rows, strict=True)
-    ]
-
-    def line(cells: Sequence[str]) -> str:
-        padded = []
-        for column, (cell, width) in enumerate(zip(cells, widths, strict=True)):
-            padding = " " * (width - cell_len(cell))
-            padded.append(cell + padding if column in table.text_columns else padding + cell)
-        return _GAP.join(padded).rstrip()
-
-    # Headings rest on the rule, so their lines are paired from the bottom.
-    upwards = zip_longest(*map(reversed, map(_wrapped, header, widths)), fillvalue="")
-    yield from map(line, reversed(list(upwards)))
-    yield ("-" if results.options.ascii_only else "─") * (sum(widths) + len(_GAP) * (len(widths) - 1))
+    if not table.rows:
+        results.print()
+        return
+    rows = [[printable(cell) for cell in row] for row in table.rows]
+    grid = RichTable(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style=""
+    )
+    total_width = 0
+    for column, heading in enumerate(map(printable, table.header)):
+        # Headings wrap between their words, to keep columns of short figures narrow.
+        width = min(max(map(cell_len, [*heading.split(), *(row[column] for row in rows)])), _WIDEST_TEXT)
+        justify = "left" if column in table.text_columns else "right"
+        grid.add_column(Text(heading), justify=justify, width=width, overflow="fold")  # type: ignore[arg-type]
+        total_width += width + 2
     for row in rows:
-        yield from map(line, zip_longest(*map(_wrapped, row, widths), fillvalue=""))
-
-
-def _wrapped(cell: str, width: int) -> list[str]:
-    if cell_len(cell) <= width:
-        return [cell]
-    return [line.plain.rstrip() for line in Text(cell).wrap(results, width, overflow="fold")]
+        grid.add_row(*map(Text, row))
+    for line in results.render_lines(grid, results.options.update(width=total_width), pad=False):
+        results.print("".join(segment.text for segment in line).rstrip())
+    results.print()
