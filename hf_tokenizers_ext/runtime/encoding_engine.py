@@ -8,6 +8,7 @@ from threading import Lock
 import numpy as np
 from tokenizers import AddedToken
 
+from .chunk_planning import SMALLEST_CHUNK, USUAL_CHUNK, plan_chunks
 from .encoding_road import Road
 from .flat_output import FlatOutput
 from .kernel_structs import Bytes, Int32s, Int64s
@@ -15,7 +16,7 @@ from .long_texts import cut_long_rows
 from .model_checks import MAX_ID
 from .model_encoder import Model, Workspace
 from .python_lists import IntPool, ListOutput, fill_rows
-from .text_batch import SIZE, TextBatch, locate_items, locate_texts
+from .text_batch import RUNNING_SIZE, TextBatch, locate_items, locate_texts
 from .text_chunk import Chunk, Frame
 from .token_alignment import Alignment, align
 from .utf8_codec import LONGEST_CHARACTER
@@ -26,10 +27,7 @@ Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, a
 
 NOTHING: frozenset[int] = frozenset()
 
-# Chunks are large enough to hide the Python between the stages, and small enough for the CPU's cache.
-_SMALLEST_CHUNK, _USUAL_CHUNK = 48 << 10, 256 << 10
-_CHUNKS_PER_THREAD = 2
-_LONG_TEXT = 2 * _USUAL_CHUNK
+_LONG_TEXT = 2 * USUAL_CHUNK
 _PART_LENGTH = 64 << 10
 _KEPT_ROADS = 16
 _NO_FRAME = Frame(before=[], after=[])
@@ -81,7 +79,7 @@ class Engine:
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
         """`encode_lists([text])[0]`, without the planning that would take longer than the work."""
-        if type(text) is not str or len(text) > _SMALLEST_CHUNK or self.is_random:
+        if type(text) is not str or len(text) > SMALLEST_CHUNK or self.is_random:
             return self.encode_lists([text], plain=plain)[0]
         road = self._roads.get(plain) or self._road(plain)
         workspace = road.encoder.take_workspace()
@@ -116,7 +114,7 @@ class Engine:
         batch, workspace = self._cut(road, locate_texts(texts)), road.encoder.take_workspace()
         chunk = workspace.chunk
         chunk.whole_pieces = True
-        for first_row, stop_row, size in _plan(batch, extra=1, threads=1):
+        for first_row, stop_row, size in plan_chunks(batch, extra=1, threads=1):
             road.split(chunk, batch, first_row, stop_row, size)
             yield chunk.text, chunk.piece_starts[: chunk.piece_count], chunk.piece_ends[: chunk.piece_count]
         chunk.whole_pieces = False
@@ -132,15 +130,15 @@ class Engine:
     def _cut(self, road: Road, batch: TextBatch) -> TextBatch:
         if self.is_random or batch.largest <= _LONG_TEXT:
             return batch
-        long_rows = np.flatnonzero(batch.table[:, SIZE] > _LONG_TEXT)
+        long_rows = np.flatnonzero(np.diff(batch.table[:, RUNNING_SIZE], prepend=0) > _LONG_TEXT)
         return cut_long_rows(batch, long_rows, _PART_LENGTH, road.can_cut)
 
     def _run(
         self, road: Road, batch: TextBatch, frame: Frame, collect: Collect, aligned: bool = False
     ) -> None:
         size = batch.size + (frame.length + 1) * len(batch)
-        threads = thread_count() if size >= 2 * _SMALLEST_CHUNK else 1
-        plan = _plan(batch, frame.length + 1, threads)
+        threads = thread_count() if size >= 2 * SMALLEST_CHUNK else 1
+        plan = plan_chunks(batch, frame.length + 1, threads)
         texts_before = self._count_sampled(len(batch)) if self.is_random else None
 
         def encode_chunk(workspace: Workspace, task: int) -> None:
@@ -182,17 +180,3 @@ class Engine:
     @cached_property
     def _ints(self) -> IntPool:
         return IntPool(self._id_count)
-
-
-def _plan(batch: TextBatch, extra: int, threads: int) -> list[tuple[int, int, int]]:
-    """Group the rows into chunks: the first row of each, the one after its last, and its size.
-
-    Every row counts `extra` bytes more than its text.
-    """
-    total = batch.size + extra * len(batch)
-    if total < 2 * _SMALLEST_CHUNK:
-        return [(0, len(batch), total)]
-    count = max(total // _USUAL_CHUNK, min(total // _SMALLEST_CHUNK, threads * _CHUNKS_PER_THREAD))
-    totals = np.append(0, np.cumsum(batch.table[:, SIZE] + extra))
-    edges = np.unique(np.searchsorted(totals, np.arange(count + 1) * total // count))
-    return list(zip(edges[:-1].tolist(), edges[1:].tolist(), np.diff(totals[edges]).tolist(), strict=True))

@@ -10,16 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from .cpu_intrinsics import bytes_address, describe_str, length_of, list_item, type_of
+from .cpu_intrinsics import (
+    bytes_address,
+    describe_str,
+    hide_from_collector,
+    length_of,
+    list_item,
+    prefetch_address,
+    type_of,
+)
 from .kernel_compiler import inlined, kernel, kernel_with_gil
 from .kernel_structs import Int64s, Struct
 from .utf8_codec import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
 
 # A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8; its length counts
-# units; and its size is the most bytes that its UTF-8 can take.
-ADDRESS, LENGTH, UNIT, SIZE, COLUMNS = range(5)
+# units; and its size, summed over the rows so far, is the most bytes that its UTF-8 can take.
+ADDRESS, LENGTH, UNIT, RUNNING_SIZE, COLUMNS = range(5)
 UTF8 = 0
 
+_PREFETCH_DISTANCE = 16  # texts
 _NO_PARTS = np.empty(0, np.int64)
 _CODECS = {UTF8: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
@@ -106,8 +115,9 @@ def _locate_arrow(column: Any) -> TextBatch:
 def _measure(batch: TextBatch) -> None:
     rows, size, largest = batch.rows, 0, 0
     for at in range(0, len(rows), COLUMNS):
-        rows[at + SIZE] = rows[at + LENGTH] * min(rows[at + UNIT] + 1, LONGEST_CHARACTER)
-        size, largest = size + rows[at + SIZE], max(largest, rows[at + SIZE])
+        own = rows[at + LENGTH] * min(rows[at + UNIT] + 1, LONGEST_CHARACTER)
+        size, largest = size + own, max(largest, own)
+        rows[at + RUNNING_SIZE] = size
     batch.size, batch.largest = size, largest
 
 
@@ -119,9 +129,10 @@ def measure(batch: TextBatch) -> None:
 
 @kernel_with_gil
 def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -> bool:
-    """Fill in the rows from a list. Fails if an item is of another type."""
-    rows = batch.rows
-    for row in range(len(rows) // COLUMNS):
+    """Fill in the rows from a list of our own. Fails if an item is of another type."""
+    rows, count = batch.rows, len(batch.rows) // COLUMNS
+    for row in range(count):
+        prefetch_address(list_item(items, min(row + _PREFETCH_DISTANCE, count - 1)))
         item, at = list_item(items, row), row * COLUMNS
         if type_of(item) == str_type:
             if describe_str(item, rows, at):
@@ -131,5 +142,6 @@ def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -
             rows[at + UNIT] = UTF8
         else:
             return False
+    hide_from_collector(items)  # which would visit every text
     _measure(batch)
     return True
