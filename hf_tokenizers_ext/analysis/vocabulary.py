@@ -46,7 +46,7 @@ def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
     pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
     if is_ours(tokenizer):
-        pieces |= dict(enumerate(getattr(tokenizer.model, "pieces", ())))  # get_vocab hides repeated rows
+        pieces |= tokenizer.model.tokens_by_id()  # get_vocab hides repeated rows
         model = _read_ours(tokenizer.model)
     else:
         model = _read_stock(tokenizer, pieces)
@@ -75,7 +75,7 @@ def _read_ours(model: Any) -> _ModelFacts:
         for index, content in enumerate(model.token_bytes())
         if content is not None
     }
-    byte_rows = {index for index, kind in enumerate(getattr(model, "kinds", ())) if kind == "BYTE"}
+    byte_rows = set(getattr(model, "byte_rows", ()))
     algorithm = _ALGORITHMS[type(model).__name__]
     unknown_id = model.vocab[model.unk_token] if algorithm == "WordPiece" else None
     return _ModelFacts(algorithm, contents, byte_rows, unknown_id)

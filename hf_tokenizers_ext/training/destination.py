@@ -4,7 +4,9 @@ import os
 import warnings
 from pathlib import Path
 
-TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "tokenizer.jsonl")
+from ..runtime.saved_folder import CONFIG_FILE
+
+TOKENIZER_FILES = (CONFIG_FILE, "tokenizer.json", "tokenizer.jsonl")
 
 
 def require_writable(out: Path) -> None:
