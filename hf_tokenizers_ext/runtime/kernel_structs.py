@@ -12,7 +12,8 @@ counting from the end. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
 import ctypes
-from typing import Any, ClassVar, Self, get_args
+from inspect import get_annotations
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numba import from_dtype, types
@@ -25,6 +26,9 @@ UInt16s = NDArray[np.uint16]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+# Looked up whole: what an `NDArray[...]` is made of changes from one numpy to the next.
+_DTYPES = {Bytes: np.uint8, UInt16s: np.uint16, Int32s: np.int32, Int64s: np.int64, Floats: np.float64}
 
 _WORD = 8
 _HUGE_PAGE = 2 << 20
@@ -39,7 +43,7 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         layout, word = {}, 0
-        for name, annotation in cls.__annotations__.items():
+        for name, annotation in get_annotations(cls).items():
             field = _field(name, word, annotation)
             setattr(cls, name, field)
             layout[name] = word * _WORD, field.numba_type
@@ -98,7 +102,7 @@ class _ArrayField:
 
     def __init__(self, name: str, word: int, annotation: object) -> None:
         self.name, self.word = name, word
-        self.dtype = np.dtype(get_args(get_args(annotation)[-1])[0])
+        self.dtype = np.dtype(_DTYPES[annotation])
         self.numba_type = View(from_dtype(self.dtype))
 
     def __set__(self, struct: Struct, values: object) -> None:
@@ -121,5 +125,4 @@ class _StructField:
 def _field(name: str, word: int, annotation: Any) -> _IntegerField | _ArrayField | _StructField:
     if annotation is int:
         return _IntegerField(word)
-    is_array = bool(get_args(annotation))
-    return (_ArrayField if is_array else _StructField)(name, word, annotation)
+    return (_ArrayField if annotation in _DTYPES else _StructField)(name, word, annotation)
