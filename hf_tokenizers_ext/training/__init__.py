@@ -1,12 +1,12 @@
 """Training tokenizers, and changing the vocabulary of trained ones."""
 
-from .embeddings import resize_embeddings
-from .extending import extend
-from .pruning import cut_bpe, prune
+from .changing.embeddings import resize_embeddings
+from .changing.extending import extend
+from .changing.pruning import cut_bpe, prune
+from .changing.renaming import rename_tokens
+from .changing.retraining import retrain
+from .learning.trainer import count_pieces, train, train_from_counts
 from .recommendation import recommend
-from .renaming import rename_tokens
-from .retraining import retrain
-from .trainer import count_pieces, train, train_from_counts
 from .training_config import TrainingConfig
 
 __all__ = [

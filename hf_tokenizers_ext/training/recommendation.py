@@ -12,8 +12,8 @@ import regex
 
 from ..corpus.corpus_check import CorpusReport
 from ..corpus.rows import TEXT, Batch, byte_lengths
-from .pruning import cut_bpe
-from .trainer import count_pieces, train_from_counts
+from .changing.pruning import cut_bpe
+from .learning.trainer import count_pieces, train_from_counts
 from .training_config import TrainingConfig
 
 ALGORITHMS = ("bpe", "unigram", "wordpiece")

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext.training import merge_learner
+from hf_tokenizers_ext.training.learning import merge_learner
 
 
 def textbook_merges(pieces, first_new_id, max_merges, min_frequency=1, max_length=None):

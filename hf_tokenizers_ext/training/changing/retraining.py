@@ -6,13 +6,13 @@ from typing import Any
 
 from tokenizers import AddedToken
 
-from ..corpus.reading import Corpus
-from ..runtime.bpe_model import BpeModel
-from ..runtime.wordpiece_model import WordPieceModel
+from ...corpus.reading import Corpus
+from ...runtime.bpe_model import BpeModel
+from ...runtime.wordpiece_model import WordPieceModel
+from ..learning.trainer import count_with, learn_model, warn_if_short
+from ..learning.unigram_trainer import unigram_splitter
+from ..training_config import TrainingConfig
 from .renaming import with_renamed
-from .trainer import count_with, learn_model, warn_if_short
-from .training_config import TrainingConfig
-from .unigram_trainer import unigram_splitter
 
 # The settings that shape only the vocabulary. The tokenizer itself decides the others.
 OPTIONS = frozenset(

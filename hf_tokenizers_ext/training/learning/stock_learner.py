@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+from ..piece_table import PieceTable
+from ..progress import stage
+from ..training_config import TrainingConfig
 from .merge_learner import learn_merges
-from .piece_table import PieceTable
-from .progress import stage
-from .training_config import TrainingConfig
 
 MAX_PAIR_COUNT = 2**31 - 1  # its trainer counts pairs in 32 bits
 LINE_LENGTH = 1 << 14

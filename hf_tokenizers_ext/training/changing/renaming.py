@@ -8,8 +8,8 @@ from typing import Any
 
 from tokenizers import AddedToken
 
-from ..runtime.unigram_model import UnigramModel
-from ..runtime.wordpiece_model import WordPieceModel
+from ...runtime.unigram_model import UnigramModel
+from ...runtime.wordpiece_model import WordPieceModel
 from .id_map import ID_MAP_FILE
 
 BERT_RESERVED = re.compile(r"\[unused\d+\]")  # rows of the table that no text produces

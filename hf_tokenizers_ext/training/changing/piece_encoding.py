@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..runtime.bpe_model import BpeModel
-from ..runtime.encoding_engine import Engine
-from .counting import WHOLE_TEXT
-from .piece_table import PieceTable
+from ...runtime.bpe_model import BpeModel
+from ...runtime.encoding_engine import Engine
+from ..counting import WHOLE_TEXT
+from ..piece_table import PieceTable
 
 
 def encode_pieces(model: Any, pieces: PieceTable) -> tuple[np.ndarray, np.ndarray]:

@@ -4,14 +4,14 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from ..corpus.reading import Corpus
-from ..runtime.bpe_model import BpeModel
-from .counting import PieceCounter
+from ...corpus.reading import Corpus
+from ...runtime.bpe_model import BpeModel
+from ..counting import PieceCounter
+from ..learning.merge_learner import learn_merges
+from ..progress import stage
+from ..training_config import MAX_VOCAB_SIZE
 from .id_map import IdMap
-from .merge_learner import learn_merges
 from .piece_encoding import encode_pieces
-from .progress import stage
-from .training_config import MAX_VOCAB_SIZE
 
 
 def extend(

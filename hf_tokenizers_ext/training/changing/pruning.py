@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..corpus.reading import Corpus
-from ..runtime.bpe_model import BpeModel
-from ..runtime.unigram_model import UnigramModel
-from .counting import WHOLE_TEXT, PieceCounter
+from ...corpus.reading import Corpus
+from ...runtime.bpe_model import BpeModel
+from ...runtime.unigram_model import UnigramModel
+from ..counting import WHOLE_TEXT, PieceCounter
+from ..piece_table import PieceTable
+from ..progress import stage
+from ..training_config import RECIPE_FILE, TrainingConfig
 from .id_map import IdMap
 from .piece_encoding import encode_pieces
-from .piece_table import PieceTable
-from .progress import stage
-from .training_config import RECIPE_FILE, TrainingConfig
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..runtime.bpe_model import BpeModel
-from ..runtime.byte_alphabet import ALPHABET, spell
+from ...runtime.bpe_model import BpeModel
+from ...runtime.byte_alphabet import ALPHABET, spell
+from ..piece_table import PieceTable
+from ..progress import stage
+from ..training_config import TrainingConfig
 from .merge_learner import learn_merges
-from .piece_table import PieceTable
-from .progress import stage
 from .stock_learner import learn_with_tokenizers, refuse_overflow
-from .training_config import TrainingConfig
 
 Merges = list[tuple[str, str]]
 

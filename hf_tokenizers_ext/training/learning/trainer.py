@@ -5,20 +5,20 @@ from typing import Any
 
 from tokenizers import AddedToken
 
-from ..analysis import model_card
-from ..corpus.listing import file_states
-from ..corpus.reading import Corpus
-from ..corpus.source import published
-from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
-from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
-from ..runtime.tokenization_wordpiece import WordPieceTokenizer
+from ...analysis import model_card
+from ...corpus.listing import file_states
+from ...corpus.reading import Corpus
+from ...corpus.source import published
+from ...runtime.tokenization_aho_corasick import AhoCorasickTokenizer
+from ...runtime.tokenization_regex_bpe import RegexBPETokenizer
+from ...runtime.tokenization_wordpiece import WordPieceTokenizer
+from ..counting import PieceCounter, PieceCounts
+from ..held_out import require_text, warn_of_overlap
+from ..piece_table import PieceTable
+from ..special_tokens import ROLES
+from ..training_config import RECIPE_FILE, TrainingConfig
 from .affix_tokenizer import affix_tokenizer
 from .bpe_trainer import bpe_model, learn_bpe
-from .counting import PieceCounter, PieceCounts
-from .held_out import require_text, warn_of_overlap
-from .piece_table import PieceTable
-from .special_tokens import ROLES
-from .training_config import RECIPE_FILE, TrainingConfig
 from .unigram_trainer import learn_unigram, unigram_splitter
 from .wordpiece_trainer import learn_wordpiece, wordpiece_model
 

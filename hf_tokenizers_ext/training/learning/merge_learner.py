@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.kernel_compiler import inlined, kernel
+from ...runtime.kernel_compiler import inlined, kernel
 from .pair_heap import ENTRY, pop_best, push
 
 NONE = -1

@@ -11,10 +11,10 @@ import regex
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from ..runtime.saved_folder import CONFIG_FILE, Contents, write_folder
-from ..runtime.transformers_versions import portable_special_tokens
-from .special_tokens import ROLES
-from .training_config import TrainingConfig
+from ...runtime.saved_folder import CONFIG_FILE, Contents, write_folder
+from ...runtime.transformers_versions import portable_special_tokens
+from ..special_tokens import ROLES
+from ..training_config import TrainingConfig
 
 
 class StockTokenizer(PreTrainedTokenizerFast):

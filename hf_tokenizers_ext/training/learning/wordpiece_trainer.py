@@ -3,11 +3,11 @@
 import warnings
 from itertools import accumulate
 
-from ..runtime.wordpiece_model import WordPieceModel
+from ...runtime.wordpiece_model import WordPieceModel
+from ..piece_table import PieceTable
+from ..training_config import TrainingConfig
 from .alphabet import rank_characters
-from .piece_table import PieceTable
 from .stock_learner import learn_with_tokenizers, refuse_overflow
-from .training_config import TrainingConfig
 
 MAX_WORD_LENGTH = 100  # a longer word is unknown to the encoder, so it teaches nothing
 

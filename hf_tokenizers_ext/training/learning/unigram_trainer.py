@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import sentencepiece
 
-from ..runtime.bpe_model import BpeModel
-from ..runtime.unigram_model import BYTE_PIECES, UnigramModel
+from ...runtime.bpe_model import BpeModel
+from ...runtime.unigram_model import BYTE_PIECES, UnigramModel
+from ..counting import MAX_PIECE_BYTES
+from ..piece_table import PieceTable
+from ..progress import stage
+from ..training_config import TrainingConfig
 from .alphabet import rank_characters
-from .counting import MAX_PIECE_BYTES
 from .merge_learner import learn_merges
-from .piece_table import PieceTable
-from .progress import stage
-from .training_config import TrainingConfig
 
 # No piece reaches out of a word (or of a run of words), a number, a run of symbols or one of white space.
 _NOT_WORDS = r" ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"

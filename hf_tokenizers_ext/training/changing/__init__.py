@@ -1,0 +1,1 @@
+"""Changing the vocabulary of a trained tokenizer, and making a model follow."""
