@@ -7,7 +7,7 @@ from typing import Any
 _HOMES = {
     "AhoCorasickTokenizer": "runtime.tokenization_aho_corasick",
     "RegexBPETokenizer": "runtime.tokenization_regex_bpe",
-    "TokenShards": "corpus.token_shards",
+    "TokenShards": "corpus.shards.token_shards",
     "TrainingConfig": "training",
     "WordPieceTokenizer": "runtime.tokenization_wordpiece",
     "load": "formats",

@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard, ModelCardData
 from pydantic import BaseModel, ConfigDict
 
 from ..corpus import Source
-from ..corpus.source import published
+from ..corpus.reading.source import published
 from ..formats.sampling import without_sampling
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table

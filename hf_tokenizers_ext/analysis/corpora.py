@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from glob import has_magic
 from pathlib import PurePosixPath
 
-from ..corpus.listing import FORMATS, list_extents
 from ..corpus.reading import Corpus, as_sources
+from ..corpus.reading.listing import FORMATS, list_extents
 from ..corpus.storage import CODECS, whole_url, without_credentials
 
 # en, eng, en-US, eng_Latn, news.en

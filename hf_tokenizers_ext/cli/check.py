@@ -13,7 +13,7 @@ from .tables import print_table
 from .terminal import messages, printable, results
 
 if TYPE_CHECKING:
-    from ..corpus.corpus_check import CorpusReport
+    from ..corpus.check import CorpusReport
     from ..training.recommendation import Recommendation
 
 SHOWN_SCRIPT_SHARE = 0.01

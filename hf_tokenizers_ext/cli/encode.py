@@ -9,7 +9,7 @@ from .source_options import SourceFlags, reads_sources
 from .terminal import messages, printable, results
 
 if TYPE_CHECKING:
-    from ..corpus.manifest import Manifest
+    from ..corpus.shards.manifest import Manifest
 
 
 @reads_sources

@@ -15,10 +15,10 @@ from tokenizers import AddedToken
 
 from ..corpus import Tally
 from ..corpus.executor import run_tasks
-from ..corpus.parts import Part, plan_parts
 from ..corpus.reading import Corpus, as_sources, read_counted, read_part
-from ..corpus.rows import Batch, bounded
-from ..corpus.sampling import sample
+from ..corpus.reading.parts import Part, plan_parts
+from ..corpus.reading.rows import Batch, bounded
+from ..corpus.reading.sampling import sample
 from ..runtime.encoding_engine import Engine
 from .piece_table import PieceTable
 from .progress import stage

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..corpus import Source, read_batches
-from ..corpus.listing import FileState
+from ..corpus.reading.listing import FileState
 
 
 def apart_from(data: Sequence[Source], held_out: Sequence[Source]) -> list[Source]:

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from ..corpus.corpus_check import CorpusReport
-from ..corpus.rows import TEXT, Batch, byte_lengths
+from ..corpus.check import CorpusReport
+from ..corpus.reading.rows import TEXT, Batch, byte_lengths
 from .changing.pruning import cut_bpe
 from .learning.trainer import count_pieces, train_from_counts
 from .training_config import TrainingConfig

@@ -3,7 +3,7 @@ from pydoc_data.topics import topics
 
 import pytest
 
-from hf_tokenizers_ext.corpus import Source, check_corpus, corpus_check
+from hf_tokenizers_ext.corpus import Source, check, check_corpus
 from hf_tokenizers_ext.training import recommend
 from tests.corpus.samples import hftok, json_lines
 
@@ -28,7 +28,7 @@ def test_figures_for_each_file(tmp_path):
 
 
 def test_many_rows_get_an_estimate_of_duplicates(monkeypatch):
-    monkeypatch.setattr(corpus_check, "EXACT_DISTINCT_ROWS", 2000)
+    monkeypatch.setattr(check, "EXACT_DISTINCT_ROWS", 2000)
     report = check_corpus(str(row % 30_000) for row in range(50_000))
     assert report.duplicates == pytest.approx(20_000, rel=0.1) and report.duplicates != 20_000
 

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, TrainingConfig, load, train
-from hf_tokenizers_ext.corpus import Source, encode_corpus, line_blocks
+from hf_tokenizers_ext.corpus import Source, encode_corpus
+from hf_tokenizers_ext.corpus.reading import line_blocks
 from hf_tokenizers_ext.runtime.bpe_model import BpeModel
 from hf_tokenizers_ext.runtime.byte_alphabet import ALPHABET
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
@@ -145,7 +146,7 @@ def test_shards_without_rows_are_passed_over(tokenizer, stock, tmp_path):
 
 
 def test_python_text_fills_several_shards(tokenizer, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_tokenizers_ext.corpus.rows.BATCH_BYTES", 3000)
+    monkeypatch.setattr("hf_tokenizers_ext.corpus.reading.rows.BATCH_BYTES", 3000)
     assert len(encode_corpus(tokenizer, iter(DOCUMENTS), tmp_path, **SMALL).shards) > 3
     assert rows_of(tmp_path) == expected
     with pytest.raises(FileExistsError, match="given in Python"):

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hf_tokenizers_ext.corpus import Source, Tally, line_blocks
+from hf_tokenizers_ext.corpus import Source, Tally
+from hf_tokenizers_ext.corpus.reading import line_blocks
 from tests.corpus.samples import json_lines, read, texts_of
 
 TEXTS = ["NA", "null", "007", "2024-01-02", "  café, indented ", 'say "hi"', "a\u2028b\x0cc\x85d"]

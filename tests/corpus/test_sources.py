@@ -17,11 +17,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext import TrainingConfig, train
-from hf_tokenizers_ext.corpus import Source, Tally, encode_corpus, listing, read_batches
-from hf_tokenizers_ext.corpus.parts import plan_parts
-from hf_tokenizers_ext.corpus.reading import read_counted, read_part
-from hf_tokenizers_ext.corpus.rows import Batch
-from hf_tokenizers_ext.corpus.sampling import sample
+from hf_tokenizers_ext.corpus import Source, Tally, encode_corpus, read_batches
+from hf_tokenizers_ext.corpus.reading import listing, read_counted, read_part
+from hf_tokenizers_ext.corpus.reading.parts import plan_parts
+from hf_tokenizers_ext.corpus.reading.rows import Batch
+from hf_tokenizers_ext.corpus.reading.sampling import sample
 from tests.corpus.samples import DOCUMENTS, json_lines, read, texts_of
 
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext import TrainingConfig
-from hf_tokenizers_ext.corpus import Source, parts
+from hf_tokenizers_ext.corpus import Source
+from hf_tokenizers_ext.corpus.reading import parts
 from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
 from hf_tokenizers_ext.training import count_pieces, counting
 from hf_tokenizers_ext.training.piece_table import WORD, PieceTable

@@ -15,7 +15,7 @@ from typing import Any
 
 from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
-from ...corpus.listing import FileState, file_states
+from ...corpus.reading.listing import FileState, file_states
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ...training.counting import PieceCounts
 from ...training.destination import require_writable

@@ -6,9 +6,9 @@ from typing import Any
 from tokenizers import AddedToken
 
 from ...analysis import model_card
-from ...corpus.listing import file_states
 from ...corpus.reading import Corpus
-from ...corpus.source import published
+from ...corpus.reading.listing import file_states
+from ...corpus.reading.source import published
 from ...runtime.tokenization_aho_corasick import AhoCorasickTokenizer
 from ...runtime.tokenization_regex_bpe import RegexBPETokenizer
 from ...runtime.tokenization_wordpiece import WordPieceTokenizer

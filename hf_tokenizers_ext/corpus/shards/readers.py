@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow.parquet as pq
 
+from .folder import ShardFolder
 from .manifest import Shard
-from .shard_folder import ShardFolder
-from .shard_writers import PARQUET_SCHEMA
+from .writers import PARQUET_SCHEMA
 
 
 class NpyShard:

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from ..storage import content_suffix
 from .line_blocks import MAX_DOCUMENT_BYTES, LineBlock
 from .rows import Batch, Extent, Tally, find_column, missing_column
-from .storage import content_suffix
 from .text_formats import batches_of
 
 MAX_TITLE_ROWS = 20

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .listing import list_extents
 from .reading import Corpus, as_sources, read_counted, read_extent
-from .rows import Batch, Tally, byte_lengths
-from .sampling import Sampler
-from .source import Source
-from .weights import weighted
+from .reading.listing import list_extents
+from .reading.rows import Batch, Tally, byte_lengths
+from .reading.sampling import Sampler
+from .reading.source import Source
+from .reading.weights import weighted
 from .writing_systems import WORD, count_characters, script_shares
 
 SAMPLE_BYTES = 8_000_000

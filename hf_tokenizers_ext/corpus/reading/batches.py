@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..storage import READ_ERRORS, codec_of, decompressed, transcoded
 from .csv_format import read_csv
 from .data_sets import read_data_set
 from .line_blocks import is_utf8, read_line_blocks
@@ -27,7 +28,6 @@ from .rows import (
     text_array,
 )
 from .source import Source
-from .storage import READ_ERRORS, codec_of, decompressed, transcoded
 from .table_formats import read_arrow, read_parquet
 from .text_formats import read_counts, read_json_lines, read_text
 from .weights import repeated, weighted

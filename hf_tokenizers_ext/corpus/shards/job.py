@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .executor import run_tasks
-from .job_progress import JobProgress, ProgressCallback
-from .listing import list_extents
+from ..executor import run_tasks
+from ..reading import Corpus, as_sources, read_batches
+from ..reading.listing import list_extents
+from ..reading.parts import Part, group_into_parts
+from ..reading.rows import PART_BYTES, Tally
+from .folder import ShardFolder
 from .manifest import Counts, Manifest, Options, Shard, ShardFormat, SourceRecord
-from .parts import Part, group_into_parts
-from .reading import Corpus, as_sources, read_batches
-from .rows import PART_BYTES, Tally
-from .shard_folder import ShardFolder
-from .shard_task import Job, encode_part, write_shard
-from .shard_writers import WRITERS
+from .progress import JobProgress, ProgressCallback
+from .task import Job, encode_part, write_shard
 from .tokenizer_identity import identify
+from .writers import WRITERS
 
 MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
 MAX_PACK = 1 << 26

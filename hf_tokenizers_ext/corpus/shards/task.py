@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..runtime.worker_threads import thread_count
+from ...runtime.worker_threads import thread_count
+from ..reading import read_part
+from ..reading.parts import Part
+from ..reading.rows import Tally, byte_lengths
+from ..reading.weights import repeated
+from .folder import ShardFolder
 from .manifest import Counts, Options, Shard, ShardFile
-from .parts import Part
-from .reading import read_part
-from .rows import Tally, byte_lengths
-from .shard_folder import ShardFolder
-from .shard_writers import WRITERS, Rows
-from .weights import repeated
+from .writers import WRITERS, Rows
 
 # One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
 # multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.

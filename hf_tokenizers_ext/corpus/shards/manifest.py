@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
-from .rows import Extent
-from .source import Source
-from .storage import without_credentials
+from ..reading.rows import Extent
+from ..reading.source import Source
+from ..storage import without_credentials
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..storage import open_stored
 from .source import Format, Source
-from .storage import open_stored
 
 PART_BYTES = 64_000_000
 BATCH_BYTES = 2 << 20

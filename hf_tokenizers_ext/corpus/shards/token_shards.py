@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..storage import is_local
+from .folder import ShardFolder
 from .manifest import MANIFEST_FILE, Manifest
-from .shard_folder import ShardFolder
-from .shard_readers import READERS, find_stretch
-from .storage import is_local
+from .readers import READERS, find_stretch
 
 # An open `npy` shard holds two file descriptors, and a process is commonly allowed 256 or 1,024.
 OPEN_SHARDS = 64

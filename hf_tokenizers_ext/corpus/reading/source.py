@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from .storage import without_credentials
+from ..storage import without_credentials
 
 Format = Literal["text", "jsonl", "csv", "parquet", "arrow", "counts"]
 Unit = Literal["line", "paragraph", "file"]

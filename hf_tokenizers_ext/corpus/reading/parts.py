@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import pyarrow.parquet as pq
 
+from ..storage import READ_ERRORS, codec_of
 from .line_blocks import is_utf8
 from .listing import list_extents
 from .rows import PART_BYTES, Extent
 from .source import Source
-from .storage import READ_ERRORS, codec_of
 
 
 @dataclass(frozen=True)

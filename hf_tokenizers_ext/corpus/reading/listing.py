@@ -10,10 +10,10 @@ from glob import has_magic
 from pathlib import PurePosixPath
 from typing import Any
 
+from ..storage import content_suffix, full_name, is_local, locate
 from . import data_sets
 from .rows import PART_BYTES, Extent
 from .source import Format, Source
-from .storage import content_suffix, full_name, is_local, locate
 
 FORMATS: dict[str, Format] = {
     **dict.fromkeys((".txt", ".text", ".md", ".raw"), "text"),

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 
-from .parts import Part
+from ..reading.parts import Part
 
 ProgressCallback = Callable[[int, int | None], None]
 

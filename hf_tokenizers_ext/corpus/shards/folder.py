@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..storage import full_name, is_local, locate
 from .manifest import MANIFEST_FILE, Manifest, Record, Shard
-from .storage import full_name, is_local, locate
 
 UNFINISHED = ".unfinished"
 
