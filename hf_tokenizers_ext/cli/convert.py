@@ -33,7 +33,14 @@ def import_(
     """Save another library's vocabulary as a self-contained folder, after checking its ids."""
     special_tokens = _parse_special_tokens(special_token) if special_token else None
     from ..formats import import_tokenizer
+    from ..maze.tokenization_maze import SCHEME_FILE, MazeTokenizer
 
+    if Path(source, SCHEME_FILE).is_file():  # its vocabulary is fixed, so there is nothing to compare
+        if pattern or special_tokens or revision or flags != SourceFlags():
+            raise ValueError(f"{source} is a maze tokenizer, which takes no flag but --out")
+        MazeTokenizer.from_pretrained(source).save_pretrained(out)
+        results.print(printable(f"wrote {out}"))
+        return
     comparison = import_tokenizer(
         source,
         out,
