@@ -17,3 +17,8 @@ def data():
     if not folder:
         pytest.skip("set HFTOK_TEST_DATA to the folder of test corpora")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason="needs torch, which the test extra has on Python 3.11 only")

@@ -6,6 +6,7 @@ import pytest
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS_TORCH = re.compile(r"^from transformers import .*(Model|ForCausalLM|Trainer|pipeline)", re.MULTILINE)
 
 
 def examples(page):
@@ -18,6 +19,8 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.delenv("HFTOK_TEST_DATA", raising=False)
     namespace = {"__name__": "__main__"}
     for number, example in enumerate(examples(page), 1):
+        if NEEDS_TORCH.search(example):
+            pytest.importorskip("torch")
         exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
 
 

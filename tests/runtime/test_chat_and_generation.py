@@ -1,7 +1,6 @@
 """The parts of transformers that reach into a fast tokenizer for chats and generation."""
 
 import pytest
-import torch
 from transformers import PreTrainedTokenizerFast, StopStringCriteria, TextStreamer
 
 from tests.runtime.tiny_tokenizers import BPE_ROLES, KINDS, LOSSLESS_KINDS, tiny
@@ -72,7 +71,7 @@ def test_parse_response_reads_ids(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_text_streamer_prints_the_decoded_text(kind, capsys):
+def test_text_streamer_prints_the_decoded_text(kind, capsys, torch):
     tokenizer = tiny(kind)
     ids = tokenizer.encode("the dog and a fox 🙂 jump")
     streamer = TextStreamer(tokenizer, skip_special_tokens=True)
@@ -83,7 +82,7 @@ def test_text_streamer_prints_the_decoded_text(kind, capsys):
 
 
 @pytest.mark.parametrize(("kind", "stop"), [("bpe", "🙂"), ("unigram", "🙂"), ("wordpiece", "lazy dog")])
-def test_a_stop_string_may_span_byte_tokens(kind, stop):
+def test_a_stop_string_may_span_byte_tokens(kind, stop, torch):
     tokenizer = tiny(kind)
     criteria = StopStringCriteria(tokenizer, [stop])
     ids = tokenizer.encode(f"over the {stop}", add_special_tokens=False, return_tensors="pt")

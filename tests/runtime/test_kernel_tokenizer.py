@@ -102,6 +102,8 @@ def test_an_empty_batch_gives_empty_columns(tokenizer):
     ],
 )
 def test_a_call_that_cannot_be_met_says_why(tokenizer, call, message):
+    if call.get("return_tensors") == "pt":
+        pytest.importorskip("torch")
     with pytest.raises(ValueError, match=message):
         tokenizer(**call)
 
@@ -243,7 +245,7 @@ def test_a_negative_id_is_refused_by_name(tokenizer):
         stream.step(-100)
 
 
-def test_decode_takes_ids_in_any_container(tokenizer):
+def test_decode_takes_ids_in_any_container(tokenizer, torch):
     encoded = tokenizer(["the dog", "a fox"], padding=True, return_tensors="pt")
     ids = encoded.input_ids
     for rows in (encoded, ids, ids.numpy(), ids.tolist(), list(ids), [list(row) for row in ids]):

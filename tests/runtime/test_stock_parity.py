@@ -171,6 +171,8 @@ def test_the_call_without_options_gives_the_stock_result(variant, text, special)
 @pytest.mark.parametrize("text", ["the dog", "", LINES[:3]])
 @pytest.mark.parametrize("tensor_type", ["np", "pt"])
 def test_tensors_have_the_stock_shapes_and_types(variant, text, tensor_type):
+    if tensor_type == "pt":
+        pytest.importorskip("torch")
     options = {"padding": True, "truncation": True, "max_length": 9, "return_overflowing_tokens": True}
     options |= {"return_offsets_mapping": True, "return_length": True, "return_tensors": tensor_type}
     result, expected = (tokenizer(text, **options) for tokenizer in both(variant))

@@ -6,7 +6,6 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
 from datasets import Dataset
 from datasets.fingerprint import Hasher
 
@@ -56,10 +55,14 @@ def test_a_spawned_process_works():
             )
 
 
-def test_datasets_map_and_dataloader_workers(used):
+def test_datasets_map_workers(used):
     expected = used(LINES).input_ids
     mapped = Dataset.from_dict({"text": LINES}).map(used, input_columns="text", batched=True, num_proc=2)
     assert list(mapped["input_ids"]) == expected
+
+
+def test_dataloader_workers(used, torch):
+    expected = used(LINES).input_ids
     loader = torch.utils.data.DataLoader(LINES, batch_size=3, num_workers=2, collate_fn=used, timeout=300)
     assert [row for batch in loader for row in batch.input_ids] == expected
 

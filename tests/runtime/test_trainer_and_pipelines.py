@@ -18,6 +18,7 @@ from hf_tokenizers_ext import WordPieceTokenizer
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
 
+pytestmark = pytest.mark.usefixtures("torch")
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
