@@ -7,26 +7,45 @@ import threading
 from contextlib import contextmanager
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 _REPO = r"([^/]+/[^/]+)"
+_ROUTE = (
+    r"(/api)?/(models/|(?P<kind>datasets/))?(?P<repo>[^/]+/[^/]+)"
+    r"(/(?P<action>revision|tree|resolve)/(?P<revision>\w+)(/(?P<name>.*))?)?"
+)
+
+
+class LoopbackHub(ThreadingHTTPServer):
+    """`repos` is {repo id: {file name: content}}, and a data set's id begins with `datasets/`.
+
+    To change a repository's files is to commit; its earlier commits stay readable. `requests` lists the
+    (method, path) of every request. The hub unpacks as `address, repos`.
+    """
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.repos, self.commits, self.requests = {}, {}, []
+
+    def __iter__(self):
+        return iter((self.address, self.repos))
 
 
 @contextmanager
 def loopback_hub():
-    """Yields the address, and the repositories as {repo id: {file name: content}}."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.repos = {}
-        server.address = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with LoopbackHub() as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
         try:
-            yield server.address, server.repos
+            yield hub
         finally:
-            server.shutdown()
+            hub.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
+        self.server.requests.append((self.command, self.path))
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.path == "/api/repos/create":
             request = json.loads(body)
@@ -50,29 +69,40 @@ class _Handler(BaseHTTPRequestHandler):
         return self._json({"commitUrl": f"{self.server.address}/{repo}/commit/{commit}", "commitOid": commit})
 
     def do_GET(self):
-        path = unquote(urlsplit(self.path).path)
-        if match := re.fullmatch(rf"/api/models/{_REPO}(/revision/\w+)?", path):
-            return self._json({"id": match[1], "sha": self._commit(match[1])})
-        if match := re.fullmatch(rf"/api/models/{_REPO}/tree/\w+", path):
-            files = self.server.repos[match[1]].items()
-            return self._json(
-                [
-                    {"type": "file", "path": name, "size": len(data), "oid": sha1(data).hexdigest()}
-                    for name, data in files
-                ]
-            )
-        match = re.fullmatch(rf"/{_REPO}/resolve/\w+/(.+)", path)
-        data = match and self.server.repos[match[1]].get(match[2])
-        if data is None:
-            return self._send(404, b"", {"X-Error-Code": "EntryNotFound"})
-        return self._send(
-            200, data, {"ETag": sha1(data).hexdigest(), "X-Repo-Commit": self._commit(match[1])}
-        )
+        self.server.requests.append((self.command, self.path))
+        url = urlsplit(self.path)
+        route = re.fullmatch(_ROUTE, unquote(url.path))
+        if not route:
+            return self._missing("EntryNotFound")
+        repo = (route["kind"] or "") + route["repo"]
+        if repo not in self.server.repos:
+            return self._missing("RepoNotFound")
+        commit = route["revision"] if route["revision"] in self.server.commits else self._commit(repo)
+        files, name = self.server.commits[commit], route["name"] or ""
+        if route["action"] == "tree":
+            entries = _tree(files, name, recursive="recursive=true" in url.query.lower())
+            return self._json(entries) if entries or not name else self._missing("EntryNotFound")
+        if route["action"] != "resolve":
+            return self._json({"id": route["repo"], "sha": commit})
+        headers = {"X-Repo-Commit": commit}
+        if name not in files:
+            return self._send(404, b"", headers | {"X-Error-Code": "EntryNotFound"})
+        data = files[name]
+        headers["ETag"] = sha1(data).hexdigest()
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or ""):
+            return self._send(206, data[int(wanted[1]) : int(wanted[2]) + 1], headers)
+        return self._send(200, data, headers)
 
     do_HEAD = do_GET
 
     def _commit(self, repo):
-        return sha1(repr(sorted(self.server.repos[repo].items())).encode()).hexdigest()
+        files = dict(self.server.repos[repo])
+        commit = sha1(repr(_tree(files, "", recursive=True)).encode()).hexdigest()
+        self.server.commits[commit] = files
+        return commit
+
+    def _missing(self, code):
+        self._send(404, b"", {"X-Error-Code": code})
 
     def _json(self, value):
         self._send(200, json.dumps(value).encode(), {"Content-Type": "application/json"})
@@ -87,3 +117,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _tree(files, folder, recursive):
+    entries = {}
+    for name, data in files.items():
+        entries[name] = {"type": "file", "size": len(data), "oid": sha1(data).hexdigest()}
+        for parent in PurePosixPath(name).parents[:-1]:
+            entries[str(parent)] = {"type": "directory", "size": 0, "oid": "0" * 40}
+    return [
+        {"path": name, **entry}
+        for name, entry in sorted(entries.items())
+        if PurePosixPath(folder) in PurePosixPath(name).parents[: None if recursive else 1]
+    ]
