@@ -217,6 +217,75 @@ def test_after_pruning_logits_and_special_ids_follow_their_tokens(bpe, family):
         resize_embeddings(model, pruned)
 
 
+def tiny_model(family, task, tokenizer, **settings):
+    """Every weight and bias is random, so that a misplaced one shows."""
+    torch = pytest.importorskip("torch")
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    if family == "bart":
+        sizes |= {
+            "decoder_layers": 1,
+            "decoder_attention_heads": 2,
+            "encoder_ffn_dim": 8,
+            "decoder_ffn_dim": 8,
+        }
+    config = transformers.AutoConfig.for_model(family, **{"vocab_size": len(tokenizer)} | sizes | settings)
+    torch.manual_seed(0)
+    model = getattr(transformers, f"AutoModelFor{task}").from_config(config).eval().requires_grad_(False)
+    for tensor in model.state_dict().values():
+        tensor.normal_(std=0.3)
+    return model
+
+
+@pytest.mark.parametrize(("family", "task"), [("bart", "Seq2SeqLM"), ("bert", "MaskedLM")])
+@pytest.mark.parametrize("multiple", [None, 640], ids=["fewer rows", "as many rows"])
+def test_every_bias_follows_its_token(bpe, family, task, multiple, tmp_path):
+    text, end = "The assert statement.", bpe.eos_token_id
+    model = tiny_model(family, task, bpe, vocab_size=640, pad_token_id=end)
+    before, pruned = logits(model, bpe, text), prune(bpe, [text], 300)
+    resize_embeddings(model, pruned, multiple)
+    model.save_pretrained(tmp_path)
+    for each in model, type(model).from_pretrained(tmp_path):
+        after = logits(each, pruned, text)[:, :300]
+        assert after == pytest.approx(before[:, [old for (old,) in old_ids(pruned)]], abs=1e-5)
+        assert each.get_input_embeddings().padding_idx == each.config.pad_token_id == pruned.eos_token_id
+
+
+def test_every_held_id_follows_its_token_or_is_reported(bpe):
+    pruned = prune(bpe, ["The assert statement."], 300)
+    kept = [old for (old,) in old_ids(pruned)]
+    a, b, gone = kept[298], kept[299], max(set(range(600)) - set(kept))
+    assert a != 298
+    changes = {
+        "eos_token_id": ([a, b], [298, 299]),
+        "forced_bos_token_id": (gone, None),
+        "suppress_tokens": ([a, gone], [298]),
+        "begin_suppress_tokens": ([], []),
+        "bad_words_ids": ([[a, b], [a, gone]], [[298, 299]]),
+        "force_words_ids": ([[[a], [b]]], [[[298], [299]]]),
+        "sequence_bias": ({(a, b): 2.0, (gone,): 1.0}, {(298, 299): 2.0}),
+        "forced_decoder_ids": ([[1, None], [a, b]], [[1, None], [a, 299]]),
+        "lang_to_id": ({"<|en|>": a}, {"<|en|>": 298}),
+        "max_new_tokens": (a, a),
+    }
+    model = tiny_model("gpt2", "CausalLM", bpe, bos_token_id=1, eos_token_id=b, image_token_index=a)
+    vars(model.generation_config).update({name: old for name, (old, _) in changes.items()})
+    lost = "bad_words_ids, forced_bos_token_id, sequence_bias, suppress_tokens"
+    with pytest.warns(UserWarning, match=f"gone from {lost}$"):
+        resize_embeddings(model, pruned)
+    for name, (_, new) in changes.items():
+        assert getattr(model.generation_config, name) == new, name
+    assert (model.config.image_token_index, model.config.eos_token_id) == (298, 299)
+
+
+def test_a_table_that_transformers_does_not_resize_is_named(bpe, torch):
+    model = tiny_model("gpt2", "CausalLM", bpe, bos_token_id=1, eos_token_id=2)
+    model.register_buffer("expert_of_token", torch.zeros(len(bpe)))
+    with pytest.warns(UserWarning, match="does not resize expert_of_token,"):
+        resize_embeddings(model, prune(bpe, ENGLISH, 300))
+
+
 @pytest.mark.parametrize(
     ("id_map", "message"),
     [
