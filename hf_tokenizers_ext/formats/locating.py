@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
@@ -41,8 +42,11 @@ _HUB_FILES = (
     *("README.md", "training_config.yaml", "id_map.json"),  # a saved folder's attachments
 )
 _SUFFIXES = (".json", ".jsonl", ".txt", ".tiktoken", ".model")
-_HUB_PATH = re.compile(r"hf://([^/]+/[^/]+)/?(.*)")
-_RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s")
+_HUB_PATH = re.compile(
+    r"hf://(?:(?P<kind>model|dataset|space)s/)?(?P<repo>[^/]+/[^/@]+)"
+    r"(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?/?(?P<inside>.*)"
+)
+_RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/=]+[ \t]+\d+\s")
 
 
 class _NoProgress(tqdm):
@@ -55,7 +59,10 @@ class _NoProgress(tqdm):
 def locate(source: str | Path, revision: str | None) -> Path:
     """The local file or folder that `source` stands for, fetched from the Hub if need be."""
     if isinstance(source, str) and (match := _HUB_PATH.fullmatch(source)):
-        return _download(match[1], match[2], revision)
+        named = unquote(match["revision"]) if match["revision"] else revision
+        if revision not in (None, named):
+            raise ValueError(f"{source} names another revision than {revision}; give only one")
+        return _download(match["repo"], match["inside"], named, match["kind"])
     if not source:
         raise ValueError("the tokenizer's source is empty; give a file, a folder or a Hub id")
     path = Path(os.path.expanduser(source))
@@ -68,13 +75,15 @@ def locate(source: str | Path, revision: str | None) -> Path:
     return _download(source, "", revision)
 
 
-def _download(repo: str, inside: str, revision: str | None) -> Path:
+def _download(repo: str, inside: str, revision: str | None, kind: str | None = None) -> Path:
     """Fetch only data files, from the folder `inside` the repository or the one that holds that file."""
     target = Path(inside)
     folder, named = (target.parent, [target.name]) if target.suffix.lower() in _SUFFIXES else (target, [])
     wanted = [(folder / name).as_posix() for name in (*named, *_HUB_FILES)]
     try:
-        snapshot = snapshot_download(repo, revision=revision, allow_patterns=wanted, tqdm_class=_NoProgress)
+        snapshot = snapshot_download(
+            repo, repo_type=kind, revision=revision, allow_patterns=wanted, tqdm_class=_NoProgress
+        )
     except HFValidationError:
         raise FileNotFoundError(f"{repo}: no such file or folder") from None
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:

@@ -77,7 +77,7 @@ def read(
     merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     vocab = {spell(token): rank for token, rank in ranks.items()}
     # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
-    ignore_merges = len(merges) + 256 < len(ranks)
+    ignore_merges = len(merges) + 256 < len(ranks) - (b"" in ranks)
     model = BpeModel(vocab, merges, pattern=from_tiktoken(pattern, ranks), ignore_merges=ignore_merges)
 
     defaults: dict[str, Any] = {}
@@ -121,7 +121,9 @@ def _parse_ranks(text: str) -> dict[bytes, int]:
             continue
         try:
             spelling, digits = fields
-            token, rank = base64.b64decode(spelling, validate=True), int(digits)
+            # Whisper's file spells its empty token as padding alone.
+            token = base64.b64decode(spelling if spelling.strip("=") else "", validate=True)
+            rank = int(digits)
         except ValueError:
             raise ValueError(
                 f"line {number}: expected a base64 token and its id, found {line!r:.80}"

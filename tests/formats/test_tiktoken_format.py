@@ -2,15 +2,17 @@ import dataclasses
 import hashlib
 import itertools
 import json
+from pathlib import Path
 
 import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiktoken.load import load_tiktoken_bpe
 from tiktoken_ext import openai_public
 
 from hf_tokenizers_ext import load
-from hf_tokenizers_ext.formats import export_tokenizer
+from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
 from hf_tokenizers_ext.formats.rank_merges import MAX_TOKEN_BYTES, merges_of
 from tests.formats.samples import (
     BYTE_RANKS,
@@ -23,6 +25,7 @@ from tests.formats.samples import (
     write_json,
     write_ranks,
 )
+from tests.test_docs import examples
 
 # In any order, so that a token may outrank its own parts, or be out of reach of all joins.
 tangled_ranks = st.lists(st.text("ab ", min_size=2, max_size=6), unique=True, max_size=40).map(
@@ -65,6 +68,32 @@ def test_any_ranks_give_tiktokens_ids(tmp_path, ranks, texts):
     expected = tiktoken_encoding(ranks).encode_ordinary_batch(texts, num_threads=1)
     assert ids_of(tokenizer, texts) == expected
     assert stock_ids(tokenizer, texts) == expected
+
+
+def test_an_empty_token_keeps_its_id_as_in_tiktoken(tmp_path, monkeypatch):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    path = write_ranks(tmp_path / "whisper.tiktoken", ranks_with(b"he", b"The"))
+    path.write_bytes(path.read_bytes() + b"= 258\n")
+    oracle = tiktoken_encoding(load_tiktoken_bpe(str(path)))
+    assert import_tokenizer(path, tmp_path / "saved", pattern="gpt2").differing == 0
+    for tokenizer in load(path, "gpt2"), load(tmp_path / "saved"):
+        assert len(tokenizer) == oracle.n_vocab == 259
+        assert ids_of(tokenizer, TEXTS) == stock_ids(tokenizer, TEXTS) == oracle.encode_batch(TEXTS)
+        assert tokenizer.decode([257, 258, 256]) == oracle.decode([257, 258, 256]) == "Thehe"
+        assert export_tokenizer(tokenizer, "tiktoken", tmp_path / "again.tiktoken").differing == 0
+        tokenizer.add_tokens("<|en|>")
+        assert tokenizer.encode("<|en|>") == [259]
+
+
+def test_the_documented_snippet_reads_the_latest_export(tmp_path, monkeypatch):
+    page = Path(__file__).parents[2] / "docs/formats.md"
+    (snippet,) = (example for example in examples(page) if "load_tiktoken_bpe" in example)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "cache"))
+    for token in b"He", b"lo":
+        names = {"tokenizer": load(write_ranks(tmp_path / "mine.tiktoken", ranks_with(token)), "gpt2")}
+        exec(snippet, names)
+        assert names["encoding"].decode_bytes([256]) == token
 
 
 def test_runs_of_spaces_and_tokens_that_are_not_utf8(tmp_path):
