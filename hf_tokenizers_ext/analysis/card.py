@@ -62,7 +62,7 @@ def model_card(
     special_tokens = special_token_table(tokenizer)
     card = ModelCard.from_template(
         metadata,
-        template_path=str(_TEMPLATE),
+        template_str=_TEMPLATE.read_text(encoding="utf-8"),
         title=markdown_text(title),
         has_kernels=is_ours(tokenizer),
         stock_loads=not (is_ours(tokenizer) and vocabulary.algorithm == "Unigram"),

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from pydantic import BaseModel, Field, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from ..runtime.kernel_tokenizer import KernelTokenizer
 from ..runtime.saved_folder import CONFIG_FILE
@@ -27,6 +27,8 @@ _COMMON_CLASSES = {"gpt2": "GPT2Tokenizer", "bert": "BertTokenizer", "roberta": 
 
 class _UsedLater(BaseModel):
     """The settings that transformers stores unchecked, so that a wrong one would fail only in use."""
+
+    model_config = ConfigDict(protected_namespaces=())
 
     model_max_length: PositiveFloat | None = None
     max_len: PositiveFloat | None = None
@@ -111,7 +113,7 @@ def clean_copy(folder: Path | None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch)
         (copy / "additional_chat_templates").mkdir()
-        (copy / CONFIG_FILE).write_text("{}")
+        (copy / CONFIG_FILE).write_bytes(b"{}")
         if folder is not None:
             for file in chain.from_iterable(map(folder.glob, (*SETTINGS_FILES, "tokenizer.json"))):
                 (copy / file.relative_to(folder)).write_bytes(read_text(file).encode())

@@ -56,7 +56,7 @@ Character = Annotated[str, Field(min_length=1, max_length=1)]
 class TrainingConfig(pydantic.BaseModel):
     """A training recipe. Every setting takes effect, or is refused by name; docs/training.md lists them."""
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
     version: int = FORMAT_VERSION
     algorithm: Literal["bpe", "unigram", "wordpiece"] = "bpe"

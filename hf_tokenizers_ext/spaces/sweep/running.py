@@ -133,5 +133,5 @@ def _evaluated(folder: Path, run: Run, held_out_hash: str, report: Report) -> Re
             "metrics": asdict(evaluation.total),
         }
         with replacing(folder / EVALUATION_FILE) as staged:
-            staged.write_text(json.dumps(record, indent=2) + "\n")
+            staged.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     return Result(run.settings, folder, record["vocab_size"], Metrics(**record["metrics"]))
