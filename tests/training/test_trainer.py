@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -131,6 +133,8 @@ def test_the_end_of_a_long_line_is_used(options):
 
 SAVE_ALL = """
 import sys
+from hashlib import sha256
+from importlib.metadata import version
 from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, trained
 for algorithm in ALGORITHMS:
     trained(ENGLISH + JAPANESE, algorithm=algorithm).save_pretrained(f"{sys.argv[1]}/{algorithm}")
@@ -150,6 +154,14 @@ def test_another_process_with_other_threads_writes_identical_files(tmp_path, mon
             saved_files(trained(ENGLISH + JAPANESE, algorithm=algorithm), tmp_path / f"our-{algorithm}")
             == theirs
         )
+
+
+@pytest.mark.skipif(version("sentencepiece") != "0.2.3", reason="another sentencepiece may score otherwise")
+def test_unigram_ids_depend_on_no_library_but_sentencepiece():
+    """CI runs this on its oldest and its newest environment."""
+    lines = (Path(__file__).parents[2] / "LICENSE").read_text(encoding="utf-8").splitlines()
+    vocab = trained(lines, algorithm="unigram", vocab_size=500).get_vocab()
+    assert sha256(" ".join(sorted(vocab, key=vocab.get)).encode()).hexdigest()[:16] == "42b38f7aa4356d18"
 
 
 def test_a_pair_past_32_bits_is_counted_or_refused(tmp_path, capsys):
