@@ -33,6 +33,12 @@ FRAGMENTS = [
     ),
     *(" ", "  ", "\n", "\u3000", "<s>", "</s>", "<mask>", "[MASK]", "[SEP]", "<tool>", "<end>"),
 ]
+STOCK_REFUSALS = (
+    "Truncation error",
+    "is not a multiple of pad_to_multiple_of",
+    "`stride` must be strictly less",
+    "stride set to",
+)
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=9).map("".join)
 words = st.lists(texts.map(lambda text: text[:8]), min_size=1, max_size=4)
 
@@ -134,22 +140,42 @@ def alignment(encoded):
     ]
 
 
+def is_ragged(encoded):
+    return len({len(row) for row in encoded["input_ids"]}) > 1
+
+
+def stock_result(stock, call):
+    """None for a call that cannot be met. Any exception but those known is a fault of the test."""
+    try:
+        return stock(**call)
+    except BaseException as refusal:  # a stride that is too wide panics in Rust
+        if not any(known in str(refusal) for known in STOCK_REFUSALS):
+            raise
+        if "stride" not in str(refusal):
+            return None
+    # The stock backend also refuses a stride that no overflowing row would use. We ignore that one.
+    result = stock_result(stock, call | {"stride": 0})
+    texts_of_rows = (result or {}).get("overflow_to_sample_mapping", [])
+    return result if len(set(texts_of_rows)) == len(texts_of_rows) else None
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 @settings(max_examples=250)
 @given(call=calls(), side=st.sampled_from(["left", "right"]))
 def test_any_call_gives_the_stock_result(variant, call, side):
     ours, stock = both(variant)
     ours.truncation_side = stock.truncation_side = side
-    try:
-        expected = stock(**call)
-    except BaseException as refusal:  # a stride that is too wide panics in Rust
-        if "stride" in str(refusal) and not call.get("return_overflowing_tokens"):
-            return  # we ignore a stride that nothing uses
-        if "stride set to" not in str(refusal):  # that one comes even when no text is cut
-            with pytest.raises(ValueError):
-                ours(**call)
+    expected = stock_result(stock, call)
+    if expected is None:
+        with pytest.raises(ValueError):
+            ours(**call)
         return
     result = ours(**call)
+    if call.get("padding") and "overflow_to_sample_mapping" in expected and is_ragged(expected):
+        # The stock backend pads to the longest first row, though an overflow row can be longer.
+        assert call["padding"] == "max_length" or not is_ragged(result)
+        unpadded = call | {"padding": False}
+        result, expected = ours(**unpadded), stock_result(stock, unpadded)
     if variant == "roberta" and call.get("return_overflowing_tokens") and "token_type_ids" in expected:
         # The stock backend leaves type 1 in RoBERTa's overflow rows, which its embedding does not have.
         expected["token_type_ids"] = [[0] * len(row) for row in expected["token_type_ids"]]

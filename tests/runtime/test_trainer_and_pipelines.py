@@ -61,19 +61,26 @@ def test_a_causal_checkpoint_generates_in_a_process_without_the_package(tmp_path
     checkpoints = [
         str(train_and_resume(each, "causal", tmp_path / type(each).__name__)) for each in tokenizers
     ]
+    endings = [", a fox" if kind == "wordpiece" else " and a 🙂 fox" for kind in KINDS]
     code = f"""
         from transformers import pipeline
         found = []
-        for checkpoint in {checkpoints!r}:
+        for checkpoint, ending in zip({checkpoints!r}, {endings!a}):
             generate = pipeline("text-generation", checkpoint, trust_remote_code=True)
-            text = generate("the dog", min_new_tokens=8, max_new_tokens=8)[0]["generated_text"]
-            found.append([type(generate.tokenizer).__name__, generate.tokenizer({LINES!r}).input_ids, text])
+            wanted, seen = generate.tokenizer.encode(ending, add_special_tokens=False), []
+
+            def steer(_, ids):  # the model has learned nothing, so its tokens are chosen for it
+                seen.append(ids.tolist())
+                return [wanted[len(seen) - 1]]
+
+            (result,) = generate("the dog", prefix_allowed_tokens_fn=steer, max_new_tokens=len(wanted))
+            found.append([type(generate.tokenizer).__name__, seen[0], result["generated_text"]])
         report(found)
     """
-    found = run_fresh(code, tmp_path, keep_torch=True)
-    for tokenizer, (name, ids, text) in zip(tokenizers, found, strict=True):
-        assert (name, ids) == (type(tokenizer).__name__, tokenizer(LINES).input_ids)
-        assert text.startswith("the dog")
+    assert run_fresh(code, tmp_path, keep_torch=True) == [
+        [type(tokenizer).__name__, tokenizer.encode("the dog"), "the dog" + ending]
+        for tokenizer, ending in zip(tokenizers, endings, strict=True)
+    ]
 
 
 def test_the_ner_pipeline_gives_the_stock_entities_and_spans():

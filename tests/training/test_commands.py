@@ -1,5 +1,6 @@
 """`hftok train`, `extend` and `prune`, run in this process."""
 
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -77,7 +78,12 @@ def test_extend_then_prune(hftok):
     hftok("prune more --data ja.txt --vocab-size 310 --out less")
     base, more, less = (token_count(load(name), JAPANESE) for name in ("base", "more", "less"))
     assert base > more == less
-    assert Path("less/id_map.json").exists()
+    for before, after in ("base", "more"), ("more", "less"):
+        old, new = load(before), load(after)
+        id_map = json.loads(Path(after, "id_map.json").read_bytes())
+        assert id_map["old_size"] == len(old)
+        spelled = ["".join(old.convert_ids_to_tokens(parts)) for parts in id_map["old_ids"]]
+        assert spelled == new.convert_ids_to_tokens(list(range(len(new))))
 
 
 @pytest.mark.parametrize("change", ["extend --add 9", "prune --vocab-size 290"])
