@@ -20,6 +20,7 @@ from .train import train
 from .vocabulary import extend, prune
 
 USAGE_ERROR = 2
+MEMORY_ADVICE = "cut up the longest documents, lower HFTOK_THREADS, or allow the process more memory"
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -50,4 +51,8 @@ def main() -> None:
         app(prog_name="hftok")
     except (ValueError, OSError) as mistake:
         report_mistake(mistake)
+        sys.exit(USAGE_ERROR)
+    except MemoryError as error:
+        cause = f" ({error})" if str(error) else ""
+        report_mistake(MemoryError(f"out of memory{cause}; {MEMORY_ADVICE}"))
         sys.exit(USAGE_ERROR)

@@ -41,6 +41,9 @@ class SourceFlags:
     encoding: Annotated[str | None, _flag("--encoding", "Of text, JSON and CSV. Default: utf-8.")] = None
     delimiter: Annotated[str | None, _flag("--delimiter", "Of CSV: one character, or 'tab'.")] = None
     skip_bad_rows: Annotated[bool, _flag("--skip-bad-rows", "Count unreadable rows and go on.")] = False
+    quoting: Annotated[
+        bool | None, _flag("--quoting/--no-quoting", "Whether quotes enclose the cells of CSV and TSV.")
+    ] = None
 
     def sources(self, configured: Sequence["Source"] = ()) -> list["Source"]:
         """The sources of `--data`, or else the configured ones, with the flags that were given."""
@@ -49,6 +52,8 @@ class SourceFlags:
         from ..corpus import Source
 
         settings = {name: value for name, value in vars(self).items() if value and name != "data"}
+        if self.quoting is not None:
+            settings["quoting"] = self.quoting
         if empty := [name for name, value in vars(self).items() if value == ""]:  # an unset shell variable
             raise ValueError(f"{_flag_of(empty[0])} is empty")
         bases = [{"path": path} for path in self.data or ()] or [source.model_dump() for source in configured]

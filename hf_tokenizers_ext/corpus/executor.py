@@ -1,9 +1,12 @@
 """Running independent tasks on this machine's threads or on a Dask cluster."""
 
+import logging
 import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ..runtime.worker_threads import thread_count
@@ -13,6 +16,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+PATIENCE_SECONDS = 3
 # Results come back in order, so workers need tasks in hand while an early, slow one finishes.
 TASKS_PER_CLUSTER_THREAD = 4
 
@@ -44,7 +48,9 @@ def _run_locally(
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="hftok-task")
     try:
-        yield from _in_order(lambda task: pool.submit(function, shared, task), tasks, lambda: 2 * threads)
+        yield from _in_order(
+            lambda task: pool.submit(function, shared, task), tasks, lambda: 2 * threads, Future.result
+        )
     finally:
         on_stop()
         pool.shutdown(cancel_futures=True)
@@ -55,27 +61,68 @@ def _run_on_cluster(
 ) -> Iterator[Result]:
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
 
-    with Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
-        # A task, not scattered data: Dask can run it again after losing the workers that held its result.
-        held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
+    def threads() -> int:
         try:
+            return sum(client.nthreads().values())
+        except OSError as error:  # A scheduler that was shut down in good order cancels nothing.
+            raise CancelledError from error
+
+    def result(future: Any) -> Any:
+        while not future.done():
+            try:
+                future.exception(PATIENCE_SECONDS)
+            except TimeoutError:
+                if not threads():
+                    advice = f"start one with `dask worker {scheduler}`"
+                    warnings.warn(f"waiting for a worker: the scheduler has none; {advice}", stacklevel=1)
+        return future.result()
+
+    with _without_dask_logs(), Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
+        try:
+            # A task, not scattered data: Dask can run it again after losing the workers that held its result.
+            held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
             yield from _in_order(
                 lambda task: client.submit(function, held, task, pure=False),
                 tasks,
-                lambda: TASKS_PER_CLUSTER_THREAD * max(1, sum(client.nthreads().values())),
+                lambda: TASKS_PER_CLUSTER_THREAD * max(1, threads()),
+                result,
             )
         except KilledWorker as error:
             raise OSError(f"workers of {scheduler} keep dying, perhaps out of memory: {error}") from error
+        except Exception as error:  # What a lost scheduler raises depends on which call it interrupts.
+            if not (isinstance(error, CancelledError | CommClosedError) or client.status != "running"):
+                raise
+            raise OSError(
+                f"lost the scheduler at {scheduler}; start it and run the same command again"
+            ) from error
 
 
-def _in_order(submit: Callable[[Any], Any], tasks: Iterable[Any], ahead: Callable[[], int]) -> Iterator[Any]:
+@contextmanager
+def _without_dask_logs() -> Iterator[None]:
+    """Dask logs a traceback for a lost connection, which we raise as an error of one line."""
+    levels = {
+        logger: logger.level for logger in map(logging.getLogger, ("distributed", "distributed.client"))
+    }
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+def _in_order(
+    submit: Callable[[Any], Any], tasks: Iterable[Any], ahead: Callable[[], int], result: Callable[[Any], Any]
+) -> Iterator[Any]:
     pending: deque[Any] = deque()
     for task in tasks:
         pending.append(submit(task))
         while len(pending) >= ahead():
-            yield pending.popleft().result()
+            yield result(pending.popleft())
     while pending:
-        yield pending.popleft().result()
+        yield result(pending.popleft())

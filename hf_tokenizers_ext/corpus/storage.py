@@ -12,14 +12,16 @@ from typing import Any, BinaryIO, cast
 
 import fsspec
 import pyarrow as pa
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
+WEB_SILENCE_SECONDS = 300
 # What reading a damaged file raises.
 READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
-def locate(url: str) -> tuple[Any, str]:
+def locate(url: str) -> tuple[AbstractFileSystem, str]:
     """The file system of a path or URL, and the path within it."""
     try:
         return fsspec.url_to_fs(url)
@@ -27,11 +29,26 @@ def locate(url: str) -> tuple[Any, str]:
         raise ValueError(f"{without_credentials(url)}: {error}") from error
 
 
-def is_local(filesystem: Any) -> bool:
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    """Raise a driver's own errors, such as a lost connection or missing credentials, as `OSError`."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ValueError | OSError) or type(error).__module__ == "builtins":
+            raise
+        raise OSError(f"{without_credentials(url)}: {without_credentials(str(error))}") from error
+
+
+def is_web(filesystem: AbstractFileSystem) -> bool:
+    return "http" in filesystem.protocol
+
+
+def is_local(filesystem: AbstractFileSystem) -> bool:
     return isinstance(filesystem, LocalFileSystem)
 
 
-def full_name(filesystem: Any, path: str) -> str:
+def full_name(filesystem: AbstractFileSystem, path: str) -> str:
     """An absolute path, or a URL as far as fsspec can rebuild it: the host or archive may be missing."""
     return path if is_local(filesystem) else filesystem.unstrip_protocol(path)
 
@@ -42,12 +59,49 @@ def whole_url(path: str, source_url: str) -> str:
     return path if is_local(filesystem) else source_url.replace(listed, filesystem._strip_protocol(path), 1)
 
 
-@contextmanager
-def open_stored(path: str, source_url: str) -> Iterator[BinaryIO]:
-    """Open a file that was listed under `source_url`, which alone says how to reach its file system."""
-    filesystem, _ = locate(source_url)
-    with open(path, "rb") if is_local(filesystem) else filesystem.open(path, "rb") as file:
-        yield file  # Not returned: an archive's file system closes its files when it is collected.
+def version_tag(filesystem: AbstractFileSystem, info: dict[str, Any]) -> str | None:
+    """What changes when the file does, if its file system has such a thing."""
+    tag = (
+        info["mtime"] if is_local(filesystem) else info.get("ETag") or info.get("etag") or info.get("blob_id")
+    )
+    return None if tag is None else str(tag)
+
+
+def open_stored(filesystem: AbstractFileSystem, path: str) -> io.BufferedReader:
+    if is_local(filesystem):
+        return open(path, "rb")
+    filesystem.invalidate_cache(path)
+    if is_web(filesystem) and not _serves_ranges(filesystem, path):
+        return _Unseekable(_patient(filesystem).open(path, "rb", block_size=0))
+    return buffered(filesystem.open(path, "rb"))
+
+
+def buffered(file: Any) -> io.BufferedReader:
+    """fsspec's own files have no `peek`, and no limit to `readline`."""
+    return io.BufferedReader(file, 1 << 16)
+
+
+class _Unseekable(io.BufferedReader):
+    def seekable(self) -> bool:
+        return False
+
+
+def _patient(web: AbstractFileSystem) -> AbstractFileSystem:
+    """One request for a whole file may outlast aiohttp's five minutes, so only silence is limited."""
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(sock_connect=WEB_SILENCE_SECONDS, sock_read=WEB_SILENCE_SECONDS)
+    return type(web)(**web.storage_options | {"client_kwargs": {"timeout": timeout} | web.client_kwargs})
+
+
+def _serves_ranges(filesystem: AbstractFileSystem, url: str) -> bool:
+    try:
+        with filesystem.open(url, "rb", cache_type="none") as file:
+            file.seek(1)
+            file.read(1)
+    except ValueError:
+        return False
+    return True
 
 
 def without_credentials(path: str) -> str:

@@ -2,6 +2,14 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from tests.corpus.samples import DOCUMENTS, json_lines
+from tests.corpus.servers import keep_to_loopback
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    attempts = keep_to_loopback(monkeypatch)
+    yield
+    assert attempts == []
 
 
 @pytest.fixture(scope="session")

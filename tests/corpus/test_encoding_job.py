@@ -7,7 +7,6 @@ import pickle
 import sys
 
 import datasets
-import fsspec
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -153,16 +152,48 @@ def test_python_text_fills_several_shards(tokenizer, expected, tmp_path, monkeyp
         encode_corpus(tokenizer, ["other"], tmp_path, **SMALL)
 
 
-def test_a_remote_folder_gets_the_same_bytes(tokenizer, corpus, tmp_path):
-    encode_corpus(tokenizer, corpus, tmp_path, **SMALL)
-    for _ in range(2):
-        encode_corpus(tokenizer, corpus, "memory://shards", **SMALL)
-    remote = fsspec.filesystem("memory").cat("/shards/*")
-    assert {name.removeprefix("/shards/"): content for name, content in remote.items()} == files_of(tmp_path)
-    shards = pickle.loads(pickle.dumps(TokenShards("memory://shards")))
-    shards.verify()
-    with pytest.raises(ValueError, match="copy or mount it"):
-        shards[0]
+def test_a_second_job_is_refused_and_the_first_goes_on(tokenizer, corpus, expected, tmp_path):
+    seconds = [True]
+
+    def start_a_second(done, total):
+        if seconds and seconds.pop():
+            with pytest.raises(FileExistsError, match="another job is writing"):
+                encode_corpus(tokenizer, corpus, tmp_path, **SMALL)
+
+    encode_corpus(tokenizer, corpus, tmp_path, **SMALL, on_progress=start_a_second)
+    assert not seconds and rows_of(tmp_path) == expected
+
+
+@pytest.mark.parametrize("shard_bytes", [10_000, 10**6])
+@pytest.mark.parametrize("change", ["cut at a line end", "cut within a line", "replaced", "extended"])
+def test_a_source_that_changes_during_the_job(tokenizer, tmp_path, monkeypatch, change, shard_bytes):
+    monkeypatch.setenv("HFTOK_THREADS", "1")
+    source, half = tmp_path / "a.jsonl", json_lines(DOCUMENTS[:300])
+    source.write_bytes(json_lines(DOCUMENTS))
+    os.utime(source, (1, 1))
+    content = {
+        "cut at a line end": half,
+        "cut within a line": half[:-5],
+        "replaced": json_lines(reversed(DOCUMENTS)),
+        "extended": json_lines([*DOCUMENTS, "more"]),
+    }[change]
+    with pytest.raises(ValueError, match=r"a\.jsonl changed while it was being read"):
+        encode_corpus(
+            tokenizer,
+            source,
+            tmp_path / "out",
+            shard_bytes=shard_bytes,
+            on_progress=lambda *_: source.write_bytes(content),
+        )
+    with pytest.raises((ValueError, FileNotFoundError), match=r"not finished|no token shards"):
+        TokenShards(tmp_path / "out")
+
+
+def test_running_out_of_memory_is_one_line(corpus, monkeypatch, capsys):
+    monkeypatch.setattr("hf_tokenizers_ext.corpus.check_corpus", lambda *_, **__: np.empty(1 << 60, np.uint8))
+    assert hftok(monkeypatch, "check", "--data", corpus) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("error: out of memory (Unable to allocate 1.00 EiB")
 
 
 def test_another_job_is_refused_and_changes_nothing(tokenizer, tmp_path):

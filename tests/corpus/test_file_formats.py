@@ -3,20 +3,24 @@
 import bz2
 import codecs
 import gzip
+import json
 import lzma
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hf_tokenizers_ext.corpus import Source, Tally
-from hf_tokenizers_ext.corpus.reading import line_blocks
-from tests.corpus.samples import json_lines, read, texts_of
+from hf_tokenizers_ext.corpus.reading import json_values, line_blocks
+from tests.corpus.samples import hftok, json_lines, read, texts_of
 
 TEXTS = ["NA", "null", "007", "2024-01-02", "  café, indented ", 'say "hi"', "a\u2028b\x0cc\x85d"]
 CLEAN = {
     "txt": "".join(f"{text}\n" for text in TEXTS).encode(),
     "jsonl": json_lines(TEXTS),
+    "json": json.dumps([{"text": text} for text in TEXTS], indent=1, ensure_ascii=False).encode() + b"\n",
     "csv": ("id,text\n" + "".join('1,"{}"\n'.format(text.replace('"', '""')) for text in TEXTS)).encode(),
 }
 COMPRESSORS = {
@@ -44,6 +48,7 @@ each_kind = pytest.mark.parametrize("kind", CLEAN)
 @pytest.mark.parametrize("block_bytes", [1 << 20, 3])
 def test_harmless_changes(tmp_path, monkeypatch, kind, change, block_bytes):
     monkeypatch.setattr(line_blocks, "BATCH_BYTES", block_bytes)
+    monkeypatch.setattr(json_values, "BATCH_BYTES", block_bytes)
     assert read(tmp_path, f"a.{kind.upper()}", HARMLESS[change](CLEAN[kind])) == TEXTS
 
 
@@ -60,7 +65,7 @@ def test_compressed(tmp_path, kind, suffix):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "gb18030"])
 def test_other_encodings_need_the_flag(tmp_path, kind, encoding):
     data = CLEAN[kind].decode().encode(encoding)
-    with pytest.raises(ValueError, match=rf"a\.{kind}, line \d+: .*--encoding"):
+    with pytest.raises(ValueError, match=rf"a\.{kind}\b.*--encoding"):
         read(tmp_path, f"a.{kind}", data)
     assert read(tmp_path, f"a.{kind}", data, encoding=encoding) == TEXTS
 
@@ -126,11 +131,105 @@ def test_other_json_keys_may_hold_anything(tmp_path):
     assert read(tmp_path, "a.jsonl", data, column="body") == ["a\r\n", "b"]
 
 
-def test_semicolons_need_the_flag(tmp_path):
-    with pytest.raises(ValueError, match=r"a\.csv, line 1: .*--delimiter"):
-        read(tmp_path, "a.csv", b"id;text\n1;a, b\n")
-    assert read(tmp_path, "a.csv", b"id;text\n1;a, b\n", delimiter=";") == ["a, b"]
-    assert read(tmp_path, "a.tsv", b"id\ttext\n1\ta, b\n") == ["a, b"]
+JSON = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(),
+    lambda values: st.lists(values) | st.dictionaries(st.text(), values),
+    max_leaves=5,
+)
+
+
+@given(st.lists(st.tuples(st.text(), JSON)), st.sampled_from([None, 0, 2]), st.booleans(), st.integers(1, 99))
+def test_a_json_array_gives_what_json_lines_give(tmp_path, monkeypatch, rows, indent, ascii, block):
+    monkeypatch.setattr(json_values, "BATCH_BYTES", block)
+    array = json.dumps(
+        [{"more": more, "text": text} for text, more in rows], indent=indent, ensure_ascii=ascii
+    )
+    assert read(tmp_path, "a.json", array.encode()) == read(
+        tmp_path, "a.jsonl", json_lines(text for text, _ in rows)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", b'[{"text": "one"}, {"text": "two"}]'),
+        ("a.jsonl", b'[\n{"text": "one"},\n{"text": "two"}\n]\n'),
+        ("a.json", b'["one", "two"]'),
+        ("a.json", b'[{"text": "one"}]\n[]\n[{"text": "two"}]'),
+        ("a.json", b'{\n  "text": "one"\n}\n{\n  "text": "two"\n}\n'),
+    ],
+)
+def test_json_that_is_not_one_object_a_line(tmp_path, name, content):
+    assert (
+        read(tmp_path, name, content) == read(tmp_path, name, content, skip_bad_rows=True) == ["one", "two"]
+    )
+
+
+def test_a_bad_record_of_an_array_is_named_or_counted(tmp_path):
+    with pytest.raises(ValueError, match=r"a\.json, record 2: 'text' holds null"):
+        read(tmp_path, "a.json", b'[{"text": "a"}, {"text": null}, 7, {"body": "x"}, {"text": "b"}]')
+    tally = Tally()
+    assert (texts_of(Source(tmp_path / "a.json", skip_bad_rows=True), tally=tally), tally.bad_rows) == (
+        ["a", "b"],
+        3,
+    )
+
+
+@pytest.mark.parametrize(
+    "rest", [b"", b",", b', {"text": "cu', b' {"text": "b"}]', b"] x", b"," + b"[" * 100_000], ids=len
+)
+def test_a_broken_array_is_never_skipped(tmp_path, monkeypatch, rest):
+    monkeypatch.setattr(json_values, "BATCH_BYTES", 16)
+    with pytest.raises(ValueError, match=r"a\.json, line 51: broken JSON"):
+        read(
+            tmp_path, "a.json", b"[" + b'{"text": "a"},\n' * 50 + b'{"text": "a"}' + rest, skip_bad_rows=True
+        )
+
+
+def test_only_the_records_of_an_array_have_a_size_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_values, "BATCH_BYTES", 8)
+    monkeypatch.setattr(line_blocks, "MAX_DOCUMENT_BYTES", 200)
+    assert read(tmp_path, "a.json", json.dumps([{"text": "a"}] * 99).encode()) == ["a"] * 99
+    with pytest.raises(ValueError, match="a record is longer"):
+        read(tmp_path, "a.json", json.dumps([{"text": "a" * 999}]).encode())
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("header", ["id{}text", '"id"{}"text"'])
+def test_the_header_tells_the_separator(tmp_path, name, delimiter, header):
+    content = f'{header.format(delimiter)}\n1{delimiter}"a, b; c|d"\n2{delimiter}text\n'
+    assert read(tmp_path, name, content.encode()) == ["a, b; c|d", "text"]
+
+
+def test_a_separator_is_not_guessed(tmp_path):
+    assert read(tmp_path, "a.csv", b"text\na;text\n") == ["a;text"]
+    for content in (b"id:text\n1:a\n", b"text;id|text\n1;2|3\n"):
+        with pytest.raises(ValueError, match=r"a\.csv, line 1: .*--delimiter"):
+            read(tmp_path, "a.csv", content)
+    assert read(tmp_path, "a.csv", b"id:text\n1:a, b\n", delimiter=":") == ["a, b"]
+
+
+@pytest.mark.parametrize(
+    "texts", [['"Open quote', "middle", 'size 12"'], ['"Hello," she said.'], ['"Open', "b"]]
+)
+@pytest.mark.parametrize("row", ["1\t{}\n", "{}\t1\n", "1\t{}\t1\n", "{}\n"])
+def test_stray_quotes_in_tsv_name_the_flag(tmp_path, texts, row):
+    content = "".join(map(row.format, ["text", *texts])).encode()
+    with pytest.raises(ValueError, match=r"a\.tsv, line 2: .*--no-quoting"):
+        read(tmp_path, "a.tsv", content, skip_bad_rows=True)
+    assert read(tmp_path, "a.tsv", content, quoting=False) == texts
+
+
+@pytest.mark.filterwarnings("ignore:the corpus is small")
+def test_tsv_may_be_quoted_as_csv_is(tmp_path, monkeypatch, capsys):
+    assert read(tmp_path, "a.tsv", b'id\ttext\n1\t"a\n""b"""\n2\t"c\td"\n') == ['a\n"b"', "c\td"]
+    assert read(tmp_path, "a.tsv", b'id\ttext\n1\t"a\n2\tb"\n', quoting=True) == ["a\n2\tb"]
+    for flag, rows in (("--quoting", 1), ("--no-quoting", 2)):
+        assert (
+            hftok(monkeypatch, "check", "--data", tmp_path / "a.tsv", flag, "--json", "--no-recommend") == 0
+        )
+        assert json.loads(capsys.readouterr().out)["rows"] == rows
 
 
 def test_the_header_says_whether_a_space_follows_each_comma(tmp_path):
@@ -141,6 +240,11 @@ def test_the_header_says_whether_a_space_follows_each_comma(tmp_path):
 def test_a_title_above_the_header_is_reported(tmp_path):
     with pytest.warns(UserWarning, match="title above the header on line 3"):
         assert read(tmp_path, "a.csv", b"My corpus,\n,\n" + CLEAN["csv"]) == TEXTS
+
+
+def test_the_headers_of_joined_files_are_not_text(tmp_path):
+    with pytest.warns(UserWarning, match="repeats of the header"):
+        assert read(tmp_path, "a.csv", (codecs.BOM_UTF8 + CLEAN["csv"]) * 2 + CLEAN["csv"]) == TEXTS * 3
 
 
 def test_csv_cells_may_be_long_and_hold_line_ends(tmp_path):

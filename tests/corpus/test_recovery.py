@@ -1,10 +1,14 @@
 """However a job is run, and however it is interrupted, it ends with the same bytes."""
 
 import errno
+import json
 import os
 import random
 import signal
+import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
@@ -163,3 +167,44 @@ def test_a_killed_dask_worker(tokenizer, corpus, cluster, tmp_path):
         tokenizer, corpus, tmp_path / "dask", shard_bytes=1500, scheduler=address, on_progress=kill_once
     )
     assert not victims and files_of(tmp_path / "dask") == files_of(tmp_path / "local")
+
+
+@contextmanager
+def running(*arguments, **options):
+    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("death", ["kill", "terminate"])
+def test_a_scheduler_without_workers_that_then_dies(tokenizer, corpus, cluster, tmp_path, death):
+    tokenizer.save_pretrained(tmp_path / "tok")
+    out, card, quiet = tmp_path / "out", tmp_path / "scheduler.json", {"stderr": subprocess.DEVNULL}
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with running("dask", "scheduler", *local, "--port", 0, "--scheduler-file", card, **quiet) as scheduler:
+        wait_for(lambda: card.exists() and card.read_text().rstrip().endswith("}"))
+        address = json.loads(card.read_text())["address"]
+        flags = ["--data", corpus, "--out", out, "--shard-mb", 0.001, "--scheduler", address]
+        with running("hf_tokenizers_ext", "encode", tmp_path / "tok", *flags, stderr=subprocess.PIPE) as job:
+            assert job.stderr.readline().startswith("warning: waiting for a worker: the scheduler has none")
+            alone = ["--no-nanny", "--nthreads", 1, "--local-directory", tmp_path]
+            with running("dask", "worker", address, *local, *alone, **quiet):
+                wait_for(lambda: (out / ".unfinished/receipts/0.json").exists())
+                getattr(scheduler, death)()
+                [line] = job.stderr.read().splitlines()
+            assert line.startswith(f"error: lost the scheduler at {address}") and job.wait() == 2
+
+    first = (out / "shard-000000.ids.npy").stat()
+    encode_corpus(tokenizer, corpus, out, shard_bytes=1000, scheduler=cluster.scheduler_address)
+    encode_corpus(tokenizer, corpus, tmp_path / "local", shard_bytes=1000)
+    assert files_of(out) == files_of(tmp_path / "local")
+    assert (out / "shard-000000.ids.npy").stat().st_ino == first.st_ino

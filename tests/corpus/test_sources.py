@@ -1,6 +1,5 @@
 import codecs
 import gzip
-import io
 import itertools
 import os
 import re
@@ -9,7 +8,6 @@ from collections import Counter
 from types import MappingProxyType
 
 import datasets
-import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -17,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext import TrainingConfig, train
-from hf_tokenizers_ext.corpus import Source, Tally, encode_corpus, read_batches
-from hf_tokenizers_ext.corpus.reading import listing, read_counted, read_part
+from hf_tokenizers_ext.corpus import Source, Tally, read_batches
+from hf_tokenizers_ext.corpus.reading import data_sets, read_counted, read_part
 from hf_tokenizers_ext.corpus.reading.parts import plan_parts
 from hf_tokenizers_ext.corpus.reading.rows import Batch
 from hf_tokenizers_ext.corpus.reading.sampling import sample
-from tests.corpus.samples import DOCUMENTS, json_lines, read, texts_of
+from tests.corpus.samples import DOCUMENTS, json_lines, read, texts_by_part, texts_of
 
 
 @pytest.fixture(autouse=True)
@@ -36,11 +34,6 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return folder
-
-
-def texts_by_part(source, part_bytes):
-    parts = plan_parts([source], part_bytes)
-    return [[text for batch in read_part(part) for text in batch.texts.to_pylist()] for part in parts]
 
 
 def test_folders_and_globs_are_read_in_name_order(tmp_path):
@@ -73,12 +66,6 @@ def test_links(tmp_path):
         assert texts_of(tmp_path / "link") == ["a", "c"]
 
 
-def test_urls_go_through_fsspec():
-    fsspec.filesystem("memory").pipe("/sources/a.jsonl", json_lines(DOCUMENTS))
-    assert texts_of("memory://sources") == DOCUMENTS
-    assert sum(texts_by_part(Source("memory://sources/*.jsonl"), 5000), []) == DOCUMENTS  # noqa: RUF017
-
-
 def test_a_url_that_says_more_than_a_path(tmp_path):
     """fsspec strips the archive, like an SFTP or HDFS host, from the names that it lists."""
     write(tmp_path, {"in/a.jsonl": json_lines(DOCUMENTS)})
@@ -97,12 +84,9 @@ def test_a_pipe_is_not_called_missing(tmp_path):
 
 
 @pytest.mark.parametrize("layout", ["{}.txt", "wiki.{}.txt", "{}/a.txt", "data/{}-00000-of-00001.txt"])
-def test_a_folder_of_splits_streams_only_the_split_asked_for(tmp_path, layout):
+def test_a_folder_of_splits_gives_only_the_split_asked_for(tmp_path, layout):
     splits = ("train", "validation", "test")
     write(tmp_path, {layout.format(name): codecs.BOM_UTF8 + f" {name}\r\n\r\n".encode() for name in splits})
-    assert [extent.format for part in plan_parts([Source(tmp_path)]) for extent in part.extents] == [
-        "dataset"
-    ]
     assert texts_of(tmp_path) == [" train"]
     assert texts_of(Source(tmp_path, split="test"), line_ends=True) == [" test\n"]
 
@@ -134,16 +118,6 @@ def test_the_shards_of_a_split_are_parts(tmp_path):
     for name in ("train-0", "train-1", "test-0"):
         pq.write_table(pa.table({"text": [name]}), tmp_path / f"{name}.parquet")
     assert texts_by_part(Source(tmp_path), 1000) == [["train-0"], ["train-1"]]
-
-
-def test_a_hub_id_streams_through_datasets(tmp_path, monkeypatch):
-    write(tmp_path, {"train.jsonl": json_lines(["a\n", "", "b\n"]), "test.jsonl": json_lines("c")})
-    load, asked = datasets.load_dataset_builder, set()
-    monkeypatch.setattr(
-        datasets, "load_dataset_builder", lambda *names: asked.add(names) or load(str(tmp_path))
-    )
-    assert texts_of(Source("owner/corpus", name="raw"), line_ends=True) == ["a\n", "b\n"]
-    assert asked == {("owner/corpus", "raw")}
 
 
 def test_saved_datasets(tmp_path):
@@ -244,31 +218,6 @@ def test_a_bpe_learns_line_ends_and_indentation_whatever_system_saved_the_file(t
     assert token in tokens and learned(b"\r\n") == tokens
 
 
-def test_a_signed_url_is_read_by_its_extension_and_its_signature_is_not_recorded(
-    tmp_path, tokenizer, monkeypatch
-):
-    content = gzip.compress(b'{"text": "one"}\n')
-
-    class Web(fsspec.AbstractFileSystem):
-        protocol = "http"
-
-        def info(self, path):
-            return {"name": path, "type": "file", "size": len(content)}
-
-        def _open(self, path, **options):
-            return io.BytesIO(content)
-
-    monkeypatch.setattr(
-        fsspec,
-        "url_to_fs",
-        lambda url, real=fsspec.url_to_fs: (Web(), url) if url.startswith("http") else real(url),
-    )
-    url = "http://127.0.0.1/a.jsonl.gz?signature=s3cret"
-    assert texts_of(url) == ["one"]
-    encode_corpus(tokenizer, url, tmp_path / "out")
-    assert "s3cret" not in (tmp_path / "out" / "manifest.json").read_text()
-
-
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
 def test_an_archive_is_refused_even_when_bad_rows_are_skipped(tmp_path, kind):
     (tmp_path / "in").mkdir()
@@ -298,5 +247,5 @@ def test_text_in_splits_gets_the_care_that_other_text_gets(tmp_path, monkeypatch
         1,
     )
 
-    monkeypatch.setattr(listing, "PART_BYTES", 5)
+    monkeypatch.setattr(data_sets, "PART_BYTES", 5)
     assert len(plan_parts([Source(tmp_path)], 5)) == 2

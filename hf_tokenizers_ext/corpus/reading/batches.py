@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from ..storage import READ_ERRORS, codec_of, decompressed, transcoded
 from .csv_format import read_csv
 from .data_sets import read_data_set
-from .line_blocks import is_utf8, read_line_blocks
+from .json_values import is_laid_out_freely, read_json_values
+from .line_blocks import ENCODING_ADVICE, is_utf8, read_line_blocks
 from .parts import Part, plan_parts
 from .python_text import read_python_text
 from .rows import (
@@ -112,21 +113,14 @@ def _tallied(batch: Batch, tally: Tally) -> Batch:
 
 
 def _line_end(extent: Extent) -> bytes | None:
-    return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.streams_text else None
+    return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.lost_line_ends else None
 
 
 def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
     stored_before = tally.stored_bytes
     with extent.open() as stored, ExitStack() as stack:
         try:
-            stream = decompressed(stored, extent.path)
-            if extent.format in TABLE_READERS:
-                stream = _seekable(stream, stack) if codec_of(extent.path) else stream
-                batches = TABLE_READERS[extent.format](stream, extent, tally)
-            else:
-                if not is_utf8(extent.source.encoding):
-                    stream = transcoded(stream, extent.source.encoding)
-                batches = LINE_READERS[extent.format](read_line_blocks(stream, extent), extent, tally)
+            batches = _parse(decompressed(stored, extent.path), extent, tally, stack)
             first = None
             for batch in batches:
                 if not stored.closed:  # A row group starts at no known place, so count from the first batch.
@@ -135,6 +129,20 @@ def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
                 yield batch
         except READ_ERRORS as error:
             raise ValueError(f"{extent.path} cannot be read as {extent.format}: {error}") from error
+        except UnicodeError as error:
+            raise ValueError(f"{extent.path}: {error}; {ENCODING_ADVICE}") from None
+
+
+def _parse(stream: BinaryIO, extent: Extent, tally: Tally, stack: ExitStack) -> Iterator[Batch]:
+    if extent.format in TABLE_READERS:
+        if codec_of(extent.path) or not stream.seekable():
+            stream = _seekable(stream, stack)
+        return TABLE_READERS[extent.format](stream, extent, tally)
+    if not is_utf8(extent.source.encoding):
+        stream = transcoded(stream, extent.source.encoding)
+    if extent.format == "jsonl" and extent.stop is None and is_laid_out_freely(stream, extent):
+        return read_json_values(stream, extent, tally)
+    return LINE_READERS[extent.format](read_line_blocks(stream, extent), extent, tally)
 
 
 def _seekable(stream: BinaryIO, stack: ExitStack) -> BinaryIO:

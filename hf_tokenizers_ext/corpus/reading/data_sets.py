@@ -1,35 +1,117 @@
-"""Hub data sets, and local folders laid out in splits, streamed through `datasets`."""
+"""Hub data sets, and local folders laid out in splits.
 
+`datasets` says which files make up a split, and our own readers read them: it would guess the types of cells
+(007 becomes 7), and cannot skip a bad row. It streams only the splits that we cannot read.
+"""
+
+import dataclasses
 import functools
+import hashlib
+import warnings
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
+from ..storage import content_suffix, locate
+from .hub import HubFile, HubSplit
 from .line_blocks import ENCODING_ADVICE, is_utf8, refuse_binary
-from .rows import Batch, Extent, Tally
-from .source import Source
+from .rows import PART_BYTES, Batch, Extent, Tally
+from .source import FORMATS, Source
 from .table_formats import read_tables
 
+if TYPE_CHECKING:
+    from datasets import DatasetBuilder, IterableDataset
+
 STREAMED_ROWS = 1000
+READABLE_BUILDERS = ("text", "csv", "json", "parquet", "arrow")
+# A data set's card may set its builder's options. These have a counterpart in `Source`, and these need none.
+CARD_SETTINGS = {"sep": "delimiter", "delimiter": "delimiter", "encoding": "encoding"}
+IDLE_OPTIONS = {"name", "version", "description", "data_dir", "data_files", "features", "sample_by"}
 
 
-def open_builder(source: Source, path: str) -> Any:
+def list_local_split(source: Source, folder: str, builder: "DatasetBuilder") -> list[Extent]:
+    filesystem, _ = locate(folder)
+    names = _split_files(builder, source)
+    settings = _card_settings(builder, source, names)
+    files = [
+        Extent.of(_with_defaults(source, settings or {}), filesystem, name, filesystem.info(name))
+        for name in names
+    ]
+    in_name_order = sorted(files, key=lambda file: file.path)
+    size = sum(file.size for file in files)
+    version = _digest([f"{file.path} {file.size} {file.version}" for file in in_name_order])
+    if settings is None:
+        return _as_shards(_streamed(source, folder, builder, ""), folder, size, version)
+    # Stored jobs resume only under the plan that began them, so which splits count as plain files is fixed.
+    has_options = source.format or source.skip_bad_rows or source.unit != "line"
+    if has_options or builder.name in ("csv", "json") or any(file.size > PART_BYTES for file in files):
+        return in_name_order
+    return _as_shards(files, folder, size, version)
+
+
+def list_hub_split(source: Source) -> list[Extent]:
+    """Every extent names the commit that is the newest now."""
+    from datasets import config
+
+    split = HubSplit.recall(source) if config.HF_HUB_OFFLINE else None
+    if split is None:
+        builder = open_builder(source, source.path)
+        if builder.name == "cache":
+            return _list_prepared(source, builder)
+        urls = _split_files(builder, source)
+        settings = _card_settings(builder, source, urls)
+        if settings is None or not all(url.startswith("hf://") for url in urls):
+            commit = builder.base_path.rpartition("@")[2]
+            return _as_shards(_streamed(source, source.path, builder, commit), source.path, 0, _digest(urls))
+        split = HubSplit(files=list(map(HubFile.at, urls)), settings=settings)
+        split.remember(source)
+    source = _with_defaults(source, split.settings)
+    opener = HubFile.download if split.is_kept else HubFile.stream
+    files = [
+        Extent(
+            source,
+            file.url,
+            source.format_of(file.name),
+            file.size,
+            file.commit,
+            opener=functools.partial(opener, file),
+        )
+        for file in split.files
+    ]
+    return _as_shards(files, source.path, 0, _digest([file.path for file in files]))
+
+
+def _list_prepared(source: Source, builder: "DatasetBuilder") -> list[Extent]:
+    """The Arrow files that `load_dataset` left in its cache, which `datasets` falls back on offline."""
+    if source.model_dump(
+        include={"format", "unit", "encoding", "delimiter", "quoting"}, exclude_defaults=True
+    ):
+        warnings.warn(
+            f"{source.path} is read as load_dataset cached it, so flags of its format do nothing",
+            stacklevel=1,
+        )
+    filesystem, _ = locate(builder.cache_dir)
+    names = [file["filename"] for file in builder.as_dataset(source.split or "train").cache_files]
+    files = [Extent.of(source, filesystem, name, filesystem.info(name)) for name in names]
+    lost_line_ends = builder.info.builder_name == "text"
+    return [replace(file, format="arrow", lost_line_ends=lost_line_ends) for file in files]
+
+
+def open_builder(source: Source, path: str, **options: Any) -> "DatasetBuilder":
     """The `datasets` builder, which knows the splits and their files."""
     from datasets import load_dataset_builder
 
     try:
-        builder = load_dataset_builder(path, source.name)
-        if builder.name != "text":
-            return builder
-        encoding = "utf-8-sig" if is_utf8(source.encoding) else source.encoding
-        sample_by = "document" if source.unit == "file" else source.unit
-        return load_dataset_builder(path, source.name, encoding=encoding, sample_by=sample_by)
+        return load_dataset_builder(path, source.name, **options)
     except Exception as error:  # The Hub client and its HTTP library share no narrower base.
         raise ValueError(
             f"{source.path} is neither a file nor a data set that can be opened: {error}"
         ) from error
 
 
-def split_files(builder: Any, source: Source) -> list[str]:
+def _split_files(builder: "DatasetBuilder", source: Source) -> list[str]:
     """The files of the source's split. On the Hub their names hold the commit."""
     files = builder.config.data_files
     split = source.split or "train"
@@ -41,33 +123,75 @@ def split_files(builder: Any, source: Source) -> list[str]:
     return list(files[split])
 
 
-def stream(builder: Any, source: Source) -> Any:
+def _card_settings(builder: "DatasetBuilder", source: Source, names: list[str]) -> dict[str, str] | None:
+    """What our readers need to know of the data set's card, or `None` if they cannot read these files."""
+    defaults = type(builder.config)()
+    options = {
+        field.name: getattr(builder.config, field.name)
+        for field in dataclasses.fields(defaults)
+        if field.name not in IDLE_OPTIONS
+        and getattr(builder.config, field.name) != getattr(defaults, field.name)
+    }
+    is_known = builder.name in READABLE_BUILDERS and all(content_suffix(name) in FORMATS for name in names)
+    if not source.format and not (is_known and options.keys() <= CARD_SETTINGS.keys()):
+        return None
+    return {CARD_SETTINGS[name]: value for name, value in options.items() if name in CARD_SETTINGS}
+
+
+def _with_defaults(source: Source, settings: dict[str, str]) -> Source:
+    return Source(**settings | source.model_dump(exclude_defaults=True))
+
+
+def _as_shards(extents: list[Extent], path: str, size: int, version: str) -> list[Extent]:
+    return [replace(extent, data_set=(path, size // len(extents), version)) for extent in extents]
+
+
+def _digest(lines: list[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode(errors="surrogateescape")).hexdigest()
+
+
+def _streamed(source: Source, path: str, builder: "DatasetBuilder", commit: str) -> list[Extent]:
+    whole = Extent(source, path, "dataset", 0, commit, lost_line_ends=builder.name == "text")
+    count = _stream(source, path, commit).num_shards
+    return [replace(whole, start=index, stop=index + 1) for index in range(count)]
+
+
+def _stream(source: Source, path: str, commit: str) -> "IterableDataset":
+    builder = open_builder(source, path, revision=commit or None)
+    encoding = {} if is_utf8(source.encoding) else {"encoding": source.encoding}
+    options: dict[str, dict[str, Any]] = {
+        "text": {"encoding": "utf-8-sig", "sample_by": source.unit.replace("file", "document")},
+        "csv": {"na_filter": False, **source.model_dump(include={"delimiter"}, exclude_none=True)},
+        "json": {},
+    }
+    if builder.name in options:
+        builder = open_builder(source, path, revision=commit or None, **options[builder.name] | encoding)
     try:
         return builder.as_streaming_dataset(source.split or "train")
     except Exception as error:
         raise _unreadable(source, error) from error
 
 
+@functools.lru_cache(maxsize=8)
+def _stream_once(source: Source, path: str, commit: str, state: object) -> "IterableDataset":
+    """Opened once in a process, not once for each of thousands of shards."""
+    return _stream(source, path, commit)
+
+
 def read_data_set(extent: Extent, tally: Tally) -> Iterator[Batch]:
     source = extent.source
-    rows = _opened(source, extent.path, extent.version)
+    rows = _stream_once(source, extent.path, extent.version, extent.state)
     place = f"{source.path}, split {source.split or 'train'}"
     if rows.num_shards > 1:
         place += f", shard {extent.start}"
         rows = rows.shard(rows.num_shards, extent.start)
     for number, batch in enumerate(read_tables(_tables(rows, source), source, place, tally)):
-        if extent.streams_text and not number:
+        if extent.lost_line_ends and not number:
             refuse_binary("\n".join(batch.texts.to_pylist()).encode(), place)
         yield batch
 
 
-@functools.lru_cache(maxsize=8)
-def _opened(source: Source, path: str, version: str) -> Any:
-    """Opened once in a process, not once for each of thousands of shards."""
-    return stream(open_builder(source, path), source)
-
-
-def _tables(rows: Any, source: Source) -> Iterator[Any]:
+def _tables(rows: "IterableDataset", source: Source) -> Iterator[pa.Table]:
     try:
         yield from rows.with_format("arrow").iter(STREAMED_ROWS)
     except Exception as error:

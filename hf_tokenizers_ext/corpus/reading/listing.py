@@ -1,6 +1,5 @@
 """From a source to the files it means, in a fixed order."""
 
-import hashlib
 import os
 import re
 import warnings
@@ -10,19 +9,13 @@ from glob import has_magic
 from pathlib import PurePosixPath
 from typing import Any
 
-from ..storage import content_suffix, full_name, is_local, locate
-from . import data_sets
-from .rows import PART_BYTES, Extent
-from .source import Format, Source
+from fsspec import AbstractFileSystem
 
-FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".txt", ".text", ".md", ".raw"), "text"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".csv", ".tsv"), "csv"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".feather"), "arrow"),
-    ".counts": "counts",
-}
+from ..storage import content_suffix, is_local, is_web, locate, reaching
+from . import data_sets, hub
+from .rows import Extent, FileState
+from .source import FORMATS, Source
+
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|(dataset_infos?|state)\.json", re.IGNORECASE)
 # train.txt, wiki.test.raw, validation/a.txt, data/train-00000-of-00004.parquet; but not test_parser.txt.
@@ -33,14 +26,35 @@ SPLIT_NAME = re.compile(
 )
 
 Listing = dict[str, dict[str, Any]]  # Path to fsspec's details.
-FileState = tuple[str, int, str]  # Path, size, and what changes when the file does.
 
 
 def list_extents(source: Source) -> list[Extent]:
     """One extent for each file of the source, or for each shard of a data set."""
-    filesystem, path = locate(source.path)
+    with reaching(source.path):
+        filesystem, path = locate(source.path)
+        filesystem.invalidate_cache()  # fsspec remembers listings for as long as the process lives.
+        if source.path.startswith("hf://") and (pinned := hub.current_commit(source.path)):
+            return _list_at_commit(source, filesystem, path, *pinned)
+        return _list_path(source, filesystem, path)
+
+
+def _list_at_commit(
+    source: Source, filesystem: AbstractFileSystem, path: str, root: hub.HubFile, inside: str
+) -> list[Extent]:
+    """The files keep the names that they were asked for by, so that a job outlasts commits to other files."""
+    given_root = filesystem.resolve_path(path).unresolve().removesuffix(inside).rstrip("/")
+    extents = []
+    for extent in _list_path(source, filesystem, f"{root.url}{inside}".removeprefix("hf://")):
+        file = replace(root, name=extent.path.removeprefix(root.url), size=extent.size)
+        extents.append(replace(extent, path=f"hf://{given_root}/{file.name}", opener=file.stream))
+    return extents
+
+
+def _list_path(source: Source, filesystem: AbstractFileSystem, path: str) -> list[Extent]:
     if filesystem.isfile(path):
         files = {path: filesystem.info(path)}
+        if is_web(filesystem) and files[path].get("url", path).endswith("/"):  # The index page of a folder.
+            return _list_folder(source, filesystem, path.rstrip("/"))
     elif filesystem.isdir(path):
         return _list_folder(source, filesystem, path.rstrip("/"))
     elif is_local(filesystem) and os.path.exists(path):
@@ -50,7 +64,7 @@ def list_extents(source: Source) -> list[Extent]:
         root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
         files = {name: info for name, info in _visible(matches, root).items() if not filesystem.isdir(name)}
     elif _may_be_on_the_hub(source.path):
-        return _list_hub(source)
+        return data_sets.list_hub_split(source)
     else:
         files = {}
     if not files:
@@ -59,15 +73,18 @@ def list_extents(source: Source) -> list[Extent]:
 
 
 def file_states(sources: Iterable[Source]) -> list[FileState]:
-    return [(file.path, file.size, file.version) for source in sources for file in list_extents(source)]
+    return [file.state for source in sources for file in list_extents(source)]
 
 
-def _list_unsplit(source: Source, filesystem: Any, files: Listing) -> list[Extent]:
+def _list_unsplit(source: Source, filesystem: AbstractFileSystem, files: Listing) -> list[Extent]:
     # Ignoring the split would pass training text off as held-out text.
     if source.split not in (None, "train"):
         advice = "; for held-out text, give --held-out a file" * (source.split == "validation")
         raise ValueError(f"{source.path} has no split {source.split!r}: it is not laid out in splits{advice}")
-    return _extents(source, filesystem, files)
+    return [
+        Extent.of(source, filesystem, name, filesystem.info(name) if info.get("islink") else info)
+        for name, info in sorted(files.items())
+    ]
 
 
 def _may_be_on_the_hub(path: str) -> bool:
@@ -77,10 +94,11 @@ def _may_be_on_the_hub(path: str) -> bool:
 
 
 def _visible(files: Listing, root: str) -> Listing:
-    return {name: info for name, info in files.items() if "/." not in name[len(root) :]}
+    """Without hidden files, and without the empty objects that stand for folders in an object store."""
+    return {name: info for name, info in files.items() if not re.search(r"/\.|/$", name[len(root) :])}
 
 
-def _files_below(filesystem: Any, folder: str) -> Listing:
+def _files_below(filesystem: AbstractFileSystem, folder: str) -> Listing:
     files = _visible(filesystem.find(folder, detail=True), folder)
     for link in [name for name, info in files.items() if info.get("islink") and filesystem.isdir(name)]:
         del files[link]
@@ -88,21 +106,7 @@ def _files_below(filesystem: Any, folder: str) -> Listing:
     return files
 
 
-def _extents(source: Source, filesystem: Any, files: Listing) -> list[Extent]:
-    extents = []
-    for name in sorted(files):
-        info = filesystem.info(name) if files[name].get("islink") else files[name]
-        version = str(info["mtime"]) if is_local(filesystem) else _remote_version(filesystem, name, info)
-        format = source.format or FORMATS.get(content_suffix(name), "text")
-        extents.append(Extent(source, full_name(filesystem, name), format, info["size"] or 0, version))
-    return extents
-
-
-def _remote_version(filesystem: Any, name: str, info: dict[str, Any]) -> str:
-    return str(info.get("ETag") or info.get("etag") or info.get("blob_id") or filesystem.ukey(name))
-
-
-def _list_folder(source: Source, filesystem: Any, folder: str) -> list[Extent]:
+def _list_folder(source: Source, filesystem: AbstractFileSystem, folder: str) -> list[Extent]:
     files = _files_below(filesystem, folder)
     if f"{folder}/dataset_dict.json" in files:  # Written by `DatasetDict.save_to_disk`.
         split = f"{folder}/{source.split or 'train'}"
@@ -128,37 +132,15 @@ def _list_folder(source: Source, filesystem: Any, folder: str) -> list[Extent]:
     return _list_unsplit(source, filesystem, known)
 
 
-def _list_split(source: Source, filesystem: Any, folder: str, files: Listing) -> list[Extent]:
+def _list_split(source: Source, filesystem: AbstractFileSystem, folder: str, files: Listing) -> list[Extent]:
     if not is_local(filesystem):
         raise ValueError(f"{source.path} is laid out in splits; name the files of one split with a glob")
     builder = data_sets.open_builder(source, folder)
-    chosen = data_sets.split_files(builder, source)
+    extents = data_sets.list_local_split(source, folder, builder)
     placed = {name for names in builder.config.data_files.values() for name in names}
     if not source.name:
         _warn_left_out(source, files.keys() - placed, "in no split")
-    extents = _extents(source, filesystem, {name: filesystem.info(name) for name in chosen})
-    # `datasets` only picks the files where it would guess the types of cells (007 becomes 7), and where it
-    # would have to skip a bad row or cut a large file into parts, which it cannot do.
-    needs_our_readers = builder.name in ("csv", "json") or any(file.size > PART_BYTES for file in extents)
-    if needs_our_readers or source.format or source.skip_bad_rows or source.unit != "line":
-        return extents
-    version = _digest([f"{extent.path} {extent.size} {extent.version}" for extent in extents])
-    return _shards(source, folder, builder, sum(extent.size for extent in extents), version)
-
-
-def _list_hub(source: Source) -> list[Extent]:
-    builder = data_sets.open_builder(source, source.path)
-    return _shards(source, source.path, builder, 0, _digest(data_sets.split_files(builder, source)))
-
-
-def _shards(source: Source, path: str, builder: Any, size: int, version: str) -> list[Extent]:
-    count = data_sets.stream(builder, source).num_shards
-    whole = Extent(source, path, "dataset", size // count, version, streams_text=builder.name == "text")
-    return [replace(whole, start=index, stop=index + 1) for index in range(count)]
-
-
-def _digest(lines: list[str]) -> str:
-    return hashlib.sha256("\n".join(lines).encode(errors="surrogateescape")).hexdigest()
+    return extents
 
 
 def _warn_left_out(source: Source, names: set[str], why: str) -> None:

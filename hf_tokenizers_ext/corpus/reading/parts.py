@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow.parquet as pq
 
 from ..storage import READ_ERRORS, codec_of
+from .json_values import is_laid_out_freely
 from .line_blocks import is_utf8
 from .listing import list_extents
 from .rows import PART_BYTES, Extent
@@ -34,7 +35,7 @@ def group_into_parts(files: Iterable[Extent], part_bytes: int) -> list[Part]:
     room = 0
     for file in files:
         for extent in _cut(file, part_bytes):
-            size = part_bytes if extent.format == "dataset" else extent.size
+            size = part_bytes if extent.data_set else extent.size
             if size > room or not groups:
                 groups.append([])
                 room = part_bytes
@@ -44,21 +45,23 @@ def group_into_parts(files: Iterable[Extent], part_bytes: int) -> list[Part]:
 
 
 def _cut(file: Extent, part_bytes: int) -> Iterator[Extent]:
-    if file.size <= part_bytes or codec_of(file.path):
+    if file.size <= part_bytes or codec_of(file.path) or file.data_set or not _can_be_cut(file):
         yield file
     elif file.format == "parquet":
         yield from _cut_between_row_groups(file, part_bytes)
-    elif _has_one_row_a_line(file) and is_utf8(file.source.encoding):
+    else:
         count = -(-file.size // part_bytes)
         for index in range(count):
             start, stop = file.size * index // count, file.size * (index + 1) // count
             yield replace(file, start=start, stop=stop, size=stop - start)
-    else:
-        yield file
 
 
-def _has_one_row_a_line(file: Extent) -> bool:
-    return file.format in ("jsonl", "counts") or (file.format == "text" and file.source.unit == "line")
+def _can_be_cut(file: Extent) -> bool:
+    is_lines = file.format in ("jsonl", "counts") or (file.format == "text" and file.source.unit == "line")
+    if file.format != "parquet" and not (is_lines and is_utf8(file.source.encoding)):
+        return False
+    with file.open() as stream:
+        return stream.seekable() and not (file.format == "jsonl" and is_laid_out_freely(stream, file))
 
 
 def _cut_between_row_groups(file: Extent, part_bytes: int) -> Iterator[Extent]:

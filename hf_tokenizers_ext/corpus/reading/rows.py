@@ -1,22 +1,25 @@
 """What every reader shares: the stretch it reads, the batches it yields and the count it keeps."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from fsspec import AbstractFileSystem
 
-from ..storage import open_stored
+from ..storage import full_name, locate, open_stored, reaching, version_tag, without_credentials
 from .source import Format, Source
 
 PART_BYTES = 64_000_000
 BATCH_BYTES = 2 << 20
 BATCH_ROWS = 1 << 16
 TEXT = pa.large_string()
+
+FileState = tuple[str, int, str]  # Path, size, and what changes when the file does.
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,51 @@ class Extent:
     version: str  # Changes when the file does.
     start: int = 0
     stop: int | None = None
-    streams_text: bool = False  # A data set of text files, whose rows have lost their line ends.
+    lost_line_ends: bool = False  # Rows that `datasets` made of text files.
+    data_set: FileState | None = None  # That this is one shard of. A shard is neither cut nor grouped.
+    opener: Callable[[], BinaryIO] | None = None  # Of a file at a Hub commit, which cannot change.
+    listed_size: int = 0  # Of the whole file.
 
-    def open(self) -> AbstractContextManager[BinaryIO]:
-        """The whole file, as stored."""
-        return open_stored(self.path, self.source.path)
+    @classmethod
+    def of(cls, source: Source, filesystem: AbstractFileSystem, name: str, info: dict[str, Any]) -> "Extent":
+        """The whole of a file, from fsspec's details of it."""
+        size, version = info["size"] or 0, version_tag(filesystem, info) or str(filesystem.ukey(name))
+        return cls(
+            source, full_name(filesystem, name), source.format_of(name), size, version, listed_size=size
+        )
+
+    @property
+    def state(self) -> FileState:
+        return self.data_set or (self.path, self.size, self.version)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """The whole file, as stored. If it is no longer the one that was listed, leaving raises an error."""
+        with reaching(self.path):
+            if self.opener:
+                with self.opener() as file:
+                    yield file
+                return
+            filesystem, _ = locate(self.source.path)  # Only this URL knows the host, or the archive.
+            try:
+                with open_stored(filesystem, self.path) as file:
+                    yield file
+            except ValueError:  # What looks like damage may be a change.
+                self._refuse_change(filesystem)
+                raise
+            self._refuse_change(filesystem)
+
+    def _refuse_change(self, filesystem: AbstractFileSystem) -> None:
+        if not self.listed_size:  # A web page's links come without details.
+            return
+        filesystem.invalidate_cache(self.path)
+        info = filesystem.info(self.path)
+        tag = version_tag(filesystem, info) or self.version
+        if (info["size"], tag.strip('"')) != (self.listed_size, self.version.strip('"')):
+            raise ValueError(
+                f"{without_credentials(self.path)} changed while it was being read; "
+                "start again once nothing writes to it"
+            )
 
 
 class Batch(NamedTuple):

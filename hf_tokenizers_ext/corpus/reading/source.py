@@ -6,13 +6,21 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_serializer, model_validator
 
-from ..storage import without_credentials
+from ..storage import content_suffix, without_credentials
 
 Format = Literal["text", "jsonl", "csv", "parquet", "arrow", "counts"]
 Unit = Literal["line", "paragraph", "file"]
 
+FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".txt", ".text", ".md", ".raw"), "text"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather"), "arrow"),
+    ".counts": "counts",
+}
 PRIVATE_PATH = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
 
 
@@ -25,9 +33,10 @@ class Source(BaseModel):
         name: The configuration of a data set, such as `wikitext-103-raw-v1`.
         format: Overrides the file extension. `counts` is a word, a tab and a count on each line.
         unit: What makes one document of a text file.
-        delimiter: Of a CSV file. The default is a comma, or a tab for `.tsv`.
+        delimiter: Of a CSV file. The default is the usual one under which the header has the column.
         weight: How often each document counts. A fraction is a seeded chance of counting once more.
         skip_bad_rows: Count the rows that cannot be read, instead of stopping at the first.
+        quoting: Whether `"` encloses cells of a CSV file. By default it does, but doubt stops a TSV file.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -42,6 +51,7 @@ class Source(BaseModel):
     delimiter: str | None = None
     weight: float = Field(default=1, gt=0, le=1_000_000)
     skip_bad_rows: bool = False
+    quoting: bool | None = None
 
     def __init__(self, /, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
@@ -54,6 +64,14 @@ class Source(BaseModel):
         elif isinstance(value, dict):  # pydantic passes the keys to `__init__` as keywords.
             value = {str(key): setting for key, setting in value.items()}
         return validate(value)
+
+    @model_serializer(mode="wrap")
+    def _without_unset_quoting(self, serialize: Callable[["Source"], dict[str, Any]]) -> dict[str, Any]:
+        """Stored jobs and sweeps are matched by their sources' settings, and the older ones lack this one."""
+        return {name: value for name, value in serialize(self).items() if (name, value) != ("quoting", None)}
+
+    def format_of(self, name: str) -> Format:
+        return self.format or FORMATS.get(content_suffix(name), "text")
 
     @field_validator("encoding")
     @classmethod

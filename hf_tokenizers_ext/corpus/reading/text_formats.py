@@ -129,7 +129,6 @@ def _parse_line_by_line(block: LineBlock, wanted: str | None, tally: Tally) -> l
 
 
 def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
-    """The key that holds the text, and the text."""
     try:
         # Joining files that each began with a byte-order mark leaves marks at the start of lines.
         record = json.loads(line.removeprefix("\ufeff"))
@@ -139,6 +138,13 @@ def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
         ) from None
     if not isinstance(record, dict):
         raise ValueError(f"JSON Lines has one object a line, not {line[:40]!r}")
+    return text_of_record(record, wanted)
+
+
+def text_of_record(record: object, wanted: str | None) -> tuple[str, str]:
+    """The key that holds the text, and the text."""
+    if not isinstance(record, dict):
+        raise ValueError(f"a record is an object, not {json.dumps(record)[:40]}")
     column = find_column(record, wanted)
     if column is None:
         raise ValueError(missing_column(record, wanted))

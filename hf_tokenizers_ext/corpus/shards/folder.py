@@ -1,7 +1,8 @@
 """The output folder of an encoding job, on any fsspec file system.
 
-A file is written under a scratch name and then renamed, so it is whole or absent. A shard counts as done once
-its receipt exists, which is written last. The finished manifest gathers the receipts and replaces them.
+A file is written under a scratch name and then renamed, or uploaded in one piece, so it is whole or absent.
+A shard counts as done once its receipt exists, which is written last. The finished manifest gathers the
+receipts and replaces them.
 """
 
 import os
@@ -9,10 +10,12 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ..storage import full_name, is_local, locate
+from ..storage import full_name, is_local, is_web, locate, reaching, without_credentials
+from .claims import leased, locked
 from .manifest import MANIFEST_FILE, Manifest, Record, Shard
 
 UNFINISHED = ".unfinished"
@@ -25,12 +28,16 @@ class ShardFolder:
         self.name = full_name(self.filesystem, self.path)
         # Only the URL knows the host, the credentials or the archive of a remote folder.
         self.url = self.name if is_local(self.filesystem) else os.fspath(url)
-        self._receipts = f"{self.path}/{UNFINISHED}/receipts"
-        self._scratch = f"{self.path}/{UNFINISHED}/scratch"
+        self._unfinished = f"{self.path}/{UNFINISHED}"
+        self._receipts = f"{self._unfinished}/receipts"
+        self._scratch = f"{self._unfinished}/scratch"
+        # S3 and its like, whose drivers are fsspec's asynchronous ones, have neither folders nor renaming.
+        self._is_object_store = self.filesystem.async_impl
 
     def read_manifest(self) -> Manifest | None:
         try:
-            data = self.filesystem.cat_file(f"{self.path}/{MANIFEST_FILE}")
+            with reaching(self.name):
+                data = self.filesystem.cat_file(f"{self.path}/{MANIFEST_FILE}")
         except FileNotFoundError:
             return None
         return Manifest.parse(data, f"{self.name}/{MANIFEST_FILE}")
@@ -45,10 +52,38 @@ class ShardFolder:
                 self.filesystem.size(entry["name"]) if entry.get("islink") else entry["size"]
             )
             for entry in entries
+            if entry["name"].rstrip("/") != self.path  # An object that marks the folder itself.
         }
 
-    def begin(self, job: Manifest) -> dict[int, Shard]:
-        """Claim the folder for `job`, and return the shards that it already holds."""
+    @contextmanager
+    def claimed(self, job: Manifest) -> Iterator[dict[int, Shard]]:
+        """Hold the folder for `job` alone. Yields the shards that it already has."""
+        if is_web(self.filesystem):
+            raise ValueError(f"shards cannot be written over HTTP, to {without_credentials(self.name)}")
+        with reaching(self.name):
+            self._inspect(job)  # A folder that is refused stays untouched.
+        with self._held():
+            with reaching(self.name):
+                done = self._begin(job)
+            try:
+                yield done
+            except BaseException:
+                self._release_if_unused()
+                raise
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            with reaching(self.name):
+                self._make_folder(self._unfinished)
+                path = f"{self._unfinished}/claim"
+                if is_local(self.filesystem):
+                    stack.enter_context(locked(path, self.name))
+                else:
+                    stack.enter_context(leased(self.filesystem, path, self.name))
+            yield
+
+    def _inspect(self, job: Manifest) -> tuple[Manifest | None, dict[str, int]]:
         found, sizes = self.read_manifest(), self.file_sizes()
         if found is None and sizes.keys() - {UNFINISHED}:
             raise FileExistsError(
@@ -56,10 +91,15 @@ class ShardFolder:
             )
         if found is not None and (conflict := found.conflict_with(job)):
             raise FileExistsError(f"{self.name} holds shards {conflict}; choose another folder or delete it")
-        # Without a manifest, nothing says which job any receipts belong to.
-        self._remove(self._scratch if found else f"{self.path}/{UNFINISHED}")
-        self.filesystem.makedirs(self._receipts, exist_ok=True)
-        self.filesystem.makedirs(self._scratch, exist_ok=True)
+        return found, sizes
+
+    def _begin(self, job: Manifest) -> dict[int, Shard]:
+        found, sizes = self._inspect(job)
+        self._remove_folder(self._scratch)
+        if found is None:  # Nothing says which job any receipts belong to.
+            self._remove_folder(self._receipts)
+        self._make_folder(self._receipts)
+        self._make_folder(self._scratch)
         if found is None or found.options != job.options:
             self._write(MANIFEST_FILE, job.model_copy(update={"shards": found.shards if found else []}))
         shards = [*(found.shards if found else []), *self._read_receipts()]
@@ -69,20 +109,23 @@ class ShardFolder:
         self._write(f"{UNFINISHED}/receipts/{shard.number}.json", shard)
 
     def finish(self, manifest: Manifest) -> None:
-        sizes = self.file_sizes()
-        for shard in manifest.shards:
-            if not _is_present(shard, sizes):
-                raise OSError(f"{self.name} lacks {shard.files[0].name}; do all workers share this folder?")
-        if manifest != self.read_manifest():
-            self._write(MANIFEST_FILE, manifest)
-        self._remove(f"{self.path}/{UNFINISHED}")
+        with reaching(self.name):
+            sizes = self.file_sizes()
+            for shard in manifest.shards:
+                if not _is_present(shard, sizes):
+                    raise OSError(
+                        f"{self.name} lacks {shard.files[0].name}; do all workers share this folder?"
+                    )
+            if manifest != self.read_manifest():
+                self._write(MANIFEST_FILE, manifest)
+            self._remove_folder(self._unfinished)
 
-    def release_if_unused(self) -> None:
-        """Withdraw the claim of a job that wrote nothing, so that a corrected command can use the folder."""
-        with suppress(OSError):
+    def _release_if_unused(self) -> None:
+        """Withdraw the manifest of a job that wrote nothing, so that a corrected one can use the folder."""
+        with suppress(OSError), reaching(self.name):
             if self.file_sizes().keys() <= {MANIFEST_FILE, UNFINISHED}:
-                self._remove(f"{self.path}/{UNFINISHED}")
-                self._remove(f"{self.path}/{MANIFEST_FILE}")
+                self.filesystem.rm_file(f"{self.path}/{MANIFEST_FILE}")
+                self._remove_folder(self._unfinished)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -101,10 +144,14 @@ class ShardFolder:
             with file.open("rb+") as written:
                 os.fsync(written.fileno())
             os.replace(file, f"{self.path}/{name}")
-        else:
-            upload = f"{self._scratch}/{uuid.uuid4().hex}"
-            self.filesystem.put_file(str(file), upload)
-            self.filesystem.mv(upload, f"{self.path}/{name}")
+            return
+        with reaching(self.name):
+            if self._is_object_store:
+                self.filesystem.put_file(str(file), f"{self.path}/{name}")
+            else:
+                upload = f"{self._scratch}/{uuid.uuid4().hex}"
+                self.filesystem.put_file(str(file), upload)
+                self.filesystem.mv(upload, f"{self.path}/{name}")
 
     def _write(self, name: str, record: Record) -> None:
         with self.scratch() as scratch:
@@ -116,13 +163,20 @@ class ShardFolder:
             with suppress(ValueError):  # A damaged receipt only means that its shard is made again.
                 yield Shard.model_validate_json(self.filesystem.cat_file(path))
 
-    def _remove(self, path: str) -> None:
-        if is_local(self.filesystem) and os.path.isdir(path):
-            shutil.rmtree(path, ignore_errors=True)  # fsspec would take [ or * in the name for a glob.
-        elif is_local(self.filesystem):
-            Path(path).unlink(missing_ok=True)
-        elif self.filesystem.exists(path):
-            self.filesystem.rm(path, recursive=True)
+    def _make_folder(self, path: str) -> None:
+        if not self._is_object_store:  # There it would create the bucket, however mistyped its name.
+            self.filesystem.makedirs(path, exist_ok=True)
+
+    def _remove_folder(self, path: str) -> None:
+        """Not by fsspec's `rm`, which would take [ or * in the name for a glob."""
+        if is_local(self.filesystem):
+            shutil.rmtree(path, ignore_errors=True)
+            return
+        with ThreadPoolExecutor(16 if self._is_object_store else 1) as pool:
+            list(pool.map(self.filesystem.rm_file, self.filesystem.find(path)))
+        if not self._is_object_store:
+            for folder in reversed(self.filesystem.find(path, withdirs=True)):
+                self.filesystem.rmdir(folder)
 
 
 def _is_present(shard: Shard, sizes: dict[str, int]) -> bool:

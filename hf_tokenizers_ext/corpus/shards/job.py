@@ -75,11 +75,10 @@ def encode_corpus(
     records = None if sources is None else list(map(SourceRecord.of, sources, files))
     manifest = Manifest(tokenizer=identity, sources=records, options=options)
 
-    done = folder.begin(manifest)
-    missing = [part for part in parts if part.number not in done]
-    progress = JobProgress(on_progress, missing)
-    job = Job(tokenizer, options, folder, None if scheduler else progress.advance)
-    try:
+    with folder.claimed(manifest) as done:
+        missing = [part for part in parts if part.number not in done]
+        progress = JobProgress(on_progress, missing)
+        job = Job(tokenizer, options, folder, None if scheduler else progress.advance)
         made = (
             _encode_stream(job, corpus)
             if sources is None
@@ -89,11 +88,8 @@ def encode_corpus(
         shards = [done[number] for number in sorted(done)]
         counts = Counts.total(shards)
         _refuse_empty(counts, pack)
-    except BaseException:
-        folder.release_if_unused()
-        raise
-    manifest = manifest.model_copy(update={"counts": counts, "shards": shards})
-    folder.finish(manifest)
+        manifest = manifest.model_copy(update={"counts": counts, "shards": shards})
+        folder.finish(manifest)
     return manifest
 
 

@@ -31,9 +31,10 @@ class SourceFile(Record):
 
     @classmethod
     def of(cls, extent: Extent) -> "SourceFile":
+        path, size, version = extent.state
         # A file name need not be UTF-8, but JSON must.
-        path = without_credentials(extent.path).encode(errors="backslashreplace").decode()
-        return cls(path=path, size=extent.size, version=extent.version)
+        path = without_credentials(path).encode(errors="backslashreplace").decode()
+        return cls(path=path, size=size, version=version)
 
 
 class SourceRecord(Record):

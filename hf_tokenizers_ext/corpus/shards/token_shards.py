@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..storage import is_local
+from ..storage import is_local, open_stored, reaching
 from .folder import ShardFolder
 from .manifest import MANIFEST_FILE, Manifest
 from .readers import READERS, find_stretch
@@ -68,8 +68,9 @@ class TokenShards:
             raise self._damaged(", ".join(damaged))
 
     def _checksum(self, name: str) -> str | None:
+        folder = self._folder
         try:
-            with self._folder.filesystem.open(f"{self._folder.path}/{name}", "rb") as file:
+            with reaching(folder.name), open_stored(folder.filesystem, f"{folder.path}/{name}") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         except FileNotFoundError:
             return None

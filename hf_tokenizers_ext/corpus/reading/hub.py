@@ -1,0 +1,87 @@
+"""Files of Hub repositories, each at one commit, and what is kept of them for reading offline."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from huggingface_hub import HfApi, HfFileSystem, cached_assets_path, constants, hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from pydantic import BaseModel
+
+from ..storage import buffered
+from .source import Source
+
+# A split of up to this size is downloaded to the Hub's cache. A larger one is streamed, and fills no disk.
+KEPT_SPLIT_BYTES = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repo_type: str
+    repo_id: str
+    commit: str
+    name: str
+    size: int = 0
+
+    @classmethod
+    def at(cls, url: str) -> "HubFile":
+        """`url` names the commit."""
+        filesystem = HfFileSystem()
+        place: Any = filesystem.resolve_path(url)
+        return cls(place.repo_type, place.repo_id, place.revision, place.path_in_repo, filesystem.size(url))
+
+    @property
+    def url(self) -> str:
+        prefix = constants.REPO_TYPES_URL_PREFIXES.get(self.repo_type, "")
+        return f"hf://{prefix}{self.repo_id}@{self.commit}/{self.name}"
+
+    def stream(self) -> BinaryIO:
+        return buffered(HfFileSystem().open(self.url, "rb", size=self.size))
+
+    def download(self) -> BinaryIO:
+        try:
+            path = hf_hub_download(self.repo_id, self.name, repo_type=self.repo_type, revision=self.commit)
+        except LocalEntryNotFoundError as error:
+            raise FileNotFoundError(
+                f"{self.url} is not in the cache, and the Hub cannot be reached"
+            ) from error
+        return open(path, "rb")
+
+
+def current_commit(url: str) -> tuple[HubFile, str] | None:
+    """The root of an `hf://` URL's repository as it is now, and the rest of the URL. A bucket has none."""
+    place: Any = HfFileSystem().resolve_path(url)
+    if not hasattr(place, "repo_id"):
+        return None
+    commit = HfApi().repo_info(place.repo_id, repo_type=place.repo_type, revision=place.revision).sha
+    return HubFile(place.repo_type, place.repo_id, str(commit), ""), place.path_in_repo
+
+
+class HubSplit(BaseModel):
+    """The files of one split of a data set, and the settings of a `Source` that its card gives."""
+
+    files: list[HubFile]
+    settings: dict[str, str]
+
+    @property
+    def is_kept(self) -> bool:
+        return sum(file.size for file in self.files) <= KEPT_SPLIT_BYTES
+
+    def remember(self, source: Source) -> None:
+        """Only the Hub can say which files make up a split, so its answer is kept with them."""
+        if self.is_kept and self != self.recall(source):
+            _note(source).write_text(self.model_dump_json(), encoding="utf-8")
+
+    @classmethod
+    def recall(cls, source: Source) -> "HubSplit | None":
+        try:
+            return cls.model_validate_json(_note(source).read_bytes())
+        except (OSError, ValueError):
+            return None
+
+
+def _note(source: Source) -> Path:
+    split = hashlib.sha256(repr((source.name, source.split or "train")).encode()).hexdigest()[:16]
+    folder = cached_assets_path("hf_tokenizers_ext", source.path, assets_dir=constants.HF_ASSETS_CACHE)
+    return folder / f"{split}.json"
