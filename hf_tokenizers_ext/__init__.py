@@ -5,11 +5,12 @@ from typing import Any
 
 # Resolved on first use: importing transformers and datasets takes seconds that `hftok --help` should not pay.
 _HOMES = {
-    "AhoCorasickTokenizer": "runtime.tokenization_aho_corasick",
-    "RegexBPETokenizer": "runtime.tokenization_regex_bpe",
+    "AhoCorasickTokenizer": "runtime.api.preset_tokenizers",
+    "PipelineTokenizer": "runtime.api.tokenizer",
+    "RegexBPETokenizer": "runtime.api.preset_tokenizers",
     "TokenShards": "corpus.shards.token_shards",
     "TrainingConfig": "training",
-    "WordPieceTokenizer": "runtime.tokenization_wordpiece",
+    "WordPieceTokenizer": "runtime.api.preset_tokenizers",
     "load": "formats",
     "train": "training",
 }

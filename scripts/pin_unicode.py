@@ -1,4 +1,4 @@
-"""Write runtime/unicode_data.py by asking the installed `tokenizers` about every code point.
+"""Write runtime/text/unicode_data.py by asking the installed `tokenizers` about every code point.
 
 That library draws on several Unicode versions at once (Oniguruma's, Rust's, and those of three crates),
 so no published table matches it. Running this again can change ids: do so only for a new folder format.
@@ -13,7 +13,7 @@ from pathlib import Path
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-TARGET = Path(__file__).parents[1] / "hf_tokenizers_ext" / "runtime" / "unicode_data.py"
+TARGET = Path(__file__).parents[1] / "hf_tokenizers_ext" / "runtime/text/unicode_data.py"
 CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
 HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co"

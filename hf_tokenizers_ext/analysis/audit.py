@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterable
 from itertools import chain
 
-from ..formats.sampling import without_sampling
+from ..formats.own import without_sampling
 from .metrics import encode
 from .vocabulary import Tokenizer, Vocabulary, is_whole_text
 

@@ -11,11 +11,11 @@ from pydantic import BaseModel, ConfigDict
 
 from ..corpus import Source
 from ..corpus.reading.source import published
-from ..formats.sampling import without_sampling
+from ..formats.own import without_sampling
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
 from .tables import SPEED, Table, counted, markdown_text, metrics_table
-from .vocabulary import Tokenizer, is_ours, read_vocabulary
+from .vocabulary import Tokenizer, read_vocabulary
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md.jinja"
 
@@ -64,8 +64,8 @@ def model_card(
         metadata,
         template_str=_TEMPLATE.read_text(encoding="utf-8"),
         title=markdown_text(title),
-        has_kernels=is_ours(tokenizer),
-        stock_loads=not (is_ours(tokenizer) and vocabulary.algorithm == "Unigram"),
+        has_kernels=vocabulary.own is not None,
+        stock_loads=vocabulary.own is None or vocabulary.own._needs_code is None,
         is_random=steady is not tokenizer,
         facts=Table("", ["Property", "Value"], list(facts.items()), text_columns=(0, 1)).markdown(),
         data=_data_table(details, trained_on).markdown(),

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ..runtime.split_patterns import pattern_name
+from ..runtime.engine.pipeline import Pipeline
 from .audit import unreachable_ids
 from .html_templates import render
 from .metrics import decode, encode
 from .tables import Table, quoted
-from .vocabulary import Tokenizer, Vocabulary, is_ours, read_vocabulary
+from .vocabulary import Tokenizer, Vocabulary, read_vocabulary
 
 AWKWARD_TEXTS = {
     "plain words": "the quick brown fox",
@@ -26,12 +25,6 @@ AWKWARD_TEXTS = {
     "emoji": "🙂 👩\u200d🔬",
     "control characters": "\x00\x1b[0m\x7f",
     "text that looks like a token": "<0x41> ##ing ▁ Ġ",
-}
-_BERT_STEPS = {
-    "clean_text": "drops control characters",
-    "handle_chinese_chars": "splits Chinese characters",
-    "strip_accents": "strips accents",
-    "lowercase": "lower-cases",
 }
 _EXAMPLES = 5
 _EXAMPLE_BYTES = 24
@@ -83,8 +76,8 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
         "Algorithm": vocabulary.algorithm,
         "Vocabulary": f"{len(vocabulary):,} tokens",
     }
-    if is_ours(tokenizer):
-        facts |= _model_settings(tokenizer.model, vocabulary.algorithm)
+    if vocabulary.own is not None:
+        facts |= _pipeline_facts(vocabulary.own.pipeline)
     if tokenizer.model_max_length < _NO_LIMIT:
         facts["Model length"] = f"{tokenizer.model_max_length:,} tokens"
     marked = tokenizer("a", return_special_tokens_mask=True)
@@ -96,20 +89,12 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
     return facts
 
 
-def _model_settings(model: Any, algorithm: str) -> dict[str, str]:
-    if algorithm == "WordPiece":
-        steps = [step for switch, step in _BERT_STEPS.items() if getattr(model, switch)]
-        return {"Normaliser": ", ".join(steps) or "none"}
-    if algorithm == "Unigram":
-        return {} if model.alpha is None else {"Sampling": f"alpha {model.alpha}"}
-    settings = {
-        "Split pattern": pattern_name(model.pattern) or model.pattern,
-        "Normaliser": model.normalizer or "none",
-        "Prefix space": model.add_prefix_space and "added",
-        "Digits split": model.split_digits,
-        "Dropout": model.dropout,
+def _pipeline_facts(pipeline: Pipeline) -> dict[str, str]:
+    facts = {
+        "Normaliser": " + ".join(map(str, pipeline.normalizers)) or "none",
+        "Pre-tokeniser": " + ".join(map(str, pipeline.pre_tokenizers)) or "none",
     }
-    return {name: str(value) for name, value in settings.items() if value}
+    return facts | ({"Sampling": pipeline.model.sampling} if pipeline.model.sampling else {})
 
 
 def special_token_table(tokenizer: Tokenizer) -> Table:
@@ -138,7 +123,9 @@ def examples(vocabulary: Vocabulary, ids: Sequence[int]) -> str:
     def example(id: int) -> str:
         piece, content = vocabulary.pieces[id], vocabulary.contents[id]
         # "##." and "<0x41>" can be unreachable where "." and "A" are not.
-        if vocabulary.algorithm == "WordPiece" or (id in vocabulary.fallback_ids and piece.startswith("<0x")):
+        if piece.encode()[1:].endswith(content) or (
+            id in vocabulary.fallback_ids and piece.startswith("<0x")
+        ):
             content = piece.encode()
         if len(content) <= _EXAMPLE_BYTES:
             return quoted(content)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..formats.sampling import without_sampling
+from ..formats.own import without_sampling
 from .html_templates import render
 from .metrics import decode
 from .tables import Table, counted, quoted

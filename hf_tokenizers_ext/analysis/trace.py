@@ -1,32 +1,34 @@
 """Why a text got its tokens: the model's steps, replayed in plain Python."""
 
-from itertools import accumulate, groupby, pairwise
+from collections.abc import Callable
+from itertools import accumulate, chain, groupby, pairwise
 from typing import Any
 
-from ..runtime.byte_alphabet import spell, unspell
+from transformers import BatchEncoding
+
+from ..runtime.models.bpe import Bpe
+from ..runtime.models.model import Model
+from ..runtime.models.plamo import PlamoUnigram
+from ..runtime.models.wordpiece import WordPiece
+from ..runtime.text.byte_alphabet import spell, unspell
 from .tables import Table, quoted
-from .vocabulary import Tokenizer, Vocabulary, is_ours
+from .vocabulary import Tokenizer, Vocabulary
 
 _RIVALS_SHOWN = 4
 _NEIGHBOURS_SHOWN = 8  # on each side of a merge; all of a long piece at every step would fill megabytes
 
 
-def trace_table(tokenizer: Tokenizer, vocabulary: Vocabulary, encoding: Any) -> Table:
-    if not is_ours(tokenizer):
+def trace_table(tokenizer: Tokenizer, vocabulary: Vocabulary, encoding: BatchEncoding) -> Table:
+    if vocabulary.own is None:
         raise ValueError(
             f"a trace needs a tokenizer that hf_tokenizers_ext.load accepts, not a {type(tokenizer).__name__}"
         )
-    ids = encoding["input_ids"]
-    if vocabulary.algorithm == "Unigram":
-        return _score_table(tokenizer.model, vocabulary, ids)
-    by_word = groupby(zip(encoding.word_ids(), ids, strict=True), key=lambda pair: pair[0])
-    words = [[id for _, id in pairs] for _, pairs in by_word]
-    if vocabulary.algorithm == "BPE":
-        return _merge_table(tokenizer.model, vocabulary, words)
-    return _match_table(vocabulary, words)
+    by_word = groupby(zip(encoding.word_ids(), encoding["input_ids"], strict=True), key=lambda pair: pair[0])
+    model = vocabulary.own.pipeline.model
+    return _TRACERS[type(model)](model, vocabulary, [[id for _, id in pairs] for _, pairs in by_word])
 
 
-def _merge_table(model: Any, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
+def _merge_table(model: Bpe, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
     ranks = {(left, right): rank for rank, (left, right) in enumerate(model.merges)}
     rows = []
     for ids in words:
@@ -64,8 +66,9 @@ def _joined(parts: list[str]) -> str:
     return " ".join(quoted(unspell(part)) for part in parts)
 
 
-def _score_table(model: Any, vocabulary: Vocabulary, ids: list[int]) -> Table:
+def _score_table(model: PlamoUnigram, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
     """Each chosen piece, beside the longest other pieces that start at the same place."""
+    ids = list(chain.from_iterable(words))
     scored = {
         vocabulary.contents[id]: score for id, score in enumerate(model.scores) if model.kinds[id] != "BYTE"
     }
@@ -91,10 +94,17 @@ def _score_table(model: Any, vocabulary: Vocabulary, ids: list[int]) -> Table:
     return Table(title, ["Piece", "Score", "Also starting here"], rows, text_columns=(0, 2))
 
 
-def _match_table(vocabulary: Vocabulary, words: list[list[int]]) -> Table:
+def _match_table(model: WordPiece, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
     rows = [
         [quoted(b"".join(vocabulary.contents[id] for id in ids[taken:])), vocabulary.pieces[ids[taken]]]
         for ids in words
         for taken in range(len(ids))
     ]
     return Table("Longest match first", ["Rest of the word", "Match"], rows, text_columns=(0, 1))
+
+
+_TRACERS: dict[type[Model], Callable[[Any, Vocabulary, list[list[int]]], Table]] = {
+    Bpe: _merge_table,
+    PlamoUnigram: _score_table,
+    WordPiece: _match_table,
+}

@@ -3,14 +3,17 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from ..runtime.byte_alphabet import ALPHABET, unspell
+from transformers import PreTrainedTokenizerBase
 
-# Any transformers tokenizer. Ours are told by what they offer, because remote code has classes of its own.
-Tokenizer: TypeAlias = Any
+from ..formats.own import as_own
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.models.model import Model
+from ..runtime.text.byte_alphabet import ALPHABET, unspell
 
-_ALGORITHMS = {"BpeModel": "BPE", "UnigramModel": "Unigram", "WordPieceModel": "WordPiece"}
+Tokenizer: TypeAlias = PreTrainedTokenizerBase
+
 _BYTE_ROW = re.compile(r"<0x([0-9A-F]{2})>")
 _BYTE_ALPHABET = frozenset(ALPHABET)
 
@@ -23,15 +26,10 @@ class Vocabulary:
     added_ids: frozenset[int]
     fallback_ids: frozenset[int]  # byte rows, and tokens that hold part of a character
     unknown_id: int | None
+    own: PipelineTokenizer | None  # the tokenizer, if it runs on our kernels
 
     def __len__(self) -> int:
         return len(self.pieces)
-
-
-def is_ours(tokenizer: Tokenizer) -> bool:
-    return (
-        hasattr(tokenizer, "encode_flat") and type(getattr(tokenizer, "model", None)).__name__ in _ALGORITHMS
-    )
 
 
 class _ModelFacts(NamedTuple):
@@ -45,9 +43,9 @@ class _ModelFacts(NamedTuple):
 def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
     pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
-    if is_ours(tokenizer):
-        pieces |= tokenizer.model.tokens_by_id()  # get_vocab hides repeated rows
-        model = _read_ours(tokenizer.model)
+    if (own := as_own(tokenizer)) is not None:
+        pieces |= own.pipeline.model.tokens  # get_vocab hides repeated rows
+        model = _read_ours(own.pipeline.model)
     else:
         model = _read_stock(tokenizer, pieces)
     contents = model.contents | {
@@ -61,6 +59,7 @@ def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
         added_ids=frozenset(added),
         fallback_ids=frozenset(model.byte_rows | partial),
         unknown_id=model.unknown_id,
+        own=own,
     )
 
 
@@ -68,17 +67,11 @@ def is_whole_text(content: bytes) -> bool:
     return content.decode(errors="ignore").encode() == content
 
 
-def _read_ours(model: Any) -> _ModelFacts:
-    prefix = getattr(model, "continuing_subword_prefix", "").encode()
+def _read_ours(model: Model) -> _ModelFacts:
     contents = {
-        index: content.removeprefix(prefix) or content
-        for index, content in enumerate(model.token_bytes())
-        if content is not None
+        id_: model.content_of(data) for id_, data in enumerate(model.token_bytes()) if data is not None
     }
-    byte_rows = set(getattr(model, "byte_rows", ()))
-    algorithm = _ALGORITHMS[type(model).__name__]
-    unknown_id = model.vocab[model.unk_token] if algorithm == "WordPiece" else None
-    return _ModelFacts(algorithm, contents, byte_rows, unknown_id)
+    return _ModelFacts(model.name, contents, set(model.byte_rows), model.unknown_id)
 
 
 def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:

@@ -7,6 +7,7 @@ import typer
 
 from .source_options import SourceFlags, reads_sources
 from .terminal import messages, printable, results
+from .train import NoCode
 
 if TYPE_CHECKING:
     from ..formats import Comparison
@@ -29,6 +30,7 @@ def import_(
     ] = None,
     revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the Hub.")] = None,
     allow_different_ids: AllowDifferentIds = False,
+    no_code: NoCode = False,
 ) -> None:
     """Save another library's vocabulary as a self-contained folder, after checking its ids."""
     special_tokens = _parse_special_tokens(special_token) if special_token else None
@@ -38,7 +40,7 @@ def import_(
     if Path(source, SCHEME_FILE).is_file():  # its vocabulary is fixed, so there is nothing to compare
         if pattern or special_tokens or revision or flags != SourceFlags():
             raise ValueError(f"{source} is a maze tokenizer, which takes no flag but --out")
-        MazeTokenizer.from_pretrained(source).save_pretrained(out)
+        MazeTokenizer.from_pretrained(source).save_pretrained(out, remote_code=not no_code)
         results.print(printable(f"wrote {out}"))
         return
     comparison = import_tokenizer(
@@ -49,6 +51,7 @@ def import_(
         revision=revision,
         data=None if flags == SourceFlags() else flags.sources(),
         allow_different_ids=allow_different_ids,
+        remote_code=not no_code,
     )
     _report(comparison, out)
 

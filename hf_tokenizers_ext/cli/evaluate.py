@@ -24,7 +24,7 @@ def evaluate(
     from ..analysis.corpora import short_names
     from ..analysis.loading import load_any
     from ..analysis.report import report_tables
-    from ..runtime.saved_folder import write_files
+    from ..runtime.folder.files import write_files
 
     sources = flags.sources()
     # `--html` followed by a forgotten name would otherwise write over a corpus or a vocabulary.

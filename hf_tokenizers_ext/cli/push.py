@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from .terminal import results
+from .train import NoCode
 
 
 def push(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A saved tokenizer.")],
     repo_id: Annotated[str, typer.Argument(help="The repository, as OWNER/NAME. It is created if missing.")],
     private: Annotated[bool, typer.Option("--private", help="Make a new repository private.")] = False,
+    no_code: NoCode = False,
 ) -> None:
     """Upload a tokenizer's code, tables and card. A model's own files and README are left alone."""
     from ..formats import load
@@ -24,7 +26,7 @@ def push(
     if card.is_file():  # as it is now, with any edits since it was saved
         tokenizer.attachments[card.name] = read_text(card)
     try:
-        commit = tokenizer.push_to_hub(repo_id, private=private or None)
+        commit = tokenizer.push_to_hub(repo_id, private=private or None, remote_code=not no_code)
     except Exception as error:
         # Known by name, because the HTTP library under huggingface_hub changes between its versions.
         if any(kind.__name__ == "TransportError" for kind in type(error).__mro__):

@@ -10,9 +10,14 @@ from .tables import print_table
 from .terminal import printable, results
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
     from ..training import TrainingConfig
 
 Out = Annotated[Path, typer.Option(help="The folder to save the tokenizer in.", show_default=False)]
+NoCode = Annotated[
+    bool, typer.Option("--no-code", help="Save no Python files. AutoTokenizer then uses the stock backend.")
+]
 
 SAMPLES = ("The quick brown fox.", "café 3.14", "漢🙂")
 
@@ -34,6 +39,7 @@ def train(
         list[str] | None, typer.Option(metavar="SOURCE", help="Other text to measure on. Repeatable.")
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Count on a Dask cluster.")] = None,
+    no_code: NoCode = False,
 ) -> None:
     """Train a tokenizer, save it with its recipe and model card, and check it."""
     from .. import training
@@ -47,18 +53,20 @@ def train(
         else training.TrainingConfig.from_dict(settings)
     )
     recipe = flags.applied_to(recipe, held_out)
+    if no_code and recipe.algorithm == "unigram":  # before hours of training
+        raise ValueError("--no-code is not for unigram: the stock backend would give other ids")
     check_destination(out)
     tokenizer = training.train(recipe, scheduler=scheduler)
-    save(tokenizer, out)
+    save(tokenizer, out, no_code)
     _print_check(tokenizer, recipe)
 
 
-def save(tokenizer: Any, out: Path) -> None:
-    tokenizer.save_pretrained(out)
+def save(tokenizer: "PreTrainedTokenizerBase", out: Path, no_code: bool) -> None:
+    tokenizer.save_pretrained(out, remote_code=not no_code)
     results.print(printable(f"Saved {len(tokenizer):,} tokens in {out}"), end="\n\n")
 
 
-def _print_check(tokenizer: Any, recipe: "TrainingConfig") -> None:
+def _print_check(tokenizer: "PreTrainedTokenizerBase", recipe: "TrainingConfig") -> None:
     from ..analysis import evaluate
     from ..analysis.summary import special_token_table
     from ..analysis.tables import Table

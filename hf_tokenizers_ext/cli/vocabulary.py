@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from .source_options import SourceFlags, reads_sources
-from .train import Out, save
+from .train import NoCode, Out, save
 
 Original = Annotated[str, typer.Argument(help="A folder, a vocabulary file or a Hub id.")]
 
@@ -18,11 +18,12 @@ def extend(
     add: Annotated[int, typer.Option(help="How many tokens to add.", show_default=False)],
     out: Out,
     flags: SourceFlags,
+    no_code: NoCode = False,
 ) -> None:
     """Continue BPE training on new text. Every old token keeps its id."""
     from .. import training
 
-    _save_changed(training.extend, tokenizer, flags, add, out)
+    _save_changed(training.extend, tokenizer, flags, add, out, no_code)
 
 
 @reads_sources
@@ -31,19 +32,20 @@ def prune(
     vocab_size: Annotated[int, typer.Option(help="How many tokens to keep.", show_default=False)],
     out: Out,
     flags: SourceFlags,
+    no_code: NoCode = False,
 ) -> None:
     """Drop the BPE or unigram tokens that are least useful on some text. Any text still round-trips."""
     from .. import training
 
-    _save_changed(training.prune, tokenizer, flags, vocab_size, out)
+    _save_changed(training.prune, tokenizer, flags, vocab_size, out, no_code)
 
 
 def _save_changed(
-    change: Callable[..., Any], original: str, flags: SourceFlags, size: int, out: Path
+    change: Callable[..., Any], original: str, flags: SourceFlags, size: int, out: Path, no_code: bool
 ) -> None:
     from ..formats import load
     from ..training.destination import check_destination
 
     sources = flags.sources()
     check_destination(out, original)
-    save(change(load(original), sources, size, show_progress=True), out)
+    save(change(load(original), sources, size, show_progress=True), out, no_code)

@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ..runtime.worker_threads import thread_count
+from ..runtime.engine.threads import thread_count
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")

@@ -4,8 +4,7 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from .sampling import without_sampling
+from ..runtime.api.tokenizer import PipelineTokenizer
 
 Encode = Callable[[list[str]], list[list[int]]]
 
@@ -57,8 +56,9 @@ class Comparison:
         )
 
 
-def compare(tokenizer: KernelTokenizer, other: Counterpart, batches: Iterable[list[str]]) -> Comparison:
-    tokenizer = without_sampling(tokenizer)
+def compare(tokenizer: PipelineTokenizer, other: Counterpart, batches: Iterable[list[str]]) -> Comparison:
+    if tokenizer.model.is_random:
+        tokenizer = tokenizer.with_model(tokenizer.model.without_sampling())
     encode = other.open()
     lines = differing = 0
     example = None
@@ -76,7 +76,7 @@ def compare(tokenizer: KernelTokenizer, other: Counterpart, batches: Iterable[li
     return Comparison(other.library, lines, differing, example, tuple(other.caveats))
 
 
-def sample_lines(tokenizer: KernelTokenizer) -> list[str]:
+def sample_lines(tokenizer: PipelineTokenizer) -> list[str]:
     """Awkward text, the added tokens, and lines stitched from the vocabulary, to suit any language."""
     added = [token.content for token in tokenizer.added_tokens_decoder.values()]
     words = [token.decode(errors="ignore") for token in tokenizer.model.token_bytes() if token]

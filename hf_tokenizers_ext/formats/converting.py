@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.saved_folder import write_files
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.folder.files import write_files
 from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
 from .comparison import Comparison, Counterpart, compare, sample_lines
 from .loading import ALLOW_DIFFERENT_IDS, read
@@ -28,6 +28,7 @@ def import_tokenizer(
     revision: str | None = None,
     data: Any = None,
     allow_different_ids: bool = False,
+    remote_code: bool = True,
 ) -> Comparison:
     """Save what `load` reads from `source` as a self-contained folder.
 
@@ -37,12 +38,12 @@ def import_tokenizer(
         raise NotADirectoryError(f"{out} is a file; name a folder to save the tokenizer in")
     tokenizer, original = read(source, pattern, special_tokens, revision, {})
     comparison = _check(tokenizer, original, data, allow_different_ids)
-    tokenizer.save_pretrained(out)
+    tokenizer.save_pretrained(out, remote_code=remote_code)
     return comparison
 
 
 def export_tokenizer(
-    tokenizer: KernelTokenizer,
+    tokenizer: PipelineTokenizer,
     format: str,
     out: str | Path,
     *,
@@ -66,7 +67,7 @@ def export_tokenizer(
 
 
 def _check(
-    tokenizer: KernelTokenizer, other: Counterpart, data: Any, allow_different_ids: bool
+    tokenizer: PipelineTokenizer, other: Counterpart, data: Any, allow_different_ids: bool
 ) -> Comparison:
     if data is None:
         with warnings.catch_warnings(action="ignore"):  # they would be about our text, not the user's

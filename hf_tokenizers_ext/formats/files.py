@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from ..runtime.folder.files import refuse_interrupted
+
 Schema = TypeVar("Schema", bound=BaseModel)
 
 MAX_FILE_BYTES = 256 << 20  # the largest published vocabularies take about 35 MB
@@ -46,8 +48,9 @@ def read_text(path: Path) -> str:
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
+    refuse_interrupted(text := read_text(path))
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
         raise FileFault(path, f"not valid JSON: {error}") from None
     if not isinstance(content, dict):

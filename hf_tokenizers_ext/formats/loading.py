@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.saved_folder import CONFIG_FILE
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.folder.files import CONFIG_FILE
 from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format, vocab_files
 from .comparison import Counterpart
 from .files import blaming
@@ -41,7 +41,7 @@ def load(
     revision: str | None = None,
     allow_different_ids: bool = False,
     **settings: Any,
-) -> KernelTokenizer:
+) -> PipelineTokenizer:
     """Read a tokenizer from a file, a folder or the Hub, as data: no code that comes with it is run.
 
     Args:
@@ -72,7 +72,7 @@ def read(
     special_tokens: Mapping[str, int] | None,
     revision: str | None,
     settings: dict[str, Any],
-) -> tuple[KernelTokenizer, Counterpart]:
+) -> tuple[PipelineTokenizer, Counterpart]:
     """The tokenizer, and the library it comes from."""
     path = locate(source, revision)
     file = find_vocabulary(path)

@@ -10,7 +10,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 from huggingface_hub.utils import tqdm
 
-from ..runtime.saved_folder import CONFIG_FILE, SECTION
+from ..runtime.folder.files import CONFIG_FILE, SECTION
 from .files import read_json_object, within_limit
 
 Format = Literal["tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece"]

@@ -4,14 +4,16 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.saved_folder import CONFIG_FILE
-from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
-from ..runtime.tokenizer_jsonl import write_tokenizer_jsonl
+from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.folder.files import CONFIG_FILE
+from ..runtime.models.plamo import PlamoUnigram
+from ..runtime.models.plamo_jsonl import write_tokenizer_jsonl
 from .comparison import Counterpart
 from .files import json_bytes
+from .kinds import require_model
 from .settings import ROLES, construct
-from .unigram_rule import plain_encoder, unigram_model_of
+from .unigram_rule import plain_encoder
 
 _KEPT_SETTINGS = (
     *ROLES,
@@ -25,13 +27,13 @@ _KEPT_SETTINGS = (
 )
 
 
-def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
+def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
     tokenizer = construct(AhoCorasickTokenizer, folder, {}, vocab_file=str(file), **settings)
     return tokenizer, _counterpart(tokenizer)
 
 
-def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
-    model = unigram_model_of(tokenizer, "PLaMo")
+def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+    model = require_model(tokenizer, PlamoUnigram, "fit PLaMo's format")
     config = {
         "tokenizer_class": "Plamo2Tokenizer",
         "auto_map": {"AutoTokenizer": ["tokenization_plamo.Plamo2Tokenizer", None]},
@@ -47,5 +49,5 @@ def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Cou
     return files, _counterpart(tokenizer)
 
 
-def _counterpart(tokenizer: KernelTokenizer) -> Counterpart:
+def _counterpart(tokenizer: PipelineTokenizer) -> Counterpart:
     return Counterpart("the PLaMo rule", functools.partial(plain_encoder, tokenizer))

@@ -11,13 +11,15 @@ import sentencepiece
 from google.protobuf.message import DecodeError
 from sentencepiece import sentencepiece_model_pb2
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
-from ..runtime.unigram_model import CONTROL_KINDS, UnigramModel
+from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.engine.presets import UnigramModel
+from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram
 from .comparison import Counterpart, Encode
 from .files import within_limit
+from .kinds import require_model
 from .settings import construct
-from .unigram_rule import TIES_CAVEAT, unigram_model_of, unmatchable_score
+from .unigram_rule import TIES_CAVEAT, unmatchable_score
 
 schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them
 
@@ -27,7 +29,7 @@ _Kind = schema.ModelProto.SentencePiece.Type
 _CAVEATS = (TIES_CAVEAT, "sentencepiece never reads a special token from text")
 
 
-def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
+def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
     content = within_limit(file).read_bytes()
     proto = _parse(content)
     rows = [_row(entry, proto.normalizer_spec.escape_whitespaces) for entry in proto.pieces]
@@ -41,8 +43,8 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Ker
     return tokenizer, Counterpart("sentencepiece", functools.partial(_open, content), caveats)
 
 
-def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
-    model = unigram_model_of(tokenizer, "sentencepiece")
+def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+    model = require_model(tokenizer, PlamoUnigram, "fit sentencepiece's format")
     proto = schema.ModelProto()
     # Escaping is what other readers of the format expect, but it cannot keep "▁" apart from a space.
     escape = not any(_SPACE in piece for piece in model.pieces)
@@ -101,7 +103,7 @@ def _normaliser_caveats(spec: Any) -> list[str]:
     return [caveat for caveat, applies in found.items() if applies]
 
 
-def _rows_to_write(tokenizer: KernelTokenizer, model: UnigramModel) -> list[tuple[str, float, str]]:
+def _rows_to_write(tokenizer: PipelineTokenizer, model: PlamoUnigram) -> list[tuple[str, float, str]]:
     """One row an id. sentencepiece wants distinct pieces without NUL, and exactly one unknown piece."""
     rows = {
         i: (piece, score, kind if kind in _Kind.keys() and kind != "UNKNOWN" else "CONTROL")  # noqa: SIM118

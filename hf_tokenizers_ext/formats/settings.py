@@ -14,9 +14,10 @@ from typing import Any
 import transformers
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.saved_folder import CONFIG_FILE
-from .files import read_json_object, read_text, validated
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.engine.tokenizer_json import TokenizerJson
+from ..runtime.folder.files import CONFIG_FILE
+from .files import json_bytes, read_json_object, read_text, validated
 from .locating import SETTINGS_FILES
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
@@ -89,8 +90,8 @@ def default_roles(stock: type) -> dict[str, str]:
 
 
 def construct(
-    kind: Any, folder: Path | None, defaults: dict[str, Any], /, **settings: Any
-) -> KernelTokenizer:
+    kind: type[PipelineTokenizer], folder: Path | None, defaults: dict[str, Any], /, **settings: Any
+) -> PipelineTokenizer:
     """Make a tokenizer. The folder's settings override `defaults`, and `settings` override both."""
     saved = saved_settings(folder)
     if isinstance(limit := saved.get("model_max_length"), float) and limit.is_integer():
@@ -99,6 +100,10 @@ def construct(
     if folder is None:
         return kind(**settings)
     with clean_copy(folder) as copy:
+        if isinstance(source := settings.get("tokenizer_object"), TokenizerJson):
+            # All that transformers reads of the file, which is parsed already.
+            added = [{"id": id_, **token._asdict()} for id_, token in source.added_tokens.items()]
+            (copy / "tokenizer.json").write_bytes(json_bytes({"added_tokens": added}))
         return kind.from_pretrained(str(copy), **settings)
 
 
@@ -115,7 +120,7 @@ def clean_copy(folder: Path | None) -> Iterator[Path]:
         (copy / "additional_chat_templates").mkdir()
         (copy / CONFIG_FILE).write_bytes(b"{}")
         if folder is not None:
-            for file in chain.from_iterable(map(folder.glob, (*SETTINGS_FILES, "tokenizer.json"))):
+            for file in chain.from_iterable(map(folder.glob, SETTINGS_FILES)):
                 (copy / file.relative_to(folder)).write_bytes(read_text(file).encode())
         try:
             yield copy

@@ -15,12 +15,12 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt
 from transformers import AddedToken
 
-from ..runtime.bpe_model import BpeModel
-from ..runtime.byte_alphabet import spell
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.pattern_regex import compile_pattern
-from ..runtime.split_patterns import PATTERNS, pattern_name, pattern_source
-from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
+from ..runtime.api.preset_tokenizers import RegexBPETokenizer
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.engine.presets import BpeModel
+from ..runtime.steps.patterns.backtracking import compile_pattern
+from ..runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source
+from ..runtime.text.byte_alphabet import spell
 from .comparison import Counterpart, Encode
 from .files import FileFault, json_bytes, read_json_object, read_text, validated
 from .rank_merges import merges_of
@@ -65,7 +65,7 @@ def read(
     settings: dict[str, Any],
     pattern: str | None,
     special_tokens: Mapping[str, int] | None,
-) -> tuple[KernelTokenizer, Counterpart]:
+) -> tuple[PipelineTokenizer, Counterpart]:
     ranks = _parse_ranks(read_text(file))
     known = _known_rules(file, ranks)
     pattern = known.pat_str if pattern is None else pattern
@@ -92,7 +92,7 @@ def read(
     )
 
 
-def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
     model = tokenizer.model
     if not isinstance(model, BpeModel):
         raise ValueError(
@@ -163,7 +163,7 @@ def _added_tokens(special_tokens: Mapping[str, int], ranks: Mapping[bytes, int])
     return {i: AddedToken(content, special=True, normalized=False) for content, i in special_tokens.items()}
 
 
-def _special_ids(tokenizer: KernelTokenizer) -> dict[str, int]:
+def _special_ids(tokenizer: PipelineTokenizer) -> dict[str, int]:
     return {token.content: token_id for token_id, token in tokenizer.added_tokens_decoder.items()}
 
 

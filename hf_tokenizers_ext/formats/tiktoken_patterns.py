@@ -7,7 +7,7 @@ They differ in their anchors. For tiktoken `^` and `$` are the ends of the text;
 import re
 from collections.abc import Iterable
 
-from ..runtime.split_patterns import pattern_name, pattern_source
+from ..runtime.steps.patterns.named import pattern_name, pattern_source
 
 # Escapes and classes are matched only so that no anchor is looked for inside them.
 _ANCHOR_OR_SKIPPED = re.compile(r"\\[pP]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^]])*\]|\(\?m:[$^]\)|[$^]", re.DOTALL)

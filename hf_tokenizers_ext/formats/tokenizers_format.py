@@ -1,7 +1,7 @@
 """`tokenizer.json`, the file of the `tokenizers` library. The runtime parses it and writes it."""
 
 import functools
-import json
+from collections import ChainMap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,38 +9,43 @@ from typing import Any
 import tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.tokenization_aho_corasick import AhoCorasickTokenizer
-from ..runtime.tokenization_regex_bpe import RegexBPETokenizer
-from ..runtime.tokenization_wordpiece import WordPieceTokenizer
+from ..runtime.api.preset_tokenizers import (
+    AhoCorasickTokenizer,
+    class_for,
+)
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.engine.tokenizer_json import parse_tokenizer_json
+from ..runtime.folder.forks import paused_collector
 from .comparison import Counterpart, Encode
-from .files import json_bytes, read_json_object
+from .files import json_bytes, read_json_object, read_text
 from .settings import clean_copy, construct, implied_settings
 from .unigram_rule import TIES_CAVEAT, unmatchable_score
 
 
-def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[KernelTokenizer, Counterpart]:
-    document = read_json_object(file)
-    model = document.get("model")
-    if not isinstance(model, dict) or "vocab" not in model:
-        raise ValueError("not a tokenizer.json: it has no model with a vocab")
-    # Early files name no type. Either class refuses, by name, a model that is neither.
-    is_wordpiece = model.get("type") == "WordPiece" or "max_input_chars_per_word" in model
-    kind = WordPieceTokenizer if is_wordpiece else RegexBPETokenizer
-    tokens = model["vocab"] if isinstance(model["vocab"], dict) else {}
-    implied = implied_settings(folder, tokens.keys() | _added_contents(document))
-    tokenizer = construct(kind, folder, implied, tokenizer_file=str(file), **settings)
-
-    def open_backend() -> tokenizers.Tokenizer:
-        if folder is None:
-            return tokenizers.Tokenizer.from_str(json.dumps(document))
-        with clean_copy(folder) as copy:
-            return PreTrainedTokenizerFast.from_pretrained(str(copy)).backend_tokenizer
-
-    return tokenizer, counterpart(open_backend)
+def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
+    with paused_collector():
+        document = read_json_object(file)
+        if not isinstance(document.get("model"), dict) or "vocab" not in document["model"]:
+            raise ValueError("not a tokenizer.json: it has no model with a vocab")
+        source = parse_tokenizer_json(document, str(file))
+    added = {token.content: id_ for id_, token in source.added_tokens.items()}
+    implied = implied_settings(folder, ChainMap(source.pipeline.model.vocab, added))
+    kind = class_for(source.pipeline)
+    tokenizer = construct(
+        kind, folder, implied, tokenizer_file=str(file), tokenizer_object=source, **settings
+    )
+    return tokenizer, counterpart(functools.partial(_open_backend, file, folder))
 
 
-def write(tokenizer: KernelTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+def _open_backend(file: Path, folder: Path | None) -> tokenizers.Tokenizer:
+    if folder is None:
+        return tokenizers.Tokenizer.from_str(read_text(file))
+    with clean_copy(folder) as copy:
+        (copy / "tokenizer.json").write_bytes(read_text(file).encode())
+        return PreTrainedTokenizerFast.from_pretrained(str(copy)).backend_tokenizer
+
+
+def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
     if isinstance(tokenizer, AhoCorasickTokenizer):
         content, caveats = _unigram_backend(tokenizer).to_str(pretty=True).encode(), [TIES_CAVEAT]
     else:
@@ -61,12 +66,6 @@ def counterpart(open_backend: Callable[[], tokenizers.Tokenizer], *caveats: str)
         return lambda texts: [encoding.ids for encoding in backend.encode_batch_fast(texts)]
 
     return Counterpart("tokenizers", open_encoder, caveats, applies_template=True)
-
-
-def _added_contents(document: dict[str, Any]) -> set[str]:
-    added = document.get("added_tokens")
-    entries = added if isinstance(added, list) else []
-    return {str(entry.get("content")) for entry in entries if isinstance(entry, dict)}
 
 
 def _unigram_backend(tokenizer: AhoCorasickTokenizer) -> tokenizers.Tokenizer:

@@ -7,8 +7,7 @@ reading of the rule in this file instead, which shares nothing with the kernel.
 import re
 from typing import Any
 
-from ..runtime.kernel_tokenizer import KernelTokenizer
-from ..runtime.unigram_model import UnigramModel
+from ..runtime.api.tokenizer import PipelineTokenizer
 from .comparison import Encode
 
 TIES_CAVEAT = "the libraries settle ties between segmentations differently"
@@ -18,20 +17,12 @@ _FALLBACK_SCORE = -1000  # for one character written as bytes
 _ROW = ""  # in a node of the trie, the key of the piece that ends there
 
 
-def unigram_model_of(tokenizer: KernelTokenizer, format_name: str) -> UnigramModel:
-    if not isinstance(tokenizer.model, UnigramModel):
-        raise ValueError(
-            f"only a unigram tokenizer fits {format_name}'s format, not a {type(tokenizer).__name__}"
-        )
-    return tokenizer.model
-
-
 def unmatchable_score(piece: str) -> float:
     """A score at which the piece loses even to writing each of its characters as bytes."""
     return float(_FALLBACK_SCORE * len(piece) - 1)
 
 
-def plain_encoder(tokenizer: KernelTokenizer) -> Encode:
+def plain_encoder(tokenizer: PipelineTokenizer) -> Encode:
     model = tokenizer.model
     byte_ids: dict[int, int] = {}
     trie: dict[str, Any] = {}

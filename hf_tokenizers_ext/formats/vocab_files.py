@@ -10,8 +10,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ..runtime.bpe_model import BpeModel
-from ..runtime.kernel_tokenizer import KernelTokenizer
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.models.model import check_vocab
 from . import tokenizers_format
 from .comparison import Counterpart
 from .files import FileFault, blaming, json_bytes, read_json_object, read_text
@@ -23,12 +23,12 @@ _BRACKETED = re.compile(r"\[.*\]|<.*>")
 
 def read_bpe(
     file: Path, folder: Path | None, settings: dict[str, Any]
-) -> tuple[KernelTokenizer, Counterpart]:
+) -> tuple[PipelineTokenizer, Counterpart]:
     merges_file = file.with_name(file.name[: -len("vocab.json")] + "merges.txt")
     if not merges_file.is_file():
         raise FileNotFoundError(f"{file} needs {merges_file.name} beside it")
     vocab = read_json_object(file)
-    BpeModel(vocab, [])  # so that a fault in the vocabulary is not blamed on the merges
+    check_vocab(vocab)  # so that a fault in the vocabulary is not blamed on the merges
     merges = _read_merges(merges_file, vocab)
     tables = {
         "vocab.json": json_bytes(vocab),
@@ -40,7 +40,7 @@ def read_bpe(
 
 def read_wordpiece(
     file: Path, folder: Path | None, settings: dict[str, Any]
-) -> tuple[KernelTokenizer, Counterpart]:
+) -> tuple[PipelineTokenizer, Counterpart]:
     tokens = [line.rstrip() for line in read_text(file).rstrip().split("\n")]
     vocab = {token: number for number, token in enumerate(tokens)}
     if len(vocab) < len(tokens):
@@ -104,7 +104,7 @@ def _complete(
     vocab: dict[str, int],
     folder: Path | None,
     settings: dict[str, Any],
-) -> tuple[KernelTokenizer, Counterpart]:
+) -> tuple[PipelineTokenizer, Counterpart]:
     stock = stock_class(class_name)
     if stock is None or not tables.keys() <= set(stock.vocab_files_names.values()):
         raise ValueError(f"{class_name} is not supported: how it reads {' and '.join(tables)} is unknown")
@@ -116,7 +116,6 @@ def _complete(
         if role not in stated and token not in vocab
     }
     with clean_copy(folder) as copy:
-        (copy / "tokenizer.json").unlink(missing_ok=True)  # the user named the older file beside it
         for name, content in tables.items():
             (copy / name).write_bytes(content)
         original = stock.from_pretrained(str(copy), **absent | settings)

@@ -14,7 +14,7 @@ _SECTIONS = re.compile(
     r"(?: <ORIGIN_START>(?P<origin>.*?)<ORIGIN_END> <TARGET_START>(?P<target>.*?)<TARGET_END>"
     r"(?: <PATH_START>(?P<path>.*?)<PATH_END>)?)?"
 )
-_DELIMITERS = frozenset({"(", ",", ")", ";", "||", "STEP", ":", "THEN"})
+_SECTION_MARKS = frozenset({"(", ",", ")", ";", "||", "STEP", ":", "THEN"})
 _CELL_OR_WORD = re.compile(r"\((\d+),(\d+)\)|(\d+) (\d+)|\S+")
 
 
@@ -49,7 +49,7 @@ def read_maze(tokens: Sequence[str], scheme: MazeScheme, shape: tuple[int, int] 
 
 def _symbols(section: str) -> list[Cell | str]:
     """The cells and words of a section, without its delimiters."""
-    bare = " ".join(token for token in section.split() if token not in _DELIMITERS)
+    bare = " ".join(token for token in section.split() if token not in _SECTION_MARKS)
     return [
         (int(found[1] or found[3]), int(found[2] or found[4])) if found.lastindex else found[0]
         for found in _CELL_OR_WORD.finditer(bare)

@@ -1,4 +1,4 @@
-"""A transformers tokenizer for mazes. Saving copies this file and all that it imports from the package."""
+"""A transformers tokenizer for mazes. Saving copies this file and all that it imports."""
 
 import operator
 import random
@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..runtime.remote_code import RemoteConstructor
-from ..runtime.saved_folder import SECTION, read_attachments, read_section
-from ..runtime.tokenizer_saving import Saving
-from ..runtime.transformers_versions import native_special_tokens
+from ..runtime.folder.files import SECTION, read_attachments, read_section
+from ..runtime.folder.saving import SelfSavingTokenizer
+from ..runtime.folder.transformers_versions import native_special_tokens
 from .maze_grid import Maze
 from .maze_reader import read_maze
 from .maze_scheme import MazeScheme
@@ -19,11 +18,12 @@ from .maze_writer import write_maze
 SCHEME_FILE = "maze_scheme.txt"
 
 
-class MazeTokenizer(Saving):
+class MazeTokenizer(SelfSavingTokenizer):
     """A `PreTrainedTokenizer` that writes mazes under one scheme. As text, white space separates tokens."""
 
     vocab_files_names = {"scheme_file": SCHEME_FILE}  # noqa: RUF012
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
+    _needs_code = "the stock backend knows no mazes"
 
     def __init__(
         self, model: MazeScheme | None = None, scheme_file: str | None = None, **settings: Any
@@ -90,6 +90,3 @@ class MazeTokenizer(Saving):
 
     def _saved_settings(self) -> dict[str, Any]:
         return {"tokenizer_class": type(self).__name__}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteConstructor(), (type(self),), self.__dict__

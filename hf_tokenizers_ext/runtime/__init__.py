@@ -1,1 +1,4 @@
-"""What travels with a saved tokenizer: classes, tables and kernels, in one flat folder."""
+"""What travels with a saved tokenizer. Each folder imports only those before it:
+
+folder, jit, text, steps, models, engine, api
+"""

@@ -1,6 +1,6 @@
-"""The first half of all training: split a corpus into pieces, and count the distinct ones.
+"""The first half of all training: split a corpus into pre-tokens, "words" for short, and count them.
 
-Every trainer learns from these counts alone, so memory follows the distinct pieces and not the corpus.
+Every trainer learns from these counts alone, so memory follows the distinct words and not the corpus.
 Batches are counted on any thread or machine, but added up in order, so the result is always the same.
 """
 
@@ -19,28 +19,29 @@ from ..corpus.reading import Corpus, as_sources, read_counted, read_part
 from ..corpus.reading.parts import Part, plan_parts
 from ..corpus.reading.rows import Batch, bounded
 from ..corpus.reading.sampling import sample
-from ..runtime.encoding_engine import Engine
-from .piece_table import PieceTable
+from ..runtime.engine.engine import split_texts
+from ..runtime.engine.pipeline import Preparation, SplitPlan
+from ..runtime.engine.vocabulary import as_added
+from .pre_token_table import PreTokenTable
 from .progress import stage
 
-WHOLE_TEXT = r"[\s\S]+"  # the pattern that does not split
-MAX_PIECE_BYTES = 4096  # a longer piece is cut
-MAX_DISTINCT_BYTES = 1 << 29  # past this the rarest pieces go; it keeps the learner's indices in 32 bits
+MAX_PIECE_BYTES = 4096  # a longer word is cut
+MAX_DISTINCT_BYTES = 1 << 29  # past this the rarest words go; it keeps the learner's indices in 32 bits
 
 
 @dataclass(frozen=True)
-class PieceCounts:
+class PreTokenCounts:
     """A corpus as the trainers see it."""
 
-    pieces: PieceTable
+    pieces: PreTokenTable
     read: Tally
 
 
 @dataclass(frozen=True)
-class PieceCounter:
-    """Counts the pieces that `model` splits text into, leaving out `added_tokens`."""
+class PreTokenCounter:
+    """Counts the words that `steps` split text into, leaving out `added_tokens`."""
 
-    model: Any
+    steps: Preparation
     added_tokens: Mapping[int, AddedToken]
     max_pieces: int | None = None
     sample_bytes: int | None = None
@@ -48,7 +49,7 @@ class PieceCounter:
 
     def count(
         self, corpus: Corpus, *, scheduler: str | None = None, show_progress: bool = False
-    ) -> PieceCounts:
+    ) -> PreTokenCounts:
         sources, read = as_sources(corpus), Tally()
         if scheduler and (sources is None or self.sample_bytes):
             raise ValueError(
@@ -61,8 +62,8 @@ class PieceCounter:
                     yield batch
                     advance(read.text_bytes / 1e6)
 
-            def from_cluster(parts: list[Part]) -> Iterator[PieceTable]:
-                for counted in run_tasks(PieceCounter._count_part, self, parts, scheduler):
+            def from_cluster(parts: list[Part]) -> Iterator[PreTokenTable]:
+                for counted in run_tasks(PreTokenCounter._count_part, self, parts, scheduler):
                     read.add(counted.read)
                     advance(read.text_bytes / 1e6)
                     yield counted.pieces
@@ -71,55 +72,56 @@ class PieceCounter:
                 batches: Iterable[Batch] = watched(read_counted(corpus, line_ends=True, tally=read))
                 if self.sample_bytes:
                     batches = bounded(sample(batches, self.sample_bytes, self.seed))
-                pieces = self._count_batches(batches)
+                words = self._count_batches(batches)
             elif scheduler:
-                pieces = self._add_up(from_cluster(plan_parts(sources)))
-            else:  # part by part, as a cluster does, so that a cap drops the same pieces
+                words = self._add_up(from_cluster(plan_parts(sources)))
+            else:  # part by part, as a cluster does, so that a cap drops the same words
                 parts = map(partial(read_part, line_ends=True, tally=read), plan_parts(sources))
-                pieces = self._add_up(self._count_batches(watched(part)) for part in parts)
+                words = self._add_up(self._count_batches(watched(part)) for part in parts)
         if read.bad_rows:
             warnings.warn(f"skipped {read.bad_rows:,} bad rows", stacklevel=2)
-        if not len(pieces):
+        if not len(words):
             raise ValueError("the corpus holds no text to train on")
-        return PieceCounts(self._most_frequent(pieces), read)
+        return PreTokenCounts(self._most_frequent(words), read)
 
-    def _count_part(self, part: Part) -> PieceCounts:
+    def _count_part(self, part: Part) -> PreTokenCounts:
         read = Tally()
-        return PieceCounts(self._count_batches(read_part(part, line_ends=True, tally=read)), read)
+        return PreTokenCounts(self._count_batches(read_part(part, line_ends=True, tally=read)), read)
 
-    def _count_batches(self, batches: Iterable[Batch]) -> PieceTable:
-        return self._add_up(run_tasks(_count_batch, Engine(self.model, self.added_tokens), batches))
+    def _count_batches(self, batches: Iterable[Batch]) -> PreTokenTable:
+        plan = SplitPlan(self.steps, {id_: as_added(token) for id_, token in self.added_tokens.items()})
+        return self._add_up(run_tasks(_count_batch, plan, batches))
 
-    def _add_up(self, tables: Iterator[PieceTable]) -> PieceTable:
-        total = next(tables, PieceTable())
+    def _add_up(self, tables: Iterator[PreTokenTable]) -> PreTokenTable:
+        total = next(tables, PreTokenTable())
         for table in tables:
             total.update(table)
-            # Room for as many again gives a late piece the time to prove frequent.
+            # Room for as many again gives a late word the time to prove frequent.
             if len(total) > 2 * (self.max_pieces or len(total)) or len(total.text) > 2 * MAX_DISTINCT_BYTES:
                 total = self._most_frequent(total)
         return total
 
-    def _most_frequent(self, pieces: PieceTable) -> PieceTable:
-        """The pieces that fit the limits. Among equally frequent ones, a seeded sample."""
-        if len(pieces) <= (self.max_pieces or len(pieces)) and len(pieces.text) <= MAX_DISTINCT_BYTES:
-            return pieces
-        lots = np.random.default_rng(self.seed).random(len(pieces))
-        ranked = np.lexsort((lots, -pieces.counts))[: self.max_pieces]
-        fits = np.cumsum(np.diff(pieces.offsets)[ranked]) <= MAX_DISTINCT_BYTES
+    def _most_frequent(self, words: PreTokenTable) -> PreTokenTable:
+        """The words that fit the limits. Among equally frequent ones, a seeded sample."""
+        if len(words) <= (self.max_pieces or len(words)) and len(words.text) <= MAX_DISTINCT_BYTES:
+            return words
+        lots = np.random.default_rng(self.seed).random(len(words))
+        ranked = np.lexsort((lots, -words.counts))[: self.max_pieces]
+        fits = np.cumsum(np.diff(words.offsets)[ranked]) <= MAX_DISTINCT_BYTES
         if not fits.all():
             warnings.warn(
                 f"the distinct pieces take over {MAX_DISTINCT_BYTES >> 20} MiB, so the rarest are left out",
                 stacklevel=1,
             )
-        keep = np.zeros(len(pieces), bool)
+        keep = np.zeros(len(words), bool)
         keep[ranked[fits]] = True
-        return pieces.select(keep)
+        return words.select(keep)
 
 
-def _count_batch(engine: Engine, batch: Batch) -> PieceTable:
-    table = PieceTable()
+def _count_batch(plan: SplitPlan, batch: Batch) -> PreTokenTable:
+    table = PreTokenTable()
     for texts, count in _grouped_by_count(batch):
-        for text, starts, ends in engine.split(texts):
+        for text, starts, ends in split_texts(plan, texts):
             starts, ends = _cut_long_pieces(text, starts, ends)
             table.add(text, starts, ends, np.full(len(starts), count))
     return table
@@ -136,9 +138,9 @@ def _grouped_by_count(batch: Batch) -> Iterator[tuple[Any, int]]:
 
 def _cut_long_pieces(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     cuts = []
-    for piece in np.flatnonzero(ends - starts > MAX_PIECE_BYTES):
-        cut = int(starts[piece])
-        while (cut := cut + MAX_PIECE_BYTES) < ends[piece]:
+    for word in np.flatnonzero(ends - starts > MAX_PIECE_BYTES):
+        cut = int(starts[word])
+        while (cut := cut + MAX_PIECE_BYTES) < ends[word]:
             while 0x80 <= text[cut] < 0xC0:  # inside a character
                 cut -= 1
             cuts.append(cut)

@@ -4,7 +4,7 @@ import os
 import warnings
 from pathlib import Path
 
-from ..runtime.saved_folder import CONFIG_FILE
+from ..runtime.folder.files import CONFIG_FILE
 
 TOKENIZER_FILES = (CONFIG_FILE, "tokenizer.json", "tokenizer.jsonl")
 

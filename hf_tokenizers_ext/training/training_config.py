@@ -11,9 +11,9 @@ from pydantic import Field, PositiveInt
 
 from ..analysis import CardDetails
 from ..corpus import Source
-from ..runtime.bpe_model import BpeModel
-from ..runtime.byte_alphabet import ALPHABET
-from ..runtime.split_patterns import PATTERNS
+from ..runtime.engine.presets import byte_level_steps
+from ..runtime.steps.patterns.named import PATTERNS
+from ..runtime.text.byte_alphabet import ALPHABET
 from .recipe_files import parse_json, parse_yaml, read_recipe
 from .special_tokens import with_special_tokens, without_orphaned_roles
 
@@ -211,7 +211,7 @@ class TrainingConfig(pydantic.BaseModel):
             raise ValueError("add_prefix_space with split_digits would put a space before every number")
         if self.pattern not in PATTERNS and re.fullmatch(r"[\w-]+", self.pattern):
             raise ValueError(f"no pattern is called {self.pattern!r}; the names are {', '.join(PATTERNS)}")
-        BpeModel({}, [], pattern=self.pattern, add_prefix_space=self.add_prefix_space)  # checks the pattern
+        byte_level_steps(self.pattern, add_prefix_space=self.add_prefix_space)  # checks the pattern
         for text in (*self.special_tokens, self.continuing_subword_prefix, self.end_of_word_suffix):
             if text in tuple(ALPHABET):
                 raise ValueError(f"{text!r} is how bpe spells a byte: give a longer special token or affix")

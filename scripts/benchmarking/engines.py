@@ -81,8 +81,8 @@ def _cut(ids: Any, offsets: Any) -> list[Any]:
 
 
 def _tiktoken_encoding(library: Any, folder: Path) -> Any:
-    from hf_tokenizers_ext.runtime.byte_alphabet import unspell
-    from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+    from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
+    from hf_tokenizers_ext.runtime.text.byte_alphabet import unspell
 
     vocab = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
     ranks = {unspell(token): rank for token, rank in vocab.items()}

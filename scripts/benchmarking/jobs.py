@@ -113,7 +113,7 @@ def encode_a_gigabyte(engine: str) -> Figures:
 
 
 def train(engine: str, corpus: str) -> Figures:
-    from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+    from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 
     lines, library = read_lines(Path(f"{corpus}.txt")), import_engine(engine)
     if engine == "ours":

@@ -5,10 +5,8 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import hf_tokenizers_ext
-from hf_tokenizers_ext.runtime.bpe_model import BpeModel
-from hf_tokenizers_ext.runtime.byte_alphabet import ALPHABET, spell
-from hf_tokenizers_ext.runtime.unigram_model import UnigramModel
-from hf_tokenizers_ext.runtime.wordpiece_model import WordPieceModel
+from hf_tokenizers_ext.runtime.engine.presets import BpeModel, UnigramModel, WordPieceModel
+from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 
 MERGES = [
     (b"a", b"b"),  # 256

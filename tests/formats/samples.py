@@ -11,7 +11,7 @@ import tiktoken
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 from hf_tokenizers_ext import load
-from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 
 PROSE = [line for line in topics["types"].splitlines() if line.strip()][:300]
 TEXTS = ["The object's value is 12345.", "  two    four        eight ", "漢字\t🙂\r\n", "Crème BRÛLÉE", ""]

@@ -8,7 +8,7 @@ from datasets.fingerprint import Hasher
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, WordPieceTokenizer, load
 from hf_tokenizers_ext.formats import files
 from hf_tokenizers_ext.formats.settings import ROLES
-from hf_tokenizers_ext.runtime.split_patterns import PATTERNS, pattern_name
+from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name
 from tests.formats.samples import PROSE, TEXTS, ids_of, read_json, train_sentencepiece, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")

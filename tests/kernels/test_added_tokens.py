@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
-from hf_tokenizers_ext.runtime.encoding_engine import Engine
 from tests.kernels.vocabularies import (
     assert_same_as_stock,
+    engine_for,
     sample_bpe,
     sample_wordpiece,
     stock_bpe,
@@ -38,7 +38,7 @@ def test_matching_equals_the_stock_backend(name, tokens, text, as_text):
     stock = make_stock(make_model())
     stock.add_tokens(tokens)
     stock.encode_special_tokens = as_text
-    engine = Engine(make_model(), stock.get_added_tokens_decoder())
+    engine = engine_for(make_model(), stock.get_added_tokens_decoder())
     assert_same_as_stock(engine, stock, [text], plain=engine.special_ids if as_text else frozenset())
 
 
@@ -47,9 +47,9 @@ def test_matching_equals_the_stock_backend(name, tokens, text, as_text):
 def test_a_token_of_white_space_may_strip_its_own_kind(lstrip, rstrip, text):
     stock = stock_bpe(sample_bpe())
     stock.add_tokens([AddedToken("  ", lstrip=lstrip, rstrip=rstrip)])
-    assert_same_as_stock(Engine(sample_bpe(), stock.get_added_tokens_decoder()), stock, [text])
+    assert_same_as_stock(engine_for(sample_bpe(), stock.get_added_tokens_decoder()), stock, [text])
 
 
 def test_an_id_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="'<s>' has id"):
-        Engine(sample_bpe(), {10**9: AddedToken("<s>")})
+        engine_for(sample_bpe(), {10**9: AddedToken("<s>")})

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext.runtime.bpe_model import BpeModel
-from hf_tokenizers_ext.runtime.byte_alphabet import ALPHABET, spell, unspell
-from hf_tokenizers_ext.runtime.encoding_engine import Engine
+from hf_tokenizers_ext.runtime.engine.presets import BpeModel
+from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell, unspell
 from tests.kernels import twins
 from tests.kernels.vocabularies import (
     BYTE_VOCAB,
     SAMPLE,
     assert_same_as_stock,
     bpe_from,
+    engine_for,
     sample_bpe,
     stock_bpe,
     texts_of,
@@ -44,7 +44,7 @@ def test_merging_equals_its_twin(merges, words):
     expected = [
         [model.vocab[token] for token in twins.bpe(spell(word.encode()), model.merges)] for word in words
     ]
-    assert Engine(model, {}).encode_lists(words * 2) == expected * 2
+    assert engine_for(model, {}).encode_lists(words * 2) == expected * 2
 
 
 @settings(max_examples=40)
@@ -52,7 +52,7 @@ def test_merging_equals_its_twin(merges, words):
 def test_a_piece_of_many_strides_equals_the_stock_backend(merges, seed, bias):
     word = "".join(np.random.default_rng(seed).choice(["a", "b"], 9000, p=[bias, 1 - bias]))
     model = bpe_from(merges)
-    assert Engine(model, {}).encode_one(word) == stock_bpe(model).encode(word).ids
+    assert engine_for(model, {}).encode_one(word) == stock_bpe(model).encode(word).ids
 
 
 def test_a_late_byte_can_change_tokens_far_before_it():
@@ -65,7 +65,7 @@ def test_a_late_byte_can_change_tokens_far_before_it():
     words = [
         "x" * padding + b"".join(chain[:length]).decode() for padding in (1500, 1801) for length in (415, 416)
     ]
-    assert_same_as_stock(Engine(model, {}), stock_bpe(model), words)
+    assert_same_as_stock(engine_for(model, {}), stock_bpe(model), words)
 
 
 @given(
@@ -80,7 +80,7 @@ def test_ignore_merges_takes_whole_pieces_only(merges, extra, data):
     }
     model = replace(model, vocab=vocab, ignore_merges=True)
     words = data.draw(st.lists(texts_of(*LETTERS, *extra, max_size=3), max_size=10))
-    assert_same_as_stock(Engine(model, {}), stock_bpe(model), words + extra + words)
+    assert_same_as_stock(engine_for(model, {}), stock_bpe(model), words + extra + words)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_ignore_merges_takes_whole_pieces_only(merges, extra, data):
 @given(texts=st.lists(texts_of(*SAMPLE, "½", "Ⅷ", "e\u0301", "ﬁ", "  "), max_size=4))
 def test_preparation_equals_the_stock_backend(options, texts):
     model = sample_bpe(**options)
-    assert_same_as_stock(Engine(model, {}), stock_bpe(model), texts)
+    assert_same_as_stock(engine_for(model, {}), stock_bpe(model), texts)
 
 
 @pytest.mark.parametrize("pattern", ["gpt2", "o200k", r"\w+"])
@@ -105,7 +105,7 @@ def test_preparation_equals_the_stock_backend(options, texts):
 def test_any_bytes_round_trip(pattern, data):
     model = sample_bpe(pattern=pattern)
     tokens = model.token_bytes()
-    assert b"".join(tokens[i] for i in Engine(model, {}).encode_one(data)) == data
+    assert b"".join(tokens[i] for i in engine_for(model, {}).encode_one(data)) == data
 
 
 def test_a_byte_without_a_token_is_dropped_with_a_warning_every_time():
@@ -114,7 +114,7 @@ def test_a_byte_without_a_token_is_dropped_with_a_warning_every_time():
         full,
         vocab={token: i for token, i in full.vocab.items() if token not in (spell(b"x"), spell(b"\xa9"))},
     )
-    engine, stock = Engine(model, {}), stock_bpe(model)
+    engine, stock = engine_for(model, {}), stock_bpe(model)
     for text in ["axb", "x", "あxあ", "ab" * 30 + "axb"] * 2:
         with pytest.warns(UserWarning, match="dropped"):
             assert engine.encode_one(text) == stock.encode(text).ids
@@ -124,14 +124,14 @@ def test_dropout_is_distributed_as_in_the_stock_backend():
     model = bpe_from([(b"a", b"b"), (b"b", b"c"), (b"ab", b"c"), (b"c", b"d")], dropout=0.3)
     stock, runs = stock_bpe(model), 20_000
     stock.model.dropout = model.dropout
-    ours = Counter(map(tuple, Engine(model, {}).encode_lists(["abcd"] * runs)))
+    ours = Counter(map(tuple, engine_for(model, {}).encode_lists(["abcd"] * runs)))
     theirs = Counter(tuple(encoding.ids) for encoding in stock.encode_batch_fast(["abcd"] * runs))
     assert ours.keys() == theirs.keys()
     assert max(abs(ours[ids] - theirs[ids]) for ids in ours) < 0.03 * runs  # six standard deviations
 
 
 def test_full_dropout_leaves_bytes():
-    assert Engine(bpe_from([(b"a", b"b")], dropout=1.0), {}).encode_one("ab" * 40) == list(b"ab" * 40)
+    assert engine_for(bpe_from([(b"a", b"b")], dropout=1.0), {}).encode_one("ab" * 40) == list(b"ab" * 40)
 
 
 def test_the_alphabet_spells_every_byte():

@@ -12,13 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
-from hf_tokenizers_ext.runtime.cache_entries import CACHE_BYTES
-from hf_tokenizers_ext.runtime.encoding_engine import Engine
-from hf_tokenizers_ext.runtime.kernel_structs import address_of
-from hf_tokenizers_ext.runtime.text_batch import TextBatch, measure
+from hf_tokenizers_ext.runtime.engine import long_texts
+from hf_tokenizers_ext.runtime.engine.cache_entries import CACHE_BYTES
+from hf_tokenizers_ext.runtime.engine.engine import split_texts
+from hf_tokenizers_ext.runtime.jit.structs import address_of
+from hf_tokenizers_ext.runtime.text.batch import TextBatch, measure
 from tests.kernels.vocabularies import (
     SAMPLE,
     bpe_from,
+    engine_for,
     sample_bpe,
     sample_unigram,
     sample_wordpiece,
@@ -59,7 +61,7 @@ def many_texts(count):
 
 @given(texts=st.lists(st.text(max_size=80) | st.text("aé", max_size=80), max_size=5))
 def test_every_kind_of_input_gives_the_utf8_of_the_text(texts):
-    engine, expected = Engine(BYTES_ONLY, {}), [list(text.encode()) for text in texts]
+    engine, expected = engine_for(BYTES_ONLY, {}), [list(text.encode()) for text in texts]
     encoded = [text.encode() for text in texts]
     for form in (
         iter(texts),
@@ -77,7 +79,7 @@ def test_every_kind_of_input_gives_the_utf8_of_the_text(texts):
 def test_encoding_leaves_no_copy_on_the_string():
     text = "é" * 100 + str(id(BYTES_ONLY))
     size = sys.getsizeof(text)
-    Engine(BYTES_ONLY, {}).encode_flat([text])
+    engine_for(BYTES_ONLY, {}).encode_flat([text])
     assert sys.getsizeof(text) == size
 
 
@@ -96,13 +98,13 @@ def test_encoding_leaves_no_copy_on_the_string():
 )
 def test_bad_input_is_named(texts, error, message):
     with pytest.raises(error, match=message):
-        Engine(BYTES_ONLY, {}).encode_flat(texts)
+        engine_for(BYTES_ONLY, {}).encode_flat(texts)
 
 
 @pytest.mark.parametrize("threads", ["1", "2", "5"])
 def test_ids_do_not_depend_on_threads_or_chunks(model, threads, monkeypatch):
     monkeypatch.setenv("HFTOK_THREADS", threads)
-    engine, texts = Engine(model, {}), ["", *many_texts(3000), ""]
+    engine, texts = engine_for(model, {}), ["", *many_texts(3000), ""]
     expected = [[1, *engine.encode_one(text), 2, 3] for text in texts]
     assert engine.encode_lists(texts, before=[1], after=[2, 3]) == expected
     assert rows_of(*engine.encode_flat(texts, before=[1], after=[2, 3])) == expected
@@ -110,15 +112,15 @@ def test_ids_do_not_depend_on_threads_or_chunks(model, threads, monkeypatch):
 
 def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):
     monkeypatch.setenv("HFTOK_THREADS", "2")
-    engine, texts = Engine(model, {}), many_texts(1000)
+    engine, texts = engine_for(model, {}), many_texts(1000)
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(engine.encode_lists, [texts] * 12))
     assert results == [[engine.encode_one(text) for text in texts]] * 12
-    assert len(engine._road(frozenset()).encoder._idle_workspaces) <= 6 + 1
+    assert len(engine._plan(frozenset()).workspaces.idle) <= 6 + 1
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
-def test_a_long_text_is_shared_out_without_changing_its_ids(model, as_bytes):
+def test_a_long_text_is_shared_out_without_changing_its_ids(model, as_bytes, monkeypatch):
     added = {
         900: AddedToken("dog fox"),
         901: AddedToken("cat", rstrip=True),
@@ -127,10 +129,13 @@ def test_a_long_text_is_shared_out_without_changing_its_ids(model, as_bytes):
     text = shuffled_text(
         ["dog", "fox", "cat", "The", " ", " ", "\n", "!", "猫", "は", "。", "'s", "1"], 400_000
     )
-    engine, texts = Engine(model, added), ["short", text.encode() if as_bytes else text, ""]
-    whole = engine.encode_aligned(texts)  # which cuts nothing
+    engine, texts = engine_for(model, added), ["short", text.encode() if as_bytes else text, ""]
+    with monkeypatch.context() as patch:
+        patch.setattr(long_texts, "LONG_TEXT", 1 << 30)
+        whole = engine.encode_aligned(texts)
+    assert all(map(np.array_equal, engine.encode_aligned(texts), whole))
     assert engine.encode_lists(texts, after=[5]) == [[*row, 5] for row in rows_of(whole.ids, whole.offsets)]
-    assert sum(1 for _ in engine.split(texts)) > 1
+    assert sum(1 for _ in split_texts(engine._plan(frozenset()), texts)) > 1
 
 
 @pytest.mark.parametrize(
@@ -141,9 +146,9 @@ def test_long_monotonous_input_round_trips(fragments, length):
     unit = shuffled_text(list(fragments), 10**5)
     text = unit * (length // len(unit.encode()))
     for model in sample_bpe(), sample_bpe(pattern="o200k"), sample_unigram():
-        ids, _ = Engine(model, {}).encode_flat([text])
+        ids, _ = engine_for(model, {}).encode_flat([text])
         assert b"".join(np.array(model.token_bytes(), object)[ids]) == text.encode()
-    assert len(Engine(sample_wordpiece(handle_chinese_chars=False), {}).encode_one(text)) == (
+    assert len(engine_for(sample_wordpiece(handle_chinese_chars=False), {}).encode_one(text)) == (
         fragments != " "
     )
 
@@ -153,13 +158,13 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     model = bpe_from([(b"a", b"b"), (b" ", b"a")])
     letters = np.random.default_rng(0).integers(ord("a"), ord("z"), (2_000_000, 9), np.uint8)
     letters[:, 0], letters[::7, 0] = ord(" "), ord("b")
-    engine, text = Engine(model, {}), letters.tobytes()
+    engine, text = engine_for(model, {}), letters.tobytes()
     ids, _ = engine.encode_flat([text])
     assert np.array_equal(ids, engine.encode_flat([text])[0])
     last = text[-90_000:].decode().partition(" ")
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
-    (workspace,) = engine._road(frozenset()).encoder._idle_workspaces
+    (workspace,) = engine._plan(frozenset()).workspaces.idle
     assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes <= CACHE_BYTES <= 10 << 20
 
 
@@ -167,9 +172,9 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
 def test_random_encodings_repeat_under_a_seed_however_they_are_batched(name, monkeypatch):
     texts, make = [SAMPLE] * 1000, RANDOM_MODELS[name]
     monkeypatch.setenv("HFTOK_THREADS", "3")
-    together, one_by_one = Engine(make(1), {}).encode_lists(texts), Engine(make(1), {})
+    together, one_by_one = engine_for(make(1), {}).encode_lists(texts), engine_for(make(1), {})
     assert together == [one_by_one.encode_one(text) for text in texts]
-    assert together != Engine(make(2), {}).encode_lists(texts)
+    assert together != engine_for(make(2), {}).encode_lists(texts)
     assert len(set(map(tuple, together))) > 900
     tokens = make(1).token_bytes()
     assert {b"".join(tokens[i] for i in row) for row in together} == {SAMPLE.encode()}
@@ -181,7 +186,7 @@ def test_input_may_lie_between_unreadable_pages(model):
     pages = np.frombuffer(memory, np.uint8).reshape(3, -1)
     for guard in pages[0], pages[2]:
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address_of(guard)), mmap.PAGESIZE, 0) == 0
-    engine = Engine(model, {900: AddedToken("<s>")})
+    engine = engine_for(model, {900: AddedToken("<s>")})
     ascii_text = SAMPLE[:60]
     for unit, codec, sample in (
         (0, "utf-8", SAMPLE),
@@ -200,6 +205,9 @@ def test_input_may_lie_between_unreadable_pages(model):
 
 def test_ids_that_outnumber_the_bytes_all_arrive(monkeypatch):
     monkeypatch.setenv("HFTOK_THREADS", "3")
-    engine, texts = Engine(bpe_from([], normalizer="nfkc"), {}), [f"{row}" + "ﷺ" * 50 for row in range(2000)]
+    engine, texts = (
+        engine_for(bpe_from([], normalizer="nfkc"), {}),
+        [f"{row}" + "ﷺ" * 50 for row in range(2000)],
+    )
     expected = [list(unicodedata.normalize("NFKC", text).encode()) for text in texts]
     assert rows_of(*engine.encode_flat(texts)) == expected

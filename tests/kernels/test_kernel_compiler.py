@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from hf_tokenizers_ext.runtime import kernel_compiler
+from hf_tokenizers_ext import runtime
 
 HELPER = """
-from .kernel_compiler import inlined
+from .jit.compiler import inlined
 
 @inlined
 def offset():
@@ -20,8 +20,8 @@ def offset():
 """
 KERNEL = """
 from .helper import offset
-from .kernel_compiler import kernel
-from .kernel_structs import Int32s, Struct
+from .jit.compiler import kernel
+from .jit.structs import Int32s, Struct
 
 class Numbers(Struct):
     values: Int32s
@@ -50,8 +50,8 @@ print(json.dumps([results, bool(compilations.buffer)]))
 
 def make_folder(path, offset=10):
     path.mkdir(exist_ok=True)
-    for name in "kernel_cache", "kernel_compiler", "kernel_structs", "kernel_types", "paused_collector":
-        shutil.copy(Path(kernel_compiler.__file__).with_stem(name), path)
+    for room in "folder", "jit":
+        shutil.copytree(Path(runtime.__file__).with_name(room), path / room, dirs_exist_ok=True)
     (path / "helper.py").write_text(HELPER.format(offset))
     (path / "reading.py").write_text(KERNEL)
 
@@ -89,11 +89,22 @@ def test_processes_that_start_at_once_leave_a_sound_cache(start):
     assert outcome(start("first")) == [[13], False]
 
 
-def test_a_damaged_cache_is_compiled_again(start, tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:40], lambda data: data[:1000] + bytes(4096) + data[5096:], lambda data: b"garbage"],
+    ids=["cut short", "a page of zeros", "garbage"],
+)
+def test_a_damaged_cache_is_compiled_again(start, tmp_path, damage):
     outcome(start("first"))
-    for file in (tmp_path / "cache").rglob("*.nb[ic]"):
-        file.write_bytes(file.read_bytes()[:40])
+    (file,) = (tmp_path / "cache").rglob("*.kernel")
+    file.write_bytes(damage(file.read_bytes()))
     assert outcome(start("first")) == [[13], True]
+    assert outcome(start("first")) == [[13], False]
+
+
+def test_a_kernel_that_only_moved_is_not_compiled_again(start, tmp_path):
+    outcome(start("first"))
+    (tmp_path / "first/reading.py").write_text(HELPER.format(10) + KERNEL.replace("from .helper", "# "))
     assert outcome(start("first")) == [[13], False]
 
 

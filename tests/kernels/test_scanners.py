@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import pre_tokenizers
 
-from hf_tokenizers_ext.runtime.bpe_model import BpeModel
-from hf_tokenizers_ext.runtime.encoding_engine import Engine
-from hf_tokenizers_ext.runtime.pattern_characters import LETTER, character_classes
-from hf_tokenizers_ext.runtime.split_patterns import PATTERNS, pattern_name
-from hf_tokenizers_ext.runtime.wordpiece_model import WordPieceModel
+from hf_tokenizers_ext.runtime.engine.engine import split_texts
+from hf_tokenizers_ext.runtime.engine.pipeline import Preparation, SplitPlan
+from hf_tokenizers_ext.runtime.steps.patterns.characters import LETTER, character_classes
+from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name
+from hf_tokenizers_ext.runtime.steps.pre_tokenizers import BertPreTokenizer, Split
 from tests.kernels.vocabularies import EVERY_CHARACTER, stock_splitter, texts_of
 
 ASCII = [
@@ -32,15 +32,14 @@ SPLITTERS = [*PATTERNS, "bert"]
 @cache
 def splitters(name):
     if name == "bert":
-        model = WordPieceModel({"[UNK]": 0}, clean_text=False, handle_chinese_chars=False)
-        return Engine(model, {}), pre_tokenizers.BertPreTokenizer()
-    return Engine(BpeModel({}, [], pattern=name), {}), stock_splitter(name)
+        return SplitPlan(Preparation((), (BertPreTokenizer(),)), {}), pre_tokenizers.BertPreTokenizer()
+    return SplitPlan(Preparation((), (Split(name),)), {}), stock_splitter(name)
 
 
 def assert_same_pieces(name, texts):
-    engine, stock = splitters(name)
+    plan, stock = splitters(name)
     ours = []
-    for text, starts, ends in engine.split(texts):
+    for text, starts, ends in split_texts(plan, texts):
         data = text.tobytes()
         ours += [data[start:end].decode() for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
     assert ours == [piece for text in texts for piece, _ in stock.pre_tokenize_str(text)]

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
-from hf_tokenizers_ext.runtime.encoding_engine import Engine
 from tests.kernels import twins
-from tests.kernels.vocabularies import BYTE_ROWS, sample_unigram, texts_of, unigram_from
+from tests.kernels.vocabularies import BYTE_ROWS, engine_for, sample_unigram, texts_of, unigram_from
 
 CHARACTERS = "aab é漢🙂"
 # Few distinct scores make ties; the last four lie at and around what bytes cost.
@@ -24,7 +23,7 @@ rows = st.tuples(texts_of(*CHARACTERS, max_size=4), scores, st.sampled_from(["NO
 )
 def test_the_search_equals_its_twin_on_vocabularies_full_of_ties(rows, bytes_first, texts):
     rows = BYTE_ROWS + rows if bytes_first else rows + BYTE_ROWS
-    engine = Engine(unigram_from(rows), {})
+    engine = engine_for(unigram_from(rows), {})
     assert engine.encode_lists(texts * 2) == [twins.unigram(text, rows) for text in texts] * 2
     controls = {i for i, row in enumerate(rows) if row[2] == "CONTROL"}
     assert engine.encode_lists(texts, plain=engine.special_ids) == [
@@ -33,17 +32,17 @@ def test_the_search_equals_its_twin_on_vocabularies_full_of_ties(rows, bytes_fir
 
 
 def test_ties_go_to_the_longest_piece_from_the_left():
-    engine = Engine(unigram_from([("a", -1.0, "NORMAL"), ("aa", -2.0, "NORMAL"), *BYTE_ROWS]), {})
+    engine = engine_for(unigram_from([("a", -1.0, "NORMAL"), ("aa", -2.0, "NORMAL"), *BYTE_ROWS]), {})
     assert engine.encode_one("aaa") == [1, 0]
 
 
 def test_byte_rows_never_match_text():
-    assert Engine(unigram_from(BYTE_ROWS), {}).encode_one("<0x41>") == list(b"<0x41>")
+    assert engine_for(unigram_from(BYTE_ROWS), {}).encode_one("<0x41>") == list(b"<0x41>")
 
 
 def test_a_control_row_competes_but_a_new_token_is_cut_out():
     rows = [("<s>", -9.0, "CONTROL"), ("<s>x", -1.0, "NORMAL"), *BYTE_ROWS]
-    engine = Engine(unigram_from(rows), {0: AddedToken("<s>", special=True), 258: AddedToken("xy")})
+    engine = engine_for(unigram_from(rows), {0: AddedToken("<s>", special=True), 258: AddedToken("xy")})
     assert engine.encode_lists(["<s>", "<s>x", "<s>xy"]) == [[0], [1], [0, 258]]
 
 
@@ -51,7 +50,7 @@ def test_a_control_row_competes_but_a_new_token_is_cut_out():
 def test_any_bytes_round_trip(data):
     model = sample_unigram()
     tokens = model.token_bytes()
-    assert b"".join(tokens[i] for i in Engine(model, {}).encode_one(data)) == data
+    assert b"".join(tokens[i] for i in engine_for(model, {}).encode_one(data)) == data
 
 
 def test_samples_follow_the_scores():
@@ -59,7 +58,7 @@ def test_samples_follow_the_scores():
     model = unigram_from([(piece, score, "NORMAL") for piece, score in scores.items()] + BYTE_ROWS, alpha=0.7)
     runs = 20_000
     seen = Counter(
-        tuple(model.pieces[i] for i in ids) for ids in Engine(model, {}).encode_lists(["abc"] * runs)
+        tuple(model.pieces[i] for i in ids) for ids in engine_for(model, {}).encode_lists(["abc"] * runs)
     )
     ways = [("a", "b", "c"), ("ab", "c"), ("a", "bc"), ("abc",)]
     weights = [math.exp(0.7 * sum(map(scores.get, way))) for way in ways]

@@ -6,11 +6,12 @@ from functools import cache
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from hf_tokenizers_ext.runtime.bpe_model import BpeModel
-from hf_tokenizers_ext.runtime.byte_alphabet import ALPHABET, spell
-from hf_tokenizers_ext.runtime.split_patterns import pattern_source
-from hf_tokenizers_ext.runtime.unigram_model import BYTE_PIECES, UnigramModel
-from hf_tokenizers_ext.runtime.wordpiece_model import WordPieceModel
+from hf_tokenizers_ext.runtime.engine.engine import Engine
+from hf_tokenizers_ext.runtime.engine.presets import BpeModel, UnigramModel, WordPieceModel
+from hf_tokenizers_ext.runtime.engine.vocabulary import as_added
+from hf_tokenizers_ext.runtime.models.plamo import BYTE_PIECES
+from hf_tokenizers_ext.runtime.steps.patterns.named import pattern_source
+from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 
 EVERY_CHARACTER = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
 BYTE_VOCAB = {character: byte for byte, character in enumerate(ALPHABET)}
@@ -19,6 +20,10 @@ SAMPLE = (
     "The quick brown fox doesn't jump over 12345 lazy dogs; it's naïve.\n\n    def f(x):\n\treturn x\n"
     "吾輩は猫である。名前はまだ無い、と猫は言った。Привет, мир! नमस्ते दुनिया 🙂🙂 한국어 "
 )
+
+
+def engine_for(preset, added):
+    return Engine(preset.pipeline, {id_: as_added(token) for id_, token in added.items()})
 
 
 def texts_of(*fragments, max_size=40):

@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import HfApi
 
 from hf_tokenizers_ext.cli.push import push
-from hf_tokenizers_ext.runtime import hub_upload
+from hf_tokenizers_ext.runtime.folder.upload import upload
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.loopback_hub import loopback_hub
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
@@ -68,7 +68,7 @@ def test_hftok_push_explains_a_missing_folder_and_a_hub_that_is_down(tmp_path, m
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        monkeypatch.setattr(hub_upload, "HfApi", lambda token: HfApi(endpoint, token="hf_loopback"))
+        monkeypatch.setattr(upload, "HfApi", lambda token: HfApi(endpoint, token="hf_loopback"))
         with pytest.raises(ConnectionError, match="cannot reach the Hub"):
             push(tmp_path, "me/bpe")
 

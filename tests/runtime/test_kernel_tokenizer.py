@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizer
 
-from hf_tokenizers_ext.runtime.encoding_engine import Engine
-from hf_tokenizers_ext.runtime.tokenizer_decoding import _ROWS_WORTH_A_KERNEL as MANY_ROWS
+from hf_tokenizers_ext.runtime.api.tokenizer import _ROWS_WORTH_A_KERNEL as MANY_ROWS
+from hf_tokenizers_ext.runtime.engine.engine import Engine
 from tests.runtime.tiny_tokenizers import KINDS, LINES, LOSSLESS_KINDS, tiny
 
 shared = cache(tiny)

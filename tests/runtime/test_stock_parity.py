@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processor
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
-from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
 
 VARIANTS = ("gpt2", "roberta", "prefix-space", "llama", "bert", "bert-cased")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext import AhoCorasickTokenizer
-from hf_tokenizers_ext.runtime.tokenizer_jsonl import read_tokenizer_jsonl, write_tokenizer_jsonl
+from hf_tokenizers_ext.runtime.models.plamo_jsonl import read_tokenizer_jsonl, write_tokenizer_jsonl
 from tests.runtime.tiny_tokenizers import tiny, unigram_model
 
 TABLE = write_tokenizer_jsonl(unigram_model())

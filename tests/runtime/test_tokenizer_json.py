@@ -8,9 +8,9 @@ import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
-from hf_tokenizers_ext.runtime.pattern_dialects import from_oniguruma, to_oniguruma
-from hf_tokenizers_ext.runtime.pattern_regex import compile_pattern
-from hf_tokenizers_ext.runtime.tokenizer_json import parse_tokenizer_json
+from hf_tokenizers_ext.runtime.engine.tokenizer_json import parse_tokenizer_json
+from hf_tokenizers_ext.runtime.steps.patterns.backtracking import compile_pattern
+from hf_tokenizers_ext.runtime.steps.patterns.dialects import from_oniguruma, to_oniguruma
 from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny, wordpiece_backend
 
 TEXTS = [*LINES, "1234567 and 89\nend\n", "ab.\nAB\n"]

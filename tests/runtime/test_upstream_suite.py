@@ -7,7 +7,7 @@ import types
 import unittest
 from pathlib import Path
 
-from hf_tokenizers_ext.runtime.kernel_tokenizer import KernelTokenizer
+from hf_tokenizers_ext.runtime.api.tokenizer import PipelineTokenizer
 from tests.runtime.fresh_process import folder_from
 from tests.runtime.tiny_tokenizers import LINES, tiny
 
@@ -26,7 +26,7 @@ def upstream_module():
     package.__path__ = [str(Path(folder, "tests"))]
     module = importlib.import_module("upstream_tests.test_tokenization_common")
     # The suite tells fast tokenizers by this class and by `backend`. Ours are held to their rules.
-    module.TokenizersBackend = KernelTokenizer
+    module.TokenizersBackend = PipelineTokenizer
     return module
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from hf_tokenizers_ext import TrainingConfig
 from hf_tokenizers_ext.corpus import Source
 from hf_tokenizers_ext.corpus.reading import parts
-from hf_tokenizers_ext.runtime.split_patterns import PATTERNS
+from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from hf_tokenizers_ext.training import count_pieces, counting
-from hf_tokenizers_ext.training.piece_table import WORD, PieceTable
+from hf_tokenizers_ext.training.pre_token_table import WORD, PreTokenTable
 from tests.training.samples import ENGLISH, JAPANESE, LINES
 
 
@@ -23,7 +23,7 @@ def counted(texts, scheduler=None, **settings):
 
 @given(st.lists(st.text("a\0", min_size=1, max_size=20).map(str.encode) | st.binary(min_size=1), max_size=60))
 def test_the_table_is_a_counter(pieces):
-    table = PieceTable(1, 1)
+    table = PreTokenTable(1, 1)
     offsets = np.cumsum([0, *map(len, pieces)])
     table.add(
         np.frombuffer(bytearray(b"".join(pieces) + b"\xff" * WORD), np.uint8),
@@ -60,9 +60,9 @@ def test_a_long_piece_is_cut_between_characters():
 def test_text_without_spaces_takes_bounded_memory(monkeypatch):
     monkeypatch.setattr(counting, "MAX_DISTINCT_BYTES", 100_000)
     sizes = []
-    update = PieceTable.update
+    update = PreTokenTable.update
     monkeypatch.setattr(
-        PieceTable, "update", lambda self, other: (update(self, other), sizes.append(len(self.text)))
+        PreTokenTable, "update", lambda self, other: (update(self, other), sizes.append(len(self.text)))
     )
 
     def letters():

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...runtime.worker_threads import thread_count
+from ...runtime.engine.threads import thread_count
 from ..reading import read_part
 from ..reading.parts import Part
 from ..reading.rows import Tally, byte_lengths

@@ -5,7 +5,7 @@ import hashlib
 import json
 from typing import Any
 
-from ...runtime.split_patterns import pattern_name
+from ...runtime.steps.patterns.named import pattern_name
 from .manifest import TokenizerIdentity
 
 SAMPLING_SETTINGS = ("dropout", "alpha", "seed")  # A job never samples, so these decide no id.

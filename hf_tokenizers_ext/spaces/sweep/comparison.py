@@ -9,7 +9,7 @@ from typing import Any
 from ...analysis import Metrics
 from ...analysis.plots import line_plot
 from ...analysis.tables import SPEED, Table, metrics_table
-from ...runtime.saved_folder import write_files
+from ...runtime.folder.files import write_files
 from ..names import config_name
 from .planning import name_of
 

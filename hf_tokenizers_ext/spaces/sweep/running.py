@@ -17,7 +17,7 @@ from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
 from ...corpus.reading.listing import FileState, file_states
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
-from ...training.counting import PieceCounts
+from ...training.counting import PreTokenCounts
 from ...training.destination import require_writable
 from ...training.held_out import require_text, warn_of_overlap
 from ..names import config_hash
@@ -78,7 +78,7 @@ def train_missing(folders: Mapping[Path, Run], report: Report) -> None:
             _train_family({folder: folders[folder] for folder in family}, counts, report)
 
 
-def _train_family(family: Mapping[Path, Run], counts: Callable[[], PieceCounts], report: Report) -> None:
+def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCounts], report: Report) -> None:
     """Runs that differ only in size, largest first: each is cut from the one before it."""
     larger: Any = None  # a tokenizer, or the folder of one that may never be needed
     for folder, run in family.items():

@@ -4,9 +4,14 @@ import re
 import warnings
 from itertools import accumulate, chain
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from transformers import PreTrainedTokenizerBase
 
 from .id_map import IdMap
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel  # brings torch
 
 MAX_PADDING = 1024  # models round their embeddings up by fewer rows than this
 _HOLDS_IDS = re.compile(
@@ -16,7 +21,9 @@ _HOLDS_IDS = re.compile(
 )
 
 
-def resize_embeddings(model: Any, tokenizer: Any, pad_to_multiple_of: int | None = None) -> None:
+def resize_embeddings(
+    model: "PreTrainedModel", tokenizer: PreTrainedTokenizerBase, pad_to_multiple_of: int | None = None
+) -> None:
     """Change a transformers model, in place, to use `tokenizer`, the result of `extend` or `prune`.
 
     A token that was kept keeps its rows in the embeddings and the output biases. A new one gets the mean of
@@ -53,7 +60,7 @@ def resize_embeddings(model: Any, tokenizer: Any, pad_to_multiple_of: int | None
         )
 
 
-def _tensors(model: Any) -> dict[str, Any]:
+def _tensors(model: "PreTrainedModel") -> dict[str, Any]:
     """Views of the present values, which a resize leaves alone. Tied ones are listed under each name."""
     named = chain(model.named_parameters(remove_duplicate=False), model.named_buffers(remove_duplicate=False))
     return {name: tensor.detach() for name, tensor in named}
@@ -70,7 +77,7 @@ def _fill(new: Any, old: Any, id_map: IdMap) -> None:
     new[len(means) :] = means.mean(0)
 
 
-def _renumber_ids(model: Any, id_map: IdMap, tables: dict[str, int]) -> list[str]:
+def _renumber_ids(model: "PreTrainedModel", id_map: IdMap, tables: dict[str, int]) -> list[str]:
     """Returns the settings that lost an id."""
     new_ids = {old[0]: new for new, old in reversed(list(enumerate(id_map.old_ids))) if len(old) == 1}
     configs = model.config, model.config.get_text_config(), getattr(model, "generation_config", None)

@@ -2,34 +2,41 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+
+from transformers import PreTrainedTokenizerBase
 
 from ...corpus.reading import Corpus
-from ...runtime.bpe_model import BpeModel
-from ..counting import PieceCounter
+from ...formats.kinds import require_model
+from ...formats.own import require_own
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.models.bpe import Bpe
+from ..counting import PreTokenCounter
 from ..learning.merge_learner import learn_merges
 from ..progress import stage
 from ..training_config import MAX_VOCAB_SIZE
+from .encoding import encode_pre_tokens
 from .id_map import IdMap
-from .piece_encoding import encode_pieces
 
 
 def extend(
-    tokenizer: Any, texts: Corpus, add: int, *, min_frequency: int = 2, show_progress: bool = False
-) -> Any:
+    tokenizer: PreTrainedTokenizerBase,
+    texts: Corpus,
+    add: int,
+    *,
+    min_frequency: int = 2,
+    show_progress: bool = False,
+) -> PipelineTokenizer:
     """A copy of a BPE tokenizer with `add` more tokens, learned from `texts`.
 
     The new merges rank after all the old ones, so they only join tokens of the old encoding: no text gets
     longer. The result carries the map that `resize_embeddings` needs.
     """
-    model = getattr(tokenizer, "model", None)
-    if not isinstance(model, BpeModel):
-        name = type(tokenizer).__name__
-        raise ValueError(f"only a BPE tokenizer from `load` or `train` can be extended, not {name}")
+    tokenizer = require_own(tokenizer, "be extended")
+    pipeline, model = tokenizer.pipeline, require_model(tokenizer, Bpe, "be extended")
     if not 0 < add <= MAX_VOCAB_SIZE:
         raise ValueError(f"the number of tokens to add must be from 1 to {MAX_VOCAB_SIZE:,}, not {add}")
     added = tokenizer.added_tokens_decoder
-    pieces = PieceCounter(model, added).count(texts, show_progress=show_progress).pieces
+    words = PreTokenCounter(pipeline.preparation, added).count(texts, show_progress=show_progress).pieces
 
     # The stock loader numbers added tokens from the table's end unless they are in it, so put them in.
     vocab = model.vocab | {token.content: number for number, token in added.items()}
@@ -39,8 +46,8 @@ def extend(
     # The learner gives each merge a number of its own, even one that spells a token the table already has.
     learned = {number: (token, [number]) for token, number in vocab.items()}
     pairs = learn_merges(
-        *encode_pieces(model, pieces),
-        pieces.counts,
+        *encode_pre_tokens(pipeline, words),
+        words.counts,
         first_new_id=old_size,
         max_merges=add + old_size,
         min_frequency=min_frequency,

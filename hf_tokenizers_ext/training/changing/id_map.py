@@ -1,8 +1,9 @@
 """id_map.json: for each id of an extended or pruned tokenizer, the ids it had, or was made of, before."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import pydantic
+from transformers import PreTrainedTokenizerBase
 
 ID_MAP_FILE = "id_map.json"
 
@@ -20,12 +21,12 @@ class IdMap(pydantic.BaseModel):
             raise ValueError("old_ids must list ids below old_size")
         return self
 
-    def attach_to(self, tokenizer: Any) -> None:
+    def attach_to(self, tokenizer: PreTrainedTokenizerBase) -> None:
         """The card and the recipe describe the tokenizer as it was, so the map takes their place."""
         tokenizer.attachments = {ID_MAP_FILE: self.model_dump_json() + "\n"}
 
     @classmethod
-    def of(cls, tokenizer: Any) -> "IdMap":
+    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "IdMap":
         text = getattr(tokenizer, "attachments", {}).get(ID_MAP_FILE)
         if text is None:
             raise ValueError(f"this tokenizer has no {ID_MAP_FILE}: pass the result of extend or prune")

@@ -2,44 +2,49 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from ...corpus.reading import Corpus
-from ...runtime.bpe_model import BpeModel
-from ...runtime.unigram_model import UnigramModel
-from ..counting import WHOLE_TEXT, PieceCounter
-from ..piece_table import PieceTable
+from ...formats.kinds import require_model
+from ...formats.own import require_own
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.models.bpe import Bpe
+from ...runtime.models.model import Model
+from ...runtime.models.plamo import PlamoUnigram
+from ..counting import PreTokenCounter
+from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import RECIPE_FILE, TrainingConfig
+from .encoding import encode_pre_tokens
 from .id_map import IdMap
-from .piece_encoding import encode_pieces
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
 
 
-def prune(tokenizer: Any, texts: Corpus, vocab_size: int, *, show_progress: bool = False) -> Any:
+class _Pruner(NamedTuple):
+    droppable: Callable[[Any], set[int]]
+    choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]
+
+
+def prune(
+    tokenizer: PreTrainedTokenizerBase, texts: Corpus, vocab_size: int, *, show_progress: bool = False
+) -> PipelineTokenizer:
     """A copy of a BPE or unigram tokenizer with only the `vocab_size` tokens most useful on `texts`.
 
     They keep their order and are numbered from 0. The result carries the map that `resize_embeddings` needs.
     """
-    model = getattr(tokenizer, "model", None)
-    if not isinstance(model, BpeModel | UnigramModel):
-        name = type(tokenizer).__name__
-        raise ValueError(f"only a BPE or unigram tokenizer from `load` or `train` can be pruned, not {name}")
-    added = tokenizer.added_tokens_decoder
-    if isinstance(model, BpeModel):
-        splitter, choose = model, _choose_bpe_tokens
-        droppable = {number for token, number in model.vocab.items() if len(token) > 1}
-        every = {*model.vocab.values(), *added}
-    else:
-        splitter, choose = BpeModel({}, [], pattern=WHOLE_TEXT), _choose_unigram_pieces
-        droppable = {number for number, kind in enumerate(model.kinds) if kind in ("NORMAL", "UNUSED")}
-        every = {*range(len(model.pieces)), *added}
-    droppable -= {*added, *tokenizer.all_special_ids}
+    tokenizer = require_own(tokenizer, "be pruned")
+    pipeline, added = tokenizer.pipeline, tokenizer.added_tokens_decoder
+    if (pruner := _PRUNERS.get(type(pipeline.model))) is None:
+        raise ValueError(f"only a BPE or unigram tokenizer can be pruned, not {type(tokenizer).__name__}")
+    every = {*pipeline.model.tokens, *added}
+    droppable = pruner.droppable(pipeline.model) - {*added, *tokenizer.all_special_ids}
     fixed = every - droppable
     if not len(fixed) <= vocab_size < len(every):
         raise ValueError(
@@ -47,20 +52,21 @@ def prune(tokenizer: Any, texts: Corpus, vocab_size: int, *, show_progress: bool
             "for the bytes and the added tokens"
         )
 
-    pieces = PieceCounter(splitter, added).count(texts, show_progress=show_progress).pieces
+    words = PreTokenCounter(pipeline.preparation, added).count(texts, show_progress=show_progress).pieces
     with stage("Choosing tokens", show_progress):
-        kept = sorted(fixed | choose(model, pieces, droppable, vocab_size - len(fixed)))
+        kept = sorted(
+            fixed | pruner.choose(pipeline, pipeline.model, words, droppable, vocab_size - len(fixed))
+        )
     pruned = _with_only(tokenizer, kept)
     IdMap(old_size=len(tokenizer), old_ids=[[number] for number in kept]).attach_to(pruned)
     return pruned
 
 
-def cut_bpe(tokenizer: Any, vocab_size: int) -> Any:
+def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineTokenizer:
     """The BPE tokenizer that training would have given had it stopped at `vocab_size` tokens."""
-    if (
-        not isinstance(getattr(tokenizer, "model", None), BpeModel)
-        or RECIPE_FILE not in tokenizer.attachments
-    ):
+    tokenizer = require_own(tokenizer, "be cut")
+    require_model(tokenizer, Bpe, "be cut")
+    if RECIPE_FILE not in tokenizer.attachments:
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
     size = min(vocab_size, len(tokenizer))
     config = TrainingConfig.from_yaml(tokenizer.attachments[RECIPE_FILE]).replace(vocab_size=size)
@@ -73,36 +79,27 @@ def cut_bpe(tokenizer: Any, vocab_size: int) -> Any:
     return smaller
 
 
-def _with_only(tokenizer: Any, kept: Sequence[int]) -> Any:
+def _with_only(tokenizer: PipelineTokenizer, kept: Sequence[int]) -> PipelineTokenizer:
     new_ids = {old: new for new, old in enumerate(kept)}
     added = {new_ids[old]: token for old, token in tokenizer.added_tokens_decoder.items()}
-    model = tokenizer.model
-    if isinstance(model, UnigramModel):
-        return tokenizer.with_model(
-            _unigram_rows(model, [row for row in kept if row < len(model.pieces)]), added
-        )
-    vocab = {token: new_ids[old] for token, old in model.vocab.items() if old in new_ids}
-    merges = [
-        (left, right)
-        for left, right in model.merges
-        if left + right in vocab and left in vocab and right in vocab
-    ]
-    return tokenizer.with_model(replace(model, vocab=vocab, merges=merges), added)
+    return tokenizer.with_model(tokenizer.pipeline.model.keeping(new_ids), added)
 
 
-def _uses(model: Any, pieces: PieceTable, size: int) -> np.ndarray:
-    ids, offsets = encode_pieces(model, pieces)
-    return np.bincount(ids, np.repeat(pieces.counts, np.diff(offsets)), size)
+def _uses(pipeline: Pipeline, words: PreTokenTable) -> list[float]:
+    ids, offsets = encode_pre_tokens(pipeline, words)
+    return np.bincount(ids, np.repeat(words.counts, np.diff(offsets)), pipeline.model.id_count).tolist()
 
 
-def _choose_bpe_tokens(model: Any, pieces: PieceTable, droppable: set[int], wanted: int) -> set[int]:
+def _choose_bpe_tokens(
+    pipeline: Pipeline, model: Bpe, words: PreTokenTable, droppable: set[int], wanted: int
+) -> set[int]:
     """Drop, one at a time, the least used token that no other is built from. Its uses pass to its two parts.
 
     Dropping such a token costs one more token for each use and changes nothing else, whereas dropping a part
     would leave everything built from it out of reach.
     """
     vocab = model.vocab
-    uses = _uses(model, pieces, max(vocab.values()) + 1).tolist()
+    uses = _uses(pipeline, words)
     parts: dict[int, list[int]] = {}  # of every merge that makes the token, the first merge first
     for left, right in model.merges:
         parts.setdefault(vocab[left + right], []).extend((vocab[left], vocab[right]))
@@ -126,21 +123,28 @@ def _choose_bpe_tokens(model: Any, pieces: PieceTable, droppable: set[int], want
     return kept
 
 
-def _choose_unigram_pieces(model: Any, pieces: PieceTable, droppable: set[int], wanted: int) -> set[int]:
+def _choose_unigram_pieces(
+    pipeline: Pipeline, model: PlamoUnigram, words: PreTokenTable, droppable: set[int], wanted: int
+) -> set[int]:
     """Drop the least used pieces, the lowest score first among equals, in rounds."""
     fixed = set(range(len(model.pieces))) - droppable
     kept = set(droppable)
     while len(kept) > wanted:
         rows = sorted(fixed | kept)
-        uses = dict(zip(rows, _uses(_unigram_rows(model, rows), pieces, len(rows)).tolist(), strict=True))
+        smaller = replace(pipeline, model=model.keeping({row: new for new, row in enumerate(rows)}))
+        uses = dict(zip(rows, _uses(smaller, words), strict=True))
         ranked = sorted(kept, key=lambda row: (-uses[row], -model.scores[row], row))
         in_use = sum(uses[row] > 0 for row in kept)
         kept = set(ranked[: max(wanted, int(SHRINK * in_use))])
     return kept
 
 
-def _unigram_rows(model: UnigramModel, rows: Sequence[int]) -> UnigramModel:
-    columns: dict[str, Any] = {
-        name: [getattr(model, name)[row] for row in rows] for name in ("pieces", "scores", "kinds")
-    }
-    return replace(model, **columns)
+_PRUNERS: dict[type[Model], _Pruner] = {
+    Bpe: _Pruner(
+        lambda model: {id_ for token, id_ in model.vocab.items() if len(token) > 1}, _choose_bpe_tokens
+    ),
+    PlamoUnigram: _Pruner(
+        lambda model: {row for row, kind in enumerate(model.kinds) if kind in ("NORMAL", "UNUSED")},
+        _choose_unigram_pieces,
+    ),
+}

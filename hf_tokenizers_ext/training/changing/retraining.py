@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from tokenizers import AddedToken
+from transformers import PreTrainedTokenizerBase
 
 from ...corpus.reading import Corpus
-from ...runtime.bpe_model import BpeModel
-from ...runtime.wordpiece_model import WordPieceModel
-from ..learning.trainer import count_with, learn_model, warn_if_short
-from ..learning.unigram_trainer import unigram_splitter
+from ...formats.own import require_own
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ..learning.trainer import LEARNERS, count_with, learn_model, warn_if_short
 from ..training_config import TrainingConfig
 from .renaming import with_renamed
 
@@ -19,27 +19,23 @@ OPTIONS = frozenset(
     {"backend", "min_frequency", "max_token_length", "limit_alphabet", "initial_alphabet", "span_words"}
     | {"min_piece_frequency", "max_pieces", "sample_bytes", "seed", "show_progress", "log_merges"}
 )
-TABLE_FIELDS = {
-    "bpe": ("vocab", "merges"),
-    "wordpiece": ("vocab", "unk_token"),
-    "unigram": ("pieces", "scores", "kinds"),
-}
 
 
 def retrain(
-    tokenizer: Any,
+    tokenizer: PreTrainedTokenizerBase,
     texts: Corpus,
     vocab_size: int,
     length: int | None = None,
     new_special_tokens: Sequence[str | AddedToken] | None = None,
     special_tokens_map: Mapping[str, str] | None = None,
     **options: Any,
-) -> Any:
+) -> PipelineTokenizer:
     """Takes the arguments of transformers' method. `length` sizes a progress bar there; ours needs none."""
     if refused := sorted(options.keys() - OPTIONS):
         raise ValueError(
             f"train_new_from_iterator does not take {', '.join(refused)}; `train` has more settings"
         )
+    tokenizer = require_own(tokenizer, "be retrained")
     names = special_tokens_map or {}
     specials = {token.content: token for token in tokenizer.added_tokens_decoder.values() if token.special}
     for token in new_special_tokens or ():
@@ -48,16 +44,19 @@ def retrain(
         )
         specials.setdefault(flags["content"], AddedToken(**flags | {"special": True}))
 
-    old = tokenizer.model
+    old = tokenizer.pipeline.model
+    algorithm, learner = next((name, each) for name, each in LEARNERS.items() if each.model is type(old))
     settings = {
         "vocab_size": vocab_size,
         "special_tokens": [names.get(token, token) for token in specials],
         "unk_token": names.get(tokenizer.unk_token, tokenizer.unk_token),
     }
-    config = TrainingConfig.from_dict(_defaults_for(old) | settings | options)
-    splitter = unigram_splitter(config.span_words) if config.algorithm == "unigram" else old
-    new = learn_model(config, count_with(splitter, config, texts).pieces)
-    model = replace(old, **{name: getattr(new, name) for name in TABLE_FIELDS[config.algorithm]})
+    config = TrainingConfig.from_dict(
+        {"algorithm": algorithm} | learner.settings_of(old) | settings | options
+    )
+    steps = tokenizer.pipeline.preparation if tokenizer.pipeline.pre_tokenizers else learner.steps(config)
+    new = learn_model(config, count_with(steps, config, texts).pieces)
+    model = replace(old, **{name: getattr(new, name) for name in learner.learned_fields})
     retrained = with_renamed(tokenizer, model, dict(enumerate(specials.values())), names)
     if new_special_tokens:
         listed = [*tokenizer.all_special_tokens, *map(str, new_special_tokens)]
@@ -67,16 +66,3 @@ def retrain(
         retrained.add_special_tokens({"additional_special_tokens": unnamed})
     warn_if_short(retrained, vocab_size)
     return retrained
-
-
-def _defaults_for(model: Any) -> dict[str, Any]:
-    """As in transformers, even a pair that occurs once may be merged."""
-    if isinstance(model, BpeModel):
-        return {"algorithm": "bpe", "min_frequency": 0}
-    if isinstance(model, WordPieceModel):
-        return {
-            "algorithm": "wordpiece",
-            "min_frequency": 0,
-            "continuing_subword_prefix": model.continuing_subword_prefix,
-        }
-    return {"algorithm": "unigram", "span_words": any(" " in piece.strip() for piece in model.pieces)}

@@ -11,8 +11,9 @@ import regex
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from ...runtime.saved_folder import CONFIG_FILE, Contents, write_folder
-from ...runtime.transformers_versions import portable_special_tokens
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.folder.files import CONFIG_FILE, Contents, write_folder
+from ...runtime.folder.transformers_versions import portable_special_tokens
 from ..special_tokens import ROLES
 from ..training_config import TrainingConfig
 
@@ -25,6 +26,7 @@ class StockTokenizer(PreTrainedTokenizerFast):
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **options: Any
     ) -> tuple[str, ...]:
+        options.pop("remote_code", None)  # it never has any
         with tempfile.TemporaryDirectory() as staging:
             super().save_pretrained(staging, **options)
             paths = (path for path in Path(staging).rglob("*") if path.is_file())
@@ -37,7 +39,9 @@ class StockTokenizer(PreTrainedTokenizerFast):
         return written
 
 
-def affix_tokenizer(plain: Any, config: TrainingConfig, vocab: dict[str, int], merges: Any) -> StockTokenizer:
+def affix_tokenizer(
+    plain: PipelineTokenizer, config: TrainingConfig, vocab: dict[str, int], merges: list[tuple[str, str]]
+) -> StockTokenizer:
     """`plain`'s pipeline around a table with affixes, and a decoder that takes them off again."""
     warnings.warn(
         "only the stock backend encodes BPE with a subword prefix or suffix, so this is a stock tokenizer",

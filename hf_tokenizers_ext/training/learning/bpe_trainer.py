@@ -1,4 +1,4 @@
-"""Byte-level BPE from piece counts, on either backend."""
+"""Byte-level BPE from word counts, on either backend."""
 
 import json
 import sys
@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...runtime.bpe_model import BpeModel
-from ...runtime.byte_alphabet import ALPHABET, spell
-from ..piece_table import PieceTable
+from ...runtime.engine.pipeline import Preparation
+from ...runtime.engine.presets import BpeModel, byte_level_steps
+from ...runtime.text.byte_alphabet import ALPHABET, spell
+from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import TrainingConfig
 from .merge_learner import learn_merges
@@ -24,10 +25,18 @@ def bpe_model(config: TrainingConfig, vocab: dict[str, int], merges: Merges) -> 
     )
 
 
-def learn_bpe(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int], Merges]:
+def byte_level_steps_of(config: TrainingConfig) -> Preparation:
+    return byte_level_steps(config.pattern, config.normalizer, config.add_prefix_space, config.split_digits)
+
+
+def learn_bpe(config: TrainingConfig, words: PreTokenTable) -> BpeModel:
+    return bpe_model(config, *learn_table(config, words))
+
+
+def learn_table(config: TrainingConfig, words: PreTokenTable) -> tuple[dict[str, int], Merges]:
     """Ids go to the special tokens, then the bytes as their spellings sort, then one to each merge."""
     learn = _learn_on_stock if config.backend == "tokenizers" or config.has_affixes else _learn_natively
-    vocab, merges = learn(config, pieces)
+    vocab, merges = learn(config, words)
     if clash := {left + right for left, right in merges}.intersection(config.special_tokens):
         raise ValueError(
             f"the special token {min(clash)!r} is also the spelling of a learned token: rename it"
@@ -35,14 +44,14 @@ def learn_bpe(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int
     return vocab, merges
 
 
-def _learn_natively(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int], Merges]:
+def _learn_natively(config: TrainingConfig, words: PreTokenTable) -> tuple[dict[str, int], Merges]:
     tokens = [*config.special_tokens, *sorted(ALPHABET)]
     byte_ids = np.array([tokens.index(char) for char in ALPHABET], np.int32)
     wanted = config.vocab_size - len(tokens)
     learned = learn_merges(
-        byte_ids[pieces.text],
-        pieces.offsets,
-        pieces.counts,
+        byte_ids[words.text],
+        words.offsets,
+        words.counts,
         first_new_id=len(tokens),
         max_merges=wanted,
         min_frequency=config.min_frequency,
@@ -62,7 +71,7 @@ def _learn_natively(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[st
     return {token: number for number, token in enumerate(tokens)}, merges
 
 
-def _learn_on_stock(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[str, int], Merges]:
+def _learn_on_stock(config: TrainingConfig, words: PreTokenTable) -> tuple[dict[str, int], Merges]:
     prefixes = sorted({"", config.continuing_subword_prefix or ""})
     suffixes = sorted({"", config.end_of_word_suffix or ""})
     marked_bytes = [
@@ -71,13 +80,13 @@ def _learn_on_stock(config: TrainingConfig, pieces: PieceTable) -> tuple[dict[st
     first_tokens = [*config.special_tokens, *marked_bytes]
     if config.vocab_size < len(first_tokens):
         raise ValueError(f"vocab_size must be at least {len(first_tokens)}, for every byte with every affix")
-    refuse_overflow(pieces)
-    return learn_with_tokenizers(config, first_tokens, _spelled(pieces, [*prefixes[1:], *suffixes[1:]]))
+    refuse_overflow(words)
+    return learn_with_tokenizers(config, first_tokens, _spelled(words, [*prefixes[1:], *suffixes[1:]]))
 
 
-def _spelled(pieces: PieceTable, affixes: list[str]) -> Iterator[tuple[str, int]]:
-    """A piece that quotes an affix is left out: a token learned from it would lose that text when decoded."""
-    for piece, count in pieces:
-        word = spell(piece)
+def _spelled(words: PreTokenTable, affixes: list[str]) -> Iterator[tuple[str, int]]:
+    """A word that quotes an affix is left out: a token learned from it would lose that text when decoded."""
+    for data, count in words:
+        word = spell(data)
         if not any(affix in word for affix in affixes):
             yield word, count

@@ -1,10 +1,10 @@
 """Learn BPE merges: again and again, replace the most frequent pair of neighbouring tokens by a new token.
 
-The pieces lie end to end as linked lists of nodes, one node a token. Each node knows the pair that it starts,
+The words lie end to end as linked lists of nodes, one node a token. Each node knows the pair that it starts,
 and each pair knows its count and the nodes where it was found, so a merge visits only its own occurrences and
 their two neighbours:
 
-    x [a b] y   ->   x [ab] y        (x, a) and (b, y) lose the piece's count; (x, ab) and (ab, y) gain it
+    x [a b] y   ->   x [ab] y        (x, a) and (b, y) lose the word's count; (x, ab) and (ab, y) gain it
 
 Every pair that a merge creates holds the new token. That has two uses. A pair gets all its occurrences during
 one merge, so they fit one slice of an array and its count only falls afterwards. And a new pair is found by
@@ -16,15 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.kernel_compiler import inlined, kernel
+from ...runtime.jit.compiler import inlined, kernel
 from .pair_heap import ENTRY, pop_best, push
 
 NONE = -1
 MERGES_PER_CALL = 500  # between calls, Python can show progress and hear Ctrl-C
 SPREAD = 0x9E3779B1  # an odd multiplier that scatters token ids over the slots
 
-# `back` and `ahead` are the distances to the neighbouring nodes; `back` is 0 at the start of a piece.
-NODE = np.dtype([("pair", "i4"), ("piece", "i4"), ("back", "u2"), ("ahead", "u2")], align=True)
+# `back` and `ahead` are the distances to the neighbouring nodes; `back` is 0 at the start of a word.
+NODE = np.dtype([("pair", "i4"), ("word", "i4"), ("back", "u2"), ("ahead", "u2")], align=True)
 # A pair was found at the nodes occurrences[start:stop], left to right. Some may have changed since.
 PAIR = np.dtype(
     [("count", "i8"), ("left", "i4"), ("right", "i4"), ("start", "i4"), ("stop", "i4")], align=True
@@ -37,7 +37,7 @@ SIZES = np.dtype([("tokens", "i8"), ("pairs", "i8"), ("occurrences", "i8"), ("he
 
 class _State(NamedTuple):
     nodes: np.ndarray
-    weights: np.ndarray  # int64, by piece
+    weights: np.ndarray  # int64, by word
     tokens: np.ndarray
     pairs: np.ndarray
     occurrences: np.ndarray
@@ -59,7 +59,7 @@ def learn_merges(
 ) -> Iterator[tuple[int, int, int]]:
     """Yield (left id, right id, count) for each merge. Merge i makes the token `first_new_id + i`.
 
-    Piece p is ids[offsets[p]:offsets[p + 1]], has fewer than 2**16 ids, and occurs weights[p] times. The
+    Word p is ids[offsets[p]:offsets[p + 1]], has fewer than 2**16 ids, and occurs weights[p] times. The
     lowest pair of ids wins a tie. No token grows past `max_length` of the given ids.
     """
     size = len(ids)
@@ -91,14 +91,14 @@ def learn_merges(
 
 @kernel
 def _find_first_pairs(state: _State, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
-    for piece in range(len(offsets) - 1):
-        first, last = offsets[piece], offsets[piece + 1] - 1
+    for word in range(len(offsets) - 1):
+        first, last = offsets[word], offsets[word + 1] - 1
         for place in range(first, last + 1):
             node = state.nodes[place]
-            node.piece, node.back, node.ahead, node.pair = piece, place > first, 1, NONE
+            node.word, node.back, node.ahead, node.pair = word, place > first, 1, NONE
             if place < last:
                 node.pair = _look_up_pair(state, slots, ids[place], ids[place + 1])
-                state.pairs[node.pair].count += state.weights[piece]
+                state.pairs[node.pair].count += state.weights[word]
     _queue_new_pairs(state, 0, range(len(ids)))
 
 
@@ -141,7 +141,7 @@ def _merge(state: _State, best: int, changed: np.ndarray) -> int:
         node = nodes[place]
         if node.pair != best:
             continue
-        second, weight = nodes[place + node.ahead], state.weights[node.piece]
+        second, weight = nodes[place + node.ahead], state.weights[node.word]
         following = second.pair
         node.pair = second.pair = NONE
         node.ahead += second.ahead

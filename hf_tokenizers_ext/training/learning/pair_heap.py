@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.kernel_compiler import inlined
+from ...runtime.jit.compiler import inlined
 
 NONE = -1
 ENTRY = np.dtype([("count", "i8"), ("pair", "i4")])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
-from ..piece_table import PieceTable
+from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import TrainingConfig
 from .merge_learner import learn_merges
@@ -42,11 +42,11 @@ def learn_with_tokenizers(
     return model["vocab"], [(left, right) for left, right in model["merges"]]
 
 
-def refuse_overflow(pieces: PieceTable) -> None:
-    if np.dot(pieces.counts.astype(np.float64), np.diff(pieces.offsets)) <= MAX_PAIR_COUNT:
+def refuse_overflow(words: PreTokenTable) -> None:
+    if np.dot(words.counts.astype(np.float64), np.diff(words.offsets)) <= MAX_PAIR_COUNT:
         return
-    ids = pieces.text.astype(np.int32)
-    for *_, count in learn_merges(ids, pieces.offsets, pieces.counts, first_new_id=256, max_merges=1):
+    ids = words.text.astype(np.int32)
+    for *_, count in learn_merges(ids, words.offsets, words.counts, first_new_id=256, max_merges=1):
         if count > MAX_PAIR_COUNT:
             raise ValueError(
                 f"a pair occurs {count:,} times, and backend tokenizers counts only to {MAX_PAIR_COUNT:,}: "

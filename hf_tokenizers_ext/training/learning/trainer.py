@@ -1,32 +1,72 @@
 """`train`: count the pieces of a corpus, learn a model from the counts, and make it a tokenizer."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from tokenizers import AddedToken
+from transformers import PreTrainedTokenizerBase
 
 from ...analysis import model_card
 from ...corpus.reading import Corpus
 from ...corpus.reading.listing import file_states
 from ...corpus.reading.source import published
-from ...runtime.tokenization_aho_corasick import AhoCorasickTokenizer
-from ...runtime.tokenization_regex_bpe import RegexBPETokenizer
-from ...runtime.tokenization_wordpiece import WordPieceTokenizer
-from ..counting import PieceCounter, PieceCounts
+from ...runtime.api.preset_tokenizers import (
+    class_for,
+)
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.pipeline import Preparation
+from ...runtime.engine.presets import Preset, bert_steps
+from ...runtime.models.bpe import Bpe
+from ...runtime.models.model import Model
+from ...runtime.models.plamo import PlamoUnigram
+from ...runtime.models.wordpiece import WordPiece
+from ..counting import PreTokenCounter, PreTokenCounts
 from ..held_out import require_text, warn_of_overlap
-from ..piece_table import PieceTable
+from ..pre_token_table import PreTokenTable
 from ..special_tokens import ROLES
 from ..training_config import RECIPE_FILE, TrainingConfig
 from .affix_tokenizer import affix_tokenizer
-from .bpe_trainer import bpe_model, learn_bpe
-from .unigram_trainer import learn_unigram, unigram_splitter
-from .wordpiece_trainer import learn_wordpiece, wordpiece_model
+from .bpe_trainer import bpe_model, byte_level_steps_of, learn_bpe, learn_table
+from .unigram_trainer import learn_unigram, unigram_steps
+from .wordpiece_trainer import learn_wordpiece
 
 CARD_FILE = "README.md"
-CLASSES = {"bpe": RegexBPETokenizer, "unigram": AhoCorasickTokenizer, "wordpiece": WordPieceTokenizer}
 
 
-def train(config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None) -> Any:
+class Learner(NamedTuple):
+    """All that differs between the algorithms."""
+
+    model: type[Model]
+    steps: Callable[[TrainingConfig], Preparation]  # that split the corpus
+    learn: Callable[[TrainingConfig, PreTokenTable], Preset]
+    learned_fields: tuple[str, ...]
+    settings_of: Callable[[Any], dict[str, Any]]  # with which to learn such a table again
+
+
+# In retraining, as in transformers, even a pair that occurs once may be merged.
+LEARNERS = {
+    "bpe": Learner(Bpe, byte_level_steps_of, learn_bpe, ("vocab", "merges"), lambda _: {"min_frequency": 0}),
+    "wordpiece": Learner(
+        WordPiece,
+        lambda config: bert_steps(config.lowercase, config.strip_accents),
+        learn_wordpiece,
+        ("vocab", "unk_token"),
+        lambda old: {"min_frequency": 0, "continuing_subword_prefix": old.continuing_subword_prefix},
+    ),
+    "unigram": Learner(
+        PlamoUnigram,
+        unigram_steps,
+        learn_unigram,
+        ("pieces", "scores", "kinds"),
+        lambda old: {"span_words": any(" " in piece.strip() for piece in old.pieces)},
+    ),
+}
+
+
+def train(
+    config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None
+) -> PreTrainedTokenizerBase:
     """Train a tokenizer on `texts`, or else on `config.data`. It carries its recipe and its model card.
 
     Args:
@@ -54,35 +94,28 @@ def train(config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str
 
 def count_pieces(
     config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None
-) -> PieceCounts:
+) -> PreTokenCounts:
     """Read the corpus. The counts serve every config with the same `counting_key()`."""
     if texts is None and not config.data:
         raise ValueError("there is nothing to train on: pass texts, or name sources under `data`")
-    if config.algorithm == "bpe":
-        splitter: Any = bpe_model(config, {}, [])
-    elif config.algorithm == "wordpiece":
-        splitter = wordpiece_model(
-            config, {token: number for number, token in enumerate(config.special_tokens)}
-        )
-    else:
-        splitter = unigram_splitter(config.span_words)
-    return count_with(splitter, config, config.data if texts is None else texts, scheduler)
+    steps = LEARNERS[config.algorithm].steps(config)
+    return count_with(steps, config, config.data if texts is None else texts, scheduler)
 
 
 def count_with(
-    splitter: Any, config: TrainingConfig, texts: Corpus, scheduler: str | None = None
-) -> PieceCounts:
-    counter = PieceCounter(
-        splitter, _added_tokens(config), config.max_pieces, config.sample_bytes, config.seed
+    steps: Preparation, config: TrainingConfig, texts: Corpus, scheduler: str | None = None
+) -> PreTokenCounts:
+    counter = PreTokenCounter(
+        steps, _added_tokens(config), config.max_pieces, config.sample_bytes, config.seed
     )
     return counter.count(texts, scheduler=scheduler, show_progress=config.show_progress)
 
 
-def train_from_counts(config: TrainingConfig, counts: PieceCounts) -> Any:
+def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> PreTrainedTokenizerBase:
     """The tokenizer that `train` gives, without a model card."""
     if config.algorithm == "bpe" and config.has_affixes:
         plain = _tokenizer(config, bpe_model(config, {}, []))
-        tokenizer = affix_tokenizer(plain, config, *learn_bpe(config, _frequent(config, counts.pieces)))
+        tokenizer = affix_tokenizer(plain, config, *learn_table(config, _frequent(config, counts.pieces)))
     else:
         tokenizer = _tokenizer(config, learn_model(config, counts.pieces))
     warn_if_short(tokenizer, config.vocab_size)
@@ -91,30 +124,25 @@ def train_from_counts(config: TrainingConfig, counts: PieceCounts) -> Any:
     return tokenizer
 
 
-def learn_model(config: TrainingConfig, pieces: PieceTable) -> Any:
-    pieces = _frequent(config, pieces)
-    if config.algorithm == "bpe":
-        return bpe_model(config, *learn_bpe(config, pieces))
-    if config.algorithm == "wordpiece":
-        return wordpiece_model(config, learn_wordpiece(config, pieces))
-    return learn_unigram(config, pieces)
+def learn_model(config: TrainingConfig, words: PreTokenTable) -> Preset:
+    return LEARNERS[config.algorithm].learn(config, _frequent(config, words))
 
 
-def warn_if_short(tokenizer: Any, vocab_size: int) -> None:
+def warn_if_short(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> None:
     if len(tokenizer) < vocab_size:
         warnings.warn(f"the corpus fills only {len(tokenizer):,} of the {vocab_size:,} tokens", stacklevel=3)
 
 
-def _frequent(config: TrainingConfig, pieces: PieceTable) -> PieceTable:
+def _frequent(config: TrainingConfig, pieces: PreTokenTable) -> PreTokenTable:
     pieces = pieces.select(pieces.counts >= config.min_piece_frequency)
     if not len(pieces):
         raise ValueError(f"no piece occurs min_piece_frequency ({config.min_piece_frequency}) times")
     return pieces
 
 
-def _tokenizer(config: TrainingConfig, model: Any) -> Any:
+def _tokenizer(config: TrainingConfig, model: Preset) -> PipelineTokenizer:
     settings = config.model_dump(include={*ROLES, "add_bos_token", "add_eos_token", "model_max_length"})
-    return CLASSES[config.algorithm](model=model, added_tokens_decoder=_added_tokens(config), **settings)
+    return class_for(model.pipeline)(model=model, added_tokens_decoder=_added_tokens(config), **settings)
 
 
 def _added_tokens(config: TrainingConfig) -> dict[int, AddedToken]:

@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import sentencepiece
 
-from ...runtime.bpe_model import BpeModel
-from ...runtime.unigram_model import BYTE_PIECES, UnigramModel
+from ...runtime.engine.pipeline import Preparation
+from ...runtime.engine.presets import UnigramModel
+from ...runtime.models.plamo import BYTE_PIECES
+from ...runtime.steps.pre_tokenizers import Split
 from ..counting import MAX_PIECE_BYTES
-from ..piece_table import PieceTable
+from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import TrainingConfig
 from .alphabet import rank_characters
@@ -39,11 +41,11 @@ RESERVED = frozenset((*DISGUISES.values(), "\0", "\x1f", "▅"))
 _WORD_OF_RUN = re.compile("▁?[^▁]+|▁")
 
 
-def unigram_splitter(span_words: bool) -> BpeModel:
-    return BpeModel({}, [], pattern=PHRASES if span_words else WORDS)
+def unigram_steps(config: TrainingConfig) -> Preparation:
+    return Preparation(pre_tokenizers=(Split(PHRASES if config.span_words else WORDS),))
 
 
-def learn_unigram(config: TrainingConfig, pieces: PieceTable) -> UnigramModel:
+def learn_unigram(config: TrainingConfig, pieces: PreTokenTable) -> UnigramModel:
     """Ids go to the special tokens, then the 256 bytes, then the pieces from the highest score down."""
     rows = [
         (token, 0.0, "UNKNOWN" if token == config.unk_token else "CONTROL") for token in config.special_tokens

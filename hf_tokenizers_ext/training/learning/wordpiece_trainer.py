@@ -3,8 +3,8 @@
 import warnings
 from itertools import accumulate
 
-from ...runtime.wordpiece_model import WordPieceModel
-from ..piece_table import PieceTable
+from ...runtime.engine.presets import WordPieceModel
+from ..pre_token_table import PreTokenTable
 from ..training_config import TrainingConfig
 from .alphabet import rank_characters
 from .stock_learner import learn_with_tokenizers, refuse_overflow
@@ -12,21 +12,20 @@ from .stock_learner import learn_with_tokenizers, refuse_overflow
 MAX_WORD_LENGTH = 100  # a longer word is unknown to the encoder, so it teaches nothing
 
 
-def wordpiece_model(config: TrainingConfig, vocab: dict[str, int]) -> WordPieceModel:
-    settings = {"unk_token", "continuing_subword_prefix", "lowercase", "strip_accents"}
-    return WordPieceModel(
-        vocab, max_input_chars_per_word=MAX_WORD_LENGTH, **config.model_dump(include=settings)
-    )
-
-
-def learn_wordpiece(config: TrainingConfig, pieces: PieceTable) -> dict[str, int]:
-    refuse_overflow(pieces)
-    words = [(word, count) for piece, count in pieces if len(word := piece.decode()) <= MAX_WORD_LENGTH]
+def learn_wordpiece(config: TrainingConfig, table: PreTokenTable) -> WordPieceModel:
+    refuse_overflow(table)
+    words = [(word, count) for data, count in table if len(word := data.decode()) <= MAX_WORD_LENGTH]
     continuing = {char for word, _ in words for char in word[1:]}.union(config.initial_alphabet)
     alphabet = _choose_alphabet(config, words, continuing)
     marked = [f"{config.continuing_subword_prefix}{char}" for char in sorted(alphabet & continuing)]
     known_words = ((word, count) for word, count in words if alphabet.issuperset(word))
-    return learn_with_tokenizers(config, [*config.special_tokens, *sorted(alphabet), *marked], known_words)[0]
+    vocab, _ = learn_with_tokenizers(
+        config, [*config.special_tokens, *sorted(alphabet), *marked], known_words
+    )
+    settings = config.model_dump(
+        include={"unk_token", "continuing_subword_prefix", "lowercase", "strip_accents"}
+    )
+    return WordPieceModel(vocab, max_input_chars_per_word=MAX_WORD_LENGTH, **settings)
 
 
 def _choose_alphabet(config: TrainingConfig, words: list[tuple[str, int]], continuing: set[str]) -> set[str]:

@@ -1,0 +1,14 @@
+"""Refusing a tokenizer whose model a format or a feature has no use for."""
+
+from typing import TypeVar
+
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.models.model import Model
+
+SomeModel = TypeVar("SomeModel", bound=Model)
+
+
+def require_model(tokenizer: PipelineTokenizer, kind: type[SomeModel], purpose: str) -> SomeModel:
+    if not isinstance(model := tokenizer.pipeline.model, kind):
+        raise ValueError(f"only a {kind.name} tokenizer can {purpose}, not {type(tokenizer).__name__}")
+    return model

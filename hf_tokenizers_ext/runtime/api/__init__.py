@@ -1,0 +1,1 @@
+"""The transformers classes: calls, rows and encodings."""

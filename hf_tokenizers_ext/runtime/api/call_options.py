@@ -1,0 +1,74 @@
+"""The options of a call, from the form in which transformers hands them to `_encode_plus`."""
+
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from transformers import PreTrainedTokenizer
+
+from ..engine.vocabulary import Vocabulary
+from ..steps.templates import Slot
+from .rows import Padding
+from .truncation import Truncation
+
+
+def read_truncation(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> Truncation | None:
+    strategy = options.get("truncation_strategy", "do_not_truncate")
+    if strategy == "do_not_truncate":
+        return None
+    return Truncation(
+        getattr(strategy, "value", strategy),
+        min(options["max_length"], sys.maxsize),  # "no limit" is a model_max_length too large for numpy
+        _checked_side("truncation_side", tokenizer.truncation_side),
+        options.get("stride", 0),
+        bool(options.get("return_overflowing_tokens")),
+    )
+
+
+def read_padding(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> Padding | None:
+    strategy = options.get("padding_strategy", "do_not_pad")
+    if strategy == "do_not_pad":
+        return None
+    side = _checked_side("padding_side", options.get("padding_side") or tokenizer.padding_side)
+    slot = Slot(id=tokenizer.pad_token_id, type_id=tokenizer.pad_token_type_id)
+    length = options["max_length"] if strategy == "max_length" else None
+    return Padding(slot, side, length, options.get("pad_to_multiple_of"))
+
+
+def _checked_side(name: str, side: str) -> str:
+    if side not in ("left", "right"):
+        raise ValueError(f"{name} must be 'left' or 'right', not {side!r}")
+    return side
+
+
+def wanted_columns(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> dict[str, str]:
+    """The keys of the result, each with its column of `Rows`."""
+    columns = {"input_ids": "ids"}
+    for key, column in (("token_type_ids", "type_ids"), ("attention_mask", "attention_mask")):
+        asked = options.get(f"return_{key}")
+        if asked or (asked is None and key in tokenizer.model_input_names):
+            columns[key] = column
+    if options.get("return_special_tokens_mask"):
+        columns["special_tokens_mask"] = "special_tokens_mask"
+    if options.get("return_offsets_mapping"):
+        columns["offset_mapping"] = "offsets"
+    return columns
+
+
+def disallowed_ids(
+    vocabulary: Vocabulary, allowed: str | Collection[str], texts: Sequence[str]
+) -> frozenset[int]:
+    """The special tokens that tiktoken's `allowed_special` leaves as plain text."""
+    special_ids = vocabulary.engine.special_ids
+    special = {str(vocabulary.token_of(id_)): id_ for id_ in sorted(special_ids)}
+    if not isinstance(allowed, str):
+        if unknown := sorted(set(allowed) - special.keys()):
+            raise ValueError(f"allowed_special holds {unknown[0]!r}, which is not a special token")
+        return special_ids - {special[token] for token in allowed}
+    if allowed not in ("all", "none", "none_raise"):
+        raise ValueError(f"allowed_special must be 'all', 'none', 'none_raise' or a set, not {allowed!r}")
+    if allowed == "none_raise":
+        for token in special:
+            if any(token in text for text in texts):
+                raise ValueError(f"the text holds the special token {token!r}; see allowed_special")
+    return frozenset() if allowed == "all" else special_ids

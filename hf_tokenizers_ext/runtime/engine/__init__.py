@@ -1,0 +1,1 @@
+"""A pipeline at work. Start at pipeline.py. Nothing here knows transformers."""

@@ -1,0 +1,103 @@
+"""Where each token came from. No stage tracks this: it follows from the tokens' widths, when asked."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit.compiler import inlined, kernel
+from ..jit.structs import Int32s, Int64s, Struct
+from ..models.model import Encoder
+from ..text.batch import TextBatch
+from ..text.chunk import TEXT, Chunk, segment_at
+from ..text.utf8 import SPACE, is_continuation
+
+
+class Alignment(NamedTuple):
+    """Text i has the tokens from `offsets[i]` to `offsets[i + 1]`."""
+
+    ids: Int32s
+    offsets: Int64s
+    spans: Int64s  # by token: its first character, and the one after its last
+    words: Int64s  # by token: the number of its word in the text
+
+
+class _Aligner(Struct):
+    first_widths: Int32s
+    later_widths: Int32s
+    has_words: int
+    unknown_id: int
+    spans: Int64s
+    words: Int64s
+    word_counts: Int64s
+    count: int
+
+
+def align(chunk: Chunk, count: int, encoder: Encoder) -> tuple[Int64s, Int64s, Int64s]:
+    """The spans and word numbers of the `count` tokens of an aligned chunk, and each row's word count."""
+    aligner = _Aligner(
+        first_widths=encoder.widths[0],
+        later_widths=encoder.widths[1],
+        has_words=encoder.has_words,
+        unknown_id=encoder.unknown_id,
+        spans=np.empty(2 * count, np.int64),
+        words=np.empty(count, np.int64),
+        word_counts=np.zeros(chunk.row_count, np.int64),
+    )
+    _align(chunk, aligner)
+    return aligner.spans.reshape(-1, 2), aligner.words, aligner.word_counts
+
+
+def join_parts(parts: Alignment, word_counts: Int64s, batch: TextBatch) -> Alignment:
+    """The alignment of whole texts, from that of a batch that was cut between words."""
+    for row in np.flatnonzero(np.diff(batch.first_parts) > 1):
+        characters = words = 0
+        for part in range(batch.first_parts[row], batch.first_parts[row + 1]):
+            tokens = slice(parts.offsets[part], parts.offsets[part + 1])
+            parts.spans[tokens] += characters
+            parts.words[tokens] += words
+            characters, words = characters + batch.characters(part), words + word_counts[part]
+    return parts._replace(offsets=parts.offsets[batch.first_parts])
+
+
+@kernel
+def number_characters(chunk: Chunk) -> None:
+    """Set the origins of a freshly gathered chunk."""
+    text, origins = chunk.text, chunk.origins
+    for segment in range(chunk.segment_count):
+        start, end, _, _ = segment_at(chunk, segment)
+        origins[start] = character = 0
+        for at in range(start + 1, end):
+            character += not is_continuation(text[at])
+            origins[at] = character
+
+
+@inlined
+def _note(aligner: _Aligner, origins: Int32s, start: int, end: int, word: int) -> None:
+    index = aligner.count
+    aligner.spans[2 * index], aligner.spans[2 * index + 1] = origins[start], origins[end - 1] + 1
+    aligner.words[index], aligner.count = word, index + 1
+
+
+@kernel
+def _align(chunk: Chunk, aligner: _Aligner) -> None:
+    text, origins, current_row, word = chunk.text, chunk.origins, -1, -1
+    for segment in range(chunk.segment_count):
+        start, end, token, row = segment_at(chunk, segment)
+        if row != current_row:
+            current_row, word = row, -1
+        if token != TEXT:
+            word += 1
+            _note(aligner, origins, start, end, word)
+        for pre_token in range(chunk.first_pre_tokens[segment], chunk.first_pre_tokens[segment + 1]):
+            at, widths = chunk.starts[pre_token], aligner.first_widths
+            word += aligner.has_words
+            first, last = chunk.id_offsets[pre_token], chunk.id_offsets[pre_token + 1] - 1
+            for index in range(first, last + 1):
+                if not aligner.has_words:
+                    word += (at == start) | (text[at] <= SPACE) | (text[at - 1] < SPACE)
+                stop = min(at + widths[chunk.model_ids[index]], chunk.ends[pre_token])
+                if first == last and chunk.model_ids[index] == aligner.unknown_id:
+                    stop = chunk.ends[pre_token]
+                _note(aligner, origins, at, stop, word)
+                at, widths = stop, aligner.later_widths
+        aligner.word_counts[row] = word + 1

@@ -1,0 +1,112 @@
+"""The two stages around the model, which spare it every pre-token that it has seen before.
+
+`look_up_pre_tokens` writes the ids of known pre-tokens, leaves a hole for each other, and lists the distinct
+ones as misses. The model encodes all misses in one go, while its tables are in the CPU's cache, and may
+work on several at a time. `fill_holes` then completes the ids and teaches the cache.
+"""
+
+from ..jit.compiler import inlined, kernel
+from ..jit.intrinsics import copy_items, prefetch
+from ..text.chunk import Chunk
+from .cache_entries import (
+    BATCH,
+    FIRST_IDS,
+    HIGH,
+    LAST_IDS,
+    LOW,
+    PENDING,
+    SHORT,
+    SPILLED,
+    PreTokenCache,
+    bring_to_front,
+    bucket_of,
+    key_of,
+    may_recur,
+    remember,
+    short_key,
+    spill_matches,
+    write_inline_ids,
+)
+
+_MISSES_AHEAD = 8
+
+
+@inlined
+def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int) -> int:
+    entries, text, miss = cache.entries, chunk.text, chunk.miss_count
+    start, end = chunk.starts[pre_token], chunk.ends[pre_token]
+    if may_recur(text, start, end):
+        low, high = key_of(cache, text, start, end)
+        entry = bucket_of(low, high)
+        if not bring_to_front(entries, entry, low, high):
+            if end - start <= SHORT:
+                entries[entry + LOW], entries[entry + HIGH] = low, high | PENDING
+                entries[entry + FIRST_IDS] = miss
+        elif entries[entry + HIGH] & PENDING:
+            miss = entries[entry + FIRST_IDS]
+        elif not entries[entry + HIGH] & SPILLED:
+            return write_inline_ids(entries, entry, chunk.known_ids, at)
+        elif spill_matches(cache, entry, text, start, end):
+            count = entries[entry + LAST_IDS]
+            copy_items(chunk.known_ids, at, cache.spill, entries[entry + FIRST_IDS], count)
+            return at + count
+    if miss == chunk.miss_count:
+        chunk.miss_starts[miss], chunk.miss_ends[miss], chunk.miss_count = start, end, miss + 1
+    chunk.holes[chunk.hole_count], chunk.hole_misses[chunk.hole_count] = pre_token, miss
+    chunk.hole_count += 1
+    return at
+
+
+@kernel
+def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> int:
+    """Returns the number of misses.
+
+    Almost every pre-token is short and first in its bucket, which costs two comparisons and no other branch.
+    """
+    text, starts, ends, id_offsets = chunk.text, chunk.starts, chunk.ends, chunk.id_offsets
+    entries, masks, batch, ids, at = cache.entries, cache.masks, cache.batch, chunk.known_ids, 0
+    chunk.miss_count, chunk.hole_count, chunk.lossy = 0, 0, False
+    for first in range(0, chunk.pre_token_count, BATCH):
+        count = min(BATCH, chunk.pre_token_count - first)
+        for index in range(count):
+            low, high = short_key(masks, text, starts[first + index], ends[first + index])
+            entry = bucket_of(low, high)
+            prefetch(entries, entry)
+            batch[3 * index], batch[3 * index + 1], batch[3 * index + 2] = low, high, entry
+        for index in range(count):
+            id_offsets[first + index], entry = at, batch[3 * index + 2]
+            if entries[entry + LOW] == batch[3 * index] and entries[entry + HIGH] == batch[3 * index + 1]:
+                at = write_inline_ids(entries, entry, ids, at)
+            else:
+                at = _look_up_slowly(chunk, cache, first + index, at)
+    id_offsets[chunk.pre_token_count] = at
+    return chunk.miss_count
+
+
+@kernel
+def fill_holes(chunk: Chunk, cache: PreTokenCache) -> None:
+    id_offsets, ids, pre_token, inserted = chunk.id_offsets, chunk.model_ids, 0, 0
+    for hole in range(chunk.hole_count + 1):
+        last = chunk.holes[hole] if hole < chunk.hole_count else chunk.pre_token_count
+        start, end = id_offsets[pre_token], id_offsets[last]
+        copy_items(ids, start + inserted, chunk.known_ids, start, end - start)
+        for moved in range(pre_token, last + 1):
+            id_offsets[moved] += inserted
+        if hole < chunk.hole_count:
+            miss, pre_token = chunk.hole_misses[hole], last + 1
+            copy_items(ids, end + inserted, chunk.miss_ids, chunk.miss_starts[miss], chunk.miss_counts[miss])
+            inserted += chunk.miss_counts[miss]
+    _remember_misses(chunk, cache)
+
+
+@inlined
+def _remember_misses(chunk: Chunk, cache: PreTokenCache) -> None:
+    for miss in range(chunk.miss_count):
+        soon = min(miss + _MISSES_AHEAD, chunk.miss_count - 1)
+        low, high = short_key(cache.masks, chunk.text, chunk.miss_starts[soon], chunk.miss_ends[soon])
+        prefetch(cache.entries, bucket_of(low, high))
+        start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
+        if may_recur(chunk.text, start, end):
+            entry = remember(cache, chunk.text, start, end, chunk.miss_ids, start, chunk.miss_counts[miss])
+            if chunk.lossy:
+                cache.entries[entry + HIGH] = 0

@@ -1,0 +1,55 @@
+"""Collecting the chunks' ids, which finish in any order, into one array."""
+
+from threading import Lock
+
+import numpy as np
+
+from ..jit.structs import Int32s, Int64s
+from ..text.chunk import Chunk
+
+_MAX_RESERVED = 1 << 28
+
+
+class FlatOutput:
+    """A chunk is copied to its place as soon as all before it are in, so the ids never exist twice.
+
+    A chunk that finishes early leaves its buffer here and takes a spare one. Copying it instead would
+    touch fresh memory, which costs more than the copy.
+    """
+
+    def __init__(self, row_count: int, most_ids: int) -> None:
+        self._ids = np.empty(min(most_ids, _MAX_RESERVED), np.int32)  # only the pages written take memory
+        self._beyond: list[tuple[int, Int32s]] = []  # the chunks that did not fit, with their places
+        self._offsets = np.zeros(row_count + 1, np.int64)
+        self._next_row = 0
+        self._waiting: dict[int, tuple[Int32s, Int64s]] = {}
+        self._spares: list[Int32s] = []
+        self._lock = Lock()
+
+    def add(self, first_row: int, chunk: Chunk, count: int) -> None:
+        own, placed = chunk.ids, []
+        with self._lock:
+            self._waiting[first_row] = own, chunk.row_ends[1 : chunk.row_count + 1].copy()
+            if first_row != self._next_row:
+                fits = self._spares and len(self._spares[-1]) >= len(own)
+                chunk.ids = self._spares.pop() if fits else np.empty_like(own)
+            while self._next_row in self._waiting:
+                row, (buffer, ends) = self._next_row, self._waiting.pop(self._next_row)
+                self._next_row += len(ends)
+                self._offsets[row + 1 : self._next_row + 1] = ends + self._offsets[row]
+                placed.append((buffer, self._offsets[row], self._offsets[self._next_row]))
+        for buffer, start, stop in placed:
+            if stop <= len(self._ids):
+                self._ids[start:stop] = buffer[: stop - start]
+            else:
+                self._beyond.append((start, buffer[: stop - start].copy()))
+            if buffer is not own:
+                with self._lock:
+                    self._spares.append(buffer)
+
+    def finish(self) -> tuple[Int32s, Int64s]:
+        self._ids.resize(self._offsets[-1], refcheck=False)
+        while self._beyond:
+            start, ids = self._beyond.pop()
+            self._ids[start : start + len(ids)] = ids
+        return self._ids, self._offsets

@@ -1,0 +1,190 @@
+"""The whole job: a tokenizer as data, and the stages that a chunk of text takes through it.
+
+    "Hi there<s>"   gather → added tokens → normalise → added tokens that are normalised
+    "Hi there" <s>  → pre-tokenise → safe cuts
+    "Hi" " there"   → look up in the cache → the model, for the misses → assemble
+    17250 612 1
+
+A stage is one kernel, or a few, that read tables and write to the chunk. No code is made for a tokenizer.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from ..folder.forks import lazy
+from ..models.model import Model
+from ..steps.added_tokens import Added, AddedTokenMatcher
+from ..steps.decoders import Decoder
+from ..steps.normalizers import Normalizer
+from ..steps.patterns.scanners import Scanner
+from ..steps.pre_tokenizers import PreTokenizer
+from ..steps.safe_cuts import SafeCuts
+from ..steps.segments import pre_tokens_to_segments, whole_segments
+from ..steps.step import Cut
+from ..steps.templates import NO_TEMPLATE, Template
+from ..text.batch import TextBatch
+from ..text.chunk import Chunk, Frame, Stage, assemble
+from ..text.gathering import load_chunk, rewritten
+from .alignment import number_characters
+from .cache import fill_holes, look_up_pre_tokens
+from .long_texts import CutTest, spares_tokens
+from .workspace import Workspace, Workspaces
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The steps that take text to pre-tokens, which is all that a trainer needs of a pipeline."""
+
+    normalizers: tuple[Normalizer, ...] = ()
+    pre_tokenizers: tuple[PreTokenizer, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The parts of tokenizer.json, but for the added tokens."""
+
+    normalizers: tuple[Normalizer, ...]
+    pre_tokenizers: tuple[PreTokenizer, ...]
+    model: Model
+    template: Template = NO_TEMPLATE
+    decoders: tuple[Decoder, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(step.spells_bytes for step in self.pre_tokenizers[:-1]):
+            raise ValueError("a pre-tokenizer after ByteLevel is not supported")
+        self.model.check_steps(self.is_byte_level)
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(self.normalizers, self.pre_tokenizers)
+
+    @property
+    def is_byte_level(self) -> bool:
+        return any(step.spells_bytes for step in self.pre_tokenizers)
+
+
+def plan_stages(
+    steps: Preparation, added: Mapping[int, Added], plain: frozenset[int], cuts: SafeCuts | None
+) -> list[Stage]:
+    """The stages from gathered text to pre-tokens. The added tokens in `plain` are read as ordinary text."""
+    normalizing = _normalizing(steps)
+    planned = [
+        _matcher({id_: token for id_, token in added.items() if not token.normalized}, plain, []),
+        *normalizing,
+        _matcher({id_: token for id_, token in added.items() if token.normalized}, plain, normalizing),
+    ]
+    last_split: Stage | None = None  # held back until it is known what follows it
+    for step in steps.pre_tokenizers:
+        rewriter, splitter = step.rewriter(), step.splitter()
+        if rewriter or splitter:
+            planned += [last_split, last_split and pre_tokens_to_segments, rewriter]
+            last_split = splitter
+    if isinstance(last_split, Scanner):  # its bit masks already know which pre-tokens are not ASCII
+        planned.append(Scanner(last_split.name, cuts))
+    else:
+        planned += [last_split or whole_segments, cuts]
+    return [stage for stage in planned if stage is not None]
+
+
+def _normalizing(steps: Preparation) -> list[Stage]:
+    return [stage for step in steps.normalizers if (stage := step.rewriter())]
+
+
+def _matcher(tokens: Mapping[int, Added], plain: frozenset[int], normalizing: list[Stage]) -> Stage | None:
+    # Of tokens that normalise to the same text, a special one wins, and then the lowest id.
+    order = sorted(tokens, reverse=True)
+    order = [id_ for special in (False, True) for id_ in order if tokens[id_].special == special]
+    contents = rewritten(normalizing if order else [], [tokens[id_].content for id_ in order])
+    sought = {content: (id_, tokens[id_]) for content, id_ in zip(contents, order, strict=True) if content}
+    return None if all(id_ in plain for id_, _ in sought.values()) else AddedTokenMatcher(sought, plain)
+
+
+class SplitPlan:
+    """Takes a chunk as far as its pre-tokens."""
+
+    def __init__(
+        self,
+        steps: Preparation,
+        added: Mapping[int, Added],
+        plain: frozenset[int] = frozenset(),
+        cuts: SafeCuts | None = None,
+    ) -> None:
+        self._steps, self._added, self._cuts = steps, added, cuts
+        self._stages = plan_stages(steps, added, plain, cuts)
+
+    def split(
+        self, chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int, aligned: bool = False
+    ) -> None:
+        load_chunk(chunk, batch, first_row, stop_row, size)
+        if aligned:
+            number_characters(chunk)
+        for stage in self._stages:
+            stage(chunk)
+
+    def cut(self, before: str, after: str) -> Cut:
+        """Whether a long text may be cut here. HARMLESS is a place inside a pre-token that no token spans."""
+        if not self._spares_added_tokens(before, after):
+            return Cut.UNSAFE
+        for normalizer in self._steps.normalizers:
+            if normalizer.cut(before, after) is Cut.UNSAFE:
+                return Cut.UNSAFE
+            sides = rewritten(_normalizing(Preparation((normalizer,))), [before, after])
+            before, after = (side.decode() for side in sides)
+            if not (before and after):
+                return Cut.UNSAFE
+        if not self._spares_added_tokens(before, after):
+            return Cut.UNSAFE
+        for step in self._steps.pre_tokenizers:
+            if (answer := step.cut(before, after)) is not Cut.HARMLESS:
+                return answer
+        return Cut.HARMLESS if self._cuts and self._cuts.separate(before, after) else Cut.UNSAFE
+
+    def can_cut(self, before: str, after: str) -> bool:
+        return self.cut(before, after) is not Cut.UNSAFE
+
+    @lazy
+    def _spares_added_tokens(self) -> CutTest:
+        tokens = list(self._added.values())
+        return spares_tokens(
+            tokens, rewritten(_normalizing(self._steps), [token.content for token in tokens])
+        )
+
+
+# Adding a token makes a new plan, which should not cost the model's tables and caches.
+_compiled: WeakKeyDictionary[Model, Workspaces] = WeakKeyDictionary()
+
+
+class Plan(SplitPlan):
+    """Takes a chunk to its ids."""
+
+    def __init__(self, pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int]) -> None:
+        model = pipeline.model
+        if banned := plain & model.control_ids:
+            self.workspaces = Workspaces(model.encoder(banned))
+        else:
+            self.workspaces = _compiled.get(model) or _compiled.setdefault(
+                model, Workspaces(model.encoder(banned))
+            )
+        self.encoder, self._seed = self.workspaces.encoder, model.seed if model.is_random else None
+        sought = {
+            id_: token
+            for id_, token in added.items()
+            if id_ not in model.control_ids or token.lstrip or token.rstrip or token.single_word
+        }
+        super().__init__(pipeline.preparation, sought, plain, self.encoder.cuts)
+
+    def encode(self, workspace: Workspace, frame: Frame) -> int:
+        """Take a split chunk to its ids, and count them."""
+        chunk = workspace.chunk
+        if workspace.scratch_capacity != (capacity := chunk.capacity):
+            workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
+        if self._seed is None:
+            cache = workspace.cache
+            if look_up_pre_tokens(chunk, cache):
+                self.encoder.encode_misses(chunk, workspace.scratch)
+            fill_holes(chunk, cache)
+        else:
+            workspace.rng.seed = self._seed
+            self.encoder.sample(chunk, workspace.rng, workspace.scratch)
+        return assemble(chunk, frame)

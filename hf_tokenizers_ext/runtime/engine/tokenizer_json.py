@@ -1,0 +1,115 @@
+"""tokenizer.json in and out, as data only. A component that we would not reproduce is refused by name."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenizers import AddedToken
+
+from ..folder.forks import paused_collector
+from ..models.bpe import Bpe
+from ..models.model import Model
+from ..models.wordpiece import WordPiece
+from ..steps.added_tokens import Added
+from ..steps.decoders import DECODERS
+from ..steps.normalizers import NORMALIZERS
+from ..steps.pre_tokenizers import PRE_TOKENIZERS
+from ..steps.step import Json
+from ..steps.templates import Template, read_template, write_template
+from .pipeline import Pipeline
+from .vocabulary import Vocabulary, as_added
+
+_JSON_VERSION = "1.0"
+_MODELS: dict[str, type[Model]] = {model.name: model for model in (Bpe, WordPiece)}
+
+
+@dataclass(frozen=True)
+class TokenizerJson:
+    pipeline: Pipeline
+    added_tokens: dict[int, Added]
+    settings: Json  # the defaults that its padding and truncation entries imply
+
+
+@paused_collector()
+def read_tokenizer_json(path: str | os.PathLike[str]) -> TokenizerJson:
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path}: not valid JSON: {error}") from None
+    return parse_tokenizer_json(document, str(path))
+
+
+@paused_collector()
+def parse_tokenizer_json(document: Any, origin: str = "tokenizer.json") -> TokenizerJson:
+    try:
+        return _parse(document)
+    except ValueError as error:
+        raise ValueError(f"{origin}: {error}") from None
+    except KeyError as error:
+        raise ValueError(f"{origin}: the entry {error} is missing") from None
+    except (AttributeError, IndexError, TypeError, OverflowError) as error:
+        raise ValueError(f"{origin}: an entry has the wrong type ({error})") from None
+
+
+def _parse(document: Json) -> TokenizerJson:
+    if document.get("version", _JSON_VERSION) != _JSON_VERSION:
+        raise ValueError(f"version {document['version']!r} is not supported, only {_JSON_VERSION}")
+    table = document["model"]
+    if (kind := table.get("type") or _untyped_kind(table)) not in _MODELS:
+        raise ValueError(f"the model {kind} is not supported, only {' and '.join(_MODELS)}")
+    pipeline = Pipeline(
+        NORMALIZERS.read(document.get("normalizer")),
+        PRE_TOKENIZERS.read(document.get("pre_tokenizer")),
+        _MODELS[kind].from_json(table),
+        read_template(document.get("post_processor")),
+        DECODERS.read(document.get("decoder")),
+    )
+    added: dict[int, Added] = {}
+    for entry in document.get("added_tokens") or []:
+        if type(entry["id"]) is not int or entry["id"] in added:
+            raise ValueError(
+                f"the added token {entry['content']!r} has the invalid or repeated id {entry['id']!r}"
+            )
+        flags = {flag: entry[flag] for flag in Added._fields[1:] if flag in entry}
+        added[entry["id"]] = as_added(AddedToken(entry["content"], **flags))
+
+    vocabulary = Vocabulary(pipeline, added)
+    for id_ in pipeline.template.special_ids:
+        if type(id_) is not int or id_ < 0 or vocabulary.token_of(id_) is None:
+            raise ValueError(f"the post-processor uses the id {id_!r}, which is not in the vocabulary")
+
+    settings: Json = {}
+    if padding := document.get("padding"):
+        settings |= {"pad_token": padding["pad_token"], "padding_side": padding["direction"].lower()}
+    if truncation := document.get("truncation"):
+        settings["truncation_side"] = truncation.get("direction", "Right").lower()
+    return TokenizerJson(pipeline, added, settings)
+
+
+def _untyped_kind(table: Json) -> str:
+    """Early files name no type."""
+    marks = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_id": "Unigram"}
+    return next((kind for key, kind in marks.items() if key in table), "WordLevel")
+
+
+def write_tokenizer_json(vocabulary: Vocabulary, template: Template) -> Json:
+    """The document from which the stock backend gives the same ids."""
+    pipeline, model = vocabulary.pipeline, vocabulary.model
+    table, vocab = {"type": model.name, **model.to_json()}, dict(model.vocab)
+    # The stock backend numbers added tokens itself, from the table's length on, unless the table has them.
+    extra = {token: id_ for token, id_ in vocabulary.added_ids.items() if token not in vocab}
+    if list(extra.values()) != list(range(len(vocab), len(vocab) + len(extra))):
+        vocab |= extra
+    return {
+        "version": _JSON_VERSION,
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [{"id": id_, **token._asdict()} for id_, token in vocabulary.added.items()],
+        "normalizer": NORMALIZERS.write(pipeline.normalizers),
+        "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
+        "post_processor": write_template(template, vocabulary.token_of),
+        "decoder": DECODERS.write(pipeline.decoders),
+        "model": {**table, "vocab": dict(sorted(vocab.items(), key=lambda entry: entry[1]))},
+    }

@@ -1,0 +1,156 @@
+"""A pipeline together with its added tokens, and everything that is derived from the two."""
+
+import io
+import operator
+import pickle
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tokenizers import AddedToken
+
+from ..folder.forks import lazy
+from ..models.model import MAX_ID, check_encodable
+from ..steps.added_tokens import Added
+from ..steps.decoders import decoded
+from .decoding import TextById, refuse_negative
+from .engine import Engine
+from .pipeline import Pipeline
+from .presets import Preset, preset_of
+
+
+class Vocabulary:
+    """Immutable: adding a token makes a new one, so threads and lazy encodings never see a change.
+
+    Derived tables are built on first use and left out of pickles. That also keeps them out of the
+    fingerprint that `datasets` takes of a tokenizer.
+    """
+
+    def __init__(self, pipeline: Pipeline, added: Mapping[int, Added]) -> None:
+        self.pipeline, self.model = pipeline, pipeline.model
+        # Those that grow from this one append to the same log, so that adding a token copies nothing.
+        self._log, self._length = list(added.items()), len(added)
+        self._latest = {token.content: (id_, token) for id_, token in self._log}
+        self.size = max(self.model.id_count, max(added, default=-1) + 1)
+        for id_, token in self._log:
+            self._check_added(id_, token)
+            if (other := self._latest[token.content][0]) != id_:
+                raise ValueError(
+                    f"the added token {token.content!r} (id {id_}) is listed again with id {other}"
+                )
+
+    def with_tokens(self, tokens: Iterable[Added]) -> tuple["Vocabulary", int]:
+        """With these added too, and how many were new or changed. Only one thread at a time may call it."""
+        if self._length < len(self._log):  # a copy of the tokenizer has grown another way
+            return Vocabulary(self.pipeline, self.added).with_tokens(tokens)
+        size, changed, count = self.size, dict[str, tuple[int, Added]](), 0
+        for token in tokens:
+            id_, known = changed.get(token.content) or self._latest.get(token.content) or (None, None)
+            if token != known:
+                id_ = self.model.row_of(token.content) if id_ is None else id_
+                if id_ is None:
+                    id_, size = size, size + 1
+                self._check_added(id_, token)
+                changed[token.content], count = (id_, token), count + 1
+        if not count:
+            return self, 0
+        self._log += changed.values()
+        self._latest |= changed
+        grown = object.__new__(Vocabulary)
+        grown.pipeline, grown.model, grown.size = self.pipeline, self.model, size
+        grown._log, grown._length, grown._latest = self._log, len(self._log), self._latest
+        return grown, count
+
+    def _check_added(self, id_: int, token: Added) -> None:
+        if not token.content:
+            fault = "is empty"
+        elif not 0 <= id_ <= MAX_ID:
+            fault = f"needs an id between 0 and {MAX_ID:,}"
+        elif id_ >= self.model.id_count or self.model.vocab.get(token.content) == id_:
+            return
+        elif (holder := self.model.tokens.get(id_, token.content)) != token.content:
+            fault = f"takes an id that is already in use by {holder!r}"
+        else:
+            return
+        raise ValueError(f"the added token {token.content!r} (id {id_}) {fault}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # `datasets` hashes with a pickler written in Python, which takes seconds over a large table but no
+        # time over bytes. Without the memo, the bytes do not depend on which equal strings are one object.
+        pickler = pickle.Pickler(content := io.BytesIO())
+        pickler.fast = True
+        pickler.dump((self.pipeline, self.added))
+        return _unpickled, (content.getvalue(),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
+        return self
+
+    @lazy
+    def added(self) -> dict[int, Added]:
+        return dict(sorted(self._log[: self._length], key=operator.itemgetter(0)))
+
+    @lazy
+    def added_ids(self) -> dict[str, int]:
+        return {token.content: id_ for id_, token in self.added.items()}
+
+    @lazy
+    def engine(self) -> Engine:
+        return Engine(self.pipeline, self.added)
+
+    @lazy
+    def preset(self) -> Preset | None:
+        return preset_of(self.pipeline)
+
+    def id_of(self, token: str) -> int | None:
+        id_ = self.added_ids.get(token)
+        return self.model.vocab.get(token) if id_ is None else id_
+
+    def token_of(self, id_: int) -> str | None:
+        refuse_negative(id_)
+        return self.added[id_].content if id_ in self.added else self.model.tokens.get(id_)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        """The text of tokens given by their spelling, which need not be in the vocabulary."""
+        parts = []
+        for index, token in enumerate(tokens):
+            id_ = self.id_of(token)
+            data = self.model.bytes_of(token) if id_ is None else self._bytes[id_] or b""
+            parts.append(decoded(self.pipeline.decoders, data, is_first=not index))
+        return b"".join(parts).decode(errors="replace")
+
+    def texts(self, skip_special_tokens: bool) -> TextById:
+        return self._texts[bool(skip_special_tokens)]
+
+    @lazy
+    def _bytes(self) -> list[bytes | None]:
+        """An added token stands for its own text, unless ordinary text needs its id for other bytes."""
+        table = [*self.model.token_bytes(), *[None] * (self.size - self.model.id_count)]
+        for id_, token in self.added.items():
+            if not self.model.spells_other_bytes(token.content):
+                table[id_] = token.content.encode()
+        return table
+
+    @lazy
+    def _texts(self) -> tuple[TextById, TextById]:
+        ordinary = self._bytes.copy()
+        for id_, token in self.added.items():
+            if token.special:
+                ordinary[id_] = None
+        return TextById(self._bytes, self.pipeline.decoders), TextById(ordinary, self.pipeline.decoders)
+
+
+def as_added(token: str | AddedToken | Added, special: bool = False) -> Added:
+    if isinstance(token, str):
+        if not token.isascii():
+            check_encodable([token])
+        return Added(token, False, False, False, not special, special)
+    if isinstance(token, Added):
+        return token
+    if not isinstance(token, AddedToken):
+        raise TypeError(f"a token must be a str or an AddedToken, not {type(token).__name__}")
+    if special:
+        token.special = True  # on the caller's object, since only that knows whether `normalized` was chosen
+    return Added(**token.__getstate__())
+
+
+def _unpickled(content: bytes) -> Vocabulary:
+    return Vocabulary(*pickle.loads(content))

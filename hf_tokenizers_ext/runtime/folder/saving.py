@@ -1,0 +1,183 @@
+"""The base of every class that saves its own code: `save_pretrained`, `push_to_hub` and pickles."""
+
+import json
+import operator
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from transformers import PreTrainedTokenizer
+from transformers.dynamic_module_utils import init_hf_modules
+
+from .bundler import bundle
+from .files import Contents, refuse_interrupted, write_files, write_folder
+from .transformers_versions import portable_special_tokens
+from .upload import upload
+
+# Attributes that a user may change after loading, so the constructor's arguments cannot stand for them.
+_SETTINGS = (
+    "chat_control_tokens",
+    "chat_template",
+    "clean_up_tokenization_spaces",
+    "model_input_names",
+    "model_max_length",
+    "padding_side",
+    "response_template",
+    "sanitize_control_tokens",
+    "split_special_tokens",
+    "truncation_side",
+)
+# Arguments that tell how a tokenizer was loaded, not what it is.
+_NOT_SETTINGS = frozenset(
+    {"added_tokens_decoder", "auto_map", "backend", "device_map", "files_loaded", "from_slow", "is_local"}
+    | {"local_files_only", "max_len", "model_specific_special_tokens", "name_or_path", "tokenizer_class"}
+)
+
+
+class SelfSavingTokenizer(PreTrainedTokenizer):
+    """Writes the same files from memory on every version of transformers."""
+
+    attachments: dict[str, str]  # by file name: texts, such as a model card, that are saved beside it
+    _needs_code: str | None = None  # why the stock backend cannot take its place
+
+    def save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        legacy_format: bool | None = None,
+        filename_prefix: str | None = None,
+        push_to_hub: bool = False,
+        *,
+        remote_code: bool = True,
+        **options: Any,
+    ) -> tuple[str, ...]:
+        """Write the table, the settings, the code and the attachments, and return their paths.
+
+        With `remote_code=False` the folder has no code, and `AutoTokenizer` loads it on the stock backend.
+        """
+        if legacy_format or filename_prefix:
+            raise ValueError("a saved folder has one layout: legacy_format and filename_prefix do not apply")
+        folder = Path(save_directory)
+        written = write_folder(self._contents(remote_code, options.pop("save_jinja_files", True)), folder)
+        if push_to_hub:
+            repo_id = options.pop("repo_id", None) or folder.resolve().name
+            self.push_to_hub(repo_id, remote_code=remote_code, **options)
+        elif ignored := sorted(name for name, value in options.items() if value is not None):
+            warnings.warn(f"save_pretrained ignores {', '.join(ignored)}", stacklevel=2)
+        return written
+
+    def save_vocabulary(self, save_directory: str, filename_prefix: str | None = None) -> tuple[str, ...]:
+        name = f"{filename_prefix}-{self._table_name()}" if filename_prefix else self._table_name()
+        return write_files({name: self._table_text().encode()}, Path(save_directory))
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        commit_message: str | None = None,
+        commit_description: str | None = None,
+        private: bool | None = None,
+        token: bool | str | None = None,
+        revision: str | None = None,
+        create_pr: bool = False,
+        remote_code: bool = True,
+    ) -> str:
+        """Upload what `save_pretrained` writes. A model's files and its README stay as they are."""
+        return upload(
+            self._contents(remote_code),
+            repo_id,
+            token=token,
+            private=private,
+            revision=revision,
+            commit_message=commit_message or "Upload tokenizer",
+            commit_description=commit_description,
+            create_pr=create_pr,
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        """The constructor arguments, apart from tables and template, that rebuild this tokenizer."""
+        settings = {
+            key: value
+            for key, value in self.init_kwargs.items()
+            if key not in _NOT_SETTINGS and not key.endswith("_file") and not key.startswith("_")
+        }
+        settings |= {key: getattr(self, key) for key in _SETTINGS if hasattr(self, key)}
+        settings["processor_class"] = self._processor_class
+        chosen = {key: value for key, value in settings.items() if value is not None}
+        return chosen | portable_special_tokens(self)
+
+    def _contents(self, remote_code: bool, chat_templates_as_files: bool = True) -> Contents:
+        added = {str(id_): token.__getstate__() for id_, token in self.added_tokens_decoder.items()}
+        config = {
+            **self.convert_added_tokens(self._settings(), save=True),
+            **self._saved_settings(),
+            "added_tokens_decoder": added,
+        }
+        files = {self._table_name(): self._table_text()}
+        if remote_code:
+            code, config["auto_map"] = bundle(type(self))
+            files |= code
+        elif self._needs_code:
+            raise ValueError(f"{type(self).__name__} cannot be saved without its code: {self._needs_code}")
+        if chat_templates_as_files:
+            files |= _chat_template_files(config.pop("chat_template", {}))
+        elif isinstance(self.chat_template, dict):
+            config["chat_template"] = [{"name": k, "template": v} for k, v in self.chat_template.items()]
+        return Contents(config, files, self.attachments)
+
+    @classmethod
+    def _from_pretrained(cls, *arguments: Any, **options: Any) -> Self:
+        try:
+            return super()._from_pretrained(*arguments, **options)
+        except json.JSONDecodeError as error:
+            refuse_interrupted(error.doc)
+            raise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_remote = type(self).__module__.startswith("transformers_modules.")
+        constructor = _RemoteConstructor() if is_remote else object.__new__
+        return constructor, (type(self),), (self.__dict__, {"deprecation_warnings": {}})
+
+    @classmethod
+    def _table_name(cls) -> str:
+        (name,) = cls.vocab_files_names.values()
+        return name
+
+    def _table_text(self) -> str:
+        raise NotImplementedError
+
+    def _saved_settings(self) -> dict[str, Any]:
+        """What this algorithm adds to tokenizer_config.json, `tokenizer_class` among it."""
+        raise NotImplementedError
+
+
+def _chat_template_files(templates: str | dict[str, str]) -> dict[str, str]:
+    files = {}
+    for name, template in ({"default": templates} if isinstance(templates, str) else templates).items():
+        if set(name) & set("/\\:"):
+            raise ValueError(f"Invalid chat template name: {name!r}")
+        path = "chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja"
+        files[path] = template
+    return files
+
+
+class _RemoteConstructor:
+    """`object.__new__` for `__reduce__`, whose pickle first puts the remote-code cache on `sys.path`.
+
+    Without that, a process that never called `AutoTokenizer` cannot find the pickled class.
+    """
+
+    def __call__(self, cls: type) -> Any:
+        return object.__new__(cls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ((_CallOnLoad(init_hf_modules), object.__new__), 1)
+
+
+class _CallOnLoad:
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self._function = function
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._function, ()

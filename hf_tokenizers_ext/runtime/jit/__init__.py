@@ -1,0 +1,1 @@
+"""What kernels are made with: the compiler's wrappers and cache, structs, and intrinsics."""

@@ -1,0 +1,118 @@
+"""The decorators that make kernels and their helpers. Nothing is compiled before its first use.
+
+Kernels allocate nothing. That frees them from reference counting, which is most of the cost of
+passing an array to a helper; it also rules out `np.empty` and slice assignment inside them.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from inspect import Parameter, Signature, getfile, signature
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from .cache import load_or_compile, named_by
+from .fingerprints import fingerprint, source_lines
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Typer = Callable[..., tuple[object, Callable[..., Any]]]  # argument types to a signature and a code generator
+
+
+def kernel(function: Function) -> Function:
+    """An entry point that Python calls. It runs without the GIL; keep it to one signature."""
+    return _entry_point(function, nogil=True, no_rewrites=True)
+
+
+def kernel_with_gil(function: Function) -> Function:
+    """An entry point that touches Python objects. It may raise exceptions."""
+    return _entry_point(function)
+
+
+def inlined(function: Function) -> Function:
+    """A helper that becomes part of the kernels that call it."""
+    return _helper(function, always_inline=True)
+
+
+def subroutine(function: Function) -> Function:
+    """A helper too large to repeat at each call."""
+    return _helper(function, always_inline=False)
+
+
+def skeleton(function: Function) -> Function:
+    """A loop that takes helpers as arguments, and is pasted into each kernel that supplies them."""
+    return _traceable(numba.njit(function, inline="always"), [function])
+
+
+def named_intrinsic(typer: Typer, parameters: Iterable[str], made_from: Sequence[Any]) -> Any:
+    """numba reads an intrinsic's parameters off its typer, so one that takes `*arguments` must be told."""
+
+    def declared(_typing_context: object, *kinds: object) -> object:
+        return typer(*kinds)
+
+    listed = [Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in ("_typing_context", *parameters)]
+    vars(declared).update(__signature__=Signature(listed))
+    declared.__name__ = made_from[0].__name__
+    return _traceable(intrinsic(declared), made_from)
+
+
+def _traceable(wrapper: Any, made_from: Sequence[Any]) -> Any:
+    """Note the Python behind one of numba's objects, for the fingerprints of the kernels that use it."""
+    for part in made_from:
+        source_lines(getfile(part))
+    wrapper.made_from = made_from
+    return wrapper
+
+
+def _entry_point(function: Function, **options: bool) -> Function:
+    """A `partial` that swaps in the compiled function once it exists, and so adds no Python frame."""
+    source_lines(function.__code__.co_filename)
+
+    def compile_and_call(*arguments: object) -> object:
+        kinds = tuple(map(numba.typeof, arguments))
+        compiled = load_or_compile(
+            function, kinds, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
+        # Choosing among signatures takes longer than encoding a word. Only an array's type can vary.
+        if not any(isinstance(kind, numba.types.Array) for kind in kinds):
+            compiled = compiled.overloads[kinds].entry_point
+        caller.__setstate__((compiled, (), None, None))  # type: ignore[attr-defined]
+        return compiled(*arguments)
+
+    caller = partial(compile_and_call)
+    return cast(Function, caller)
+
+
+def _helper(function: Function, always_inline: bool) -> Function:
+    """Translated to LLVM once for each set of argument types, and linked into the kernels that call it."""
+
+    @cache
+    def typer(*kinds: object) -> tuple[object, Callable[..., Any]]:
+        flags = Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+        flags.nrt, flags.error_model, flags.forceinline = False, "numpy", always_inline
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _LinkOnlyLibrary(target.codegen(), function.__name__)
+        named = named_by(fingerprint(function), function)
+        helper = compile_extra(typing, target, named, kinds, None, flags, {}, library=library)
+
+        def call(context: Any, builder: Any, called_as: object, arguments: object) -> object:
+            context.add_linking_libs([library])
+            return context.call_internal(builder, helper.fndesc, called_as, arguments)
+
+        return helper.signature, call
+
+    return named_intrinsic(typer, signature(function).parameters, (function, _helper))
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """numba would optimise each helper and make machine code of it, only to do both again in the kernel."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True

@@ -1,0 +1,128 @@
+"""Named arrays and integers behind one pointer, shared by Python and the kernels.
+
+Unpacking arrays is most of what a call into numba costs, so related arrays travel as one struct:
+
+    class Counts(Struct):
+        values: Int32s
+        total: int
+
+Python sees numpy arrays. A kernel sees *views*, which differ in two ways: every integer is read as
+int64, so that signed and unsigned never mix, and a negative index is out of bounds instead of
+counting from the end. `NUMBA_BOUNDSCHECK=1` checks every access.
+"""
+
+import ctypes
+from inspect import get_annotations
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numba import from_dtype, types
+from numpy.typing import DTypeLike, NDArray
+
+from .numba_types import StructPointer, View
+
+Bytes = NDArray[np.uint8]
+UInt16s = NDArray[np.uint16]
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+# Looked up whole: what an `NDArray[...]` is made of changes from one numpy to the next.
+_DTYPES = {Bytes: np.uint8, UInt16s: np.uint16, Int32s: np.int32, Int64s: np.int64, Floats: np.float64}
+
+_WORD = 8
+_HUGE_PAGE = 2 << 20
+
+
+class Struct:
+    """Fields are integers, arrays or other structs. Kernels may assign to the integers."""
+
+    __slots__ = ("__dict__", "_address")
+    _numba_type_: ClassVar[types.Type]
+    _size: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        layout, word = {}, 0
+        for name, annotation in get_annotations(cls).items():
+            field = _field(name, word, annotation)
+            setattr(cls, name, field)
+            layout[name] = word * _WORD, field.numba_type
+            word += field.words
+        cls._numba_type_, cls._size = StructPointer(layout), word
+
+    def __init__(self, **fields: object) -> None:
+        self._words = (ctypes.c_int64 * self._size)()
+        self._address = ctypes.addressof(self._words)
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    @classmethod
+    def empty(cls, length: int, **other_lengths: int) -> Self:
+        """A struct whose arrays are scratch space."""
+        arrays = cls.array_types().items()
+        return cls(**{name: np.empty(other_lengths.get(name, length), dtype) for name, dtype in arrays})
+
+    @classmethod
+    def array_types(cls) -> dict[str, np.dtype[Any]]:
+        return {name: field.dtype for name, field in vars(cls).items() if isinstance(field, _ArrayField)}
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def huge_page_zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros for a table that is read at random. On a huge page it needs one address translation.
+
+    numpy asks the system for huge pages from two of them on.
+    """
+    size = length * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 2 * _HUGE_PAGE, np.uint8)
+    return memory[-address_of(memory) % _HUGE_PAGE :][:size].view(dtype)
+
+
+class _IntegerField:
+    words = 1
+    numba_type = types.int64
+
+    def __init__(self, word: int) -> None:
+        self.word = word
+
+    def __get__(self, struct: Struct, owner: type) -> int:
+        return struct._words[self.word]
+
+    def __set__(self, struct: Struct, value: int) -> None:
+        struct._words[self.word] = value
+
+
+class _ArrayField:
+    """Reading finds the array in the struct's `__dict__`, which also keeps it alive."""
+
+    words = 2
+
+    def __init__(self, name: str, word: int, annotation: object) -> None:
+        self.name, self.word = name, word
+        self.dtype = np.dtype(_DTYPES[annotation])
+        self.numba_type = View(from_dtype(self.dtype))
+
+    def __set__(self, struct: Struct, values: object) -> None:
+        array = vars(struct)[self.name] = np.ascontiguousarray(values, self.dtype)
+        struct._words[self.word : self.word + 2] = [address_of(array), array.size]
+
+
+class _StructField:
+    words = 1
+
+    def __init__(self, name: str, word: int, annotation: type[Struct]) -> None:
+        self.name, self.word = name, word
+        self.numba_type = annotation._numba_type_
+
+    def __set__(self, struct: Struct, inner: Struct) -> None:
+        vars(struct)[self.name] = inner
+        struct._words[self.word] = inner._address
+
+
+def _field(name: str, word: int, annotation: Any) -> _IntegerField | _ArrayField | _StructField:
+    if annotation is int:
+        return _IntegerField(word)
+    return (_ArrayField if annotation in _DTYPES else _StructField)(name, word, annotation)

@@ -1,0 +1,217 @@
+"""Byte-level BPE: a vocabulary, its merges, and the tables that the kernels read."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, starmap
+from typing import Self
+
+import numpy as np
+
+from ..folder.forks import lazy
+from ..jit.intrinsics import LANES
+from ..jit.structs import Int64s
+from ..steps.safe_cuts import SafeCuts
+from ..steps.step import Json
+from ..text.byte_alphabet import ALPHABET, unspell
+from ..text.chunk import Chunk
+from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable
+from ..text.rng import Rng
+from ..text.trie import Strings, Trie
+from .bpe_kernels import BpeScratch, merge_leftovers, merge_misses, sample_chunk
+from .bpe_merging import GROUP, LOST, MAX_MERGES, Merges, Symbols
+from .model import Encoder, Model, check_seed, check_vocab
+
+
+@dataclass(frozen=True, eq=False)
+class Bpe(Model):
+    vocab: dict[str, int] = field(repr=False)  # spelled in the byte-level alphabet
+    merges: Sequence[Sequence[str]] = field(repr=False)  # pairs of tokens, by rank
+    ignore_merges: bool = False  # a pre-token that is in the vocabulary is one token, whatever the merges say
+    dropout: float = 0.0
+    seed: int = 0
+    merge_ids: Int64s = field(init=False, repr=False)  # rows of left, right and result
+
+    name = "BPE"
+    has_own_spaces = True
+
+    def __post_init__(self) -> None:
+        check_vocab(self.vocab)
+        check_seed(self.seed)
+        if not isinstance(self.dropout, int | float) or not 0 <= self.dropout <= 1:
+            raise ValueError(f"dropout must be a probability from 0 to 1, not {self.dropout!r}")
+        object.__setattr__(self, "merge_ids", _merge_ids(self.vocab, self.merges))
+
+    @classmethod
+    def from_json(cls, table: Json) -> Self:
+        unsupported = ["continuing_subword_prefix", "end_of_word_suffix"]
+        if not all(byte in table["vocab"] for byte in ALPHABET):  # otherwise these two never come into play
+            unsupported += ["unk_token", "byte_fallback"]
+        for option in unsupported:
+            if table.get(option):
+                raise ValueError(f"the BPE option {option}={table[option]!r} is not supported")
+        if not isinstance(table["merges"], list):
+            raise ValueError("the merges are not a list")
+        # Tuples of strings, unlike lists, cost the garbage collector nothing for as long as the model lives.
+        merges = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in table["merges"]]
+        return cls(table["vocab"], merges, bool(table.get("ignore_merges")), table.get("dropout") or 0.0)
+
+    def to_json(self) -> Json:
+        return {
+            "dropout": self.dropout or None,
+            **dict.fromkeys(("unk_token", "continuing_subword_prefix", "end_of_word_suffix")),
+            "fuse_unk": False,
+            "byte_fallback": False,
+            "ignore_merges": self.ignore_merges,
+            "vocab": self.vocab,
+            "merges": [list(merge) for merge in self.merges],
+        }
+
+    def encoder(self, banned: frozenset[int]) -> "BpeEncoder":
+        return BpeEncoder(self)
+
+    bytes_of = staticmethod(unspell)
+
+    def spells_other_bytes(self, text: str) -> bool:
+        return not text.isascii() and text in self.vocab and text in self._made_by_text
+
+    @lazy
+    def _made_by_text(self) -> frozenset[str]:
+        return frozenset([*ALPHABET, *map("".join, self.merges)])
+
+    def check_steps(self, is_byte_level: bool) -> None:
+        if not is_byte_level:
+            raise ValueError("BPE is supported only with the pre-tokenizer ByteLevel")
+
+    @property
+    def sampling(self) -> str | None:
+        return f"dropout {self.dropout}" if self.dropout else None
+
+    def without_sampling(self) -> Self:
+        return replace(self, dropout=0.0) if self.dropout else self
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        if built_on := names.keys() & {token for pair in self.merges for token in (*pair, "".join(pair))}:
+            raise ValueError(f"{min(built_on)!r} takes part in a merge, so it is not reserved")
+        return super().renamed(names)
+
+    def keeping(self, new_ids: Mapping[int, int]) -> Self:
+        vocab = {token: new_ids[old] for token, old in self.vocab.items() if old in new_ids}
+        merges = [(a, b) for a, b in self.merges if a + b in vocab and a in vocab and b in vocab]
+        return replace(self, vocab=vocab, merges=merges)
+
+
+def _merge_ids(vocab: dict[str, int], merges: Sequence[Sequence[str]]) -> Int64s:
+    if not isinstance(merges, list | tuple) or len(merges) > MAX_MERGES:
+        raise ValueError(f"the merges must be a list of at most {MAX_MERGES:,} pairs")
+    try:
+        results = np.fromiter(map(vocab.__getitem__, starmap(str.__add__, merges)), np.int64)
+        sides = np.fromiter(map(vocab.__getitem__, chain.from_iterable(merges)), np.int64).reshape(-1, 2)
+        if "" not in vocab or vocab[""] not in sides:
+            return np.column_stack([sides, results])
+    except (KeyError, TypeError):
+        pass
+    raise ValueError(next(filter(None, (_fault(vocab, rank, merge) for rank, merge in enumerate(merges)))))
+
+
+def _fault(vocab: dict[str, int], rank: int, merge: object) -> str | None:
+    match merge:
+        case [str(left), str(right)] if left and right:
+            for token in left, right, left + right:
+                if token not in vocab:
+                    return f"merge {rank}, {merge!r}, needs {token!r}, which the vocabulary lacks"
+            return None
+    return f"merge {rank}, {merge!r}, is not a pair of tokens"
+
+
+_NO_BYTE = -1
+
+
+class BpeEncoder(Encoder):
+    cuts: SafeCuts
+
+    def __init__(self, model: Bpe) -> None:
+        ids, tokens = np.fromiter(model.vocab.values(), np.int64), _token_bytes(list(model.vocab))
+        starts, widths = np.zeros((2, ids.max(initial=0) + 1), np.int64)
+        starts[ids], widths[ids] = tokens.starts, tokens.lengths
+        self._merges = _merge_tables(model.vocab, model.merge_ids, widths, model.dropout)
+        self.widths = self._merges.widths, self._merges.widths
+        left, right, result = model.merge_ids[widths[model.merge_ids[:, 2]] > 0].T
+        junctions, reaches = starts[result] + widths[left], np.minimum(widths[left], widths[right])
+        self.cuts = SafeCuts.at_junctions(tokens.symbols, junctions, reaches, in_ascii=False)
+        if (lost := self._merges.byte_ids == LOST).any():
+            self.cuts.lost = lost
+        if model.ignore_merges:
+            self._add_wholes(tokens, ids)
+
+    def new_scratch(self, capacity: int) -> BpeScratch:
+        length, lanes = capacity + 2, GROUP * LANES
+        return BpeScratch(
+            merges=self._merges,
+            cuts=self.cuts,
+            symbols=Symbols.empty(length, tree=2 * length, lane_ids=lanes, lane_pairs=lanes, alive=GROUP),
+            group=np.empty(GROUP, np.int32),
+            leftovers=np.empty(length, np.int32),
+        )
+
+    def encode_misses(self, chunk: Chunk, scratch: BpeScratch) -> None:
+        if merge_misses(chunk, scratch) and merge_leftovers(chunk, scratch):
+            chunk.lossy = True
+            _warn_of_lost_bytes()
+
+    def sample(self, chunk: Chunk, rng: Rng, scratch: BpeScratch) -> None:
+        if sample_chunk(chunk, rng, scratch):
+            _warn_of_lost_bytes()
+
+    def _add_wholes(self, tokens: Strings, ids: Int64s) -> None:
+        """Merging gives almost every token from its bytes, so only the exceptions need looking up."""
+        chunk, real = Chunk(), np.flatnonzero(tokens.lengths)
+        chunk.reserve(len(tokens.symbols))
+        chunk.text[: len(tokens.symbols)], chunk.miss_count = tokens.symbols, len(real)
+        starts = tokens.starts[real]
+        chunk.miss_starts[: len(real)], chunk.miss_ends[: len(real)] = starts, starts + tokens.lengths[real]
+        scratch = self.new_scratch(chunk.capacity)
+        merge_misses(chunk, scratch)
+        merge_leftovers(chunk, scratch)
+        odd = np.zeros(len(ids), bool)
+        odd[real] = (chunk.miss_counts[: len(real)] != 1) | (chunk.miss_ids[starts] != ids[real])
+        exceptions = Strings(tokens.symbols[np.repeat(odd, tokens.lengths)], tokens.lengths[odd])
+        self.cuts.wholes, self.cuts.has_wholes = Trie(exceptions, ids[odd]), bool(odd.any())
+
+
+def _warn_of_lost_bytes() -> None:
+    warnings.warn("some bytes of the text have no token in this vocabulary, and were dropped", stacklevel=2)
+
+
+def _token_bytes(spellings: list[str]) -> Strings:
+    """A token with a character outside the alphabet is no sequence of bytes; it gets no length."""
+    points, lengths = Strings.of_text(spellings)
+    alphabet = Strings.of_text([ALPHABET]).symbols
+    byte_of = np.full(alphabet.max() + 2, _NO_BYTE, np.int16)
+    byte_of[alphabet] = np.arange(len(alphabet))
+    values = byte_of.take(points, mode="clip")
+    spelled = np.ones(len(lengths), bool)
+    spelled[np.searchsorted(np.cumsum(lengths), np.flatnonzero(values == _NO_BYTE), side="right")] = False
+    return Strings(values[np.repeat(spelled, lengths)].astype(np.uint8), lengths * spelled)
+
+
+def _merge_tables(vocab: dict[str, int], merge_ids: Int64s, widths: Int64s, dropout: float) -> Merges:
+    left, right, results = merge_ids.T
+    # Of two equal pairs the later counts, as in the stock backend.
+    pairs, from_end = np.unique((left << HALF_KEY_BITS | right)[::-1], return_index=True)
+    ranks = len(results) - 1 - from_end
+    byte_ids = np.array([vocab.get(character, LOST) for character in ALPHABET])
+    byte_of = np.full(len(widths), _NO_BYTE)
+    byte_of[byte_ids[byte_ids != LOST]] = np.flatnonzero(byte_ids != LOST)
+    first, second = byte_of[left[ranks]], byte_of[right[ranks]]
+    of_bytes = (first != _NO_BYTE) & (second != _NO_BYTE)
+    byte_pair_ranks = np.full((256, 256), MISSING, np.int32)
+    byte_pair_ranks[first[of_bytes], second[of_bytes]] = ranks[of_bytes]
+    return Merges(
+        byte_ids=byte_ids,
+        byte_pair_ranks=byte_pair_ranks.ravel(),
+        ranks=PerfectTable(pairs, ranks),
+        results=results,
+        widths=widths,
+        dropout=[dropout],
+    )

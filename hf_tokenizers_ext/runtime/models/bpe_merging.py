@@ -1,0 +1,194 @@
+"""BPE on one pre-token: merge the adjacent pair of the lowest rank, the leftmost first, until none is left.
+
+A pair's rank and position make one number, so that a plain minimum finds the next merge. A short pre-token
+keeps these numbers in one vector, and a long one in a tournament tree.
+"""
+
+from ..jit.compiler import inlined, subroutine
+from ..jit.intrinsics import (
+    LANES,
+    bit_length,
+    low_bits,
+    lowest_lane,
+    prefetch,
+    trailing_zeros,
+    without_lowest_bit,
+)
+from ..jit.structs import Bytes, Floats, Int32s, Int64s, Struct
+from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
+from ..text.rng import Rng, uniform
+
+MAX_MERGES = MISSING
+LOST = (1 << HALF_KEY_BITS) - 1  # the id of a byte that the vocabulary lacks
+SHORT_PRE_TOKEN = LANES - 2  # with an _EDGE on either side
+GROUP = 16  # short pre-tokens in progress at once
+
+_EDGE = LOST - 1  # merges with nothing
+_LANE_BITS = LANES.bit_length() - 1
+_NO_LANE = MISSING << _LANE_BITS
+_POSITION_BITS = 32
+_NO_PAIR = MISSING << _POSITION_BITS
+_STRIDE = 2048  # bytes of a long pre-token that are merged at a time
+_OVERLAP = 4  # tokens
+
+
+class Merges(Struct):
+    byte_ids: Int32s
+    byte_pair_ranks: Int32s  # by first byte * 256 + second: the look-ups with which every pre-token begins
+    ranks: PerfectTable  # by pair of ids
+    results: Int32s  # by rank
+    widths: Int32s  # by id, in bytes
+    dropout: Floats  # one probability
+
+
+class Symbols(Struct):
+    """Pre-tokens as they are being merged. A symbol stays at the position of its first byte."""
+
+    lane_ids: Int32s  # the short pre-tokens of a group, LANES apart
+    lane_pairs: Int32s
+    alive: Int64s  # by member: a bit for each lane that holds a symbol
+    kept: Bytes  # a long pre-token, without lost bytes
+    ids: Int32s
+    following: Int32s
+    preceding: Int32s
+    tree: Int64s  # the leaves are the pairs, and every other node the lower of its two children
+    dropped: Int64s
+
+
+@inlined
+def start_short(merges: Merges, symbols: Symbols, member: int, text: Bytes, start: int, end: int) -> None:
+    """Give a member of the group a pre-token without lost bytes."""
+    ids, pairs, base, length = symbols.lane_ids, symbols.lane_pairs, member * LANES, end - start
+    for lane in range(LANES):
+        pairs[base + lane] = _NO_LANE
+    for lane in range(1, length + 1):
+        byte = text[start + lane - 1]
+        ids[base + lane] = merges.byte_ids[byte]
+        pairs[base + lane] = merges.byte_pair_ranks[byte << 8 | text[start + lane]] << _LANE_BITS | lane
+    ids[base], ids[base + length + 1], pairs[base + length] = _EDGE, _EDGE, _NO_LANE
+    symbols.alive[member] = low_bits(length + 2)
+
+
+@inlined
+def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
+    ids, pairs, base, alive = symbols.lane_ids, symbols.lane_pairs, member * LANES, symbols.alive[member]
+    best = lowest_lane(pairs, base)
+    if best >= _NO_LANE:
+        return False
+    left, merged = best & (LANES - 1), merges.results[best >> _LANE_BITS]
+    right = trailing_zeros(alive & ~low_bits(left + 1))
+    before, after = bit_length(alive & low_bits(left)) - 1, trailing_zeros(alive & ~low_bits(right + 1))
+    rank_before = look_up(merges.ranks, ids[base + before], merged)
+    rank_after = look_up(merges.ranks, merged, ids[base + after])
+    symbols.alive[member], ids[base + left], pairs[base + right] = alive ^ 1 << right, merged, _NO_LANE
+    pairs[base + before] = rank_before << _LANE_BITS | before
+    pairs[base + left] = rank_after << _LANE_BITS | left
+    prefetch(merges.results, min(rank_before, rank_after, len(merges.results) - 1))  # the likely next merge
+    return True
+
+
+@inlined
+def write_short(symbols: Symbols, member: int, out: Int32s, at: int) -> int:
+    alive = symbols.alive[member] & ~1
+    while without_lowest_bit(alive):  # the last is an _EDGE
+        out[at] = symbols.lane_ids[member * LANES + trailing_zeros(alive)]
+        at, alive = at + 1, without_lowest_bit(alive)
+    return at
+
+
+@inlined
+def keep_known_bytes(merges: Merges, symbols: Symbols, text: Bytes, start: int, end: int) -> int:
+    length = 0
+    for at in range(start, end):
+        symbols.kept[length] = text[at]
+        length += merges.byte_ids[text[at]] != LOST
+    return length
+
+
+@subroutine
+def _set_leaf(tree: Int64s, length: int, position: int, rank: int) -> None:
+    node, lowest = length + position, rank << _POSITION_BITS | position
+    while node:
+        tree[node] = lowest
+        lowest = min(lowest, tree[node ^ 1])
+        node >>= 1
+
+
+@inlined
+def _plant_tree(merges: Merges, symbols: Symbols, start: int, length: int) -> None:
+    kept, tree = symbols.kept, symbols.tree
+    for at in range(length):
+        byte = kept[start + at]
+        symbols.ids[at], symbols.following[at], symbols.preceding[at] = merges.byte_ids[byte], at + 1, at - 1
+        tree[length + at] = merges.byte_pair_ranks[byte << 8 | kept[start + at + 1]] << _POSITION_BITS | at
+    symbols.ids[length], tree[2 * length - 1] = _EDGE, _NO_PAIR
+    for node in range(length - 1, 0, -1):
+        tree[node] = min(tree[2 * node], tree[2 * node + 1])
+
+
+@inlined
+def _merge_at(merges: Merges, symbols: Symbols, length: int, pair: int) -> None:
+    ids, tree, left = symbols.ids, symbols.tree, pair & low_bits(_POSITION_BITS)
+    before, right = symbols.preceding[left], symbols.following[left]
+    after = symbols.following[right]
+    ids[left] = merges.results[pair >> _POSITION_BITS]
+    symbols.following[left], symbols.preceding[after] = after, left
+    _set_leaf(tree, length, right, MISSING)
+    _set_leaf(tree, length, left, look_up(merges.ranks, ids[left], ids[after]))
+    if before >= 0:
+        _set_leaf(tree, length, before, look_up(merges.ranks, ids[before], ids[left]))
+
+
+@inlined
+def _write_symbols(symbols: Symbols, length: int, out: Int32s, at: int) -> int:
+    position = 0
+    while position < length:
+        out[at] = symbols.ids[position]
+        at, position = at + 1, symbols.following[position]
+    return at
+
+
+@inlined
+def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first: int) -> int:
+    """Encode `symbols.kept` a stride at a time, which keeps the tree in the CPU's cache.
+
+    A sequence of tokens is the BPE of its bytes exactly if every two neighbours are the BPE of theirs.
+    So each stride starts a few tokens back. If the first of those comes out the same again, it has good
+    neighbours on both sides, and the two encodings join; if not, we go back further.
+    """
+    at, done, overlap = first, 0, _OVERLAP
+    while done < length:
+        redo, start = max(at - overlap, first), done
+        for index in range(redo, at):
+            start -= merges.widths[out[index]]
+        stop = min(done + max(_STRIDE, done - start), length)
+        _plant_tree(merges, symbols, start, stop - start)
+        while symbols.tree[1] < _NO_PAIR:
+            _merge_at(merges, symbols, stop - start, symbols.tree[1])
+        if redo == first or symbols.ids[0] == out[redo]:
+            at, done, overlap = _write_symbols(symbols, stop - start, out, redo), stop, _OVERLAP
+        else:
+            overlap *= 2
+    return at
+
+
+@inlined
+def merge_with_dropout(merges: Merges, symbols: Symbols, rng: Rng, length: int, out: Int32s, at: int) -> int:
+    """Encode `symbols.kept`, passing over each candidate by chance; it is a candidate again after a merge."""
+    if not length:
+        return at
+    _plant_tree(merges, symbols, 0, length)
+    tree, dropped, count = symbols.tree, symbols.dropped, 0
+    while tree[1] < _NO_PAIR:
+        pair = tree[1]
+        if uniform(rng) < merges.dropout[0]:
+            dropped[count] = pair
+            count += 1
+            _set_leaf(tree, length, pair & low_bits(_POSITION_BITS), MISSING)
+            continue
+        for index in range(count):
+            again = dropped[index]
+            _set_leaf(tree, length, again & low_bits(_POSITION_BITS), again >> _POSITION_BITS)
+        count = 0
+        _merge_at(merges, symbols, length, pair)
+    return _write_symbols(symbols, length, out, at)

@@ -1,0 +1,161 @@
+"""What an algorithm gives the engine: a model, which is plain data, and an encoder compiled from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
+
+from ..folder.forks import lazy
+from ..jit.structs import Int32s
+from ..steps.safe_cuts import SafeCuts
+from ..steps.step import Json
+from ..text.chunk import Chunk
+from ..text.perfect_table import HALF_KEY_BITS
+from ..text.rng import Rng
+from ..text.trie import NO_VALUE
+
+MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
+
+
+class Model(ABC):
+    """A table from a pre-token to its ids, and nothing else: a frozen dataclass that checks its data."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    name: ClassVar[str]
+    vocab: dict[str, int]
+    seed = 0
+    control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
+    has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
+
+    @classmethod
+    def from_json(cls, table: Json) -> Self:
+        raise NotImplementedError
+
+    def to_json(self) -> Json:
+        raise ValueError(f"tokenizer.json cannot express the {self.name} model")
+
+    @abstractmethod
+    def encoder(self, banned: frozenset[int]) -> "Encoder":
+        """Build the tables. `banned` are those of `control_ids` that text must not produce."""
+
+    @lazy
+    def id_count(self) -> int:
+        """One more than the highest id."""
+        return max(self.vocab.values(), default=-1) + 1
+
+    @lazy
+    def tokens(self) -> dict[int, str]:
+        return dict(zip(self.vocab.values(), self.vocab, strict=True))
+
+    def token_bytes(self) -> list[bytes | None]:
+        """The bytes of each id; None where the ids have a gap."""
+        table: list[bytes | None] = [None] * self.id_count
+        for id_, token in self.tokens.items():
+            table[id_] = self.bytes_of(token)
+        return table
+
+    def bytes_of(self, token: str) -> bytes:
+        return token.encode()
+
+    def content_of(self, token: bytes) -> bytes:
+        """A token's bytes without the marks of its place in a word."""
+        return token
+
+    @property
+    def byte_rows(self) -> list[int]:
+        """The ids that stand for one byte of a character that has no token."""
+        return []
+
+    @property
+    def unknown_id(self) -> int | None:
+        return None
+
+    def row_of(self, text: str) -> int | None:
+        """The id of the table's own token for this text, which an added token then shares."""
+        return self.vocab.get(text)
+
+    def spells_other_bytes(self, text: str) -> bool:
+        """Whether other text gives a token of this spelling, as a line feed gives "Ċ" in byte-level BPE."""
+        return False
+
+    def check_steps(self, is_byte_level: bool) -> None:
+        if is_byte_level:
+            raise ValueError(f"the pre-tokenizer ByteLevel is not supported with {self.name}")
+
+    @property
+    def sampling(self) -> str | None:
+        """The setting that makes its ids random, if any."""
+        return None
+
+    @property
+    def is_random(self) -> bool:
+        return self.sampling is not None
+
+    def without_sampling(self) -> Self:
+        return self
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """With new spellings for some reserved tokens."""
+        return replace(self, vocab={names.get(token, token): id_ for token, id_ in self.vocab.items()})
+
+    def keeping(self, new_ids: Mapping[int, int]) -> Self:
+        """With only these ids, renumbered in their order."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without what is derived on first use, which would change the fingerprint that `datasets` takes."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+class Encoder(ABC):
+    """A model's stages. Its tables are read-only, so threads share them."""
+
+    cuts: SafeCuts | None = None
+    widths: tuple[
+        Int32s, Int32s
+    ]  # by id: the bytes that a token covers at the start of a pre-token, and later
+    has_words = True  # or else its pre-tokens are mere safe cuts, and words are told by white space
+    unknown_id = NO_VALUE  # a token that, alone in a pre-token, stands for all of it
+
+    def new_scratch(self, capacity: int) -> Any:
+        """The struct that the two methods below need for a chunk of this capacity."""
+        return None
+
+    @abstractmethod
+    def encode_misses(self, chunk: Chunk, scratch: Any) -> None:
+        """Fill in `miss_ids` and `miss_counts`."""
+
+    def sample(self, chunk: Chunk, rng: Rng, scratch: Any) -> None:
+        """For a random model: fill in `model_ids` and `id_offsets`."""
+        raise NotImplementedError
+
+
+def check_vocab(vocab: Mapping[str, int]) -> None:
+    if not isinstance(vocab, Mapping):
+        raise ValueError(f"the vocabulary must map tokens to ids, but is {type(vocab).__name__}")
+    ids = vocab.values()
+    well_typed = set(map(type, ids)) <= {int} and set(map(type, vocab)) <= {str}
+    in_range = well_typed and 0 <= min(ids, default=0) <= max(ids, default=0) <= MAX_ID
+    if not in_range or len(set(ids)) < len(ids):  # only then look for the culprit, which is slow
+        owners: dict[int, str] = {}
+        for token, token_id in vocab.items():
+            if not isinstance(token, str) or type(token_id) is not int or not 0 <= token_id <= MAX_ID:
+                raise ValueError(
+                    f"token {token!r} has id {token_id!r}; ids are integers from 0 to {MAX_ID:,}"
+                )
+            if owners.setdefault(token_id, token) != token:
+                raise ValueError(f"duplicate id {token_id}: both {owners[token_id]!r} and {token!r} have it")
+    check_encodable(list(vocab))
+
+
+def check_encodable(tokens: Sequence[str]) -> None:
+    try:
+        "".join(tokens).encode()
+    except UnicodeEncodeError as error:
+        token = next(token for token in tokens if error.object[error.start] in token)
+        raise ValueError(f"token {token!r} has a lone surrogate") from None
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 1 << 63:
+        raise ValueError(f"the seed must be an integer from 0 to 2**63 - 1, not {seed!r}")

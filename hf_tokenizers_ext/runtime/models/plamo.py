@@ -1,0 +1,207 @@
+"""PLaMo's unigram model: pieces with scores, a row for each byte, and the tables that its search reads.
+
+The rule knows no words, but every segmentation passes through a boundary that no piece spans. Cutting
+there changes neither the best one nor its ties, and leaves short stretches that the cache remembers.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ..folder.forks import lazy
+from ..jit.compiler import inlined, kernel
+from ..jit.structs import Struct
+from ..steps.safe_cuts import SafeCuts
+from ..text.chunk import Chunk
+from ..text.rng import Rng, sample_pre_tokens
+from ..text.trie import Strings, Trie
+from .model import MAX_ID, Encoder, Model, check_encodable, check_seed
+from .plamo_search import (
+    CHARACTERS,
+    PIECE,
+    READER_WORDS,
+    SCORE,
+    SCORE_SCALE,
+    Automaton,
+    Lattice,
+    append_stretch,
+    choose_at_random,
+    choose_best,
+    find_longest,
+    link,
+    write_choices,
+)
+
+BYTE_PIECES = {f"<0x{byte:02X}>": byte for byte in range(256)}
+CONTROL_KINDS = ("CONTROL", "UNKNOWN")
+MAX_SCORE = 1e6  # keeps the total of the longest text within 64 bits
+
+
+@dataclass(frozen=True, eq=False)
+class PlamoUnigram(Model):
+    pieces: Sequence[str] = field(repr=False)
+    scores: Sequence[float] = field(repr=False)
+    kinds: Sequence[str] = field(repr=False)
+    alpha: float | None = None  # sample a segmentation in proportion to exp(alpha * its total score)
+    seed: int = 0
+    vocab: dict[str, int] = field(init=False, repr=False)
+    control_ids: frozenset[int] = field(init=False, repr=False)
+
+    name = "Unigram"
+
+    def __post_init__(self) -> None:
+        if not len(self.pieces) == len(self.scores) == len(self.kinds) <= MAX_ID + 1:
+            raise ValueError(f"pieces, scores and kinds must be equally many, and at most {MAX_ID + 1:,}")
+        self._check_rows()
+        check_encodable(self.pieces)
+        check_seed(self.seed)
+        if self.alpha is not None and not (
+            isinstance(self.alpha, int | float) and 0 <= self.alpha <= MAX_SCORE
+        ):
+            raise ValueError(f"alpha must be a number from 0 to {MAX_SCORE:,.0f}, not {self.alpha!r}")
+        byte_rows = self.byte_rows
+        for row in byte_rows:
+            if self.pieces[row] not in BYTE_PIECES:
+                raise ValueError(
+                    f"row {row} is of type BYTE, but {self.pieces[row]!r} is not <0x00> to <0xFF>"
+                )
+        if missing := BYTE_PIECES.keys() - {self.pieces[row] for row in byte_rows}:
+            raise ValueError(
+                f"{len(missing)} of the 256 BYTE rows are missing, the first being {min(missing)}"
+            )
+        object.__setattr__(self, "vocab", dict(zip(self.pieces, range(len(self.pieces)), strict=True)))
+        controls = frozenset(row for row, kind in enumerate(self.kinds) if kind in CONTROL_KINDS)
+        object.__setattr__(self, "control_ids", controls)
+
+    @lazy
+    def id_count(self) -> int:
+        return len(self.pieces)
+
+    @property
+    def sampling(self) -> str | None:
+        return None if self.alpha is None else f"alpha {self.alpha}"
+
+    def without_sampling(self) -> Self:
+        return replace(self, alpha=None) if self.is_random else self
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, pieces=[names.get(piece, piece) for piece in self.pieces])
+
+    def keeping(self, new_ids: Mapping[int, int]) -> Self:
+        rows = [row for row in new_ids if row < len(self.pieces)]
+        pieces, scores = [self.pieces[row] for row in rows], [self.scores[row] for row in rows]
+        return replace(self, pieces=pieces, scores=scores, kinds=[self.kinds[row] for row in rows])
+
+    def row_of(self, text: str) -> int | None:
+        id_ = self.vocab.get(text)  # the text "<0x41>" is not the byte that a BYTE row spells so
+        return None if id_ is None or self.kinds[id_] == "BYTE" else id_
+
+    @property
+    def byte_rows(self) -> list[int]:
+        return [row for row, kind in enumerate(self.kinds) if kind == "BYTE"]
+
+    @lazy
+    def tokens(self) -> dict[int, str]:
+        return dict(enumerate(self.pieces))  # a piece may repeat, and `vocab` holds it once
+
+    def token_bytes(self) -> list[bytes | None]:
+        table: list[bytes | None] = list(map(str.encode, self.pieces))
+        for row in self.byte_rows:
+            table[row] = bytes([BYTE_PIECES[self.pieces[row]]])
+        return table
+
+    def encoder(self, banned: frozenset[int]) -> "PlamoEncoder":
+        byte_rows = self.byte_rows
+        byte_ids = {BYTE_PIECES[self.pieces[row]]: row for row in byte_rows}
+        never = banned.union(byte_rows)
+        matching = {piece: row for row, piece in enumerate(self.pieces) if piece and row not in never}
+        return PlamoEncoder(self, matching, [byte_ids[byte] for byte in range(256)])
+
+    def _check_rows(self) -> None:
+        all_strings = set(map(type, [*self.pieces, *self.kinds])) <= {str}
+        all_floats = set(map(type, self.scores)) <= {float}
+        if all_strings and all_floats and (np.abs(self.scores) <= MAX_SCORE).all():
+            return
+        for row, (piece, score, kind) in enumerate(zip(self.pieces, self.scores, self.kinds, strict=True)):
+            if not isinstance(piece, str) or not isinstance(kind, str):
+                raise ValueError(f"row {row} has piece {piece!r} and type {kind!r}; both must be strings")
+            if not (isinstance(score, int | float | np.floating) and abs(score) <= MAX_SCORE):
+                raise ValueError(
+                    f"row {row}, {piece!r}, has score {score!r}, not a number within ±{MAX_SCORE:,.0f}"
+                )
+
+
+class _Search(Struct):
+    automaton: Automaton
+    lattice: Lattice
+
+
+class PlamoEncoder(Encoder):
+    has_words = False
+
+    def __init__(self, model: PlamoUnigram, matching: dict[str, int], byte_ids: list[int]) -> None:
+        """`matching` gives the id of each piece that text can produce."""
+        ids = np.fromiter(matching.values(), np.int64)
+        encoded = Strings.of_bytes(list(map(str.encode, matching)))
+        points, lengths = Strings.of_text(list(matching))
+        pieces = np.zeros((model.id_count, PIECE), np.int64)
+        pieces[:, SCORE], pieces[ids, CHARACTERS] = (
+            np.rint(np.array(model.scores, float) * SCORE_SCALE),
+            lengths,
+        )
+        trie = Trie(Strings(points[::-1], lengths[::-1]), ids[::-1])
+        self._automaton = Automaton(
+            trie=trie,
+            fallbacks=np.zeros_like(trie.values),
+            pieces=pieces.ravel(),
+            byte_ids=byte_ids,
+            alpha=[(model.alpha or 0) / SCORE_SCALE],
+        )
+        link(self._automaton)
+        before = np.arange(len(encoded.symbols)) - np.repeat(encoded.starts, encoded.lengths)
+        after, inner = np.repeat(encoded.lengths, encoded.lengths) - before, np.flatnonzero(before)
+        self.cuts = SafeCuts.at_junctions(
+            encoded.symbols, inner, np.minimum(before, after)[inner], in_ascii=True
+        )
+        widths = np.ones(model.id_count, np.int32)
+        widths[ids] = encoded.lengths
+        self.widths = widths, widths
+
+    def new_scratch(self, capacity: int) -> _Search:
+        return _Search(
+            automaton=self._automaton, lattice=Lattice.empty(2 * capacity + 1, readers=READER_WORDS)
+        )
+
+    def encode_misses(self, chunk: Chunk, scratch: _Search) -> None:
+        _search_misses(chunk, scratch)
+
+    def sample(self, chunk: Chunk, rng: Rng, scratch: _Search) -> None:
+        _sample_chunk(chunk, rng, scratch)
+
+
+@kernel
+def _search_misses(chunk: Chunk, search: _Search) -> None:
+    automaton, lattice, text, count = search.automaton, search.lattice, chunk.text, 0
+    for miss in range(chunk.miss_count):
+        count = append_stretch(lattice, count, text, chunk.miss_starts[miss], chunk.miss_ends[miss]) + 1
+    find_longest(automaton, lattice, count)
+    choose_best(automaton, lattice, count)
+    at = 0
+    for miss in range(chunk.miss_count):
+        start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
+        at, stop = write_choices(automaton, lattice, at, text, end, chunk.miss_ids, start)
+        chunk.miss_counts[miss] = stop - start
+
+
+@inlined
+def _sample_stretch(search: _Search, rng: Rng, chunk: Chunk, start: int, end: int, count: int) -> int:
+    automaton, lattice = search.automaton, search.lattice
+    choose_at_random(automaton, lattice, rng, append_stretch(lattice, 0, chunk.text, start, end))
+    return write_choices(automaton, lattice, 0, chunk.text, end, chunk.model_ids, count)[1]
+
+
+@kernel
+def _sample_chunk(chunk: Chunk, rng: Rng, search: _Search) -> None:
+    sample_pre_tokens(chunk, rng, search, _sample_stretch)

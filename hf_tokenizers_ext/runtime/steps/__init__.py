@@ -1,0 +1,1 @@
+"""The parts of a pipeline other than its model, and the kernels that run them."""

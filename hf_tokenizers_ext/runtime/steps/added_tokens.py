@@ -1,0 +1,215 @@
+"""The stage that cuts segments at added tokens, by the rules of the stock backend.
+
+The leftmost, then longest, token wins. If it is then turned down (it is to be read as plain text, or is
+a `single_word` inside a word), no shorter token is tried in its place.
+
+An Aho-Corasick automaton over the reversed tokens reads a segment backwards, and so names the longest token
+that starts at each position in time that does not depend on the tokens' lengths.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit.compiler import inlined, kernel, subroutine
+from ..jit.intrinsics import WINDOW, bit_length, bytes_in_range
+from ..jit.structs import Bytes, Int32s, Int64s, Struct
+from ..text.chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment, segment_at
+from ..text.trie import NO_VALUE, ROOT, Strings
+from ..text.unicode_tables import class_table
+from ..text.utf8 import read_character, read_character_before
+
+_PLAIN, _SINGLE_WORD, _LSTRIP, _RSTRIP = 1, 2, 4, 8
+_WORD_CLASS, _SPACE_CLASS = 1, 2
+_MAX_RANGES = 4
+
+
+class Added(NamedTuple):
+    """`tokenizers.AddedToken` as a value."""
+
+    content: str
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool = True
+    special: bool = False
+
+
+class _Reversed(Struct):
+    """The reversed tokens, sorted, and their automaton. States are numbered by depth, then by symbol."""
+
+    data: Bytes
+    starts: Int64s
+    lengths: Int64s
+    symbols: Bytes  # by state: on the edge that leads to it
+    first_children: Int32s  # by state, and one more
+    fallbacks: Int32s  # by state: the longest proper suffix that is a state too
+    longest: Int32s  # by state: the longest token that it ends with
+
+
+class _Ranges(Struct):
+    """By state, while building: the sorted tokens that pass through it."""
+
+    firsts: Int32s
+    stops: Int32s
+    depths: Int32s
+
+
+class AddedTokenMatcher(Struct):
+    tokens: _Reversed
+    ids: Int32s
+    flags: Bytes
+    last_bytes: Bytes  # low, high, low, high...: covers the last byte of every token
+    classes: Bytes
+
+    def __init__(self, tokens: Mapping[bytes, tuple[int, Added]], plain: frozenset[int]) -> None:
+        """`tokens` gives the id and the settings for the bytes to look for."""
+        backwards = sorted(content[::-1] for content in tokens)
+        entries, strings = [tokens[content[::-1]] for content in backwards], Strings.of_bytes(backwards)
+        automaton = _Reversed.empty(len(strings.symbols) + 2)
+        automaton.data, automaton.starts, automaton.lengths = strings.symbols, strings.starts, strings.lengths
+        _build_automaton(automaton, _Ranges.empty(len(strings.symbols) + 2))
+        super().__init__(
+            tokens=automaton,
+            ids=[id_ for id_, _ in entries],
+            flags=[_flags(token, id_ in plain) for id_, token in entries],
+            last_bytes=_covering_ranges(sorted({content[0] for content in backwards})),
+            classes=_classes(),
+        )
+
+    def __call__(self, chunk: Chunk) -> None:
+        if _may_hold_token(chunk, self):
+            _cut_at_added_tokens(chunk, self)
+
+
+def _flags(token: Added, plain: bool) -> int:
+    return _PLAIN * plain | _SINGLE_WORD * token.single_word | _LSTRIP * token.lstrip | _RSTRIP * token.rstrip
+
+
+@cache
+def _classes() -> Bytes:
+    return class_table({"word": _WORD_CLASS, "white_space": _SPACE_CLASS})
+
+
+def _covering_ranges(values: list[int]) -> list[int]:
+    widest_gaps = np.sort(np.argsort(-np.diff(values))[: _MAX_RANGES - 1])
+    return [bound for run in np.split(values, widest_gaps + 1) for bound in (run[0], run[-1])]
+
+
+@subroutine
+def _run_before(classes: Bytes, wanted: int, text: Bytes, start: int, at: int, limit: int) -> int:
+    """Step back over characters of a class, until `limit` is reached."""
+    while at > max(start, limit):
+        point, before = read_character_before(text, start, at)
+        if classes[point] != wanted:
+            break
+        at = before
+    return at
+
+
+@subroutine
+def _run_after(classes: Bytes, wanted: int, text: Bytes, at: int, end: int, limit: int) -> int:
+    while at < min(end, limit):
+        point, after = read_character(text, at, end)
+        if classes[point] != wanted:
+            break
+        at = after
+    return at
+
+
+@inlined
+def _next_state(tokens: _Reversed, state: int, byte: int) -> int:
+    while True:
+        low, high = tokens.first_children[state], tokens.first_children[state + 1]
+        while low < high:
+            middle = (low + high) >> 1
+            if tokens.symbols[middle] == byte:
+                return middle
+            low, high = (middle + 1, high) if tokens.symbols[middle] < byte else (low, middle)
+        if state == ROOT:
+            return ROOT
+        state = tokens.fallbacks[state]
+
+
+@kernel
+def _build_automaton(tokens: _Reversed, ranges: _Ranges) -> None:
+    state, count = ROOT, 1
+    ranges.firsts[ROOT], ranges.stops[ROOT], ranges.depths[ROOT] = 0, len(tokens.lengths), 0
+    tokens.longest[ROOT], tokens.first_children[ROOT] = NO_VALUE, count
+    while state < count:
+        row, depth = ranges.firsts[state], ranges.depths[state]
+        row += tokens.lengths[row] == depth  # that token ends here
+        while row < ranges.stops[state]:
+            byte = tokens.data[tokens.starts[row] + depth]
+            fallback = ROOT if state == ROOT else _next_state(tokens, tokens.fallbacks[state], byte)
+            tokens.symbols[count], tokens.fallbacks[count] = byte, fallback
+            tokens.longest[count] = row if tokens.lengths[row] == depth + 1 else tokens.longest[fallback]
+            ranges.firsts[count], ranges.depths[count] = row, depth + 1
+            while row < ranges.stops[state] and tokens.data[tokens.starts[row] + depth] == byte:
+                row += 1
+            ranges.stops[count], count = row, count + 1
+        state += 1
+        tokens.first_children[state] = count
+
+
+@inlined
+def _last_possible_end(matcher: AddedTokenMatcher, text: Bytes, start: int, at: int) -> int:
+    """The last position up to `at` where a token could end, or one at or before `start`."""
+    ranges, found = matcher.last_bytes, 0
+    while at > start and not found:
+        at -= WINDOW
+        for low in range(0, len(ranges), 2):
+            found |= bytes_in_range(text, at, ranges[low], ranges[low + 1])
+    return at + bit_length(found)
+
+
+@kernel
+def _may_hold_token(chunk: Chunk, matcher: AddedTokenMatcher) -> bool:
+    return _last_possible_end(matcher, chunk.text, MARGIN, chunk.text_end) > MARGIN
+
+
+@inlined
+def _find_tokens(matcher: AddedTokenMatcher, chunk: Chunk, start: int, at: int) -> int:
+    """List the tokens found, last first: their places in `chunk.starts`, their numbers in `chunk.ends`."""
+    tokens, state, count = matcher.tokens, ROOT, 0
+    while True:
+        at = (_last_possible_end(matcher, chunk.text, start, at) if state == ROOT else at) - 1
+        if at < start:
+            return count
+        state = _next_state(tokens, state, chunk.text[at])
+        chunk.starts[count], chunk.ends[count] = at, tokens.longest[state]
+        count += tokens.longest[state] != NO_VALUE
+
+
+@kernel
+def _cut_at_added_tokens(chunk: Chunk, matcher: AddedTokenMatcher) -> None:
+    text, classes = chunk.text, matcher.classes
+    for segment in range(chunk.segment_count):
+        start, end, token, row = segment_at(chunk, segment)
+        taken = at = start
+        for index in range(_find_tokens(matcher, chunk, start, end if token == TEXT else start) - 1, -1, -1):
+            first, found = chunk.starts[index], chunk.ends[index]
+            if first < at:
+                continue
+            at = stop = first + matcher.tokens.lengths[found]
+            flags = matcher.flags[found]
+            if flags & _PLAIN:
+                continue
+            if flags & _SINGLE_WORD and (
+                _run_before(classes, _WORD_CLASS, text, start, first, first - 1) < first
+                or _run_after(classes, _WORD_CLASS, text, stop, end, stop + 1) > stop
+            ):
+                continue
+            if flags & _LSTRIP:
+                first = max(_run_before(classes, _SPACE_CLASS, text, start, first, taken), taken)
+            if flags & _RSTRIP:
+                stop = _run_after(classes, _SPACE_CLASS, text, max(stop, taken), end, end)
+            if first >= stop:  # white space that the token before has stripped
+                continue
+            draft_segment(chunk, taken, first, TEXT, row)
+            draft_segment(chunk, first, stop, matcher.ids[found], row)
+            taken = stop
+        draft_segment(chunk, taken, end, token, row)
+    adopt_draft(chunk)

@@ -1,0 +1,157 @@
+"""Texts where they lie in memory.
+
+Asking Python for a string's UTF-8 would hold the GIL and leave a copy on the string. Instead one quick
+pass notes each text's address, and the threads transcode for themselves.
+"""
+
+import ctypes
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..jit.compiler import inlined, kernel, kernel_with_gil
+from ..jit.intrinsics import prefetch_address
+from ..jit.python_objects import (
+    bytes_address,
+    describe_str,
+    hide_from_collector,
+    length_of,
+    list_item,
+    type_of,
+)
+from ..jit.structs import Int64s, Struct
+from .utf8 import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
+
+# A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8; its length counts
+# units; and its size, summed over the rows so far, is the most bytes that its UTF-8 can take.
+ADDRESS, LENGTH, UNIT, RUNNING_SIZE, COLUMNS = range(5)
+UTF8 = 0
+
+_PREFETCH_DISTANCE = 16  # texts
+_NO_PARTS = np.empty(0, np.int64)
+_CODECS = {UTF8: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
+
+
+class TextBatch(Struct):
+    rows: Int64s
+    size: int  # the sum of the rows' sizes
+    largest: int
+
+    def __init__(self, rows: Int64s, owner: object) -> None:
+        super().__init__(rows=rows.ravel())
+        self.table = rows
+        self.owner = owner  # keeps the addresses valid
+        self.whole: TextBatch | None = None  # the batch that this one was cut from, if any
+        self.first_parts = _NO_PARTS  # our row for each of its rows, and our length
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def read(self, row: int, start: int, stop: int) -> str:
+        """Some units of a row. Those that are not characters become surrogates."""
+        address, length, unit, _ = self.table[row].tolist()
+        size = max(unit, 1)
+        data = ctypes.string_at(address + start * size, (min(stop, length) - start) * size)
+        if unit == 2:  # widened, or two lone surrogates would read as one character
+            data, unit = np.frombuffer(data, np.uint16).astype(np.uint32).tobytes(), 4
+        return data.decode(_CODECS[unit], "surrogateescape" if unit == UTF8 else "surrogatepass")
+
+    def characters(self, row: int) -> int:
+        address, length, unit, _ = self.table[row].tolist()
+        if unit != UTF8:
+            return length
+        return int(np.count_nonzero(np.frombuffer(ctypes.string_at(address, length), np.uint8) >> 6 != 0b10))
+
+    def surrogate_error(self, row: int) -> ValueError:
+        if self.whole is not None:
+            return self.whole.surrogate_error(int(np.searchsorted(self.first_parts, row, "right")) - 1)
+        text = self.read(row, 0, self.table[row, LENGTH])
+        at = next(i for i, char in enumerate(text) if FIRST_SURROGATE <= ord(char) <= LAST_SURROGATE)
+        return ValueError(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
+
+
+def locate_texts(texts: Iterable[str | bytes] | TextBatch) -> TextBatch:
+    """Find a sequence of `str` or `bytes`, or an Arrow array of either, without copying any text."""
+    if isinstance(texts, str | bytes):
+        raise TypeError(f"expected a sequence of texts, but got one {type(texts).__name__}; put it in a list")
+    if isinstance(texts, TextBatch):
+        return texts
+    if isinstance(texts, Mapping) or hasattr(type(texts), "columns") or hasattr(type(texts), "column_names"):
+        raise TypeError(
+            f"expected a sequence of texts, but got a {type(texts).__name__}; pass one column of it"
+        )
+    if type(texts).__module__.startswith("pyarrow"):
+        return _locate_arrow(texts)
+    items = list(texts)  # our own list, which no other thread can change
+    batch = TextBatch(np.empty((len(items), COLUMNS), np.int64), items)
+    if not locate_items(batch, id(items), id(str), id(bytes)):
+        items[:] = (_exact(item, row) for row, item in enumerate(items))
+        locate_items(batch, id(items), id(str), id(bytes))
+    return batch
+
+
+def _exact(item: object, row: int) -> str | bytes:
+    if isinstance(item, str):
+        return str.__str__(item)
+    if isinstance(item, bytes | bytearray | memoryview):
+        return bytes(item)
+    raise TypeError(f"row {row} is {type(item).__name__}, not str or bytes")
+
+
+def _locate_arrow(column: Any) -> TextBatch:
+    if str(column.type) in ("string_view", "binary_view"):
+        column = column.cast("large_binary")
+    if str(column.type).removeprefix("large_") not in ("string", "binary"):
+        raise TypeError(f"expected an Arrow array of strings or bytes, but got {column.type}")
+    if column.null_count:
+        raise ValueError(f"row {column.is_null().index(True).as_py()} is null, not text")
+    offset_type = np.int64 if str(column.type).startswith("large_") else np.int32
+    rows, row = np.full((len(column), COLUMNS), UTF8, np.int64), 0
+    for array in filter(len, getattr(column, "chunks", [column])):
+        _, offset_buffer, data = array.buffers()
+        offsets = np.frombuffer(offset_buffer, offset_type, array.offset + len(array) + 1)[array.offset :]
+        lengths = np.diff(offsets)
+        if offsets.min() < 0 or lengths.min() < 0 or offsets[-1] > data.size:
+            raise ValueError("the Arrow array is damaged: its offsets lie outside its data")
+        rows[row : row + len(array), ADDRESS] = offsets[:-1].astype(np.int64) + data.address
+        rows[row : row + len(array), LENGTH] = lengths
+        row += len(array)
+    measure(batch := TextBatch(rows, column))
+    return batch
+
+
+@inlined
+def _measure(batch: TextBatch) -> None:
+    rows, size, largest = batch.rows, 0, 0
+    for at in range(0, len(rows), COLUMNS):
+        own = rows[at + LENGTH] * min(rows[at + UNIT] + 1, LONGEST_CHARACTER)
+        size, largest = size + own, max(largest, own)
+        rows[at + RUNNING_SIZE] = size
+    batch.size, batch.largest = size, largest
+
+
+@kernel
+def measure(batch: TextBatch) -> None:
+    """Work out the sizes from the other columns."""
+    _measure(batch)
+
+
+@kernel_with_gil
+def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -> bool:
+    """Fill in the rows from a list of our own. Fails if an item is of another type."""
+    rows, count = batch.rows, len(batch.rows) // COLUMNS
+    for row in range(count):
+        prefetch_address(list_item(items, min(row + _PREFETCH_DISTANCE, count - 1)))
+        item, at = list_item(items, row), row * COLUMNS
+        if type_of(item) == str_type:
+            if describe_str(item, rows, at):
+                rows[at + UNIT] = UTF8
+        elif type_of(item) == bytes_type:
+            rows[at + ADDRESS], rows[at + LENGTH] = bytes_address(item), length_of(item)
+            rows[at + UNIT] = UTF8
+        else:
+            return False
+    hide_from_collector(items)  # which would visit every text
+    _measure(batch)
+    return True

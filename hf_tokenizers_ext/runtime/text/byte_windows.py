@@ -1,0 +1,54 @@
+"""What all scanners share: a window of text as masks of one bit a byte, and set bits as pre-token bounds."""
+
+from ..jit.compiler import inlined
+from ..jit.intrinsics import bytes_in_range, copy_items, count_ones, trailing_zeros, without_lowest_bit
+from ..jit.structs import Bytes, Int32s
+from .chunk import Chunk
+from .utf8 import CAPITAL_A, CAPITAL_Z, CR, FIRST_NON_ASCII, SMALL_A, SMALL_Z, SPACE
+
+MAX_KNOWN = 60  # bytes of a window in use; the top bits stay free for carries and contractions
+_USUAL_PRE_TOKENS = 16  # in a window
+_ZERO, _NINE, _TAB = b"09\t"
+
+
+@inlined
+def white_space(text: Bytes, at: int) -> int:
+    return bytes_in_range(text, at, _TAB, CR) | bytes_in_range(text, at, SPACE, SPACE)
+
+
+@inlined
+def classify(text: Bytes, at: int, known: int) -> tuple[int, int, int, int]:
+    """Letters, digits, symbols and white space among the known bytes."""
+    capitals = bytes_in_range(text, at, CAPITAL_A, CAPITAL_Z)
+    letters = (capitals | bytes_in_range(text, at, SMALL_A, SMALL_Z)) & known
+    digits = bytes_in_range(text, at, _ZERO, _NINE) & known
+    white = white_space(text, at) & known
+    return letters, digits, known & ~(letters | digits | white), white
+
+
+@inlined
+def ascii_length(text: Bytes, at: int, end: int) -> int:
+    """How much of the window at `at` the bit masks can speak for."""
+    return min(trailing_zeros(bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)), MAX_KNOWN, end - at)
+
+
+@inlined
+def append_positions(positions: Int32s, count: int, base: int, bits: int) -> int:
+    """Append `base + i` for each set bit i. Writing a fixed number, needed or not, saves a hard branch."""
+    total = count + count_ones(bits)
+    while True:
+        for ahead in range(_USUAL_PRE_TOKENS):
+            positions[count + ahead] = base + trailing_zeros(bits)
+            bits = without_lowest_bit(bits)
+        if not bits:
+            return total
+        count += _USUAL_PRE_TOKENS
+
+
+@inlined
+def close_segment(chunk: Chunk, segment: int, start: int, count: int) -> None:
+    """Given the ends of a segment's pre-tokens, which leave no gaps, fill in their starts."""
+    first = chunk.first_pre_tokens[segment]
+    chunk.starts[first] = start
+    copy_items(chunk.starts, first + 1, chunk.ends, first, count - first - 1)
+    chunk.first_pre_tokens[segment + 1] = count

@@ -1,0 +1,78 @@
+"""The first stage, which copies some rows of a batch into a chunk as UTF-8.
+
+Later stages read only the chunk, so their vector loads never stray outside a caller's buffer.
+"""
+
+from collections.abc import Sequence
+
+from ..jit.compiler import inlined, kernel
+from ..jit.intrinsics import copy_ascii_units, copy_from_address, read_unit
+from .batch import ADDRESS, COLUMNS, LENGTH, UNIT, UTF8, TextBatch, locate_texts
+from .chunk import MARGIN, TEXT, Chunk, Stage, adopt_draft, draft_segment
+from .utf8 import FIRST_NON_ASCII, FIRST_SURROGATE, LAST_SURROGATE, write_character
+
+_NO_ROW = -1
+_UNITS_AT_ONCE = 16
+
+
+@inlined
+def _transcode(chunk: Chunk, at: int, address: int, length: int, unit: int) -> int:
+    """Write a Python string as UTF-8. Returns its end, or -1 for a surrogate."""
+    text, stop = chunk.text, address + length * unit
+    while address < stop:
+        point = read_unit(address, unit)
+        if point < FIRST_NON_ASCII and address + _UNITS_AT_ONCE * unit <= stop:
+            copied = copy_ascii_units(text, at, address, unit)
+            while copied == _UNITS_AT_ONCE and address + 2 * _UNITS_AT_ONCE * unit <= stop:
+                at, address = at + _UNITS_AT_ONCE, address + _UNITS_AT_ONCE * unit
+                copied = copy_ascii_units(text, at, address, unit)
+            at, address = at + copied, address + copied * unit
+        elif FIRST_SURROGATE <= point <= LAST_SURROGATE:
+            return -1
+        else:
+            at, address = write_character(text, at, point), address + unit
+    return at
+
+
+@kernel
+def _gather(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> int:
+    """Make each row one segment of the chunk. Returns the first row with a surrogate, or _NO_ROW."""
+    rows, at = batch.rows, MARGIN
+    chunk.draft_count = 0
+    for row in range(first_row, stop_row):
+        address, length = rows[row * COLUMNS + ADDRESS], rows[row * COLUMNS + LENGTH]
+        unit = rows[row * COLUMNS + UNIT]
+        if unit == UTF8:
+            copy_from_address(chunk.text, at, address, length)
+            end = at + length
+        else:
+            end = _transcode(chunk, at, address, length, unit)
+            if end < 0:
+                return row
+        draft_segment(chunk, at, end, TEXT, row - first_row)
+        at = end
+    chunk.text_end, chunk.row_count = at, stop_row - first_row
+    adopt_draft(chunk)
+    return _NO_ROW
+
+
+def load_chunk(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int) -> None:
+    """Gather some rows, which take at most `size` bytes with their frames."""
+    if size >= chunk.capacity:
+        chunk.reserve(max(size + size // 4, 1024))
+    if (row := _gather(chunk, batch, first_row, stop_row)) != _NO_ROW:
+        raise batch.surrogate_error(row)
+
+
+def rewritten(stages: Sequence[Stage], texts: Sequence[str]) -> list[bytes]:
+    """What stages that only rewrite make of each text."""
+    if not stages:
+        return list(map(str.encode, texts))
+    chunk, batch, results = Chunk(), locate_texts(texts), [b""] * len(texts)
+    load_chunk(chunk, batch, 0, len(batch), 2 * batch.size + MARGIN)
+    for stage in stages:
+        stage(chunk)
+    data = chunk.text[: chunk.text_end].tobytes()
+    for start, end, _, row in chunk.segment_list():
+        results[row] = data[start:end]
+    return results

@@ -1,0 +1,144 @@
+"""Distinct byte strings and their counts: a hash table over flat arrays, in order of first appearance."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..runtime.jit.compiler import inlined, kernel
+from ..runtime.jit.intrinsics import copy_items, load_u64, low_bits, shift_right, wrapping_multiply
+from ..runtime.jit.structs import Bytes, Int32s, Int64s, Struct
+
+EMPTY = -1
+WORD = 8  # bytes are hashed and compared a word at a time, so buffers are readable a word past their end
+SPREAD = 0x2545F4914F6CDD1D  # an odd multiplier with well-mixed bits
+
+
+class _Arrays(Struct):
+    slots: Int32s  # word numbers, by hash
+    text: Bytes
+    offsets: Int64s
+    counts: Int64s
+    size: int
+
+
+class _Spans(Struct):
+    text: Bytes
+    starts: Int64s
+    ends: Int64s
+    counts: Int64s
+
+
+class PreTokenTable:
+    """Word i is text[offsets[i]:offsets[i + 1]], and occurs counts[i] times. The table grows as it fills."""
+
+    def __init__(self, max_pieces: int = 1 << 14, max_bytes: int = 1 << 17) -> None:
+        self._arrays = _Arrays(
+            slots=np.full(2 << (max_pieces - 1).bit_length(), EMPTY, np.int32),
+            text=np.zeros(max_bytes + WORD, np.uint8),
+            offsets=np.zeros(max_pieces + 1, np.int64),
+            counts=np.zeros(max_pieces, np.int64),
+        )
+
+    @classmethod
+    def of(cls, text: Bytes, starts: Int64s, ends: Int64s, counts: Int64s) -> "PreTokenTable":
+        table = cls(len(starts) + 1, int((ends - starts).sum()))
+        table.add(text, starts, ends, counts)
+        return table
+
+    @property
+    def text(self) -> Bytes:
+        return self._arrays.text[: self.offsets[-1]]
+
+    @property
+    def offsets(self) -> Int64s:
+        return self._arrays.offsets[: len(self) + 1]
+
+    @property
+    def counts(self) -> Int64s:
+        return self._arrays.counts[: len(self)]
+
+    def __len__(self) -> int:
+        return self._arrays.size
+
+    def __iter__(self) -> Iterator[tuple[bytes, int]]:
+        text = self.text.tobytes()
+        for (start, end), count in zip(pairwise(self.offsets.tolist()), self.counts.tolist(), strict=True):
+            yield text[start:end], count
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PreTokenTable.of, self._spans()
+
+    def add(self, text: Bytes, starts: np.ndarray, ends: np.ndarray, counts: Int64s) -> None:
+        """Count each text[start:end]. `text` must be readable for a word past the last end."""
+        spans, done = _Spans(text=text, starts=starts, ends=ends, counts=counts), 0
+        while (done := _add(self._arrays, spans, done)) < len(starts):
+            needed_bytes = len(self.text) + int(ends[done] - starts[done])
+            larger = PreTokenTable(max(2 * len(self), len(self._arrays.counts)), 3 * needed_bytes)
+            larger.update(self)
+            self._arrays = larger._arrays
+
+    def update(self, other: "PreTokenTable") -> None:
+        self.add(*other._spans())
+
+    def select(self, keep: np.ndarray) -> "PreTokenTable":
+        """A table of the words where the mask `keep` is true."""
+        text, starts, ends, counts = self._spans()
+        return self if keep.all() else PreTokenTable.of(text, starts[keep], ends[keep], counts[keep])
+
+    def _spans(self) -> tuple[Bytes, Int64s, Int64s, Int64s]:
+        return self._arrays.text[: len(self.text) + WORD], self.offsets[:-1], self.offsets[1:], self.counts
+
+
+@kernel
+def _add(table: _Arrays, spans: _Spans, first: int) -> int:
+    """Add the spans from number `first` on, until the table is full. Return the number of the next."""
+    for number in range(first, len(spans.starts)):
+        start, length = spans.starts[number], spans.ends[number] - spans.starts[number]
+        slot = _find_slot(table, spans.text, start, length)
+        if table.slots[slot] == EMPTY:
+            end = table.offsets[table.size]
+            if table.size == len(table.counts) or end + length + WORD > len(table.text):
+                return number
+            copy_items(table.text, end, spans.text, start, length)
+            table.slots[slot] = table.size
+            table.size += 1
+            table.offsets[table.size] = end + length
+        table.counts[table.slots[slot]] += spans.counts[number]
+    return len(spans.starts)
+
+
+@inlined
+def _find_slot(table: _Arrays, text: Bytes, start: int, length: int) -> int:
+    """The slot that holds this word, or else the empty one where it belongs."""
+    slot = _hash(text, start, length) & (len(table.slots) - 1)
+    while table.slots[slot] != EMPTY:
+        held, held_end = table.offsets[table.slots[slot]], table.offsets[table.slots[slot] + 1]
+        if held_end - held == length and _same(table.text, held, text, start, length):
+            break
+        slot = (slot + 1) & (len(table.slots) - 1)
+    return slot
+
+
+@inlined
+def _word(text: Bytes, start: int, length: int) -> int:
+    """The first `length` bytes from `start`, eight at most, as a number."""
+    return load_u64(text, start) & (low_bits(8 * length) if length < WORD else -1)
+
+
+@inlined
+def _hash(text: Bytes, start: int, length: int) -> int:
+    state = length
+    for done in range(0, length, WORD):
+        state = wrapping_multiply(state ^ _word(text, start + done, length - done), SPREAD)
+        state ^= shift_right(state, 32)
+    return shift_right(wrapping_multiply(state, SPREAD), 32)
+
+
+@inlined
+def _same(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+    for done in range(0, length, WORD):
+        if _word(text, start + done, length - done) != _word(other, other_start + done, length - done):
+            return False
+    return True
