@@ -13,22 +13,13 @@ import hf_tokenizers_ext
 
 PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
+ROOMS = ["folder", "jit", "text", "steps", "models", "engine", "api"]
 RUNTIME_NEEDS = {"numpy", "numba", "llvmlite", "regex", "transformers", "tokenizers", "huggingface_hub"}
 OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # for `train_new_from_iterator`
-NAMES_THAT_MODELS_USE = {
-    "base",
-    "common",
-    "config",
-    "configuration",
-    "constants",
-    "model",
-    "modeling",
-    "utils",
-}
 
 
 def imports_of(part):
-    for path in (PACKAGE / part).rglob("*.py"):
+    for path in [PACKAGE / part] if part.endswith(".py") else (PACKAGE / part).rglob("*.py"):
         package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
@@ -56,10 +47,38 @@ def test_the_runtime_needs_only_what_transformers_and_numba_bring():
     assert libraries - sys.stdlib_module_names - {PACKAGE.name} <= RUNTIME_NEEDS
 
 
-def test_the_runtime_is_flat_and_can_lie_beside_a_models_own_code():
-    files = list((PACKAGE / "runtime").rglob("*.py"))
-    assert {path.parent.name for path in files} == {"runtime"}
-    assert not {path.stem for path in files} & (NAMES_THAT_MODELS_USE | sys.stdlib_module_names)
+def test_each_folder_of_the_runtime_imports_only_those_before_it():
+    assert {path.parent.name for path in PACKAGE.glob("runtime/*/__init__.py")} == set(ROOMS)
+    for place, room in enumerate(ROOMS):
+        names = set(imports_of(f"runtime/{room}")) - {OPTIONAL_IN_THE_RUNTIME}
+        assert {name.split(".")[2] for name in names if name.startswith(PACKAGE.name)} <= {
+            *ROOMS[: place + 1]
+        }
+        libraries = {name.split(".")[0] for name in names}
+        assert ("transformers" in libraries) == (room in ("folder", "api"))
+        assert ("numba" in libraries) == (room == "jit")
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper"), [("corpus/reading", "corpus.shards"), ("training/learning", "training.changing")]
+)
+def test_the_halves_of_a_feature_import_one_way(lower, upper):
+    assert [name for name in imports_of(lower) if name.startswith(f"{PACKAGE.name}.{upper}.")] == []
+
+
+def test_no_modules_import_each_other():
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    graph = {
+        module: {
+            name if name in files else name.rpartition(".")[0]
+            for name in set(imports_of(str(path))) - {OPTIONAL_IN_THE_RUNTIME}
+        }
+        for module, path in files.items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) >= files.keys()  # or else a CycleError names them
 
 
 @pytest.mark.parametrize("part", ["", *(f".{part}" for part in PARTS if part not in ("cli", "runtime"))])

@@ -8,7 +8,9 @@ import re
 from typing import Any
 
 from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.models.plamo import PlamoUnigram
 from .comparison import Encode
+from .kinds import require_model
 
 TIES_CAVEAT = "the libraries settle ties between segmentations differently"
 
@@ -23,7 +25,7 @@ def unmatchable_score(piece: str) -> float:
 
 
 def plain_encoder(tokenizer: PipelineTokenizer) -> Encode:
-    model = tokenizer.model
+    model = require_model(tokenizer, PlamoUnigram, "follow the PLaMo rule")
     byte_ids: dict[int, int] = {}
     trie: dict[str, Any] = {}
     for i, (piece, score, kind) in enumerate(zip(model.pieces, model.scores, model.kinds, strict=True)):

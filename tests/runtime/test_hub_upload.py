@@ -7,7 +7,7 @@ from huggingface_hub import HfApi
 
 from hf_tokenizers_ext.cli.push import push
 from hf_tokenizers_ext.runtime.folder.upload import upload
-from tests.runtime.fresh_process import run_fresh
+from tests.runtime.fresh_process import folder_from, run_fresh
 from tests.runtime.loopback_hub import loopback_hub
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
 
@@ -24,6 +24,8 @@ PUSH = """
     bpe.push_to_hub("me/unigram")
     unigram = AhoCorasickTokenizer.from_pretrained("unigram")
     unigram.save_pretrained("copy", push_to_hub=True, repo_id="me/unigram")
+    bpe.push_to_hub("me/stock")
+    bpe.push_to_hub("me/stock", remote_code=False)
     report(bpe.push_to_hub("me/bpe"))
 """
 
@@ -37,7 +39,8 @@ def hub(tmp_path_factory):
         tokenizer.attachments["README.md"] = f"# {kind}"
         tokenizer.save_pretrained(folder / kind)
     (folder / "wordpiece" / "README.md").write_text("# wordpiece, edited")
-    with loopback_hub() as (address, repos):
+    with loopback_hub() as server:
+        address, repos = server
         repos["me/bpe"] = dict(MODEL_FILES)
         environment = {
             "HF_ENDPOINT": address,
@@ -47,17 +50,17 @@ def hub(tmp_path_factory):
         environment |= {"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
         commit = run_fresh(PUSH, folder, keep_package=True, **environment)
         assert commit.startswith(f"{address}/me/bpe/commit/")
-        yield folder, repos, environment
+        yield folder, server, environment
 
 
 def test_a_push_uploads_the_folder_and_removes_what_it_replaces(hub):
-    folder, repos, _ = hub
+    folder, (_, repos), _ = hub
     assert repos["me/unigram"] == {path.name: path.read_bytes() for path in (folder / "unigram").iterdir()}
     assert repos["me/wordpiece"]["README.md"] == b"# wordpiece, edited"
 
 
 def test_a_push_leaves_a_models_files_and_readme_alone(hub):
-    _, repos, _ = hub
+    _, (_, repos), _ = hub
     assert MODEL_FILES.items() < repos["me/bpe"].items()
 
 
@@ -82,3 +85,28 @@ def test_autotokenizer_loads_by_repo_id_without_the_package(hub):
     """
     expected = [[type(tokenizer).__name__, tokenizer(LINES).input_ids] for tokenizer in map(tiny, KINDS)]
     assert run_fresh(code, folder, **environment) == expected
+
+
+def test_a_push_without_code_removes_the_code(hub):
+    _, (_, repos), _ = hub
+    assert repos["me/stock"].keys() == {"README.md", "tokenizer.json", "tokenizer_config.json"}
+    assert b"auto_map" not in repos["me/stock"]["tokenizer_config.json"]
+
+
+@pytest.mark.parametrize("version", ["installed", "4.57"])
+def test_a_first_load_takes_few_requests(hub, version, tmp_path):
+    _, server, environment = hub
+    environment = environment | {"HF_HUB_CACHE": str(tmp_path / "cache")}
+    if version == "4.57":
+        environment["PYTHONPATH"] = folder_from("HFTOK_TRANSFORMERS_4", "transformers 4.57.6")
+    code = """
+        from transformers import AutoTokenizer
+        tokenizer = AutoTokenizer.from_pretrained("me/wordpiece", trust_remote_code=True)
+        report([type(tokenizer).__name__, tokenizer.encode("the dog")])
+    """
+    server.requests.clear()
+    assert run_fresh(code, tmp_path, **environment) == [
+        "WordPieceTokenizer",
+        tiny("wordpiece").encode("the dog"),
+    ]
+    assert len(server.requests) <= 40

@@ -1,12 +1,15 @@
 """Saving: what comes back, and what else in the folder is left alone."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 from tokenizers import AddedToken
+from transformers import AutoTokenizer
 
+from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, load
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
 
 
@@ -151,3 +154,56 @@ def test_files_outside_the_folder_are_out_of_reach(tmp_path):
         tokenizer.attachments = {name: "other"}
         with pytest.raises(ValueError, match="cannot be called"):
             tokenizer.save_pretrained(folder)
+
+
+def test_a_table_that_was_cut_at_a_line_end_is_refused(tmp_path):
+    tiny("unigram").save_pretrained(tmp_path)
+    table = tmp_path / "tokenizer.jsonl"
+    table.write_bytes(b"".join(table.read_bytes().splitlines(keepends=True)[:-3]))
+    for loader in load, AhoCorasickTokenizer.from_pretrained:
+        with pytest.raises(ValueError, match="cut short"):
+            loader(tmp_path)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("replaced", range(1, 5))
+def test_a_save_that_was_killed_is_noticed_and_the_next_one_tidies_up(replaced, tmp_path):
+    folder, later = tmp_path / "reused", tiny("wordpiece")
+    earlier = tiny("bpe", chat_template="{{ 1 }}")
+    earlier.attachments["README.md"], later.attachments["README.md"] = "# Earlier", "# Later"
+    earlier.save_pretrained(folder)
+    if not (child := os.fork()):
+        moves = iter([os.replace] * replaced)
+        os.replace = lambda *paths: next(moves, lambda *_: os._exit(9))(*paths)
+        later.save_pretrained(folder)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9 and list(folder.glob(".saving-*"))
+    for loader in load, type(later).from_pretrained:
+        with pytest.raises(ValueError, match="was interrupted"):
+            loader(folder)
+    with pytest.raises(ValueError, match="Expecting value"):
+        AutoTokenizer.from_pretrained(folder)
+    for each in folder, tmp_path / "fresh":
+        later.save_pretrained(each)
+    assert contents(folder) == contents(tmp_path / "fresh") and not list(folder.glob(".saving-*"))
+
+
+def test_an_unknown_keyword_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match=r"ignores remote_cod$"):
+        tiny("bpe").save_pretrained(tmp_path, remote_cod=False)
+
+
+@pytest.mark.parametrize("legacy_files", [False, True])
+def test_a_load_parses_the_table_once(legacy_files, tmp_path, monkeypatch):
+    tiny("bpe").save_pretrained(tmp_path)
+    if legacy_files:
+        (tmp_path / "tokenizer_config.json").write_text("{}")
+        (tmp_path / "added_tokens.json").write_text('{"<unk>": 0}')
+    parsed, decode = [], json.JSONDecoder.decode
+    monkeypatch.setattr(
+        json.JSONDecoder, "decode", lambda self, text: parsed.append(text) or decode(self, text)
+    )
+    for loader in (load, RegexBPETokenizer.from_pretrained)[: 2 - legacy_files]:
+        parsed.clear()
+        loader(tmp_path)
+        assert sum('"merges"' in text for text in parsed) == 1

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from tokenizers import AddedToken, Tokenizer, decoders, models
 
@@ -128,7 +128,7 @@ class AhoCorasickTokenizer(PipelineTokenizer):
         return None if id_ is None else float(self.model.scores[id_])
 
     def _table_text(self) -> str:
-        return write_tokenizer_jsonl(self.model)
+        return write_tokenizer_jsonl(cast(PlamoUnigram, self._vocabulary.model))
 
     def _saved_settings(self) -> dict[str, Any]:
         # PLaMo's class reads the plain keys. transformers 5 drops them at times, so we keep a copy.
@@ -156,7 +156,7 @@ class AhoCorasickTokenizer(PipelineTokenizer):
 
 
 def class_for(pipeline: Pipeline) -> type[PipelineTokenizer]:
-    classes = {
+    classes: dict[type[Preset], type[PipelineTokenizer]] = {
         BpeModel: RegexBPETokenizer,
         WordPieceModel: WordPieceTokenizer,
         UnigramModel: AhoCorasickTokenizer,

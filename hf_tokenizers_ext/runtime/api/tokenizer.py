@@ -266,7 +266,9 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
-    def _add_tokens(self, new_tokens: Sequence[str | AddedToken], special_tokens: bool = False) -> int:
+    def _add_tokens(
+        self, new_tokens: Sequence[str | AddedToken | Added], special_tokens: bool = False
+    ) -> int:
         """Returns how many tokens were new or changed, as the stock backend counts them."""
         tokens = [as_added(token, special_tokens) for token in new_tokens]
         tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]

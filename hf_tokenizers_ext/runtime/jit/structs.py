@@ -28,7 +28,13 @@ Int64s = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 # Looked up whole: what an `NDArray[...]` is made of changes from one numpy to the next.
-_DTYPES = {Bytes: np.uint8, UInt16s: np.uint16, Int32s: np.int32, Int64s: np.int64, Floats: np.float64}
+_DTYPES: dict[object, Any] = {
+    Bytes: np.uint8,
+    UInt16s: np.uint16,
+    Int32s: np.int32,
+    Int64s: np.int64,
+    Floats: np.float64,
+}
 
 _WORD = 8
 _HUGE_PAGE = 2 << 20
