@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..runtime.engine.pipeline import Pipeline
+from ..runtime.engine.presets import preset_of
 from .audit import unreachable_ids
 from .html_templates import render
 from .metrics import decode, encode
@@ -90,11 +91,13 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
 
 
 def _pipeline_facts(pipeline: Pipeline) -> dict[str, str]:
-    facts = {
+    facts: dict[str, object] = {
         "Normaliser": " + ".join(map(str, pipeline.normalizers)) or "none",
         "Pre-tokeniser": " + ".join(map(str, pipeline.pre_tokenizers)) or "none",
+        "Sampling": pipeline.model.sampling,
     }
-    return facts | ({"Sampling": pipeline.model.sampling} if pipeline.model.sampling else {})
+    preset = preset_of(pipeline)
+    return {name: str(value) for name, value in (preset.facts() if preset else facts).items() if value}
 
 
 def special_token_table(tokenizer: Tokenizer) -> Table:

@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import HfApi
 
 from hf_tokenizers_ext.cli.push import push
-from hf_tokenizers_ext.runtime.folder.upload import upload
+from hf_tokenizers_ext.runtime.folder import upload
 from tests.runtime.fresh_process import folder_from, run_fresh
 from tests.runtime.loopback_hub import loopback_hub
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny

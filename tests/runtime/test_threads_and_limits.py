@@ -136,7 +136,8 @@ def test_thirty_megabytes_with_offsets_fit_in_eight_gigabytes(kind, tmp_path):
     tokenizer, text = tiny(kind), "\n".join(LINES)
     tokenizer.save_pretrained(tmp_path / "saved")
     options = {"truncation": True, "max_length": 512, "return_offsets_mapping": True}
-    code = f"{LIMITED}    report(load('saved')({text!r} * {30_000_000 // len(text)}, **{options}).offset_mapping)"
+    call = f"load('saved')({text!r} * {30_000_000 // len(text)}, **{options})"
+    code = f"{LIMITED}    report({call}.offset_mapping)"
     expected = tokenizer(text * 20, **options).offset_mapping
     assert run_fresh(code, tmp_path, keep_package=True, HFTOK_THREADS="2") == list(map(list, expected))
 

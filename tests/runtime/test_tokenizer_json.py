@@ -35,7 +35,7 @@ def assert_same_tokens(ours, backend):
         (bpe_backend, {"version": "2.0"}, "version '2.0'"),
         (bpe_backend, {"normalizer": {"type": "Lowercase"}}, "Lowercase"),
         (bpe_backend, {"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
-        (bpe_backend, {"pre_tokenizer": split({"Regex": "a"}, "Removed")}, "Removed"),
+        (bpe_backend, {"pre_tokenizer": split({"Regex": "a+"}, "Removed")}, "Removed"),
         (bpe_backend, {"pre_tokenizer": split({"String": "a"})}, "String"),
         (bpe_backend, {"pre_tokenizer": split({"Regex": "[a-z&&[^b]]"})}, "nested character class"),
         (bpe_backend, {"post_processor": {"type": "Novel"}}, "Novel"),

@@ -96,7 +96,7 @@ class AhoCorasickTokenizer(PipelineTokenizer):
         if model is None and vocab_file is not None:
             model = Pipeline((), (), _read_saved_table(Path(vocab_file), section))
         for key in "add_bos_token", "add_eos_token":
-            settings[key] = bool(settings.get(key, section.get(key)))
+            settings[key] = bool(section.get(key) if settings.get(key) is None else settings[key])
         settings.pop("tokenizer_file", None)  # some other tokenizer's
         if model is not None:
             table = _require(UnigramModel, model if isinstance(model, Pipeline) else model.pipeline, self)

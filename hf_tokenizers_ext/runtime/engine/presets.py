@@ -43,6 +43,10 @@ class Preset(ABC):
     @abstractmethod
     def _around(self, table: Any) -> Pipeline: ...
 
+    def facts(self) -> dict[str, object]:
+        """The options for a reader. One that is off may be left out."""
+        return {"Sampling": self.sampling}
+
     def __post_init__(self) -> None:
         table = self._table_class(**{name: getattr(self, name) for name in self._table_fields()})
         vars(self)["pipeline"] = self._around(table)
@@ -100,6 +104,15 @@ class BpeModel(Preset):
 
     _table_class = Bpe
 
+    def facts(self) -> dict[str, object]:
+        return {
+            "Split pattern": pattern_name(self.pattern) or self.pattern,
+            "Normaliser": self.normalizer or "none",
+            "Prefix space": self.add_prefix_space and "added",
+            "Digits split": self.split_digits,
+            "Dropout": self.dropout,
+        }
+
     def _around(self, table: Bpe) -> Pipeline:
         steps = byte_level_steps(self.pattern, self.normalizer, self.add_prefix_space, self.split_digits)
         return Pipeline(steps.normalizers, steps.pre_tokenizers, table, decoders=(ByteLevelDecoder(),))
@@ -150,6 +163,15 @@ class WordPieceModel(Preset):
     lowercase: bool = False
 
     _table_class = WordPiece
+
+    def facts(self) -> dict[str, object]:
+        steps = {
+            "drops control characters": self.clean_text,
+            "splits Chinese characters": self.handle_chinese_chars,
+            "strips accents": self.strip_accents,
+            "lower-cases": self.lowercase,
+        }
+        return {"Normaliser": ", ".join(filter(steps.get, steps)) or "none"}
 
     def _around(self, table: WordPiece) -> Pipeline:
         steps = bert_steps(self.lowercase, self.strip_accents, self.clean_text, self.handle_chinese_chars)

@@ -14,7 +14,7 @@ from transformers.dynamic_module_utils import init_hf_modules
 from .bundler import bundle
 from .files import Contents, refuse_interrupted, write_files, write_folder
 from .transformers_versions import portable_special_tokens
-from .upload import upload
+from .upload import upload_folder
 
 # Attributes that a user may change after loading, so the constructor's arguments cannot stand for them.
 _SETTINGS = (
@@ -84,7 +84,7 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         remote_code: bool = True,
     ) -> str:
         """Upload what `save_pretrained` writes. A model's files and its README stay as they are."""
-        return upload(
+        return upload_folder(
             self._contents(remote_code),
             repo_id,
             token=token,
@@ -127,9 +127,9 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         return Contents(config, files, self.attachments)
 
     @classmethod
-    def _from_pretrained(cls, *arguments: Any, **options: Any) -> Self:
+    def from_pretrained(cls, *arguments: Any, **options: Any) -> Self:
         try:
-            return super()._from_pretrained(*arguments, **options)
+            return super().from_pretrained(*arguments, **options)
         except json.JSONDecodeError as error:
             refuse_interrupted(error.doc)
             raise

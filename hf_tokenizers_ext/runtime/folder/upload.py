@@ -8,7 +8,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from .files import Contents, plan_changes
 
 
-def upload(
+def upload_folder(
     contents: Contents,
     repo_id: str,
     *,
