@@ -10,13 +10,14 @@ install() {
     fi
     export PATH="$project/.venv/bin:$PATH"
     echo "Installing into .venv" >&2
-    pip install --quiet --editable "$project${1:+[$1]}"
+    # Most modules are never imported, and compiling them all would take minutes.
+    pip install --quiet --no-compile --editable "$project${1:+[$1]}"
 }
 
 # `install_beside FOLDER REQUIREMENT...` keeps versions that clash with those in .venv in a folder of their own.
 install_beside() {
     if [ ! -d "$1" ]; then
-        pip install --quiet --no-deps --upgrade --target "$1.partial" "${@:2}"
+        pip install --quiet --no-compile --no-deps --upgrade --target "$1.partial" "${@:2}"
         mv "$1.partial" "$1"
     fi
 }

@@ -6,7 +6,7 @@ import pytest
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS_TORCH = re.compile(r"^from transformers import .*(Model|ForCausalLM|Trainer|pipeline)", re.MULTILINE)
+NEEDS_TORCH = re.compile(r"LMHeadModel|ForCausalLM|\bTrainer\b|import pipeline")
 
 
 def examples(page):
