@@ -29,7 +29,7 @@ def push(
         commit = tokenizer.push_to_hub(repo_id, private=private or None, remote_code=not no_code)
     except Exception as error:
         # Known by name, because the HTTP library under huggingface_hub changes between its versions.
-        if any(kind.__name__ == "TransportError" for kind in type(error).__mro__):
+        if any(kind.__name__ in ("TransportError", "ConnectionError") for kind in type(error).__mro__):
             raise ConnectionError(f"cannot reach the Hub: {error}") from error
         raise
     results.print(str(commit))

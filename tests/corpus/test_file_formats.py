@@ -111,7 +111,7 @@ def test_an_oversized_document_is_refused(tmp_path, monkeypatch, unit):
         (b'{"text": "a\\ud800"}', "lone surrogate at position 1"),
         (b'{"text": "a\\udc00"}', "lone surrogate at position 1"),
         (b'{"text": "caf\xe9"}', "0xE9.*--encoding"),
-        (b"[" * 100_000, "recursion"),
+        (b"[" * 100_000, "(recursion|Stack overflow)"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -1,4 +1,5 @@
 import pytest
+import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import normalizers
@@ -36,6 +37,8 @@ def normalized(step, text):
 @pytest.mark.parametrize("name", NORMALIZERS)
 @pytest.mark.parametrize("separator", ["", "|"])
 def test_every_code_point_normalises_as_in_the_stock_backend(name, separator):
+    if name == "uncased" and tokenizers.__version__.startswith("0.22."):
+        pytest.skip("tokenizers 0.22 lower-cases by an older Unicode than 0.23, which we follow")
     ours, stock = NORMALIZERS[name]
     for at in range(0, len(EVERY_CHARACTER), 8192):
         text = separator.join(EVERY_CHARACTER[at : at + 8192])

@@ -4,6 +4,7 @@ import pytest
 from transformers import PreTrainedTokenizerFast, StopStringCriteria, TextStreamer
 
 from tests.runtime.tiny_tokenizers import BPE_ROLES, KINDS, LOSSLESS_KINDS, tiny
+from tests.versions import needs_transformers_5
 
 TEMPLATE = (
     "{% for m in messages %}<turn>{{ m.role }} "
@@ -20,13 +21,14 @@ def chatty(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_assistant_mask_covers_the_answer(kind):
     tokenizer = chatty(kind)
-    encoded = tokenizer.apply_chat_template(CHAT, return_assistant_tokens_mask=True)
+    encoded = tokenizer.apply_chat_template(CHAT, return_dict=True, return_assistant_tokens_mask=True)
     answer = [
         id_ for id_, is_set in zip(encoded.input_ids, encoded["assistant_masks"], strict=True) if is_set
     ]
     assert tokenizer.decode(answer).replace(" ", "") == "thedog<end>"
 
 
+@needs_transformers_5
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_quoted_end_of_turn_marker_can_be_kept_as_text(kind):
     tokenizer = chatty(kind)
@@ -36,6 +38,7 @@ def test_a_quoted_end_of_turn_marker_can_be_kept_as_text(kind):
     assert end not in tokenizer(CHAT[0]["content"], split_special_tokens=True).input_ids
 
 
+@needs_transformers_5
 @pytest.mark.parametrize("kind", LOSSLESS_KINDS)
 def test_sanitizing_keeps_the_text_and_covers_tokens_of_the_table(kind):
     tokenizer = chatty(kind)
@@ -45,6 +48,7 @@ def test_sanitizing_keeps_the_text_and_covers_tokens_of_the_table(kind):
     assert tokenizer.decode(ids) == tokenizer.apply_chat_template(chat, tokenize=False)
 
 
+@needs_transformers_5
 def test_sanitized_batches_equal_the_stock_ones():
     ours = chatty("bpe")
     stock = PreTrainedTokenizerFast(
@@ -57,6 +61,7 @@ def test_sanitized_batches_equal_the_stock_ones():
     )
 
 
+@needs_transformers_5
 @pytest.mark.parametrize("kind", KINDS)
 def test_parse_response_reads_ids(kind):
     tokenizer = chatty(kind)
@@ -81,6 +86,7 @@ def test_text_streamer_prints_the_decoded_text(kind, capsys, torch):
     assert capsys.readouterr().out == tokenizer.decode(ids, skip_special_tokens=True) + "\n"
 
 
+@needs_transformers_5
 @pytest.mark.parametrize(("kind", "stop"), [("bpe", "🙂"), ("unigram", "🙂"), ("wordpiece", "lazy dog")])
 def test_a_stop_string_may_span_byte_tokens(kind, stop, torch):
     tokenizer = tiny(kind)

@@ -18,6 +18,7 @@ from transformers import PreTrainedTokenizer
 from hf_tokenizers_ext.runtime.api.tokenizer import _ROWS_WORTH_A_KERNEL as MANY_ROWS
 from hf_tokenizers_ext.runtime.engine.engine import Engine
 from tests.runtime.tiny_tokenizers import KINDS, LINES, LOSSLESS_KINDS, tiny
+from tests.versions import UNNAMED_TOKENS
 
 shared = cache(tiny)
 
@@ -89,8 +90,8 @@ def test_an_empty_batch_gives_empty_columns(tokenizer):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ({"text": 7}, "not int"),
-        ({"text": ["a", "b"], "text_pair": ["c"]}, "batch of 2"),
+        ({"text": 7}, "not int|must be of type"),  # transformers 4 checks these two first
+        ({"text": ["a", "b"], "text_pair": ["c"]}, "batch of 2|batch length"),
         ({"text": [("a", "b"), "c"]}, "row 1 is not a pair"),
         ({"text": ["a", "b"], "text_pair": ["c", "d\udc00"]}, "second text of row 1 .* position 1"),
         ({"text": [["a", "b"], ["c", None]], "is_split_into_words": True}, "row 1 is not made of str"),
@@ -316,7 +317,11 @@ def test_with_model_follows_renamed_tokens():
     tokenizer, names = tiny("bpe", extra_special_tokens=["<mask>"]), {"<s>": "<go>", "<mask>": "<hole>"}
     vocab = {names.get(token, token): id_ for token, id_ in tokenizer.model.vocab.items()}
     other = tokenizer.with_model(replace(tokenizer.model, vocab=vocab), {}, renamed=names)
-    assert (other.bos_token, other.extra_special_tokens, len(other)) == ("<go>", ["<hole>"], len(tokenizer))
+    assert (other.bos_token, getattr(other, UNNAMED_TOKENS), len(other)) == (
+        "<go>",
+        ["<hole>"],
+        len(tokenizer),
+    )
     assert other.encode("a<hole>") == tokenizer.encode("a<mask>")
 
 

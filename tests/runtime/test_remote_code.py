@@ -9,6 +9,7 @@ import pytest
 import hf_tokenizers_ext
 from tests.runtime.fresh_process import folder_from, run_fresh
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
+from tests.versions import ON_TRANSFORMERS_4
 
 CHAT = "{% for m in messages %}<a>{% generation %}{{ m.content }}{% endgeneration %}<b>{% endfor %}"
 DESCRIBE = f"""
@@ -56,6 +57,9 @@ def test_both_loaders_give_the_same_tokenizer_for_two_generations(version, tmp_p
     if version == "4.57":
         environment["PYTHONPATH"] = folder_from("HFTOK_TRANSFORMERS_4", "transformers 4.57.6")
     settings = {"extra_special_tokens": ["<a>", "<b>"], "image_token": "<image>", "chat_template": CHAT}
+    if ON_TRANSFORMERS_4:  # its spelling of the same
+        settings = {"additional_special_tokens": ["<a>", "<b>"], "chat_template": CHAT}
+        settings["extra_special_tokens"] = {"image_token": "<image>"}
     settings |= {"model_max_length": 2048, "padding_side": "left"}
     originals = {kind: tiny(kind, add_prefix_space=kind == "bpe" or None, **settings) for kind in KINDS}
     for kind, tokenizer in originals.items():
@@ -64,7 +68,7 @@ def test_both_loaders_give_the_same_tokenizer_for_two_generations(version, tmp_p
 
     found = run_fresh(RELOAD, tmp_path, **environment)
     assert version == "installed" or found["version"].startswith(version)
-    assert found["sanitized"] == 1 if version == "installed" else "has no sanitize" in found["sanitized"]
+    assert "has no sanitize" in found["sanitized"] if found["version"] < "5" else found["sanitized"] == 1
     for kind, original in originals.items():
         expected = describe(original)
         for folder in (f"first/{kind}", f"second/{kind}_again"):

@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, load
 from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
+from tests.versions import UNNAMED_TOKENS
 
 
 @pytest.fixture(params=KINDS)
@@ -36,7 +37,7 @@ def edit_section(folder, **changes):
 
 def test_a_second_save_is_identical_and_has_one_bos(tokenizer, tmp_path):
     tokenizer.add_tokens([AddedToken("<tool>", lstrip=True, single_word=True)])
-    tokenizer.add_special_tokens({"extra_special_tokens": ["<a>", "<b>"]})
+    tokenizer.add_special_tokens({UNNAMED_TOKENS: ["<a>", "<b>"]})
     tokenizer.chat_template = {"default": "{{ 1 }}", "tool_use": "{{ 2 }}"}
     tokenizer.attachments["README.md"] = "# Card\n"
     tokenizer.padding_side, tokenizer.split_special_tokens = "left", True

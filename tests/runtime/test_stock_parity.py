@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
+from tests.versions import ON_TRANSFORMERS_4, UNNAMED_TOKENS, needs_transformers_5
 
 VARIANTS = ("gpt2", "roberta", "prefix-space", "llama", "bert", "bert-cased")
 FRAGMENTS = [
@@ -38,6 +39,7 @@ STOCK_REFUSALS = (
     "is not a multiple of pad_to_multiple_of",
     "`stride` must be strictly less",
     "stride set to",
+    *(["text input must be of type"] if ON_TRANSFORMERS_4 else []),  # pairs of word lists, as tuples
 )
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=9).map("".join)
 words = st.lists(texts.map(lambda text: text[:8]), min_size=1, max_size=4)
@@ -80,6 +82,8 @@ def both(variant):
     )
     kind, roles = class_and_roles(variant)
     ours = kind(tokenizer_object=backend, **roles)
+    if variant == "prefix-space":  # transformers 4 would turn the backend's off
+        roles = roles | {"add_prefix_space": True}
     return ours, PreTrainedTokenizerFast(
         tokenizer_object=backend, model_input_names=ours.model_input_names, **roles
     )
@@ -243,7 +247,7 @@ def test_adding_tokens_gives_the_stock_ids_and_counts(variant):
         counts = [
             tokenizer.add_tokens(["brown fox", "the", "brown fox"]),
             tokenizer.add_tokens(AddedToken("do", single_word=True)),
-            tokenizer.add_special_tokens({"sep_token": "<sep>", "extra_special_tokens": ["<a>", "<b>"]}),
+            tokenizer.add_special_tokens({"sep_token": "<sep>", UNNAMED_TOKENS: ["<a>", "<b>"]}),
             tokenizer.add_tokens(["brown fox"], special_tokens=True),
         ]
         flags = {id_: token.__getstate__() for id_, token in tokenizer.added_tokens_decoder.items()}
@@ -258,6 +262,7 @@ def test_tokens_outside_the_vocabulary_join_as_in_the_stock_backend():
     assert ours.convert_tokens_to_string(tokens) == stock.convert_tokens_to_string(tokens)
 
 
+@needs_transformers_5
 @pytest.mark.parametrize("setting", ["add_bos_token", "add_eos_token"])
 @pytest.mark.parametrize("wanted", [True, False])
 def test_bos_and_eos_can_be_switched_after_their_tokens_changed(setting, wanted):
