@@ -10,6 +10,7 @@ import zipfile
 import datasets
 import huggingface_hub
 import pytest
+from huggingface_hub import HfFileSystem, file_download
 
 from hf_tokenizers_ext import TokenShards
 from hf_tokenizers_ext.corpus import Source, Tally, encode_corpus
@@ -21,14 +22,23 @@ NAME = "owner/corpus"
 REPO = f"datasets/{NAME}"
 
 
+def forget_clients():
+    """They keep the settings that they were made under."""
+    HfFileSystem.clear_instance_cache()
+    if hasattr(huggingface_hub.utils, "reset_sessions"):  # Before version 1.
+        huggingface_hub.utils.reset_sessions()
+
+
 @pytest.fixture
 def hub(monkeypatch, tmp_path, only_loopback):
     """The libraries read their environment on import, so their settings are changed in place."""
     with loopback_hub() as hub:
+        template = {"HUGGINGFACE_CO_URL_TEMPLATE": hub.address + "/{repo_id}/resolve/{revision}/{filename}"}
         settings = {
+            file_download: template,  # Older releases keep a copy here.
             huggingface_hub.constants: {
                 "ENDPOINT": hub.address,
-                "HUGGINGFACE_CO_URL_TEMPLATE": hub.address + "/{repo_id}/resolve/{revision}/{filename}",
+                **template,
                 "HF_HUB_CACHE": str(tmp_path / "hub"),
                 "HF_ASSETS_CACHE": str(tmp_path / "assets"),
                 "HF_HUB_OFFLINE": False,
@@ -45,8 +55,10 @@ def hub(monkeypatch, tmp_path, only_loopback):
         }
         for module, values in settings.items():
             for name, value in values.items():
-                monkeypatch.setattr(module, name, value)
+                monkeypatch.setattr(module, name, value, raising=module is not file_download)
+        forget_clients()
         yield hub
+    forget_clients()
 
 
 @pytest.fixture(params=["kept", "streamed"])
@@ -58,6 +70,7 @@ def kept_or_streamed(request, monkeypatch):
 def go_offline(monkeypatch, hub):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    forget_clients()
     hub.requests.clear()
 
 
@@ -87,9 +100,10 @@ def test_urls_of_folders_globs_and_revisions(hub):
     [first] = hub.commits
     hub.repos[REPO]["en/c.txt"] = b"c"
     assert (texts_of(f"hf://{REPO}/en"), texts_of(f"hf://{REPO}@{first}/en")) == (["a", "b", "c"], ["a", "b"])
-    for missing in (f"hf://{REPO}/de.txt", "hf://datasets/owner/other/a.txt"):
-        with pytest.raises(FileNotFoundError, match=missing.removeprefix("hf://")):
-            texts_of(missing)
+    with pytest.raises(FileNotFoundError, match=r"de\.txt: no such file"):
+        texts_of(f"hf://{REPO}/de.txt")
+    with pytest.raises(FileNotFoundError, match=r"owner/other.*repository not found"):
+        texts_of("hf://datasets/owner/other/a.txt")
     with pytest.raises(ValueError, match="owner/other is neither a file nor a data set"):
         texts_of("owner/other")
 

@@ -7,6 +7,7 @@
 import dataclasses
 import functools
 import hashlib
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,7 +64,7 @@ def list_hub_split(source: Source) -> list[Extent]:
         urls = _split_files(builder, source)
         settings = _card_settings(builder, source, urls)
         if settings is None or not all(url.startswith("hf://") for url in urls):
-            commit = builder.base_path.rpartition("@")[2]
+            commit = re.findall(r"[0-9a-f]{40}", builder.base_path)[-1]
             return _as_shards(_streamed(source, source.path, builder, commit), source.path, 0, _digest(urls))
         split = HubSplit(files=list(map(HubFile.at, urls)), settings=settings)
         split.remember(source)
