@@ -10,7 +10,7 @@ from .unicode_data import TABLES
 from .utf8 import NOT_A_CHARACTER
 
 TABLE_LENGTH = NOT_A_CHARACTER + 1
-CATEGORIES = tuple(name for name in TABLES if name[0].isupper())
+CATEGORIES = tuple(name for name in TABLES if len(name) == len("Lu"))
 
 
 @cache
