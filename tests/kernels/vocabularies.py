@@ -9,13 +9,13 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, tr
 from hf_tokenizers_ext.runtime.engine.engine import Engine
 from hf_tokenizers_ext.runtime.engine.presets import BpeModel, UnigramModel, WordPieceModel
 from hf_tokenizers_ext.runtime.engine.vocabulary import as_added
-from hf_tokenizers_ext.runtime.models.plamo import BYTE_PIECES
+from hf_tokenizers_ext.runtime.models.model import BYTE_TOKENS
 from hf_tokenizers_ext.runtime.steps.patterns.named import pattern_source
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 
 EVERY_CHARACTER = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
 BYTE_VOCAB = {character: byte for byte, character in enumerate(ALPHABET)}
-BYTE_ROWS = [(piece, 0.0, "BYTE") for piece in BYTE_PIECES]
+BYTE_ROWS = [(piece, 0.0, "BYTE") for piece in BYTE_TOKENS]
 SAMPLE = (
     "The quick brown fox doesn't jump over 12345 lazy dogs; it's naïve.\n\n    def f(x):\n\treturn x\n"
     "吾輩は猫である。名前はまだ無い、と猫は言った。Привет, мир! नमस्ते दुनिया 🙂🙂 한국어 "

@@ -94,7 +94,10 @@ def test_an_install_that_cannot_be_written_to_works_without_a_home(tmp_path):
         Path(hf_tokenizers_ext.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
     # Permissions do not stop root, but nobody can make a folder where a file is.
-    for blocked in (tmp_path / "home", package / "__pycache__", package / "runtime" / "__pycache__"):
+    for blocked in [
+        tmp_path / "home",
+        *(path.with_name("__pycache__") for path in package.rglob("__init__.py")),
+    ]:
         blocked.touch()
     tokenizer = tiny("wordpiece")
     tokenizer.save_pretrained(tmp_path / "saved")

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ...runtime.api.tokenizer import PipelineTokenizer
 from ..executor import run_tasks
 from ..reading import Corpus, as_sources, read_batches
 from ..reading.listing import list_extents
@@ -25,7 +25,7 @@ MAX_PACK = 1 << 26
 
 
 def encode_corpus(
-    tokenizer: Any,
+    tokenizer: PipelineTokenizer,
     corpus: Corpus,
     out: str | os.PathLike[str],
     *,
@@ -93,7 +93,9 @@ def encode_corpus(
     return manifest
 
 
-def _check_request(tokenizer: Any, format: str, eos: bool, pack: int | None, shard_bytes: int) -> None:
+def _check_request(
+    tokenizer: PipelineTokenizer, format: str, eos: bool, pack: int | None, shard_bytes: int
+) -> None:
     if not hasattr(tokenizer, "encode_flat"):
         raise ValueError(
             f"{type(tokenizer).__name__} has no encode_flat; open it with hf_tokenizers_ext.load"

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.threads import thread_count
 from ..reading import read_part
 from ..reading.parts import Part
@@ -30,7 +30,7 @@ _ENCODING = threading.Lock()
 class Job:
     """What all tasks share. `on_read` hears how far a shard's reading has come, and may raise to stop it."""
 
-    tokenizer: Any
+    tokenizer: PipelineTokenizer
     options: Options
     folder: ShardFolder
     on_read: Callable[[int, int], None] | None = None

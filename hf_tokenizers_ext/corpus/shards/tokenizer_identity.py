@@ -3,15 +3,15 @@
 import dataclasses
 import hashlib
 import json
-from typing import Any
 
+from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.steps.patterns.named import pattern_name
 from .manifest import TokenizerIdentity
 
 SAMPLING_SETTINGS = ("dropout", "alpha", "seed")  # A job never samples, so these decide no id.
 
 
-def identify(tokenizer: Any) -> TokenizerIdentity:
+def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
     """A digest of all that decides the ids, and of nothing else: a new chat template keeps a job going.
 
     It is stored, so any change to it stops unfinished jobs from resuming.

@@ -34,9 +34,10 @@ class _Aligner(Struct):
 
 def align(chunk: Chunk, count: int, encoder: Encoder) -> tuple[Int64s, Int64s, Int64s]:
     """The spans and word numbers of the `count` tokens of an aligned chunk, and each row's word count."""
+    first_widths, later_widths = encoder.widths or ((), ())
     aligner = _Aligner(
-        first_widths=encoder.widths[0],
-        later_widths=encoder.widths[1],
+        first_widths=first_widths,
+        later_widths=later_widths,
         has_words=encoder.has_words,
         unknown_id=encoder.unknown_id,
         spans=np.empty(2 * count, np.int64),
@@ -48,7 +49,7 @@ def align(chunk: Chunk, count: int, encoder: Encoder) -> tuple[Int64s, Int64s, I
 
 
 def join_parts(parts: Alignment, word_counts: Int64s, batch: TextBatch) -> Alignment:
-    """The alignment of whole texts, from that of a batch that was cut between words."""
+    """The alignment of whole texts, from that of their parts and the number of words that each ends."""
     for row in np.flatnonzero(np.diff(batch.first_parts) > 1):
         characters = words = 0
         for part in range(batch.first_parts[row], batch.first_parts[row + 1]):
@@ -95,7 +96,11 @@ def _align(chunk: Chunk, aligner: _Aligner) -> None:
             for index in range(first, last + 1):
                 if not aligner.has_words:
                     word += (at == start) | (text[at] <= SPACE) | (text[at - 1] < SPACE)
-                stop = min(at + widths[chunk.model_ids[index]], chunk.ends[pre_token])
+                if len(widths):
+                    stop = min(at + widths[chunk.model_ids[index]], chunk.ends[pre_token])
+                else:
+                    place = chunk.starts[pre_token] + index - first
+                    at, stop = chunk.token_starts[place], chunk.token_ends[place]
                 if first == last and chunk.model_ids[index] == aligner.unknown_id:
                     stop = chunk.ends[pre_token]
                 _note(aligner, origins, at, stop, word)

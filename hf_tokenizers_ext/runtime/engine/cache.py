@@ -110,3 +110,13 @@ def _remember_misses(chunk: Chunk, cache: PreTokenCache) -> None:
             entry = remember(cache, chunk.text, start, end, chunk.miss_ids, start, chunk.miss_counts[miss])
             if chunk.lossy:
                 cache.entries[entry + HIGH] = 0
+
+
+@kernel
+def miss_everything(chunk: Chunk) -> None:
+    """In place of the look-up, when the model has more to say about each token than its id."""
+    chunk.miss_count = chunk.hole_count = chunk.pre_token_count
+    for index in range(chunk.pre_token_count):
+        chunk.miss_starts[index], chunk.miss_ends[index] = chunk.starts[index], chunk.ends[index]
+        chunk.holes[index], chunk.hole_misses[index], chunk.id_offsets[index] = index, index, 0
+    chunk.id_offsets[chunk.pre_token_count], chunk.lossy = 0, False

@@ -10,7 +10,6 @@ from ..folder.forks import fork_safe, lazy
 from ..jit.structs import Bytes, Int32s, Int64s
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
-from ..steps.step import Cut
 from ..text.batch import TextBatch, locate_items, locate_texts
 from ..text.chunk import Chunk, Frame
 from ..text.utf8 import LONGEST_CHARACTER
@@ -95,16 +94,7 @@ class Engine:
 
     def encode_aligned(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Alignment:
         plan, whole = self._plan(plain), locate_texts(texts)
-
-        def parts_words(before: str, after: str) -> bool:
-            cut = plan.cut(before, after)
-            return (
-                cut is Cut.ENDS_PRE_TOKEN
-                if plan.encoder.has_words
-                else cut is Cut.HARMLESS and after[0] <= " "
-            )
-
-        batch = whole if self.is_random else cut_long_rows(whole, parts_words)
+        batch = whole if self.is_random else cut_long_rows(whole, plan.can_cut_aligned)
         output = FlatOutput(len(batch), batch.size)
         parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int64))}
 
@@ -117,7 +107,8 @@ class Engine:
             np.concatenate, zip(*(parts[row] for row in sorted(parts)), strict=True)
         )
         alignment = Alignment(*output.finish(), spans, words)
-        return alignment if batch is whole else join_parts(alignment, word_counts, batch)
+        shared = plan.encoder.has_words and not plan.splits  # a word that goes on in the next part
+        return alignment if batch is whole else join_parts(alignment, word_counts - shared, batch)
 
     def _flat(self, plan: Plan, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
         batch = whole if self.is_random else cut_long_rows(whole, plan.can_cut)
@@ -138,13 +129,13 @@ class Engine:
             chunk, (first_row, stop_row, size) = workspace.chunk, chunks[task]
             if texts_before is not None:
                 workspace.rng.first_text = texts_before + first_row
-            chunk.aligned, chunk.whole_pre_tokens = aligned, aligned or self.is_random
+            chunk.whole_pre_tokens = aligned or self.is_random
             try:
                 plan.split(chunk, batch, first_row, stop_row, size, aligned)
-                collect(first_row, chunk, plan.encode(workspace, frame))
+                collect(first_row, chunk, plan.encode(workspace, frame, aligned))
             except MemoryError as error:
                 raise out_of_memory(error, size) from None
-            chunk.aligned = chunk.whole_pre_tokens = False
+            chunk.whole_pre_tokens = False
 
         with spare_threads(len(chunks) - 1, threads) as helpers:
             workspaces = [plan.workspaces.take() for _ in range(1 + helpers)]

@@ -8,26 +8,28 @@
 A stage is one kernel, or a few, that read tables and write to the chunk. No code is made for a tokenizer.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 from ..folder.forks import lazy
-from ..models.model import Model
+from ..models.bpe import Bpe
+from ..models.model import Model, Spelling
 from ..steps.added_tokens import Added, AddedTokenMatcher
 from ..steps.decoders import Decoder
 from ..steps.normalizers import Normalizer
 from ..steps.patterns.scanners import Scanner
-from ..steps.pre_tokenizers import PreTokenizer
+from ..steps.pre_tokenizers import Metaspace, PreTokenizer
 from ..steps.safe_cuts import SafeCuts
 from ..steps.segments import pre_tokens_to_segments, whole_segments
+from ..steps.space_marks import SpaceMark
 from ..steps.step import Cut
 from ..steps.templates import NO_TEMPLATE, Template
 from ..text.batch import TextBatch
 from ..text.chunk import Chunk, Frame, Stage, assemble
 from ..text.gathering import load_chunk, rewritten
 from .alignment import number_characters
-from .cache import fill_holes, look_up_pre_tokens
+from .cache import fill_holes, look_up_pre_tokens, miss_everything
 from .long_texts import CutTest, spares_tokens
 from .workspace import Workspace, Workspaces
 
@@ -53,7 +55,8 @@ class Pipeline:
     def __post_init__(self) -> None:
         if any(step.spells_bytes for step in self.pre_tokenizers[:-1]):
             raise ValueError("a pre-tokenizer after ByteLevel is not supported")
-        self.model.check_steps(self.is_byte_level)
+        if type(self.model) is Bpe and not self.is_byte_level:
+            raise ValueError("byte-level BPE needs the pre-tokenizer ByteLevel")
 
     @property
     def preparation(self) -> Preparation:
@@ -61,7 +64,38 @@ class Pipeline:
 
     @property
     def is_byte_level(self) -> bool:
-        return any(step.spells_bytes for step in self.pre_tokenizers)
+        return ends_as_bytes(self.pre_tokenizers)
+
+
+def ends_as_bytes(steps: Sequence[PreTokenizer]) -> bool:
+    """Whether one step spells the text in the byte-level alphabet, and the later ones only split it."""
+    places = [place for place, step in enumerate(steps) if step.spells_bytes]
+    return len(places) == 1 and not any(step.rewriter() for step in steps[places[0] + 1 :])
+
+
+@dataclass(frozen=True)
+class _MarksToSpaces(PreTokenizer):
+    mark: str
+
+    def rewriter(self) -> Stage:
+        return SpaceMark(self.mark).to_spaces
+
+    def cut(self, before: str, after: str) -> Cut:
+        return Cut.UNSAFE if self.mark in before + after else Cut.HARMLESS
+
+
+def fold_spelling(pipeline: Pipeline) -> tuple[Preparation, Spelling]:
+    """Respell the table once, and no text. Returns the steps that are left, and the table's share."""
+    model, normalizers, steps = pipeline.model, pipeline.normalizers, pipeline.pre_tokenizers
+    if pipeline.is_byte_level and model.can_fold(spelling := Spelling(is_byte_level=True)):
+        return pipeline.preparation, spelling
+    if any(step.spells_bytes for step in steps):
+        raise ValueError("ByteLevel is not supported with this model")
+    match steps:
+        case [*earlier, Metaspace(mark) as last] if mark != " " and model.can_fold(Spelling(space=mark)):
+            folded = (*earlier, _MarksToSpaces(mark), replace(last, replacement=" "))
+            return Preparation(normalizers, folded), Spelling(space=mark)
+    return pipeline.preparation, Spelling()
 
 
 def plan_stages(
@@ -112,11 +146,16 @@ class SplitPlan:
     ) -> None:
         self._steps, self._added, self._cuts = steps, added, cuts
         self._stages = plan_stages(steps, added, plain, cuts)
+        # Unless text is dropped or split before such a step, a row's first segment is where its text starts.
+        ordinary = [step for step in steps.pre_tokenizers if not isinstance(step, _MarksToSpaces)]
+        self._needs_origins = any(step.minds_origins for step in ordinary[0 if steps.normalizers else 1 :])
+        self.splits = any(step.splitter() for step in steps.pre_tokenizers)
 
     def split(
         self, chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int, aligned: bool = False
     ) -> None:
         load_chunk(chunk, batch, first_row, stop_row, size)
+        chunk.aligned = aligned = aligned or self._needs_origins
         if aligned:
             number_characters(chunk)
         for stage in self._stages:
@@ -124,7 +163,7 @@ class SplitPlan:
 
     def cut(self, before: str, after: str) -> Cut:
         """Whether a long text may be cut here. HARMLESS is a place inside a pre-token that no token spans."""
-        if not self._spares_added_tokens(before, after):
+        if self._needs_origins or not self._spares_added_tokens(before, after):
             return Cut.UNSAFE
         for normalizer in self._steps.normalizers:
             if normalizer.cut(before, after) is Cut.UNSAFE:
@@ -152,36 +191,56 @@ class SplitPlan:
 
 
 # Adding a token makes a new plan, which should not cost the model's tables and caches.
-_compiled: WeakKeyDictionary[Model, Workspaces] = WeakKeyDictionary()
+_compiled: WeakKeyDictionary[Model, dict[Spelling, Workspaces]] = WeakKeyDictionary()
 
 
 class Plan(SplitPlan):
     """Takes a chunk to its ids."""
 
     def __init__(self, pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int]) -> None:
-        model = pipeline.model
-        if banned := plain & model.control_ids:
-            self.workspaces = Workspaces(model.encoder(banned))
-        else:
-            self.workspaces = _compiled.get(model) or _compiled.setdefault(
-                model, Workspaces(model.encoder(banned))
-            )
+        model, (steps, spelling) = pipeline.model, fold_spelling(pipeline)
+        banned = plain & model.control_ids
+        kept = {} if banned else _compiled.setdefault(model, {})
+        self.workspaces = kept.get(spelling) or kept.setdefault(
+            spelling, Workspaces(model.encoder(spelling, banned))
+        )
         self.encoder, self._seed = self.workspaces.encoder, model.seed if model.is_random else None
         sought = {
             id_: token
             for id_, token in added.items()
             if id_ not in model.control_ids or token.lstrip or token.rstrip or token.single_word
         }
-        super().__init__(pipeline.preparation, sought, plain, self.encoder.cuts)
+        super().__init__(steps, sought, plain, self.encoder.cuts)
 
-    def encode(self, workspace: Workspace, frame: Frame) -> int:
+    def can_cut_aligned(self, before: str, after: str) -> bool:
+        """Words must be numbered across the cuts, so they are all between words, or all inside one."""
+        cut = self.cut(before, after)
+        if not self.encoder.has_words:
+            return cut is Cut.HARMLESS and after[0] <= " "
+        if self.splits or (
+            self._steps.normalizers and any(token.normalized for token in self._added.values())
+        ):
+            return cut is Cut.ENDS_PRE_TOKEN
+        return (
+            cut is Cut.HARMLESS and before[-1] not in self._added_edges and after[0] not in self._added_edges
+        )
+
+    @lazy
+    def _added_edges(self) -> set[str]:
+        edges = {token.content[end] for token in self._added.values() for end in (0, -1)}
+        return edges | ({" ", "\n"} if any(token.lstrip for token in self._added.values()) else set())
+
+    def encode(self, workspace: Workspace, frame: Frame, aligned: bool = False) -> int:
         """Take a split chunk to its ids, and count them."""
         chunk = workspace.chunk
         if workspace.scratch_capacity != (capacity := chunk.capacity):
             workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
         if self._seed is None:
             cache = workspace.cache
-            if look_up_pre_tokens(chunk, cache):
+            if aligned and self.encoder.widths is None:
+                miss_everything(chunk)
+                self.encoder.encode_misses(chunk, workspace.scratch)
+            elif look_up_pre_tokens(chunk, cache):
                 self.encoder.encode_misses(chunk, workspace.scratch)
             fill_holes(chunk, cache)
         else:

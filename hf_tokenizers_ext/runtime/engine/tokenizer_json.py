@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 from tokenizers import AddedToken
 
 from ..folder.forks import paused_collector
-from ..models.bpe import Bpe
+from ..models.character_bpe import read_bpe
 from ..models.model import Model
+from ..models.unigram import Unigram
+from ..models.word_level import WordLevel
 from ..models.wordpiece import WordPiece
 from ..steps.added_tokens import Added
 from ..steps.decoders import DECODERS
@@ -18,11 +21,16 @@ from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS
 from ..steps.step import Json
 from ..steps.templates import Template, read_template, write_template
-from .pipeline import Pipeline
+from .pipeline import Pipeline, ends_as_bytes
 from .vocabulary import Vocabulary, as_added
 
 _JSON_VERSION = "1.0"
-_MODELS: dict[str, type[Model]] = {model.name: model for model in (Bpe, WordPiece)}
+_MODELS: dict[str, Callable[[Json, bool], Model]] = {
+    "BPE": read_bpe,
+    "Unigram": Unigram.from_json,
+    "WordLevel": WordLevel.from_json,
+    "WordPiece": WordPiece.from_json,
+}
 
 
 @dataclass(frozen=True)
@@ -58,11 +66,12 @@ def _parse(document: Json) -> TokenizerJson:
         raise ValueError(f"version {document['version']!r} is not supported, only {_JSON_VERSION}")
     table = document["model"]
     if (kind := table.get("type") or _untyped_kind(table)) not in _MODELS:
-        raise ValueError(f"the model {kind} is not supported, only {' and '.join(_MODELS)}")
+        raise ValueError(f"the model {kind} is not supported")
+    pre_tokenizers = PRE_TOKENIZERS.read(document.get("pre_tokenizer"))
     pipeline = Pipeline(
         NORMALIZERS.read(document.get("normalizer")),
-        PRE_TOKENIZERS.read(document.get("pre_tokenizer")),
-        _MODELS[kind].from_json(table),
+        pre_tokenizers,
+        _MODELS[kind](table, ends_as_bytes(pre_tokenizers)),
         read_template(document.get("post_processor")),
         DECODERS.read(document.get("decoder")),
     )
@@ -97,11 +106,7 @@ def _untyped_kind(table: Json) -> str:
 def write_tokenizer_json(vocabulary: Vocabulary, template: Template) -> Json:
     """The document from which the stock backend gives the same ids."""
     pipeline, model = vocabulary.pipeline, vocabulary.model
-    table, vocab = {"type": model.name, **model.to_json()}, dict(model.vocab)
-    # The stock backend numbers added tokens itself, from the table's length on, unless the table has them.
-    extra = {token: id_ for token, id_ in vocabulary.added_ids.items() if token not in vocab}
-    if list(extra.values()) != list(range(len(vocab), len(vocab) + len(extra))):
-        vocab |= extra
+    extra = {token: id_ for token, id_ in vocabulary.added_ids.items() if token not in model.vocab}
     return {
         "version": _JSON_VERSION,
         "truncation": None,
@@ -111,5 +116,5 @@ def write_tokenizer_json(vocabulary: Vocabulary, template: Template) -> Json:
         "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
         "post_processor": write_template(template, vocabulary.token_of),
         "decoder": DECODERS.write(pipeline.decoders),
-        "model": {**table, "vocab": dict(sorted(vocab.items(), key=lambda entry: entry[1]))},
+        "model": {"type": model.name, **model.to_json(extra)},
     }

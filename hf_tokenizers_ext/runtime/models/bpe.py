@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from ..folder.forks import lazy
-from ..jit.intrinsics import LANES
 from ..jit.structs import Int64s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
@@ -20,7 +19,7 @@ from ..text.rng import Rng
 from ..text.trie import Strings, Trie
 from .bpe_kernels import BpeScratch, merge_leftovers, merge_misses, sample_chunk
 from .bpe_merging import GROUP, LOST, MAX_MERGES, Merges, Symbols
-from .model import Encoder, Model, check_seed, check_vocab
+from .model import Encoder, Model, Spelling, check_seed, check_vocab
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +39,22 @@ class Bpe(Model):
         check_seed(self.seed)
         if not isinstance(self.dropout, int | float) or not 0 <= self.dropout <= 1:
             raise ValueError(f"dropout must be a probability from 0 to 1, not {self.dropout!r}")
-        object.__setattr__(self, "merge_ids", _merge_ids(self.vocab, self.merges))
+        object.__setattr__(self, "merge_ids", _merge_ids(self))
 
-    @classmethod
-    def from_json(cls, table: Json) -> Self:
-        unsupported = ["continuing_subword_prefix", "end_of_word_suffix"]
-        if not all(byte in table["vocab"] for byte in ALPHABET):  # otherwise these two never come into play
-            unsupported += ["unk_token", "byte_fallback"]
-        for option in unsupported:
-            if table.get(option):
-                raise ValueError(f"the BPE option {option}={table[option]!r} is not supported")
-        if not isinstance(table["merges"], list):
-            raise ValueError("the merges are not a list")
-        # Tuples of strings, unlike lists, cost the garbage collector nothing for as long as the model lives.
-        merges = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in table["merges"]]
-        return cls(table["vocab"], merges, bool(table.get("ignore_merges")), table.get("dropout") or 0.0)
-
-    def to_json(self) -> Json:
+    def to_json(self, added: Mapping[str, int]) -> Json:
         return {
             "dropout": self.dropout or None,
-            **dict.fromkeys(("unk_token", "continuing_subword_prefix", "end_of_word_suffix")),
-            "fuse_unk": False,
-            "byte_fallback": False,
+            **{name: getattr(self, name, default) for name, default in CHARACTER_OPTIONS.items()},
             "ignore_merges": self.ignore_merges,
-            "vocab": self.vocab,
+            "vocab": self._vocab_for_json(added),
             "merges": [list(merge) for merge in self.merges],
         }
 
-    def encoder(self, banned: frozenset[int]) -> "BpeEncoder":
+    def encoder(self, spelling: Spelling, banned: frozenset[int]) -> Encoder:
         return BpeEncoder(self)
 
-    bytes_of = staticmethod(unspell)
+    def bytes_of(self, token: str) -> bytes:
+        return unspell(token)
 
     def spells_other_bytes(self, text: str) -> bool:
         return not text.isascii() and text in self.vocab and text in self._made_by_text
@@ -79,9 +63,11 @@ class Bpe(Model):
     def _made_by_text(self) -> frozenset[str]:
         return frozenset([*ALPHABET, *map("".join, self.merges)])
 
-    def check_steps(self, is_byte_level: bool) -> None:
-        if not is_byte_level:
-            raise ValueError("BPE is supported only with the pre-tokenizer ByteLevel")
+    def can_fold(self, spelling: Spelling) -> bool:
+        return spelling.is_byte_level
+
+    def merged(self, left: str, right: str) -> str:
+        return left + right
 
     @property
     def sampling(self) -> str | None:
@@ -91,40 +77,60 @@ class Bpe(Model):
         return replace(self, dropout=0.0) if self.dropout else self
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        if built_on := names.keys() & {token for pair in self.merges for token in (*pair, "".join(pair))}:
+        if built_on := names.keys() & {
+            token for pair in self.merges for token in (*pair, self.merged(*pair))
+        }:
             raise ValueError(f"{min(built_on)!r} takes part in a merge, so it is not reserved")
         return super().renamed(names)
 
     def keeping(self, new_ids: Mapping[int, int]) -> Self:
         vocab = {token: new_ids[old] for token, old in self.vocab.items() if old in new_ids}
-        merges = [(a, b) for a, b in self.merges if a + b in vocab and a in vocab and b in vocab]
+        merges = [(a, b) for a, b in self.merges if self.merged(a, b) in vocab and a in vocab and b in vocab]
         return replace(self, vocab=vocab, merges=merges)
 
 
-def _merge_ids(vocab: dict[str, int], merges: Sequence[Sequence[str]]) -> Int64s:
+def read_merges(entries: object) -> list[tuple[str, ...]]:
+    if not isinstance(entries, list):
+        raise ValueError("the merges are not a list")
+    # Tuples of strings, unlike lists, cost the garbage collector nothing for as long as the model lives.
+    return [
+        tuple(merge.split(" ") if isinstance(merge, str) else merge)
+        for merge in entries
+        if not (isinstance(merge, str) and merge.startswith("#version"))
+    ]
+
+
+def _merge_ids(model: Bpe) -> Int64s:
+    vocab, merges = model.vocab, model.merges
+    join = model.merged if getattr(model, "continuing_subword_prefix", None) else str.__add__  # the quicker
     if not isinstance(merges, list | tuple) or len(merges) > MAX_MERGES:
         raise ValueError(f"the merges must be a list of at most {MAX_MERGES:,} pairs")
     try:
-        results = np.fromiter(map(vocab.__getitem__, starmap(str.__add__, merges)), np.int64)
+        results = np.fromiter(map(vocab.__getitem__, starmap(join, merges)), np.int64)
         sides = np.fromiter(map(vocab.__getitem__, chain.from_iterable(merges)), np.int64).reshape(-1, 2)
         if "" not in vocab or vocab[""] not in sides:
             return np.column_stack([sides, results])
     except (KeyError, TypeError):
         pass
-    raise ValueError(next(filter(None, (_fault(vocab, rank, merge) for rank, merge in enumerate(merges)))))
+    raise ValueError(next(filter(None, (_fault(model, rank, merge) for rank, merge in enumerate(merges)))))
 
 
-def _fault(vocab: dict[str, int], rank: int, merge: object) -> str | None:
+def _fault(model: Bpe, rank: int, merge: object) -> str | None:
     match merge:
         case [str(left), str(right)] if left and right:
-            for token in left, right, left + right:
-                if token not in vocab:
+            for token in left, right, model.merged(left, right):
+                if token not in model.vocab:
                     return f"merge {rank}, {merge!r}, needs {token!r}, which the vocabulary lacks"
             return None
     return f"merge {rank}, {merge!r}, is not a pair of tokens"
 
 
 _NO_BYTE = -1
+# What tokenizer.json has beside a plain table. `CharacterBpe` obeys them.
+CHARACTER_OPTIONS = {
+    **dict.fromkeys(("unk_token", "continuing_subword_prefix", "end_of_word_suffix")),
+    **dict.fromkeys(("fuse_unk", "byte_fallback"), False),
+}
 
 
 class BpeEncoder(Encoder):
@@ -132,26 +138,23 @@ class BpeEncoder(Encoder):
 
     def __init__(self, model: Bpe) -> None:
         ids, tokens = np.fromiter(model.vocab.values(), np.int64), _token_bytes(list(model.vocab))
-        starts, widths = np.zeros((2, ids.max(initial=0) + 1), np.int64)
-        starts[ids], widths[ids] = tokens.starts, tokens.lengths
-        self._merges = _merge_tables(model.vocab, model.merge_ids, widths, model.dropout)
+        widths = np.zeros(max(model.id_count, 1), np.int64)
+        widths[ids] = tokens.lengths
+        self._merges = merge_tables(model.vocab, model.merge_ids, widths, model.dropout)
         self.widths = self._merges.widths, self._merges.widths
-        left, right, result = model.merge_ids[widths[model.merge_ids[:, 2]] > 0].T
-        junctions, reaches = starts[result] + widths[left], np.minimum(widths[left], widths[right])
-        self.cuts = SafeCuts.at_junctions(tokens.symbols, junctions, reaches, in_ascii=False)
+        self.cuts = cuts_between_merges(model, tokens, in_ascii=False)
         if (lost := self._merges.byte_ids == LOST).any():
             self.cuts.lost = lost
         if model.ignore_merges:
             self._add_wholes(tokens, ids)
 
     def new_scratch(self, capacity: int) -> BpeScratch:
-        length, lanes = capacity + 2, GROUP * LANES
         return BpeScratch(
             merges=self._merges,
             cuts=self.cuts,
-            symbols=Symbols.empty(length, tree=2 * length, lane_ids=lanes, lane_pairs=lanes, alive=GROUP),
+            symbols=Symbols.for_capacity(capacity),
             group=np.empty(GROUP, np.int32),
-            leftovers=np.empty(length, np.int32),
+            leftovers=np.empty(capacity, np.int32),
         )
 
     def encode_misses(self, chunk: Chunk, scratch: BpeScratch) -> None:
@@ -179,6 +182,16 @@ class BpeEncoder(Encoder):
         self.cuts.wholes, self.cuts.has_wholes = Trie(exceptions, ids[odd]), bool(odd.any())
 
 
+def cuts_between_merges(model: Bpe, tokens: Strings, in_ascii: bool) -> SafeCuts:
+    """`tokens` is the text of each token, in the order of the vocabulary."""
+    starts, widths = np.zeros((2, max(model.id_count, 1)), np.int64)
+    ids = np.fromiter(model.vocab.values(), np.int64)
+    starts[ids], widths[ids] = tokens.starts, tokens.lengths
+    left, right, result = model.merge_ids[widths[model.merge_ids[:, 2]] > 0].T
+    reaches = np.minimum(widths[left], widths[right])
+    return SafeCuts.at_junctions(tokens.symbols, starts[result] + widths[left], reaches, in_ascii)
+
+
 def _warn_of_lost_bytes() -> None:
     warnings.warn("some bytes of the text have no token in this vocabulary, and were dropped", stacklevel=2)
 
@@ -195,7 +208,7 @@ def _token_bytes(spellings: list[str]) -> Strings:
     return Strings(values[np.repeat(spelled, lengths)].astype(np.uint8), lengths * spelled)
 
 
-def _merge_tables(vocab: dict[str, int], merge_ids: Int64s, widths: Int64s, dropout: float) -> Merges:
+def merge_tables(vocab: dict[str, int], merge_ids: Int64s, widths: Int64s, dropout: float) -> Merges:
     left, right, results = merge_ids.T
     # Of two equal pairs the later counts, as in the stock backend.
     pairs, from_end = np.unique((left << HALF_KEY_BITS | right)[::-1], return_index=True)

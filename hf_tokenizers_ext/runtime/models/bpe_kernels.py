@@ -7,19 +7,16 @@ from ..text.chunk import Chunk
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import NO_VALUE
 from .bpe_merging import (
-    GROUP,
     SHORT_PRE_TOKEN,
     Merges,
     Symbols,
     keep_known_bytes,
+    merge_in_turns,
     merge_long,
-    merge_once,
     merge_with_dropout,
     start_short,
     write_short,
 )
-
-_DONE = -1
 
 
 class BpeScratch(Struct):
@@ -32,39 +29,32 @@ class BpeScratch(Struct):
     lost_bytes: int
 
 
+@inlined
+def _begin_bytes(chunk: Chunk, scratch: BpeScratch, member: int, miss: int) -> bool:
+    text, start, end = chunk.text, chunk.miss_starts[miss], chunk.miss_ends[miss]
+    token = whole_token(scratch.cuts, text, start, end)
+    if token != NO_VALUE:
+        chunk.miss_ids[start], chunk.miss_counts[miss] = token, 1
+    elif end - start > SHORT_PRE_TOKEN or loses_bytes(scratch.cuts, text, start, end):
+        scratch.leftovers[scratch.leftover_count] = miss
+        scratch.leftover_count += 1
+    else:
+        start_short(scratch.merges, scratch.symbols, member, text, start, end)
+        return True
+    return False
+
+
+@inlined
+def _finish_bytes(chunk: Chunk, scratch: BpeScratch, member: int, miss: int) -> None:
+    start = chunk.miss_starts[miss]
+    chunk.miss_counts[miss] = write_short(scratch.symbols, member, chunk.miss_ids, start) - start
+
+
 @kernel
 def merge_misses(chunk: Chunk, scratch: BpeScratch) -> int:
-    """Encode the short misses, and count the others.
-
-    A merge waits for memory far longer than it computes. So the members of a group, each with a pre-token,
-    make one merge each in turn, and their waits overlap.
-    """
-    merges, cuts, symbols = scratch.merges, scratch.cuts, scratch.symbols
-    group, text = scratch.group, chunk.text
-    members = min(GROUP, chunk.miss_count)
-    for member in range(members):
-        group[member] = _DONE
-    miss, busy, scratch.leftover_count = 0, 0, 0
-    while busy or miss < chunk.miss_count:
-        for member in range(members):
-            if group[member] != _DONE:
-                if merge_once(merges, symbols, member):
-                    continue
-                start = chunk.miss_starts[group[member]]
-                chunk.miss_counts[group[member]] = write_short(symbols, member, chunk.miss_ids, start) - start
-                group[member], busy = _DONE, busy - 1
-            if miss < chunk.miss_count:
-                start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
-                token = whole_token(cuts, text, start, end)
-                if token != NO_VALUE:
-                    chunk.miss_ids[start], chunk.miss_counts[miss] = token, 1
-                elif end - start > SHORT_PRE_TOKEN or loses_bytes(cuts, text, start, end):
-                    scratch.leftovers[scratch.leftover_count] = miss
-                    scratch.leftover_count += 1
-                else:
-                    start_short(merges, symbols, member, text, start, end)
-                    group[member], busy = miss, busy + 1
-                miss += 1
+    """Encode the short misses, and count the others."""
+    scratch.leftover_count = 0
+    merge_in_turns(chunk, scratch, _begin_bytes, _finish_bytes)
     return scratch.leftover_count
 
 

@@ -4,7 +4,9 @@ A pair's rank and position make one number, so that a plain minimum finds the ne
 keeps these numbers in one vector, and a long one in a tournament tree.
 """
 
-from ..jit.compiler import inlined, subroutine
+from typing import Any, Self
+
+from ..jit.compiler import inlined, skeleton, subroutine
 from ..jit.intrinsics import (
     LANES,
     bit_length,
@@ -15,6 +17,7 @@ from ..jit.intrinsics import (
     without_lowest_bit,
 )
 from ..jit.structs import Bytes, Floats, Int32s, Int64s, Struct
+from ..text.chunk import Chunk
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
 from ..text.rng import Rng, uniform
 
@@ -23,6 +26,7 @@ LOST = (1 << HALF_KEY_BITS) - 1  # the id of a byte that the vocabulary lacks
 SHORT_PRE_TOKEN = LANES - 2  # with an _EDGE on either side
 GROUP = 16  # short pre-tokens in progress at once
 
+_IDLE = -1
 _EDGE = LOST - 1  # merges with nothing
 _LANE_BITS = LANES.bit_length() - 1
 _NO_LANE = MISSING << _LANE_BITS
@@ -54,6 +58,11 @@ class Symbols(Struct):
     tree: Int64s  # the leaves are the pairs, and every other node the lower of its two children
     dropped: Int64s
 
+    @classmethod
+    def for_capacity(cls, capacity: int) -> Self:
+        length, lanes = capacity + 2, GROUP * LANES
+        return cls.empty(length, tree=2 * length, lane_ids=lanes, lane_pairs=lanes, alive=GROUP)
+
 
 @inlined
 def start_short(merges: Merges, symbols: Symbols, member: int, text: Bytes, start: int, end: int) -> None:
@@ -67,6 +76,23 @@ def start_short(merges: Merges, symbols: Symbols, member: int, text: Bytes, star
         pairs[base + lane] = merges.byte_pair_ranks[byte << 8 | text[start + lane]] << _LANE_BITS | lane
     ids[base], ids[base + length + 1], pairs[base + length] = _EDGE, _EDGE, _NO_LANE
     symbols.alive[member] = low_bits(length + 2)
+
+
+@inlined
+def start_short_symbols(
+    merges: Merges, symbols: Symbols, member: int, given: Int32s, start: int, length: int
+) -> None:
+    """The same for a pre-token that is already spelled as ids."""
+    ids, pairs, base = symbols.lane_ids, symbols.lane_pairs, member * LANES
+    for lane in range(LANES):
+        pairs[base + lane] = _NO_LANE
+    for lane in range(1, length + 1):
+        ids[base + lane] = given[start + lane - 1]
+    for lane in range(1, length):
+        pairs[base + lane] = (
+            look_up(merges.ranks, ids[base + lane], ids[base + lane + 1]) << _LANE_BITS | lane
+        )
+    ids[base], ids[base + length + 1], symbols.alive[member] = _EDGE, _EDGE, low_bits(length + 2)
 
 
 @inlined
@@ -85,6 +111,35 @@ def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
     pairs[base + left] = rank_after << _LANE_BITS | left
     prefetch(merges.results, min(rank_before, rank_after, len(merges.results) - 1))  # the likely next merge
     return True
+
+
+@skeleton
+def merge_in_turns(chunk: Chunk, scratch: Any, begin: Any, finish: Any) -> None:
+    """Encode the misses. `begin` gives one to a member of the group, or deals with it and returns False.
+
+    A merge waits for memory far longer than it computes. So the members, each with a pre-token, make one
+    merge each in turn, and their waits overlap.
+    """
+    merges, symbols, group, members = (
+        scratch.merges,
+        scratch.symbols,
+        scratch.group,
+        min(GROUP, chunk.miss_count),
+    )
+    for member in range(members):
+        group[member] = _IDLE
+    miss = busy = 0
+    while busy or miss < chunk.miss_count:
+        for member in range(members):
+            if group[member] != _IDLE:
+                if merge_once(merges, symbols, member):
+                    continue
+                finish(chunk, scratch, member, group[member])
+                group[member], busy = _IDLE, busy - 1
+            if miss < chunk.miss_count:
+                if begin(chunk, scratch, member, miss):
+                    group[member], busy = miss, busy + 1
+                miss += 1
 
 
 @inlined
@@ -121,6 +176,22 @@ def _plant_tree(merges: Merges, symbols: Symbols, start: int, length: int) -> No
         byte = kept[start + at]
         symbols.ids[at], symbols.following[at], symbols.preceding[at] = merges.byte_ids[byte], at + 1, at - 1
         tree[length + at] = merges.byte_pair_ranks[byte << 8 | kept[start + at + 1]] << _POSITION_BITS | at
+    _grow_tree(symbols, length)
+
+
+@inlined
+def plant_symbols(merges: Merges, symbols: Symbols, given: Int32s, start: int, length: int) -> None:
+    for at in range(length):
+        symbols.ids[at], symbols.following[at], symbols.preceding[at] = given[start + at], at + 1, at - 1
+    for at in range(length - 1):
+        rank = look_up(merges.ranks, symbols.ids[at], symbols.ids[at + 1])
+        symbols.tree[length + at] = rank << _POSITION_BITS | at
+    _grow_tree(symbols, length)
+
+
+@inlined
+def _grow_tree(symbols: Symbols, length: int) -> None:
+    tree = symbols.tree
     symbols.ids[length], tree[2 * length - 1] = _EDGE, _NO_PAIR
     for node in range(length - 1, 0, -1):
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
@@ -137,6 +208,12 @@ def _merge_at(merges: Merges, symbols: Symbols, length: int, pair: int) -> None:
     _set_leaf(tree, length, left, look_up(merges.ranks, ids[left], ids[after]))
     if before >= 0:
         _set_leaf(tree, length, before, look_up(merges.ranks, ids[before], ids[left]))
+
+
+@inlined
+def merge_tree(merges: Merges, symbols: Symbols, length: int) -> None:
+    while symbols.tree[1] < _NO_PAIR:
+        _merge_at(merges, symbols, length, symbols.tree[1])
 
 
 @inlined
@@ -163,8 +240,7 @@ def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first
             start -= merges.widths[out[index]]
         stop = min(done + max(_STRIDE, done - start), length)
         _plant_tree(merges, symbols, start, stop - start)
-        while symbols.tree[1] < _NO_PAIR:
-            _merge_at(merges, symbols, stop - start, symbols.tree[1])
+        merge_tree(merges, symbols, stop - start)
         if redo == first or symbols.ids[0] == out[redo]:
             at, done, overlap = _write_symbols(symbols, stop - start, out, redo), stop, _OVERLAP
         else:
@@ -174,10 +250,16 @@ def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first
 
 @inlined
 def merge_with_dropout(merges: Merges, symbols: Symbols, rng: Rng, length: int, out: Int32s, at: int) -> int:
-    """Encode `symbols.kept`, passing over each candidate by chance; it is a candidate again after a merge."""
-    if not length:
-        return at
-    _plant_tree(merges, symbols, 0, length)
+    """Encode `symbols.kept`."""
+    if length:
+        _plant_tree(merges, symbols, 0, length)
+        merge_tree_at_random(merges, symbols, rng, length)
+    return _write_symbols(symbols, length, out, at)
+
+
+@inlined
+def merge_tree_at_random(merges: Merges, symbols: Symbols, rng: Rng, length: int) -> None:
+    """Pass over each candidate by chance. It is a candidate again after a merge."""
     tree, dropped, count = symbols.tree, symbols.dropped, 0
     while tree[1] < _NO_PAIR:
         pair = tree[1]
@@ -191,4 +273,3 @@ def merge_with_dropout(merges: Merges, symbols: Symbols, rng: Rng, length: int, 
             _set_leaf(tree, length, again & low_bits(_POSITION_BITS), again >> _POSITION_BITS)
         count = 0
         _merge_at(merges, symbols, length, pair)
-    return _write_symbols(symbols, length, out, at)

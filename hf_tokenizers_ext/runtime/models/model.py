@@ -3,18 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Self
+from operator import itemgetter
+from typing import Any, ClassVar, NamedTuple, Self
 
 from ..folder.forks import lazy
 from ..jit.structs import Int32s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
+from ..text.byte_alphabet import spell, unspell
 from ..text.chunk import Chunk
 from ..text.perfect_table import HALF_KEY_BITS
 from ..text.rng import Rng
 from ..text.trie import NO_VALUE
 
 MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
+
+
+BYTE_TOKENS = {f"<0x{byte:02X}>": byte for byte in range(256)}
+
+
+class Spelling(NamedTuple):
+    """How a table's tokens differ from the text that reaches the model. The encoder makes up for it."""
+
+    is_byte_level: bool = False
+    space: str = " "
+
+    def text_of(self, token: str) -> bytes | None:
+        """None if no text is spelled so."""
+        if self.is_byte_level:
+            return data if spell(data := unspell(token)) == token else None
+        return None if self.space != " " and " " in token else token.replace(self.space, " ").encode()
 
 
 class Model(ABC):
@@ -27,15 +45,21 @@ class Model(ABC):
     control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
     has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
 
-    @classmethod
-    def from_json(cls, table: Json) -> Self:
-        raise NotImplementedError
-
-    def to_json(self) -> Json:
+    def to_json(self, added: Mapping[str, int]) -> Json:
+        """`added` are the added tokens that the table lacks."""
         raise ValueError(f"tokenizer.json cannot express the {self.name} model")
 
+    def _vocab_for_json(self, added: Mapping[str, int]) -> dict[str, int]:
+        # The stock backend numbers the added tokens that the table lacks itself, from its length on.
+        follow_on = list(added.values()) == list(range(len(self.vocab), len(self.vocab) + len(added)))
+        return dict(sorted((self.vocab if follow_on else {**self.vocab, **added}).items(), key=itemgetter(1)))
+
+    def can_fold(self, spelling: Spelling) -> bool:
+        """Whether its encoder can read text that is not respelled. Otherwise the plan writes it out."""
+        return False
+
     @abstractmethod
-    def encoder(self, banned: frozenset[int]) -> "Encoder":
+    def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "Encoder":
         """Build the tables. `banned` are those of `control_ids` that text must not produce."""
 
     @lazy
@@ -78,10 +102,6 @@ class Model(ABC):
         """Whether other text gives a token of this spelling, as a line feed gives "Ċ" in byte-level BPE."""
         return False
 
-    def check_steps(self, is_byte_level: bool) -> None:
-        if is_byte_level:
-            raise ValueError(f"the pre-tokenizer ByteLevel is not supported with {self.name}")
-
     @property
     def sampling(self) -> str | None:
         """The setting that makes its ids random, if any."""
@@ -111,9 +131,9 @@ class Encoder(ABC):
     """A model's stages. Its tables are read-only, so threads share them."""
 
     cuts: SafeCuts | None = None
-    widths: tuple[
-        Int32s, Int32s
-    ]  # by id: the bytes that a token covers at the start of a pre-token, and later
+    # By id, the bytes that a token covers at the start of a pre-token, and later in one. Without these, the
+    # kernels write `token_starts` and `token_ends` for an aligned chunk.
+    widths: tuple[Int32s, Int32s] | None = None
     has_words = True  # or else its pre-tokens are mere safe cuts, and words are told by white space
     unknown_id = NO_VALUE  # a token that, alone in a pre-token, stands for all of it
 

@@ -16,10 +16,9 @@ from ..jit.structs import Struct
 from ..steps.safe_cuts import SafeCuts
 from ..text.chunk import Chunk
 from ..text.rng import Rng, sample_pre_tokens
-from ..text.trie import Strings, Trie
-from .model import MAX_ID, Encoder, Model, check_encodable, check_seed
+from ..text.trie import Strings
+from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, check_encodable, check_seed
 from .plamo_search import (
-    CHARACTERS,
     PIECE,
     READER_WORDS,
     SCORE,
@@ -30,11 +29,9 @@ from .plamo_search import (
     choose_at_random,
     choose_best,
     find_longest,
-    link,
     write_choices,
 )
 
-BYTE_PIECES = {f"<0x{byte:02X}>": byte for byte in range(256)}
 CONTROL_KINDS = ("CONTROL", "UNKNOWN")
 MAX_SCORE = 1e6  # keeps the total of the longest text within 64 bits
 
@@ -63,11 +60,11 @@ class PlamoUnigram(Model):
             raise ValueError(f"alpha must be a number from 0 to {MAX_SCORE:,.0f}, not {self.alpha!r}")
         byte_rows = self.byte_rows
         for row in byte_rows:
-            if self.pieces[row] not in BYTE_PIECES:
+            if self.pieces[row] not in BYTE_TOKENS:
                 raise ValueError(
                     f"row {row} is of type BYTE, but {self.pieces[row]!r} is not <0x00> to <0xFF>"
                 )
-        if missing := BYTE_PIECES.keys() - {self.pieces[row] for row in byte_rows}:
+        if missing := BYTE_TOKENS.keys() - {self.pieces[row] for row in byte_rows}:
             raise ValueError(
                 f"{len(missing)} of the 256 BYTE rows are missing, the first being {min(missing)}"
             )
@@ -109,12 +106,12 @@ class PlamoUnigram(Model):
     def token_bytes(self) -> list[bytes | None]:
         table: list[bytes | None] = list(map(str.encode, self.pieces))
         for row in self.byte_rows:
-            table[row] = bytes([BYTE_PIECES[self.pieces[row]]])
+            table[row] = bytes([BYTE_TOKENS[self.pieces[row]]])
         return table
 
-    def encoder(self, banned: frozenset[int]) -> "PlamoEncoder":
+    def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "PlamoEncoder":
         byte_rows = self.byte_rows
-        byte_ids = {BYTE_PIECES[self.pieces[row]]: row for row in byte_rows}
+        byte_ids = {BYTE_TOKENS[self.pieces[row]]: row for row in byte_rows}
         never = banned.union(byte_rows)
         matching = {piece: row for row, piece in enumerate(self.pieces) if piece and row not in never}
         return PlamoEncoder(self, matching, [byte_ids[byte] for byte in range(256)])
@@ -145,26 +142,15 @@ class PlamoEncoder(Encoder):
         """`matching` gives the id of each piece that text can produce."""
         ids = np.fromiter(matching.values(), np.int64)
         encoded = Strings.of_bytes(list(map(str.encode, matching)))
-        points, lengths = Strings.of_text(list(matching))
-        pieces = np.zeros((model.id_count, PIECE), np.int64)
-        pieces[:, SCORE], pieces[ids, CHARACTERS] = (
-            np.rint(np.array(model.scores, float) * SCORE_SCALE),
-            lengths,
-        )
-        trie = Trie(Strings(points[::-1], lengths[::-1]), ids[::-1])
-        self._automaton = Automaton(
-            trie=trie,
-            fallbacks=np.zeros_like(trie.values),
-            pieces=pieces.ravel(),
-            byte_ids=byte_ids,
-            alpha=[(model.alpha or 0) / SCORE_SCALE],
-        )
-        link(self._automaton)
+        automaton = self._automaton = Automaton.of(matching, model.id_count)
+        automaton.pieces[SCORE::PIECE] = np.rint(np.array(model.scores, float) * SCORE_SCALE)
+        automaton.byte_ids, automaton.alpha = np.array(byte_ids), np.array([(model.alpha or 0) / SCORE_SCALE])
         before = np.arange(len(encoded.symbols)) - np.repeat(encoded.starts, encoded.lengths)
         after, inner = np.repeat(encoded.lengths, encoded.lengths) - before, np.flatnonzero(before)
         self.cuts = SafeCuts.at_junctions(
             encoded.symbols, inner, np.minimum(before, after)[inner], in_ascii=True
         )
+        self.cuts.is_needed = True  # a sampled sequence follows the cuts
         widths = np.ones(model.id_count, np.int32)
         widths[ids] = encoded.lengths
         self.widths = widths, widths

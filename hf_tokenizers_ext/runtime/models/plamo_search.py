@@ -7,13 +7,17 @@ ties: with `a` and `aa` at equal totals, "aaa" is `aa`, `a`.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import choose, prefetch
 from ..jit.structs import Bytes, Floats, Int32s, Int64s, Struct
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, look_up, slot_for, value_at
 from ..text.rng import Rng, uniform
-from ..text.trie import NO_VALUE, ROOT, Trie
+from ..text.trie import NO_VALUE, ROOT, Strings, Trie
 from ..text.utf8 import NOT_A_CHARACTER, read_character
 
 SCORE_SCALE = 10_000
@@ -26,16 +30,26 @@ _SEPARATOR = NOT_A_CHARACTER  # in no piece
 _READERS = 32
 _FIRST, _AT, _STATE, _SLOT, _READER = range(5)
 READER_WORDS = _READERS * _READER
-_PREFETCH_DISTANCE = 16  # characters
+PREFETCH_DISTANCE = 16  # characters
 _LOWEST = -(1 << 63)
 
 
 class Automaton(Struct):
-    trie: Trie  # `link` extends its values to every state: the longest piece that the state ends with
+    trie: Trie  # `_link` extends its values to every state: the longest piece that the state ends with
     fallbacks: Int32s  # by state: the longest proper suffix that is a state too
     pieces: Int64s
     byte_ids: Int32s
     alpha: Floats  # one number, per unit of integer score
+
+    @classmethod
+    def of(cls, matching: Mapping[str, int], id_count: int) -> Self:
+        """For these pieces with their ids, as yet without scores."""
+        ids, (points, lengths) = np.fromiter(matching.values(), np.int64), Strings.of_text(list(matching))
+        pieces = np.zeros((max(id_count, 1), PIECE), np.int64)
+        pieces[ids, CHARACTERS] = lengths
+        trie = Trie(Strings(points[::-1], lengths[::-1]), ids[::-1])
+        _link(automaton := cls(trie=trie, fallbacks=np.zeros_like(trie.values), pieces=pieces.ravel()))
+        return automaton
 
 
 class Lattice(Struct):
@@ -62,7 +76,7 @@ def _step(automaton: Automaton, state: int, point: int) -> int:
 
 
 @kernel
-def link(automaton: Automaton) -> None:
+def _link(automaton: Automaton) -> None:
     """Fill in the fallbacks and the chains of shorter pieces. States come in order of depth."""
     edge_keys, longest, fallbacks = automaton.trie.edge_keys, automaton.trie.values, automaton.fallbacks
     for state in range(1, len(edge_keys)):
@@ -126,7 +140,7 @@ def choose_best(automaton: Automaton, lattice: Lattice, count: int) -> None:
     pieces, longest, totals = automaton.pieces, lattice.longest, lattice.totals
     totals[count] = 0
     for at in range(count - 1, -1, -1):
-        prefetch(pieces, max(longest[max(at - _PREFETCH_DISTANCE, 0)], 0) * PIECE)
+        prefetch(pieces, max(longest[max(at - PREFETCH_DISTANCE, 0)], 0) * PIECE)
         best, choice, piece = _LOWEST, NO_VALUE, longest[at]
         while piece != NO_VALUE:
             total = pieces[piece * PIECE + SCORE] + totals[at + pieces[piece * PIECE + CHARACTERS]]

@@ -16,7 +16,7 @@ from ..steps.step import Json
 from ..text.chunk import Chunk
 from ..text.trie import NO_VALUE, Strings, Trie, longest_match
 from ..text.utf8 import is_continuation
-from .model import Encoder, Model, check_encodable, check_vocab
+from .model import Encoder, Model, Spelling, check_encodable, check_vocab
 
 _OPTIONS = ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word")
 
@@ -42,11 +42,11 @@ class WordPiece(Model):
             raise ValueError(f"max_input_chars_per_word must be a number of characters, not {longest!r}")
 
     @classmethod
-    def from_json(cls, table: Json) -> Self:
+    def from_json(cls, table: Json, is_byte_level: bool) -> Self:
         return cls(table["vocab"], **{option: table[option] for option in _OPTIONS})
 
-    def to_json(self) -> Json:
-        return {option: getattr(self, option) for option in (*_OPTIONS, "vocab")}
+    def to_json(self, added: Mapping[str, int]) -> Json:
+        return {option: getattr(self, option) for option in _OPTIONS} | {"vocab": self._vocab_for_json(added)}
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         vocab = {names.get(token, token): id_ for token, id_ in self.vocab.items()}
@@ -59,7 +59,7 @@ class WordPiece(Model):
     def content_of(self, token: bytes) -> bytes:
         return token.removeprefix(self.continuing_subword_prefix.encode()) or token
 
-    def encoder(self, banned: frozenset[int]) -> "WordPieceEncoder":
+    def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "WordPieceEncoder":
         return WordPieceEncoder(self)
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from ..text.chunk import Stage
+from ..text.chunk import Stage, in_turn
 from .bert_scanner import bert_scanner
 from .patterns.backtracking import RegexSplitter, compile_pattern
 from .patterns.dialects import from_oniguruma, to_oniguruma
 from .patterns.named import pattern_name, pattern_source
 from .patterns.scanners import Scanner
 from .segments import add_prefix_space, digit_splitter
+from .space_marks import SpaceMark
 from .step import Cut, Json, Step, StepKind
 
 
@@ -17,6 +18,11 @@ class PreTokenizer(Step):
     """It may first rewrite its segments, and may then split them into pre-tokens."""
 
     spells_bytes: ClassVar[bool] = False  # whether the model's tokens are written in the byte-level alphabet
+
+    @property
+    def minds_origins(self) -> bool:
+        """Whether it treats the start of the original text in a way of its own."""
+        return False
 
     def rewriter(self) -> Stage | None:
         return None
@@ -104,6 +110,44 @@ class BertPreTokenizer(PreTokenizer):
         return Cut.ENDS_PRE_TOKEN
 
 
+@dataclass(frozen=True)
+class Metaspace(PreTokenizer):
+    """Writes each space as a mark, puts one in front, and may split before each."""
+
+    replacement: str
+    prepend_scheme: str = "always"
+    split: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.replacement) != 1 or self.prepend_scheme not in ("always", "first", "never"):
+            raise ValueError(f"{self} needs one character, and the prepend_scheme always, first or never")
+
+    @classmethod
+    def from_json(cls, entry: Json) -> Self:
+        scheme = {"prepend_scheme": "never"} if entry.get("add_prefix_space") is False else {}
+        return super().from_json({name: value for name, value in entry.items() if value is not None} | scheme)
+
+    @property
+    def minds_origins(self) -> bool:
+        return self.prepend_scheme == "first"
+
+    def rewriter(self) -> Stage | None:
+        mark = SpaceMark(self.replacement, self.minds_origins)
+        return in_turn(
+            self.replacement != " " and mark.from_spaces, self.prepend_scheme != "never" and mark.prefix
+        )
+
+    def splitter(self) -> Stage | None:
+        return SpaceMark(self.replacement).split if self.split else None
+
+    def cut(self, before: str, after: str) -> Cut:
+        if self.split and after[0] == " ":
+            return Cut.ENDS_PRE_TOKEN
+        adds_nothing = after[0] == " " or self.prepend_scheme == "never"
+        return Cut.HARMLESS if adds_nothing and self.replacement == " " else Cut.UNSAFE
+
+
 PRE_TOKENIZERS = StepKind[PreTokenizer](
     "pre-tokenizer",
     "pretokenizers",
@@ -111,6 +155,7 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
         "BertPreTokenizer": BertPreTokenizer,
         "ByteLevel": ByteLevel,
         "Digits": Digits,
+        "Metaspace": Metaspace,
         "Split": Split,
     },
 )

@@ -79,6 +79,7 @@ def _separates(junctions: JunctionFilter, text: _Text) -> bool:
 class SafeCuts(Struct):
     """The stage that cuts pre-tokens into parts, which are then encoded as if they were pre-tokens."""
 
+    is_needed: int  # even by a caller who wants whole pre-tokens
     has_junctions: int
     junctions: JunctionFilter  # before a character that is not ASCII
     apart: Bytes  # by byte * 256 + next byte, which says enough before ASCII; empty if words are left whole
@@ -176,7 +177,7 @@ def append_parts(cuts: SafeCuts, text: Bytes, start: int, end: int, ends: Int32s
 
 @kernel
 def _cut_pre_tokens(chunk: Chunk, cuts: SafeCuts) -> None:
-    if chunk.whole_pre_tokens and not len(cuts.apart):
+    if chunk.whole_pre_tokens and not cuts.is_needed:
         return
     text, starts, ends, count, pre_token = chunk.text, chunk.starts, chunk.ends, 0, 0
     whole_starts, whole_ends = chunk.miss_starts, chunk.miss_ends  # which are free until the look-up

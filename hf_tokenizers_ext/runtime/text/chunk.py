@@ -12,6 +12,7 @@ byte of `text`, so an array as long as the text has room for them.
 """
 
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -50,6 +51,8 @@ class Chunk(Struct):
     miss_starts: Int32s
     miss_ends: Int32s
     miss_ids: Int32s  # from the miss's start on
+    token_starts: Int32s  # beside `miss_ids`, from a model whose tokens have no fixed widths
+    token_ends: Int32s
     miss_counts: Int32s
     miss_count: int
     lossy: int  # the model dropped bytes; its ids are not cached, so that it notices the next time too
@@ -80,6 +83,17 @@ class Chunk(Struct):
 
 
 Stage = Callable[[Chunk], None]
+
+
+def in_turn(*stages: Stage | Literal[False] | None) -> Stage | None:
+    """One stage for those of these that there are."""
+    present = list(filter(None, stages))
+
+    def run(chunk: Chunk) -> None:
+        for stage in present:
+            stage(chunk)
+
+    return run if len(present) > 1 else next(iter(present), None)
 
 
 class Frame(Struct):

@@ -14,7 +14,7 @@ import sentencepiece
 
 from ...runtime.engine.pipeline import Preparation
 from ...runtime.engine.presets import UnigramModel
-from ...runtime.models.plamo import BYTE_PIECES
+from ...runtime.models.model import BYTE_TOKENS
 from ...runtime.steps.pre_tokenizers import Split
 from ..counting import MAX_PIECE_BYTES
 from ..pre_token_table import PreTokenTable
@@ -50,7 +50,7 @@ def learn_unigram(config: TrainingConfig, pieces: PreTokenTable) -> UnigramModel
     rows = [
         (token, 0.0, "UNKNOWN" if token == config.unk_token else "CONTROL") for token in config.special_tokens
     ]
-    rows += [(piece, 0.0, "BYTE") for piece in BYTE_PIECES]
+    rows += [(piece, 0.0, "BYTE") for piece in BYTE_TOKENS]
     room = config.vocab_size - len(rows)
     words = [(piece.decode(), count) for piece, count in pieces] + [
         (char, 1) for char in config.initial_alphabet

@@ -1,0 +1,243 @@
+"""Unigram by the rule of the stock backend: the segmentation of a pre-token with the highest total score.
+
+Totals are 64-bit floats, summed from the start of the pre-token, and the first way to reach a place wins a
+tie. Rounding therefore depends on all that came before, so a pre-token is never cut. A character that is no
+piece is unknown, at a penalty, and neighbouring unknowns are one token, or else their bytes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ..folder.forks import lazy
+from ..jit.compiler import inlined, kernel
+from ..jit.intrinsics import choose, copy_items, prefetch
+from ..jit.structs import Floats, Int32s, Struct
+from ..steps.step import Json
+from ..text.chunk import Chunk
+from ..text.trie import NO_VALUE
+from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, check_encodable
+from .plamo_search import (
+    CHARACTERS,
+    PIECE,
+    PREFETCH_DISTANCE,
+    READER_WORDS,
+    SHORTER,
+    Automaton,
+    Lattice,
+    append_stretch,
+    find_longest,
+)
+
+_UNKNOWN_PENALTY = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Unigram(Model):
+    pieces: Sequence[str] = field(repr=False)
+    scores: Sequence[float] = field(repr=False)
+    unk_id: int | None = None
+    byte_fallback: bool = False
+    has_exact_scores: bool = False  # or else they count as the stock backend would read them from a file
+    vocab: dict[str, int] = field(init=False, repr=False)
+
+    name = "Unigram"
+
+    def __post_init__(self) -> None:
+        if not len(self.pieces) == len(self.scores) <= MAX_ID + 1:
+            raise ValueError(f"pieces and scores must be equally many, and at most {MAX_ID + 1:,}")
+        well_typed = set(map(type, self.pieces)) <= {str} and set(map(type, self.scores)) <= {float, int}
+        if not well_typed or not np.isfinite(np.array(self.scores, float)).all():
+            raise ValueError("each row of a Unigram model must be a string and a finite number")
+        check_encodable(self.pieces)
+        if self.unk_id is not None and (
+            type(self.unk_id) is not int or not 0 <= self.unk_id < len(self.pieces)
+        ):
+            raise ValueError(f"unk_id {self.unk_id!r} is not in the vocabulary")
+        object.__setattr__(self, "vocab", dict(zip(self.pieces, range(len(self.pieces)), strict=True)))
+
+    @classmethod
+    def from_json(cls, table: Json, is_byte_level: bool) -> Self:
+        pieces, scores = zip(*table["vocab"], strict=True) if table["vocab"] else ((), ())
+        return cls(pieces, scores, table.get("unk_id"), bool(table.get("byte_fallback")))
+
+    def to_json(self, added: Mapping[str, int]) -> Json:
+        if list(added.values()) != list(range(self.id_count, self.id_count + len(added))):
+            raise ValueError(
+                "tokenizer.json cannot hold gaps between the ids of a Unigram model's added tokens"
+            )
+        rows = [[piece, score] for piece, score in zip(self.pieces, self.scores, strict=True)]
+        return {"unk_id": self.unk_id, "vocab": rows, "byte_fallback": self.byte_fallback}
+
+    def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "UnigramEncoder":
+        return UnigramEncoder(self, spelling)
+
+    def can_fold(self, spelling: Spelling) -> bool:
+        return not spelling.is_byte_level and spelling.space in self.vocab
+
+    @lazy
+    def tokens(self) -> dict[int, str]:
+        return dict(enumerate(self.pieces))  # a piece may repeat, and `vocab` holds it once
+
+    @property
+    def byte_rows(self) -> list[int]:
+        return [self.vocab[token] for token in BYTE_TOKENS if token in self.vocab and self.byte_fallback]
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self.unk_id
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, pieces=[names.get(piece, piece) for piece in self.pieces])
+
+    def keeping(self, new_ids: Mapping[int, int]) -> Self:
+        rows = [row for row in new_ids if row < len(self.pieces)]
+        pieces, scores = [self.pieces[row] for row in rows], [self.scores[row] for row in rows]
+        return replace(
+            self, pieces=pieces, scores=scores, unk_id=None if self.unk_id is None else new_ids[self.unk_id]
+        )
+
+
+def _as_stock_reads(score: float) -> float:
+    """Its JSON reader rounds the digits, and again on scaling them. One ulp decides ties, as in "aaa"."""
+    mantissa, _, exponent = repr(float(score)).partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    digits, scale = float(whole + fraction), int(exponent or 0) - len(fraction)
+    return score if scale < -308 else digits / 10.0**-scale if scale < 0 else digits * 10.0**scale
+
+
+class _Viterbi(Struct):
+    automaton: Automaton
+    scores: Floats  # by id, and then the score of an unknown character
+    unknown: int  # or NO_VALUE
+    fallbacks: Int32s  # by byte, or NO_VALUE
+    lattice: Lattice
+    totals: Floats  # of the best way to each character
+    origins: Int32s  # where the last piece of that way starts
+
+
+class UnigramEncoder(Encoder):
+    def __init__(self, model: Unigram, spelling: Spelling) -> None:
+        scores = model.scores if model.has_exact_scores else list(map(_as_stock_reads, model.scores))
+        matching = {
+            piece.replace(spelling.space, " "): id_
+            for piece, id_ in model.vocab.items()
+            if piece and (spelling.space == " " or " " not in piece)
+        }
+        self._tables = {
+            "automaton": Automaton.of(matching, model.id_count),
+            "scores": np.array([*scores, min(scores, default=0) - _UNKNOWN_PENALTY]),
+            "unknown": NO_VALUE if model.unk_id is None else model.unk_id,
+            "fallbacks": [
+                model.vocab.get(token, NO_VALUE) if model.byte_fallback else NO_VALUE for token in BYTE_TOKENS
+            ],
+        }
+
+    def new_scratch(self, capacity: int) -> _Viterbi:
+        length = 2 * capacity + 1
+        lattice = Lattice.empty(length, readers=READER_WORDS, totals=0, log_masses=0)
+        return _Viterbi(
+            **self._tables, lattice=lattice, totals=np.empty(length), origins=np.empty(length, np.int32)
+        )
+
+    def encode_misses(self, chunk: Chunk, scratch: _Viterbi) -> None:
+        if not _segment_misses(chunk, scratch):
+            raise ValueError("the text needs an unknown token, and this Unigram model has no unk_id")
+
+
+@inlined
+def _offer(search: _Viterbi, at: int, target: int, total: float, piece: int) -> None:
+    better = total > search.totals[target]
+    search.totals[target] = max(total, search.totals[target])
+    search.origins[target] = choose(better, at, search.origins[target])
+    search.lattice.choices[target] = choose(better, piece, search.lattice.choices[target])
+
+
+@inlined
+def _find_best_ways(search: _Viterbi, first: int, last: int, count: int) -> bool:
+    """For the characters from `first` to `last`. Fails if an unknown token is needed and there is none."""
+    pieces, longest, scores, totals = (
+        search.automaton.pieces,
+        search.lattice.longest,
+        search.scores,
+        search.totals,
+    )
+    for at in range(first + 1, last + 1):
+        totals[at], search.origins[at], search.lattice.choices[at] = -math.inf, at - 1, search.unknown
+    totals[first] = 0.0
+    for at in range(first, last):
+        soon = max(longest[min(at + PREFETCH_DISTANCE, count - 1)], 0)
+        prefetch(pieces, soon * PIECE)
+        prefetch(scores, soon)
+        piece, length = longest[at], 0
+        while piece != NO_VALUE:
+            length = pieces[piece * PIECE + CHARACTERS]
+            _offer(search, at, at + length, scores[piece] + totals[at], piece)
+            piece = pieces[piece * PIECE + SHORTER]
+        if length != 1:
+            total = scores[len(scores) - 1] + totals[at]
+            if search.unknown == NO_VALUE and total > totals[at + 1]:
+                return False
+            _offer(search, at, at + 1, total, search.unknown)
+    return True
+
+
+@inlined
+def _piece_between(search: _Viterbi, first: int, last: int) -> int:
+    pieces, piece = search.automaton.pieces, search.lattice.longest[first]
+    while piece != NO_VALUE and pieces[piece * PIECE + CHARACTERS] != last - first:
+        piece = pieces[piece * PIECE + SHORTER]
+    return piece
+
+
+@inlined
+def _write_best_way(search: _Viterbi, chunk: Chunk, first: int, last: int) -> int:
+    """Write the tokens backwards from the end of the pre-token, and move them to its start. Counts them."""
+    positions, choices, text = search.lattice.positions, search.lattice.choices, chunk.text
+    start = positions[first]
+    out = end = positions[last]
+    while last > first:
+        piece, at = choices[last], search.origins[last]
+        as_bytes = False
+        if piece == search.unknown:
+            while at > first and choices[at] == search.unknown:
+                at = search.origins[at]
+            piece = _piece_between(search, at, last)
+            as_bytes = piece == NO_VALUE
+            for position in range(positions[at], positions[last]):
+                as_bytes &= search.fallbacks[text[position]] != NO_VALUE
+            piece = search.unknown if piece == NO_VALUE else piece
+        for position in range(
+            positions[last] - 1, positions[at] - 1 if as_bytes else positions[last] - 2, -1
+        ):
+            out -= 1
+            chunk.miss_ids[out] = search.fallbacks[text[position]] if as_bytes else piece
+            if chunk.aligned:
+                chunk.token_starts[out], chunk.token_ends[out] = positions[at], positions[last]
+        last = at
+    for index in range(end - out):
+        chunk.miss_ids[start + index] = chunk.miss_ids[out + index]
+    copy_items(chunk.token_starts, start, chunk.token_starts, out, end - out if chunk.aligned else 0)
+    copy_items(chunk.token_ends, start, chunk.token_ends, out, end - out if chunk.aligned else 0)
+    return end - out
+
+
+@kernel
+def _segment_misses(chunk: Chunk, search: _Viterbi) -> bool:
+    lattice, count = search.lattice, 0
+    for miss in range(chunk.miss_count):
+        chunk.miss_counts[miss] = append_stretch(
+            lattice, count, chunk.text, chunk.miss_starts[miss], chunk.miss_ends[miss]
+        )
+        count = chunk.miss_counts[miss] + 1
+    find_longest(search.automaton, lattice, count)
+    first = 0
+    for miss in range(chunk.miss_count):
+        last = chunk.miss_counts[miss]
+        if not _find_best_ways(search, first, last, count):
+            return False
+        chunk.miss_counts[miss], first = _write_best_way(search, chunk, first, last), last + 1
+    return True
