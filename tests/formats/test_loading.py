@@ -202,10 +202,9 @@ def test_a_pattern_that_equals_a_named_one_gets_its_scanner(samples, name):
     ("part", "component", "name"),
     [
         ("normalizer", {"type": "Replace", "pattern": {"String": " "}, "content": "_"}, "Replace"),
-        ("pre_tokenizer", {"type": "Metaspace", "replacement": "_"}, "Metaspace"),
+        ("pre_tokenizer", {"type": "Novel", "replacement": "_"}, "Novel"),
         ("decoder", {"type": "CTC"}, "CTC"),
-        ("model", {"type": "WordLevel", "vocab": {}}, "WordLevel"),
-        ("model", {"vocab": [["a", 0.0]], "unk_id": 0}, "Unigram"),
+        ("model", {"type": "Novel", "vocab": {}}, "Novel"),
     ],
 )
 def test_an_unsupported_component_is_refused_by_name(samples, part, component, name):

@@ -93,7 +93,7 @@ class CharacterBpe(Bpe):
 
 def read_bpe(table: Json, is_byte_level: bool) -> Bpe:
     """The plain byte-level model if that is all that the table needs."""
-    plain = {"ignore_merges": bool(table.get("ignore_merges")), "dropout": table.get("dropout") or 0.0}
+    plain: Json = {"ignore_merges": bool(table.get("ignore_merges")), "dropout": table.get("dropout") or 0.0}
     options = {name: table[name] for name in CHARACTER_OPTIONS if table.get(name)}
     needed = options.keys() - {"fuse_unk"}
     if all(byte in table["vocab"] for byte in ALPHABET):

@@ -87,7 +87,7 @@ Stage = Callable[[Chunk], None]
 
 def in_turn(*stages: Stage | Literal[False] | None) -> Stage | None:
     """One stage for those of these that there are."""
-    present = list(filter(None, stages))
+    present = [stage for stage in stages if stage]
 
     def run(chunk: Chunk) -> None:
         for stage in present:
