@@ -33,7 +33,7 @@ def assert_same_tokens(ours, backend):
     ("backend", "change", "message"),
     [
         (bpe_backend, {"version": "2.0"}, "version '2.0'"),
-        (bpe_backend, {"normalizer": {"type": "Lowercase"}}, "Lowercase"),
+        (bpe_backend, {"normalizer": {"type": "Novel"}}, "Novel"),
         (bpe_backend, {"pre_tokenizer": {"type": "Novel"}}, "Novel"),
         (bpe_backend, {"pre_tokenizer": split({"Regex": "a+"}, "Removed")}, "Removed"),
         (bpe_backend, {"pre_tokenizer": split({"String": "a"})}, "String"),
@@ -44,7 +44,7 @@ def assert_same_tokens(ours, backend):
             {"post_processor": {"type": "BertProcessing", "cls": ["a", 9999], "sep": ["b", 1]}},
             "9999",
         ),
-        (bpe_backend, {"decoder": {"type": "CTC"}}, "CTC"),
+        (bpe_backend, {"decoder": {"type": "Novel"}}, "Novel"),
         (bpe_backend, {"model": {"type": "Novel"}}, "Novel"),
         (
             bpe_backend,
@@ -53,7 +53,6 @@ def assert_same_tokens(ours, backend):
         ),
         (bpe_backend, {"model": {"type": "BPE"}}, "'vocab' is missing"),
         (bpe_backend, {"added_tokens": [7]}, "wrong type"),
-        (wordpiece_backend, {"normalizer": {"type": "NFD"}}, "NFD"),
         (wordpiece_backend, {"pre_tokenizer": {"type": "Whitespace"}}, "Whitespace"),
     ],
 )

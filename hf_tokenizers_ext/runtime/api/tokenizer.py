@@ -465,16 +465,16 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         ids = _as_list(token_ids)
         if _is_nested(ids):
             return self._decode_rows(ids, skip_special_tokens, clean_up_tokenization_spaces)
-        text = self._vocabulary.texts(skip_special_tokens).decode(ids).decode(errors="replace")
+        text = self._vocabulary.decoding(skip_special_tokens).text(ids)
         return self.clean_up_tokenization(text) if self._cleans_up(clean_up_tokenization_spaces) else text
 
     def decode_bytes(self, token_ids: Any, skip_special_tokens: bool = False) -> bytes:
         """The bytes of one row of ids, whether or not they are UTF-8."""
-        return self._vocabulary.texts(skip_special_tokens).decode(_as_list(token_ids))
+        return self._vocabulary.decoding(skip_special_tokens).data(_as_list(token_ids))
 
     def incremental_decoder(self, skip_special_tokens: bool = False) -> IncrementalDecoder:
         """A decoder for one stream of ids: call `step(id)` for each, then `flush()`."""
-        return IncrementalDecoder(self._vocabulary.texts(skip_special_tokens))
+        return self._vocabulary.decoding(skip_special_tokens).stream()
 
     def batch_decode(
         self,
@@ -493,10 +493,8 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     ) -> list[str]:
         is_overridden = type(self).decode is not PipelineTokenizer.decode
         if len(rows) >= _ROWS_WORTH_A_KERNEL and not is_overridden:
-            rows = list(map(_as_list, rows))
-            texts = self._vocabulary.texts(skip_special_tokens).table.decode(rows)
-            if texts is not None:
-                return list(map(self.clean_up_tokenization, texts)) if self._cleans_up(clean_up) else texts
+            texts = self._vocabulary.decoding(skip_special_tokens).texts(list(map(_as_list, rows)))
+            return list(map(self.clean_up_tokenization, texts)) if self._cleans_up(clean_up) else texts
         return [self.decode(row, skip_special_tokens, clean_up) for row in rows]
 
     def _cleans_up(self, asked: bool | None) -> bool:

@@ -1,37 +1,100 @@
-"""Ids back to bytes and text, all at once or one token at a time."""
+"""Ids back to bytes and text, all at once or one token at a time.
+
+Any chain of decoders can run on the tokens themselves. In most published ones each token stands for bytes of
+its own, so a text is a join of entries from a table.
+"""
 
 import codecs
 import operator
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from ..folder.forks import lazy
-from ..steps.decoders import Decoder, decoded
+from ..steps.decoders import (
+    BYTE_OF_TOKEN,
+    REPLACEMENT_CHARACTER,
+    ByteFallback,
+    ByteLevelDecoder,
+    Decoder,
+    Memory,
+    ReplaceDecoder,
+    StripOpening,
+    TokenDecoder,
+    streamable,
+)
+from ..text.byte_alphabet import unspell
 from .batch_decoding import DecodingTable, Spellings
+
+TokenById = Sequence[str | None]  # None for an id that decodes to nothing
+
+
+class TokenRule(NamedTuple):
+    """Gives a token its bytes, whatever stands around it."""
+
+    steps: Sequence[TokenDecoder]
+    encode: Callable[[str], bytes]
+    stripped: bytes  # from the start of a text
+
+    def __call__(self, tokens: list[str], are_first: bool) -> list[bytes]:
+        for step in self.steps:
+            tokens = step.rewrite(tokens, are_first)
+        data = list(map(self.encode, tokens))
+        return [each.removeprefix(self.stripped) for each in data] if are_first and self.stripped else data
+
+
+def _token_rule(chain: Sequence[Decoder], tokens: TokenById) -> TokenRule | None:
+    rest, encode, stripped = list(chain), str.encode, b""
+    match rest[-1:]:
+        case [StripOpening(content, start=1)] if content.isascii():
+            rest, stripped = rest[:-1], content.encode()
+    match rest[-1:]:
+        case [ByteLevelDecoder()]:
+            rest, encode = rest[:-1], unspell
+        case [ByteFallback()]:
+            rest, encode = rest[:-1], _fallback_bytes
+    steps = [step for step in rest if isinstance(step, TokenDecoder)]
+    # An empty token would hide the start of the text, or the border between two runs of bytes.
+    never_empty = (
+        all(isinstance(step, ReplaceDecoder) and step.content for step in steps) and "" not in tokens
+    )
+    if (stripped or encode is _fallback_bytes) and not never_empty:
+        return None
+    return TokenRule(steps, encode, stripped) if len(steps) == len(rest) else None
+
+
+def _fallback_bytes(token: str) -> bytes:
+    return BYTE_OF_TOKEN.get(token) or token.encode()
+
+
+def _token_at(tokens: TokenById, id_: int) -> str | None:
+    refuse_negative(id_ := operator.index(id_))
+    return tokens[id_] if id_ < len(tokens) else None
 
 
 class TextById(dict[int, bytes]):
     """The bytes that each id adds to a text, filled in as ids are met.
 
     Being a dict lets `bytes.join` and `map` do a whole row without a Python loop, and leaves unknown
-    and negative ids to `__missing__`. `tokens` has None for an id that decodes to nothing.
+    and negative ids to `__missing__`.
     """
 
-    def __init__(self, tokens: Sequence[bytes | None], decoders: Sequence[Decoder]) -> None:
-        self._tokens = tokens
-        self._decoders = [decoder for decoder in decoders if decoder.changes_tokens]
+    def __init__(self, tokens: TokenById, rule: TokenRule) -> None:
+        self._tokens, self._rule = tokens, rule
+        self._openings: dict[int, bytes] = {}
 
     def __missing__(self, id_: int) -> bytes:
-        index = operator.index(id_)
-        token = self._bytes_of(index)
-        if token is None:
+        if (token := _token_at(self._tokens, id_)) is None:
             return b""
-        text = self[index] = decoded(self._decoders, token, is_first=False)
+        text = self[operator.index(id_)] = self._rule([token], False)[0]
         return text
 
     def opening(self, id_: int) -> bytes | None:
         """The bytes of `id_` at the start of a text, or None if it does not show."""
-        token = self._bytes_of(operator.index(id_))
-        return None if token is None else decoded(self._decoders, token, is_first=True)
+        id_ = operator.index(id_)
+        if id_ not in self._openings and (token := _token_at(self._tokens, id_)) is not None:
+            self._openings[id_] = self._rule([token], True)[0]
+        return self._openings.get(id_)
 
     def decode(self, ids: Sequence[int]) -> bytes:
         remaining = iter(ids)
@@ -43,47 +106,103 @@ class TextById(dict[int, bytes]):
     @lazy
     def table(self) -> DecodingTable:
         """All ids at once, for batches."""
-        tokens = [token or b"" for token in self._tokens]
-        if self._decoders:
-            first, later = (
-                Spellings([decoded(self._decoders, token, is_first) for token in tokens])
-                for is_first in (True, False)
-            )
-        else:
-            first = later = Spellings(tokens)
+        tokens = [token or "" for token in self._tokens]
+        first = later = Spellings(self._rule(tokens, False))
+        if self._rule.steps or self._rule.stripped:
+            first = Spellings(self._rule(tokens, True))
         return DecodingTable(shown=[token is not None for token in self._tokens], first=first, later=later)
 
     def __getstate__(self) -> dict[str, object]:
         """A stream may be pickled, but the table holds addresses."""
         return {name: value for name, value in vars(self).items() if name != "table"}
 
-    def _bytes_of(self, id_: int) -> bytes | None:
-        refuse_negative(id_)
-        return self._tokens[id_] if id_ < len(self._tokens) else None
+
+class Decoding:
+    """A vocabulary's tokens and its decoders."""
+
+    def __init__(self, tokens: TokenById, decoders: Sequence[Decoder]) -> None:
+        self.tokens, self.chain = tokens, streamable(decoders)
+        rule = _token_rule(self.chain, tokens)
+        self._texts = None if rule is None else TextById(tokens, rule)
+        # One bad byte spoils its whole run, which the table cannot know.
+        self._has_byte_runs = ByteFallback() in self.chain
+
+    def text(self, ids: Sequence[int]) -> str:
+        if self._texts is not None:
+            text = self._texts.decode(ids).decode(errors="replace")
+            if self._is_sure(text):
+                return text
+        return self.join(self.shown(ids))
+
+    def texts(self, rows: Sequence[list[int]]) -> list[str]:
+        """For many rows."""
+        texts = None if self._texts is None else self._texts.table.decode(rows)
+        if texts is None:
+            return list(map(self.text, rows))
+        return [
+            text if self._is_sure(text) else self.text(row) for text, row in zip(texts, rows, strict=True)
+        ]
+
+    def data(self, ids: Sequence[int]) -> bytes:
+        return self.text(ids).encode() if self._texts is None else self._texts.decode(ids)
+
+    def stream(self) -> "IncrementalDecoder":
+        return _ChainStream(self) if self._texts is None or self._has_byte_runs else _TableStream(self._texts)
+
+    def shown(self, ids: Iterable[int]) -> list[str]:
+        return [token for id_ in ids if (token := _token_at(self.tokens, id_)) is not None]
+
+    def join(self, tokens: list[str], memories: Sequence[Memory] = (), is_final: bool = True) -> str:
+        for step, memory in zip(self.chain, memories or [Memory() for _ in self.chain], strict=True):
+            tokens = step.decode(tokens, memory, is_final)
+        return "".join(tokens)
+
+    def _is_sure(self, text: str) -> bool:
+        return not (self._has_byte_runs and REPLACEMENT_CHARACTER in text)
 
 
-class IncrementalDecoder:
+class IncrementalDecoder(ABC):
     """Decodes a stream of ids in constant time per token.
 
-    The bytes of an unfinished character are held back, so text once returned is final. All the results
-    of `step`, and then `flush`, add up to what `decode` gives for the same ids.
+    What a later token could change, such as an unfinished character, is held back, so text once returned is
+    final. All the results of `step`, and then `flush`, add up to what `decode` gives for the same ids.
     """
 
+    @abstractmethod
+    def step(self, token_id: int) -> str:
+        """The text that this token completes, which may be empty."""
+
+    @abstractmethod
+    def flush(self) -> str:
+        """End the stream, and get ready for another. An unfinished character comes out as U+FFFD."""
+
+
+class _TableStream(IncrementalDecoder):
     def __init__(self, texts: TextById) -> None:
         self._texts = texts
         self._characters = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._has_started = False
 
     def step(self, token_id: int) -> str:
-        """The text that this token completes, which may be empty."""
         text = self._texts[token_id] if self._has_started else self._texts.opening(token_id)
         self._has_started = text is not None
         return self._characters.decode(text or b"")
 
     def flush(self) -> str:
-        """End the stream, and get ready for another. An unfinished character comes out as U+FFFD."""
         self._has_started = False
         return self._characters.decode(b"", final=True)
+
+
+class _ChainStream(IncrementalDecoder):
+    def __init__(self, decoding: Decoding) -> None:
+        self._decoding, self._memories = decoding, [Memory() for _ in decoding.chain]
+
+    def step(self, token_id: int) -> str:
+        return self._decoding.join(self._decoding.shown([token_id]), self._memories, is_final=False)
+
+    def flush(self) -> str:
+        memories, self._memories = self._memories, [Memory() for _ in self._memories]
+        return self._decoding.join([], memories)
 
 
 def refuse_negative(id_: int) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from ..models.unigram import Unigram
 from ..models.word_level import WordLevel
 from ..models.wordpiece import WordPiece
 from ..steps.added_tokens import Added
-from ..steps.decoders import DECODERS
+from ..steps.decoders import DECODERS, Fuse
 from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS
 from ..steps.step import Json
 from ..steps.templates import Template, read_template, write_template
 from .pipeline import Pipeline, ends_as_bytes
+from .presets import preset_of
 from .vocabulary import Vocabulary, as_added
 
 _JSON_VERSION = "1.0"
@@ -75,6 +76,9 @@ def _parse(document: Json) -> TokenizerJson:
         read_template(document.get("post_processor")),
         DECODERS.read(document.get("decoder")),
     )
+    # An empty Sequence joins the tokens as they are, whereas no decoder puts spaces between them.
+    if document.get("decoder") and not pipeline.decoders and not preset_of(pipeline):
+        pipeline = replace(pipeline, decoders=(Fuse(),))
     added: dict[int, Added] = {}
     for entry in document.get("added_tokens") or []:
         if type(entry["id"]) is not int or entry["id"] in added:

@@ -11,11 +11,14 @@ from tokenizers import AddedToken
 from ..folder.forks import lazy
 from ..models.model import MAX_ID, check_encodable
 from ..steps.added_tokens import Added
-from ..steps.decoders import decoded
-from .decoding import TextById, refuse_negative
+from ..steps.decoders import ByteLevelDecoder, Decoder
+from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
+from ..text.byte_alphabet import spell
+from ..text.gathering import rewritten
+from .decoding import Decoding, refuse_negative
 from .engine import Engine
 from .pipeline import Pipeline
-from .presets import Preset, preset_of
+from .presets import Preset, UnigramModel, preset_of
 
 
 class Vocabulary:
@@ -110,32 +113,66 @@ class Vocabulary:
 
     def join(self, tokens: Sequence[str]) -> str:
         """The text of tokens given by their spelling, which need not be in the vocabulary."""
-        parts = []
-        for index, token in enumerate(tokens):
-            id_ = self.id_of(token)
-            data = self.model.bytes_of(token) if id_ is None else self._bytes[id_] or b""
-            parts.append(decoded(self.pipeline.decoders, data, is_first=not index))
-        return b"".join(parts).decode(errors="replace")
+        decoding = self.decoding(skip_special_tokens=False)
+        return decoding.join(
+            [
+                self._unlisted(token) if (id_ := self.id_of(token)) is None else decoding.tokens[id_] or ""
+                for token in tokens
+            ]
+        )
 
-    def texts(self, skip_special_tokens: bool) -> TextById:
-        return self._texts[bool(skip_special_tokens)]
-
-    @lazy
-    def _bytes(self) -> list[bytes | None]:
-        """An added token stands for its own text, unless ordinary text needs its id for other bytes."""
-        table = [*self.model.token_bytes(), *[None] * (self.size - self.model.id_count)]
-        for id_, token in self.added.items():
-            if not self.model.spells_other_bytes(token.content):
-                table[id_] = token.content.encode()
-        return table
+    def decoding(self, skip_special_tokens: bool) -> Decoding:
+        return self._decodings[bool(skip_special_tokens)]
 
     @lazy
-    def _texts(self) -> tuple[TextById, TextById]:
-        ordinary = self._bytes.copy()
-        for id_, token in self.added.items():
-            if token.special:
+    def _decodings(self) -> tuple[Decoding, Decoding]:
+        tokens = list(map(self.model.tokens.get, range(self.size)))
+        if self._decodes_to_bytes:
+            tokens[: self.model.id_count] = [spell(data or b"") for data in self.model.token_bytes()]
+        for id_, token in self._added_spellings().items():
+            tokens[id_] = token
+        ordinary = tokens.copy()
+        for id_, added in self.added.items():
+            if added.special:
                 ordinary[id_] = None
-        return TextById(self._bytes, self.pipeline.decoders), TextById(ordinary, self.pipeline.decoders)
+        return Decoding(tokens, self._decoders), Decoding(ordinary, self._decoders)
+
+    @property
+    def _decodes_to_bytes(self) -> bool:
+        """PLaMo's rows have no decoder: each stands for its bytes."""
+        return isinstance(self.preset, UnigramModel)
+
+    @property
+    def _decoders(self) -> tuple[Decoder, ...]:
+        if self._decodes_to_bytes:
+            return (ByteLevelDecoder(),)
+        return self.pipeline.decoders or (self.preset.pipeline.decoders if self.preset else ())
+
+    def _unlisted(self, token: str) -> str:
+        return spell(token.encode()) if self._decodes_to_bytes else token
+
+    def _added_spellings(self) -> dict[int, str]:
+        """The added tokens as the decoders should see them.
+
+        Each stands for its own text, unless ordinary text needs its id for other bytes. One that matches
+        normalised text gets the marks, such as `▁`, that it took from there, but keeps its case and accents.
+        """
+        texts = {id_: token.content for id_, token in self.added.items()}
+        marking = [
+            step
+            for step in self.pipeline.normalizers
+            if isinstance(step, Prepend | Replace | ByteLevelNormalizer)
+        ]
+        marked = [id_ for id_, token in self.added.items() if token.normalized and marking]
+        stages = [stage for step in marking if marked and (stage := step.rewriter())]
+        for id_, data in zip(marked, rewritten(stages, [texts[id_] for id_ in marked]), strict=True):
+            texts[id_] = data.decode()
+        if isinstance(next(iter(self._decoders), None), ByteLevelDecoder):
+            spelled = set(marked if ByteLevelNormalizer() in marking else ())
+            for id_, text in texts.items():
+                if id_ not in spelled and not self.model.spells_other_bytes(text):
+                    texts[id_] = spell(text.encode())
+        return texts
 
 
 def as_added(token: str | AddedToken | Added, special: bool = False) -> Added:

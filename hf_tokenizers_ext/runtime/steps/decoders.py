@@ -1,69 +1,260 @@
-"""Decoders: steps that say what each token adds to the decoded text."""
+"""Decoders: steps that turn tokens into the parts of a text. Each can take its tokens in instalments."""
 
+import codecs
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from string import hexdigits
+from typing import Self
 
-from .step import Step, StepKind
+from ..text.byte_alphabet import unspell
+from ..text.gathering import rewritten
+from .normalizers import Replace
+from .step import Json, Step, StepKind
+
+REPLACEMENT_CHARACTER = "\ufffd"
+# The stock backend reads the digits in either case, and takes a plus sign for the first.
+BYTE_OF_TOKEN = {f"<0x{a}{b}>": bytes([int(a + b, 16)]) for a in hexdigits + "+" for b in hexdigits}
 
 _CLEANUPS = (
-    *((b" " + mark, mark) for mark in (b".", b"?", b"!", b",")),
-    (b" ' ", b"'"),
-    *((b" " + ending, ending) for ending in (b"n't", b"'m")),
-    (b" do not", b" don't"),
-    *((b" " + ending, ending) for ending in (b"'s", b"'ve", b"'re")),
+    *((" " + mark, mark) for mark in ".?!,"),
+    (" ' ", "'"),
+    *((" " + ending, ending) for ending in ("n't", "'m")),
+    (" do not", " don't"),
+    *((" " + ending, ending) for ending in ("'s", "'ve", "'re")),
 )
+_ANY_CLEANUP = re.compile("|".join(re.escape(spaced) for spaced, _ in _CLEANUPS))
 
-_ANY_CLEANUP = re.compile(b"|".join(re.escape(spaced) for spaced, _ in _CLEANUPS))
+
+@dataclass
+class Memory:
+    """What a decoder keeps from one instalment of a text for the next."""
+
+    count: int = 0
+    tokens: list[str] = field(default_factory=list)
+    data: bytearray = field(default_factory=bytearray)
 
 
 class Decoder(Step):
-    changes_tokens: ClassVar[bool] = True
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        """The parts that no later token can change."""
+        raise NotImplementedError
 
-    def text_of(self, token: bytes, is_first: bool) -> bytes:
-        return token
+
+class TokenDecoder(Decoder):
+    """One that needs to know only whether a token is the first."""
+
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        raise NotImplementedError
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        if memory.count or not tokens:
+            return self.rewrite(tokens, are_first=False)
+        memory.count = 1
+        return self.rewrite(tokens[:1], are_first=True) + self.rewrite(tokens[1:], are_first=False)
 
 
 @dataclass(frozen=True)
-class ByteLevelDecoder(Decoder):
-    """The tokens arrive as bytes already. No reader obeys these fields, but each one expects them."""
+class Spaced(TokenDecoder):
+    """What the stock backend does without a decoder."""
 
-    add_prefix_space: bool = True
-    trim_offsets: bool = True
-    use_regex: bool = True
-
-    changes_tokens = False
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        return tokens if are_first else [" " + token for token in tokens]
 
 
 @dataclass(frozen=True)
-class WordPieceDecoder(Decoder):
+class WordPieceDecoder(TokenDecoder):
     """A token starts a word unless it has the prefix. `cleanup` re-attaches punctuation."""
 
     prefix: str
     cleanup: bool = True
 
-    def text_of(self, token: bytes, is_first: bool) -> bytes:
-        if not is_first:
-            prefix = self.prefix.encode()
-            token = token[len(prefix) :] if token.startswith(prefix) else b" " + token
-        if self.cleanup and _ANY_CLEANUP.search(token):
-            for spaced, joined in _CLEANUPS:
-                token = token.replace(spaced, joined)
-        return token
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        if not are_first:
+            prefix = self.prefix
+            tokens = [token[len(prefix) :] if token.startswith(prefix) else " " + token for token in tokens]
+        return list(map(_cleaned_up, tokens)) if self.cleanup else tokens
+
+
+@dataclass(frozen=True)
+class MetaspaceDecoder(TokenDecoder):
+    replacement: str
+    prepend_scheme: str = "always"
+    split: bool = field(default=True, repr=False)  # only the pre-tokenizer of this name obeys it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.replacement) != 1 or self.prepend_scheme not in ("always", "first", "never"):
+            raise ValueError(f"the decoder {self} needs one character, and always, first or never")
+
+    @classmethod
+    def from_json(cls, entry: Json) -> Self:
+        early_form = {"prepend_scheme": "never"} if entry.get("add_prefix_space") is False else {}
+        return super().from_json(entry | early_form)
+
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        space = "" if are_first and self.prepend_scheme != "never" else " "
+        return [token.replace(self.replacement, space) for token in tokens]
+
+
+@dataclass(frozen=True)
+class ReplaceDecoder(TokenDecoder, Replace):
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        if string := self.pattern.get("String"):
+            return [token.replace(string, self.content) for token in tokens]
+        return [text.decode() for text in rewritten([self.rewriter()], tokens)]
+
+
+@dataclass(frozen=True)
+class StripDecoder(TokenDecoder):
+    """Takes up to `start` of a character from the front of each token, and up to `stop` from its end."""
+
+    content: str
+    start: int
+    stop: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.content) != 1 or min(self.start, self.stop) < 0:
+            raise ValueError(f"the decoder {self} needs one character, and counts from 0 up")
+
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        return list(map(self._stripped, tokens))
+
+    def _stripped(self, token: str) -> str:
+        token = token[: self.start].lstrip(self.content) + token[self.start :]
+        kept = max(len(token) - self.stop, 0)
+        return token[:kept] + token[kept:].rstrip(self.content)
+
+
+@dataclass(frozen=True)
+class BPEDecoder(Decoder):
+    """The suffix ends a word. It becomes a space, except in the last token."""
+
+    suffix: str
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        tokens = memory.tokens + tokens
+        memory.tokens = [tokens.pop()] if tokens and self.suffix in tokens[-1] else []
+        last = [token.replace(self.suffix, "") for token in memory.tokens if is_final]
+        return [token.replace(self.suffix, " ") for token in tokens] + last
+
+
+@dataclass(frozen=True)
+class CTC(Decoder):
+    """For speech models, which repeat a token for as long as it sounds."""
+
+    pad_token: str
+    word_delimiter_token: str
+    cleanup: bool
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        parts = []
+        for token in tokens:
+            if [token] != memory.tokens:
+                memory.tokens, part = [token], token.replace(self.pad_token, "")
+                if self.cleanup:
+                    part = _cleaned_up(part).replace(self.word_delimiter_token, " ")
+                parts.append(part)
+        return list(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class ByteFallback(Decoder):
+    """A run of tokens such as `<0x0A>` becomes its text, or else U+FFFD for every one of its bytes."""
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        parts, run = [], memory.data
+        for token in tokens:
+            if byte := BYTE_OF_TOKEN.get(token):
+                run += byte
+                continue
+            if run:
+                parts += self._emptied(run)
+            parts.append(token)
+        return parts + self._emptied(run) if is_final and run else parts
+
+    @staticmethod
+    def _emptied(run: bytearray) -> list[str]:
+        try:
+            return [run.decode()]
+        except UnicodeDecodeError:
+            return [REPLACEMENT_CHARACTER] * len(run)
+        finally:
+            run.clear()
+
+
+@dataclass(frozen=True)
+class Fuse(Decoder):
+    """Makes one token of all."""
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        memory.tokens += tokens
+        return ["".join(memory.tokens)] if is_final else []
+
+
+@dataclass(frozen=True)
+class ByteLevelDecoder(Decoder):
+    """No reader obeys these fields, but each one expects them. `streamable` adds the Fuse that it implies."""
+
+    add_prefix_space: bool = True
+    trim_offsets: bool = True
+    use_regex: bool = True
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        memory.data += b"".join(map(unspell, tokens))
+        text, used = codecs.utf_8_decode(memory.data, "replace", is_final)
+        del memory.data[:used]
+        return [text]
+
+
+@dataclass(frozen=True)
+class StripOpening(Decoder):
+    """Fuse and then Strip at the front, without waiting for the end of the text."""
+
+    content: str
+    start: int
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        text, allowed = "".join(tokens), self.start - memory.count
+        rest = text[:allowed].lstrip(self.content) + text[allowed:]
+        memory.count = self.start if rest else memory.count + len(text)
+        return [rest]
 
 
 DECODERS = StepKind[Decoder](
     "decoder",
     "decoders",
     {
+        "BPEDecoder": BPEDecoder,
+        "ByteFallback": ByteFallback,
         "ByteLevel": ByteLevelDecoder,
+        "CTC": CTC,
+        "Fuse": Fuse,
+        "Metaspace": MetaspaceDecoder,
+        "Replace": ReplaceDecoder,
+        "Strip": StripDecoder,
         "WordPiece": WordPieceDecoder,
     },
 )
 
 
-def decoded(decoders: Sequence[Decoder], token: bytes, is_first: bool) -> bytes:
-    for decoder in decoders:
-        token = decoder.text_of(token, is_first)
+def streamable(decoders: Sequence[Decoder]) -> tuple[Decoder, ...]:
+    """The steps to run. A Fuse holds all text back, so one at the end is left to whoever joins the parts."""
+    steps: list[Decoder] = []
+    for step in decoders or [Spaced()]:
+        if not (isinstance(step, Fuse) and steps[-1:] == [step]):
+            steps += [step, Fuse()] if isinstance(step, ByteLevelDecoder) else [step]
+    match steps:
+        case [*others, Fuse()]:
+            return tuple(others)
+        case [*others, Fuse(), StripDecoder(content, start, stop=0)]:
+            return (*others, StripOpening(content, start))
+    return tuple(steps)
+
+
+def _cleaned_up(token: str) -> str:
+    if _ANY_CLEANUP.search(token):
+        for spaced, joined in _CLEANUPS:
+            token = token.replace(spaced, joined)
     return token

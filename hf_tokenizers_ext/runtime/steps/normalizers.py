@@ -1,27 +1,39 @@
 """Normalisers: steps that rewrite the text between added tokens."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cache
+from base64 import b64decode
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 
 import numpy as np
 
 from ..jit.structs import Int64s
+from ..text.chunk import Stage
 from ..text.unicode_tables import character_mapping, code_point_ranges
 from ..text.utf8 import NOT_A_CHARACTER, SPACE
+from .charsmap import CharsMapper, CharsTrie
+from .replacing import blank_run_finder, byte_speller, prepender, replacer, string_finder, stripper
 from .rewrite_tables import Rewrites, compositions, decompositions
 from .rewriting import Rewriter
 from .step import Cut, Step, StepKind
 
+# Published patterns for runs of blanks: whether of spaces only, and of at least how many.
+_BLANK_RUNS = {" +": (True, 1), " {2,}": (True, 2), r"\s+": (False, 1), r"\s{2,}": (False, 2)}
+_NMT_REMOVED = [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F]
+_NMT_SPACES = [*b"\t\n\f\r", 0x1680, *range(0x200B, 0x2010), 0x2028, 0x2029, 0x2581, 0xFEFF, 0xFFFD]
+
 
 class Normalizer(Step, ABC):
     @abstractmethod
-    def rewriter(self) -> Rewriter | None:
+    def rewriter(self) -> Stage | None:
         """The stage, or None if these settings change nothing."""
 
     def cut(self, before: str, after: str) -> Cut:
+        return Cut.HARMLESS if self._separates(before, after) else Cut.UNSAFE
+
+    def _separates(self, before: str, after: str) -> bool:
         rewriter = self.rewriter()
-        return Cut.HARMLESS if rewriter is None or rewriter.opens_cluster(after[0]) else Cut.UNSAFE
+        return rewriter is None or (isinstance(rewriter, Rewriter) and rewriter.opens_cluster(after[0]))
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,38 @@ class NFC(Normalizer):
 class NFKC(Normalizer):
     def rewriter(self) -> Rewriter:
         return _composing(compatible=True)
+
+
+@dataclass(frozen=True)
+class NFD(Normalizer):
+    def rewriter(self) -> Rewriter:
+        return _decomposing(compatible=False)
+
+
+@dataclass(frozen=True)
+class NFKD(Normalizer):
+    def rewriter(self) -> Rewriter:
+        return _decomposing(compatible=True)
+
+
+@dataclass(frozen=True)
+class Lowercase(Normalizer):
+    def rewriter(self) -> Rewriter:
+        return _bert_rules(False, False, False, lowercase=True)
+
+
+@dataclass(frozen=True)
+class StripAccents(Normalizer):
+    """Removes combining marks, so it belongs after NFD or NFKD."""
+
+    def rewriter(self) -> Rewriter:
+        return _accent_rules()
+
+
+@dataclass(frozen=True)
+class Nmt(Normalizer):
+    def rewriter(self) -> Rewriter:
+        return _nmt_rules()
 
 
 @dataclass(frozen=True)
@@ -52,13 +96,109 @@ class BertNormalizer(Normalizer):
         return _bert_rules(*switches) if any(switches) else None
 
 
+@dataclass(frozen=True)
+class Precompiled(Normalizer):
+    precompiled_charsmap: str = field(repr=False)  # in base 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            _chars_trie(self.precompiled_charsmap)
+        except ValueError as error:
+            raise ValueError(f"the precompiled_charsmap is damaged: {error}") from None
+
+    def rewriter(self) -> CharsMapper:
+        return _chars_mapper(self.precompiled_charsmap)
+
+    def _separates(self, before: str, after: str) -> bool:
+        return self.rewriter().separates(before, after)
+
+
+@dataclass(frozen=True)
+class Replace(Normalizer):
+    pattern: dict = field(hash=False)  # type: ignore[type-arg]  # {"String": ...} or {"Regex": ...}
+    content: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if [*self.pattern] not in (["String"], ["Regex"]) or not isinstance(self._source, str):
+            raise ValueError(f"the pattern of Replace cannot be {self.pattern!r:.80}")
+        self.rewriter()
+
+    def rewriter(self) -> Stage:
+        if self._is_string:
+            return replacer(string_finder(self._source), self.content)
+        if self._is_blank_run:
+            return replacer(blank_run_finder(*_BLANK_RUNS[self._source]), self.content)
+        raise ValueError(f"the normalizer Replace on the pattern {self._source!r} is not supported")
+
+    def _separates(self, before: str, after: str) -> bool:
+        if self._is_string:
+            return before[-1] + after[0] not in self._source
+        return self._is_blank_run and not (before[-1] + after[0]).isspace()
+
+    @property
+    def _source(self) -> str:
+        return next(iter(self.pattern.values()))
+
+    @property
+    def _is_string(self) -> bool:
+        return bool(self.pattern.get("String"))
+
+    @property
+    def _is_blank_run(self) -> bool:
+        """Whether it replaces runs of blanks, and leaves a lone space as it is."""
+        return self._source in _BLANK_RUNS and (self.content == " " or _BLANK_RUNS[self._source][1] > 1)
+
+
+@dataclass(frozen=True)
+class Prepend(Normalizer):
+    """Before each stretch of text between added tokens."""
+
+    prepend: str
+
+    def rewriter(self) -> Stage | None:
+        return prepender(self.prepend) if self.prepend else None
+
+
+@dataclass(frozen=True)
+class Strip(Normalizer):
+    strip_left: bool
+    strip_right: bool
+
+    def rewriter(self) -> Stage:
+        return stripper(self.strip_left, self.strip_right)
+
+    def _separates(self, before: str, after: str) -> bool:
+        return not ((self.strip_left and after[0].isspace()) or (self.strip_right and before[-1].isspace()))
+
+
+@dataclass(frozen=True)
+class ByteLevelNormalizer(Normalizer):
+    def rewriter(self) -> Stage:
+        return byte_speller()
+
+    def _separates(self, before: str, after: str) -> bool:
+        return True
+
+
 NORMALIZERS = StepKind[Normalizer](
     "normalizer",
     "normalizers",
     {
         "BertNormalizer": BertNormalizer,
+        "ByteLevel": ByteLevelNormalizer,
+        "Lowercase": Lowercase,
         "NFC": NFC,
+        "NFD": NFD,
         "NFKC": NFKC,
+        "NFKD": NFKD,
+        "Nmt": Nmt,
+        "Precompiled": Precompiled,
+        "Prepend": Prepend,
+        "Replace": Replace,
+        "Strip": Strip,
+        "StripAccents": StripAccents,
     },
 )
 
@@ -69,6 +209,32 @@ def _composing(compatible: bool) -> Rewriter:
     canonical = character_mapping("canonical")
     recomposed = [point for point in pairs if parts[point] == canonical.get(point, parts[point])]
     return Rewriter([Rewrites.of(parts)], True, pairs, [], recomposed)
+
+
+@cache
+def _decomposing(compatible: bool) -> Rewriter:
+    return Rewriter([Rewrites.of(decompositions(compatible))], True, {}, [])
+
+
+@cache
+def _accent_rules() -> Rewriter:
+    return Rewriter([], False, {}, [Rewrites.alike(_points("accent"))])
+
+
+@cache
+def _nmt_rules() -> Rewriter:
+    rules = [Rewrites.alike(np.array(_NMT_REMOVED)), Rewrites.alike(np.array(_NMT_SPACES), SPACE)]
+    return Rewriter([], False, {}, rules)
+
+
+@lru_cache(maxsize=4)
+def _chars_trie(charsmap: str) -> CharsTrie:
+    return CharsTrie(b64decode(charsmap, validate=True))
+
+
+@lru_cache(maxsize=4)
+def _chars_mapper(charsmap: str) -> CharsMapper:
+    return CharsMapper(_chars_trie(charsmap))
 
 
 @cache

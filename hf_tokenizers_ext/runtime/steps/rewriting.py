@@ -1,9 +1,9 @@
-"""One algorithm for NFC, NFKC and BERT's normaliser, which differ only in their tables:
+"""One algorithm for Unicode's forms and the other rules about characters, which differ only in their tables:
 
     replace (decompose, clean, space out) → order the marks → compose → replace again (strip, lower-case)
 
 Marks never move or compose past a character that *opens* a cluster, so clusters are normalised one by one,
-and the usual cluster, a lone character that stays as it is, is simply copied.
+and the usual cluster, a lone character that stays as it is, is simply copied. A segment of those stays put.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,6 +23,7 @@ from ..text.utf8 import (
     LONGEST_CHARACTER,
     NOT_A_CHARACTER,
     SPACE,
+    TILDE,
     read_character,
     write_character,
 )
@@ -31,7 +32,6 @@ from .rewrite_tables import UNCHANGED, Replacements, Rewrites, composition_table
 _OPENS, _KEEPS = 1, 2  # a character opens a cluster; alone in one, it stays as it is
 MAX_GROWTH = 18  # characters from one, reached by U+FDFA
 
-_TILDE = ord("~")
 _CLASSES = 256
 _OUT_OF_ROOM = -1
 _USUAL_CLUSTER = 512  # cells
@@ -155,7 +155,7 @@ def _unchanged_end(rules: Rules, text: Bytes, at: int, end: int) -> int:
     """The end of the characters from `at` that are alone in their clusters and stay, but for ASCII case."""
     last = at
     while at < end:
-        printable = min(trailing_zeros(~bytes_in_range(text, at, SPACE, _TILDE)), end - at)
+        printable = min(trailing_zeros(~bytes_in_range(text, at, SPACE, TILDE)), end - at)
         if printable:
             last, at = at + printable - 1, at + printable
         if printable < WINDOW and at < end:
@@ -167,28 +167,35 @@ def _unchanged_end(rules: Rules, text: Bytes, at: int, end: int) -> int:
 
 
 @inlined
+def _lower_ascii(rules: Rules, text: Bytes, start: int, end: int) -> None:
+    for at in range(start, end if rules.lowercase else start):
+        text[at] |= CASE_BIT * ((text[at] - CAPITAL_A) & 0xFF <= CAPITAL_Z - CAPITAL_A)
+
+
+@inlined
 def _copy_unchanged(rules: Rules, chunk: Chunk, at: int, stop: int, out: int) -> int:
-    text, case_bit = chunk.text, CASE_BIT * rules.lowercase
-    copy_items(text, out, text, at, stop - at)
-    for position in range(out, out + stop - at if case_bit else out):
-        text[position] |= case_bit * ((text[position] - CAPITAL_A) & 0xFF <= CAPITAL_Z - CAPITAL_A)
+    copy_items(chunk.text, out, chunk.text, at, stop - at)
+    _lower_ascii(rules, chunk.text, out, out + stop - at)
     copy_items(chunk.origins, out, chunk.origins, at, stop - at if chunk.aligned else 0)
     return out + stop - at
 
 
 @kernel
 def _rewrite_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segment: int) -> int:
-    """Write each segment anew behind the text. Returns the first that overflows the text or `cluster`."""
+    """Write the segments that change behind the text. Returns the first that overflows it or `cluster`."""
     room, cluster.overflowed = len(chunk.text) - 2 * MARGIN, False
     for segment in range(first_segment, chunk.segment_count):
         at, end, token, _ = segment_at(chunk, segment)
         out = chunk.text_end
         if token != TEXT:
             continue
+        stop = _unchanged_end(rules, chunk.text, at, end)
+        if stop == end:
+            _lower_ascii(rules, chunk.text, at, end)
+            continue
         while at < end:
             if out + end - at > room:
                 return segment
-            stop = _unchanged_end(rules, chunk.text, at, end)
             out = _copy_unchanged(rules, chunk, at, stop, out)
             at, count = _decompose(rules, cluster, chunk, stop, end)
             cluster.overflowed = count == _OUT_OF_ROOM
@@ -196,6 +203,7 @@ def _rewrite_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segmen
                 return segment
             _order_marks(rules, cluster, count)
             out = _write_cluster(rules, cluster, chunk, _compose(rules, cluster.cells, count), out)
+            stop = _unchanged_end(rules, chunk.text, at, end)
         move_segment_behind(chunk, segment, out)
     return chunk.segment_count
 

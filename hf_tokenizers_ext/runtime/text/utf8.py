@@ -10,7 +10,7 @@ FIRST_LEAD = 0xC0  # bytes from here on start a character of several
 FIRST_SURROGATE, LAST_SURROGATE = 0xD800, 0xDFFF
 LONGEST_CHARACTER = 4
 
-SPACE, LF, CR = b" \n\r"
+SPACE, LF, CR, TILDE = b" \n\r~"
 CAPITAL_A, CAPITAL_Z, SMALL_A, SMALL_Z = b"AZaz"
 CASE_BIT = SMALL_A - CAPITAL_A
 

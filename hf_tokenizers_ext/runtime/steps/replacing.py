@@ -1,0 +1,237 @@
+"""The stages of the normalisers that need no table of characters.
+
+Replacing takes two: a *finder* writes each segment's matches where pre-tokens go, and they are then
+substituted. A segment without a match stays where it is.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from ..jit.compiler import inlined, kernel
+from ..jit.intrinsics import (
+    WINDOW,
+    bytes_in_range,
+    copy_items,
+    low_bits,
+    shift_right,
+    trailing_zeros,
+    without_lowest_bit,
+)
+from ..jit.structs import Bytes, Int32s, Struct
+from ..text.byte_alphabet import ALPHABET
+from ..text.byte_windows import white_space
+from ..text.chunk import END, SEGMENT, START, TEXT, Chunk, Stage, move_segment_behind, segment_at
+from ..text.unicode_tables import class_table
+from ..text.utf8 import SPACE, read_character, read_character_before, write_character
+
+_STRIDE = WINDOW - 1  # each byte of a stride has its follower in the window
+# White space beyond ASCII starts with one of these bytes.
+_LATIN_LEAD, _FIRST_WIDE_LEAD, _LAST_WIDE_LEAD = 0xC2, 0xE1, 0xE3
+
+
+class _Content(Struct):
+    data: Bytes
+
+    def __init__(self, text: str) -> None:
+        super().__init__(data=np.frombuffer(text.encode(), np.uint8))
+
+
+class _Blanks(Struct):
+    is_blank: Bytes  # by code point
+    only_spaces: int
+    shortest_run: int
+    left: int
+    right: int
+
+
+class _Alphabet(Struct):
+    points: Int32s  # by byte
+
+
+def string_finder(string: str) -> Stage:
+    sought = _Content(string)
+    return lambda chunk: _find_string(chunk, sought)
+
+
+@cache
+def blank_run_finder(only_spaces: bool, shortest_run: int) -> Stage:
+    """Finds runs of spaces, or of any white space, but never a lone space."""
+    is_blank = class_table({} if only_spaces else {"white_space": True})
+    is_blank[SPACE] = True
+    blanks = _Blanks(is_blank=is_blank, only_spaces=only_spaces, shortest_run=shortest_run)
+    return lambda chunk: _find_blank_runs(chunk, blanks)
+
+
+def replacer(finder: Stage, text: str) -> Stage:
+    content = _Content(text)
+
+    def replace(chunk: Chunk) -> None:
+        finder(chunk)
+        while (needed := _substitute(chunk, content, chunk.capacity)) > chunk.capacity:
+            chunk.reserve(needed + needed // 4)
+            finder(chunk)  # only the text and the segments have moved to the new arrays
+
+    return replace
+
+
+def prepender(text: str) -> Stage:
+    content = _Content(text)
+
+    def prepend(chunk: Chunk) -> None:
+        _ensure_capacity(chunk, 2 * chunk.text_end + len(content.data) * chunk.segment_count)
+        _prepend(chunk, content)
+
+    return prepend
+
+
+@cache
+def stripper(left: bool, right: bool) -> Stage:
+    blanks = _Blanks(is_blank=class_table({"white_space": True}), left=left, right=right)
+    return lambda chunk: _strip(chunk, blanks)
+
+
+def byte_speller() -> Stage:
+    """Writes the text out in the byte-level alphabet."""
+    alphabet = _Alphabet(points=list(map(ord, ALPHABET)))
+
+    def spell_bytes(chunk: Chunk) -> None:
+        _ensure_capacity(chunk, 3 * chunk.text_end)
+        _spell_bytes(chunk, alphabet)
+
+    return spell_bytes
+
+
+def _ensure_capacity(chunk: Chunk, needed: int) -> None:
+    if needed > chunk.capacity:
+        chunk.reserve(needed)
+
+
+@kernel
+def _find_string(chunk: Chunk, sought: _Content) -> None:
+    text, data, count = chunk.text, sought.data, 0
+    chunk.first_pre_tokens[0] = 0
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        done, stop = start, end - len(data) + 1 if token == TEXT else start
+        for base in range(start, stop, _STRIDE):
+            candidates = bytes_in_range(text, base, data[0], data[0]) & low_bits(min(stop - base, _STRIDE))
+            while candidates:
+                at, length = base + trailing_zeros(candidates), 1
+                candidates = without_lowest_bit(candidates)
+                while at >= done and length < len(data) and text[at + length] == data[length]:
+                    length += 1
+                if length == len(data):
+                    done = at + length
+                    chunk.starts[count], chunk.ends[count], count = at, done, count + 1
+        chunk.first_pre_tokens[segment + 1] = count
+
+
+@inlined
+def _blank_end(blanks: _Blanks, text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Where the run of blanks from `at` ends, and how many it has."""
+    length = 0
+    while at < end:
+        point, after = read_character(text, at, end)
+        if not blanks.is_blank[point]:
+            break
+        at, length = after, length + 1
+    return at, length
+
+
+@inlined
+def _possible_runs(blanks: _Blanks, text: Bytes, at: int) -> int:
+    spaces = maybe = bytes_in_range(text, at, SPACE, SPACE)
+    if not blanks.only_spaces:
+        maybe = white_space(text, at) | bytes_in_range(text, at, _LATIN_LEAD, _LATIN_LEAD)
+        maybe |= bytes_in_range(text, at, _FIRST_WIDE_LEAD, _LAST_WIDE_LEAD)
+    return maybe & (~spaces | shift_right(maybe, 1))
+
+
+@kernel
+def _find_blank_runs(chunk: Chunk, blanks: _Blanks) -> None:
+    text, count = chunk.text, 0
+    chunk.first_pre_tokens[0] = 0
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        done = start
+        for base in range(start, end if token == TEXT else start, _STRIDE):
+            candidates = _possible_runs(blanks, text, base) & low_bits(min(end - base, _STRIDE))
+            while candidates:
+                at, candidates = base + trailing_zeros(candidates), without_lowest_bit(candidates)
+                if at >= done:
+                    done, length = _blank_end(blanks, text, at, end)
+                    chunk.starts[count], chunk.ends[count] = at, done
+                    count += length >= (2 if text[at] == SPACE else blanks.shortest_run)
+        chunk.first_pre_tokens[segment + 1] = count
+
+
+@inlined
+def _copy_kept(chunk: Chunk, out: int, start: int, end: int) -> int:
+    copy_items(chunk.text, out, chunk.text, start, end - start)
+    copy_items(chunk.origins, out, chunk.origins, start, end - start if chunk.aligned else 0)
+    return out + end - start
+
+
+@inlined
+def _write_content(chunk: Chunk, out: int, content: _Content, origin: int) -> int:
+    for index in range(len(content.data)):
+        chunk.text[out + index] = content.data[index]
+        if chunk.aligned:
+            chunk.origins[out + index] = origin
+    return out + len(content.data)
+
+
+@kernel
+def _substitute(chunk: Chunk, content: _Content, capacity: int) -> int:
+    """Returns the capacity that this needs, and does nothing if that is more than there is."""
+    firsts, needed = chunk.first_pre_tokens, chunk.text_end
+    for segment in range(chunk.segment_count):
+        start, end, _, _ = segment_at(chunk, segment)
+        matches = firsts[segment + 1] - firsts[segment]
+        needed += (matches > 0) * (end - start) + matches * len(content.data)
+    for segment in range(chunk.segment_count if needed <= capacity else 0):
+        start, end, _, _ = segment_at(chunk, segment)
+        at, out = start, chunk.text_end
+        for match in range(firsts[segment], firsts[segment + 1]):
+            out, at = _copy_kept(chunk, out, at, chunk.starts[match]), chunk.ends[match]
+            out = _write_content(chunk, out, content, chunk.origins[max(at - 1, start)])
+        if firsts[segment] < firsts[segment + 1]:
+            move_segment_behind(chunk, segment, _copy_kept(chunk, out, at, end))
+    return needed
+
+
+@kernel
+def _prepend(chunk: Chunk, content: _Content) -> None:
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        if token == TEXT and start < end:
+            out = _write_content(chunk, chunk.text_end, content, chunk.origins[start])
+            move_segment_behind(chunk, segment, _copy_kept(chunk, out, start, end))
+
+
+@kernel
+def _strip(chunk: Chunk, blanks: _Blanks) -> None:
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        if token == TEXT and blanks.left:
+            start = _blank_end(blanks, chunk.text, start, end)[0]
+        while token == TEXT and blanks.right and start < end:
+            point, before = read_character_before(chunk.text, start, end)
+            if not blanks.is_blank[point]:
+                break
+            end = before
+        chunk.segments[segment * SEGMENT + START], chunk.segments[segment * SEGMENT + END] = start, end
+
+
+@kernel
+def _spell_bytes(chunk: Chunk, alphabet: _Alphabet) -> None:
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        if token == TEXT:
+            out = chunk.text_end
+            for at in range(start, end):
+                if chunk.aligned:
+                    chunk.origins[out] = chunk.origins[out + 1] = chunk.origins[at]
+                out = write_character(chunk.text, out, alphabet.points[chunk.text[at]])
+            move_segment_behind(chunk, segment, out)

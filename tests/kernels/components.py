@@ -1,0 +1,104 @@
+"""Hypothesis strategies for the components of tokenizer.json, as their JSON."""
+
+import struct
+from base64 import b64encode
+
+from hypothesis import strategies as st
+
+from tests.kernels.vocabularies import texts_of
+
+# One of each class that matters to a grapheme cluster, in every length that the class has.
+GRAPHEME_PARTS = [
+    *"ae\r\n\x01\xad\u200b\u0600\u0d4e©❤🙂🇯\u200d\u200c\u0301\u0323\u3099\u0903\U0001d165",
+    *"क\u094d\u1100\u1161\u11a8가각\U00016d63",
+]
+NORMALIZER_PARTS = [*GRAPHEME_PARTS, *"bAÉİΣﬁ㌔ｶﾞか▁\t\x00\x85\xa0\u3000\ufeff", " ", " ", "  ", "ab", "``"]
+normalizer_texts = texts_of(*NORMALIZER_PARTS, max_size=14)
+
+
+def component(kind, **fields):
+    return st.fixed_dictionaries({"type": st.just(kind), **fields})
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+def chains(members, key, max_size=3):
+    """One component, or a Sequence of them."""
+    return members | component("Sequence", **{key: st.lists(members, max_size=max_size)})
+
+
+def charsmap(rules):
+    """sentencepiece's compiled form of these rules. Every node gets a block of 256 units for its children."""
+    units, blocks, strings = {}, {b"": 256}, b""
+    for key, replacement in rules.items():
+        key = key.encode()
+        for length in range(1, len(key) + 1):
+            node = blocks[key[: length - 1]] ^ key[length - 1]
+            block = blocks.setdefault(key[:length], 256 * (len(blocks) + 1))
+            units[node] = (
+                units.get(node, 0) | (node ^ block) << 10 | (length == len(key)) << 8 | key[length - 1]
+            )
+        units[blocks[key]] = 1 << 31 | len(strings)
+        strings += replacement.encode() + b"\0"
+    array = [256 << 10, *(units.get(node, 0) for node in range(1, 256 * (len(blocks) + 1)))]
+    return b64encode(struct.pack(f"<{len(array) + 1}I", 4 * len(array), *array) + strings).decode()
+
+
+charsmaps = st.dictionaries(
+    texts_of(*(part for part in NORMALIZER_PARTS if part != "\x00"), max_size=2).filter(bool),
+    one_of("", "", " ", "a", "é", "xy", "株式会社"),
+    min_size=1,
+    max_size=20,
+).map(charsmap)
+
+patterns = st.one_of(
+    st.fixed_dictionaries({"String": one_of(" ", "▁", "``", "a", "aa", "ab", "e\u0301", ".")}),
+)
+_replacing = component("Replace", pattern=patterns, content=one_of("", " ", "▁", "ab", '"')) | component(
+    "Replace",
+    pattern=st.fixed_dictionaries({"Regex": one_of(" +", " {2,}", r"\s+", r"\s{2,}")}),
+    content=st.just(" "),
+)
+_switch = st.booleans()
+
+NORMALIZER_COMPONENTS = {
+    **{
+        kind: component(kind)
+        for kind in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt", "ByteLevel")
+    },
+    "BertNormalizer": component(
+        "BertNormalizer",
+        clean_text=_switch,
+        handle_chinese_chars=_switch,
+        strip_accents=_switch | st.none(),
+        lowercase=_switch,
+    ),
+    "Precompiled": component("Precompiled", precompiled_charsmap=charsmaps),
+    "Prepend": component("Prepend", prepend=one_of("▁", " ", "ab")),
+    "Replace": _replacing,
+    "Strip": component("Strip", strip_left=_switch, strip_right=_switch),
+}
+normalizers = chains(st.one_of(*NORMALIZER_COMPONENTS.values()), "normalizers")
+
+# The stock Strip panics if `stop` reaches past the start of a token, so chains strip only at the front.
+DECODER_COMPONENTS = {
+    "BPEDecoder": component("BPEDecoder", suffix=one_of("</w>", "a")),
+    "ByteFallback": component("ByteFallback"),
+    "ByteLevel": component("ByteLevel", add_prefix_space=_switch, trim_offsets=_switch, use_regex=_switch),
+    "CTC": component(
+        "CTC", pad_token=one_of("<pad>", "a"), word_delimiter_token=one_of("|", "▁"), cleanup=_switch
+    ),
+    "Fuse": component("Fuse"),
+    "Metaspace": component(
+        "Metaspace",
+        replacement=one_of("▁", "a"),
+        prepend_scheme=one_of("always", "first", "never"),
+        split=_switch,
+    ),
+    "Replace": _replacing,
+    "Strip": component("Strip", content=one_of(" ", "▁", "a"), start=st.integers(0, 2), stop=st.just(0)),
+    "WordPiece": component("WordPiece", prefix=one_of("##", "▁", ""), cleanup=_switch),
+}
+decoders = st.none() | chains(st.one_of(*DECODER_COMPONENTS.values()), "decoders", max_size=4)
