@@ -172,6 +172,21 @@ def accent_tables() -> dict[str, str]:
     return {"accent": ranges(c for c in CHARACTERS if c not in kept)}
 
 
+def split_script_tables() -> dict[str, str]:
+    """What `UnicodeScripts` keeps together. It has an older table of its own, and shows no names."""
+    split = pre_tokenizers.UnicodeScripts().pre_tokenize_str
+    scripts: list[str] = []
+    for run, _ in split("".join(c for c in CHARACTERS if split(c))):
+        same = next(
+            (number for number, known in enumerate(scripts) if len(split(known[0] + run[0])) == 1), None
+        )
+        if same is None:
+            scripts.append(run)
+        else:
+            scripts[same] += run
+    return {f"split_script:{number}": ranges(members) for number, members in enumerate(scripts)}
+
+
 def main() -> None:
     tables = {name: " ".join(table.split()) for name, table in runpy.run_path(str(TARGET))["TABLES"].items()}
     groups = {
@@ -179,6 +194,7 @@ def main() -> None:
         "fold": pattern_tables,
         "grapheme:mark": grapheme_tables,
         "accent": accent_tables,
+        "split_script:0": split_script_tables,
     }
     for member, pin in groups.items():
         if member not in tables:

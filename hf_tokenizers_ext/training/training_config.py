@@ -1,7 +1,6 @@
 """Everything that decides what `train` produces, checked before any text is read."""
 
 import os
-import re
 from collections.abc import Hashable, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +11,6 @@ from pydantic import Field, PositiveInt
 from ..analysis import CardDetails
 from ..corpus import Source
 from ..runtime.engine.presets import byte_level_steps
-from ..runtime.steps.patterns.named import PATTERNS
 from ..runtime.text.byte_alphabet import ALPHABET
 from .recipe_files import parse_json, parse_yaml, read_recipe
 from .special_tokens import with_special_tokens, without_orphaned_roles
@@ -209,8 +207,6 @@ class TrainingConfig(pydantic.BaseModel):
     def _check_bpe(self) -> None:
         if self.add_prefix_space and self.split_digits:
             raise ValueError("add_prefix_space with split_digits would put a space before every number")
-        if self.pattern not in PATTERNS and re.fullmatch(r"[\w-]+", self.pattern):
-            raise ValueError(f"no pattern is called {self.pattern!r}; the names are {', '.join(PATTERNS)}")
         byte_level_steps(self.pattern, add_prefix_space=self.add_prefix_space)  # checks the pattern
         for text in (*self.special_tokens, self.continuing_subword_prefix, self.end_of_word_suffix):
             if text in tuple(ALPHABET):

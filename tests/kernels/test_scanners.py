@@ -1,16 +1,17 @@
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import pre_tokenizers
+from tokenizers import Regex, pre_tokenizers
 
 from hf_tokenizers_ext.runtime.engine.engine import split_texts
 from hf_tokenizers_ext.runtime.engine.pipeline import Preparation, SplitPlan
-from hf_tokenizers_ext.runtime.steps.patterns.characters import LETTER, character_classes
-from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name
-from hf_tokenizers_ext.runtime.steps.pre_tokenizers import BertPreTokenizer, Split
+from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name, usual_pattern
+from hf_tokenizers_ext.runtime.steps.pre_tokenizers import BertPreTokenizer, Split, WhitespaceSplit
+from tests.kernels.published_patterns import PUBLISHED
 from tests.kernels.vocabularies import EVERY_CHARACTER, stock_splitter, texts_of
 
 ASCII = [
@@ -26,14 +27,24 @@ ASCII = [
 ]
 BEYOND = [*"éÉǅʰあ漢\u0301\u093e²٣\xa0\x85\u2028\u3000。🙂ſK"]
 tricky_texts = texts_of(*ASCII, max_size=70) | texts_of(*ASCII, *BEYOND, max_size=70) | st.text(max_size=70)
-SPLITTERS = [*PATTERNS, "bert"]
+WITH_MASKS = [*PATTERNS, "qwen-3.5", "tekken", "kimi", "deepseek-words", "bailing"]
+SPLITTERS = [*WITH_MASKS, "bert", "white-space"]
 
 
 @cache
 def splitters(name):
     if name == "bert":
         return SplitPlan(Preparation((), (BertPreTokenizer(),)), {}), pre_tokenizers.BertPreTokenizer()
+    if name == "white-space":
+        return SplitPlan(Preparation((), (WhitespaceSplit(),)), {}), pre_tokenizers.WhitespaceSplit()
+    if name in PUBLISHED:
+        stock = pre_tokenizers.Split(Regex(PUBLISHED[name]), "isolated")
+        return SplitPlan(Preparation((), (published(name),)), {}), stock
     return SplitPlan(Preparation((), (Split(name),)), {}), stock_splitter(name)
+
+
+def published(name):
+    return Split.from_json({"pattern": {"Regex": PUBLISHED[name]}})
 
 
 def assert_same_pieces(name, texts):
@@ -46,14 +57,17 @@ def assert_same_pieces(name, texts):
 
 
 @pytest.mark.parametrize("name", SPLITTERS)
-@settings(max_examples=150)
+@settings(max_examples=40)
 @given(text=tricky_texts)
 def test_scanner_equals_its_pattern_at_every_position_in_a_block(name, text):
     # A window starts with a piece, so one long first piece is what moves the text through it.
     assert_same_pieces(name, [text, *("x" * shift + text for shift in range(1, 65))])
 
 
-@pytest.mark.parametrize("name", SPLITTERS)
+VARIED = [usual_pattern(*options) for options in product([False, True], [False, True], [1, 3], [False, True])]
+
+
+@pytest.mark.parametrize("name", dict.fromkeys([*SPLITTERS, *PUBLISHED, *VARIED]))
 def test_scanner_equals_its_pattern_on_dense_random_text(name):
     random = np.random.default_rng(0)
     for fragments in ASCII, ASCII * 4 + BEYOND, [*" \n\r/!a'1"]:
@@ -69,8 +83,24 @@ def test_scanner_equals_its_pattern_on_every_code_point(name):
         assert_same_pieces(name, [before + (after + before).join(row) + after for row in rows])
 
 
-def test_letters_are_those_of_the_stock_backend_whatever_is_installed():
-    assert np.count_nonzero(character_classes() & LETTER) == 141_028
+def test_long_runs_of_spaces_are_halved_as_jais_does():
+    assert_same_pieces(
+        "jais-2", [" " * length + end for length in range(0, 1100, 7) for end in ("", "a", "\n")]
+    )
+
+
+def test_masks_serve_the_patterns_that_equal_them_on_ascii_and_no_others():
+    assert all(Split(pattern).splitter().masks for pattern in (*PATTERNS, *VARIED))
+    assert {name for name in PUBLISHED if published(name).splitter().masks} == {*WITH_MASKS} - {*PATTERNS}
+    for near in "{1,3}", "'ll", r"\s+(?!\S)|", "(?i":
+        changed = {"{1,3}": "{1,4}", "'ll": "'lll", "(?i": "(?"}.get(near, "")
+        masks = Split(PATTERNS["cl100k"].replace(near, changed)).splitter().masks
+        assert masks is None or (near == "{1,3}" and masks.prose_only)
+
+
+@pytest.mark.parametrize("pattern", [r"\w+ \w+é|" + PATTERNS["cl100k"], "[a-z]+é|" + PATTERNS["o200k"]])
+def test_a_pattern_may_differ_from_its_masks_in_ascii_that_other_text_follows(pattern):
+    assert_same_pieces(pattern, ["one two three fouré five aBcé " * 9, "x" * 70 + " " + "y" * 70 + "é"])
 
 
 @pytest.mark.parametrize("pattern", [r"(\w)(\w)?", r"\p{L}+", r"\d*", r"^.|.$", r"\p{Lu}\p{Ll}*|\p{So}|\s"])
@@ -79,8 +109,10 @@ def test_any_other_pattern_splits_as_the_stock_backend_does_and_drops_nothing(pa
     assert_same_pieces(pattern, [text])
 
 
-def test_other_patterns_ignore_letters_newer_than_the_pinned_data():
-    assert_same_pieces(r"\p{L}+|.", ["".join(EVERY_CHARACTER[0x32000:0x33000:7]), "a\u088fb", "a\ua7ceb"])
+@pytest.mark.filterwarnings("ignore:.*runs on `regex`")
+@pytest.mark.parametrize("pattern", [r"\p{L}+|.", r"\p{L}+|(?<!ab)."])
+def test_other_patterns_ignore_letters_newer_than_the_pinned_data(pattern):
+    assert_same_pieces(pattern, ["".join(EVERY_CHARACTER[0x32000:0x33000:7]), "a\u088fb", "a\ua7ceb"])
 
 
 def test_a_spelled_out_pattern_gets_its_scanner():

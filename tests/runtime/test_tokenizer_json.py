@@ -2,23 +2,20 @@
 
 import json
 from dataclasses import replace
-from itertools import pairwise
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
 from hf_tokenizers_ext.runtime.engine.tokenizer_json import parse_tokenizer_json
-from hf_tokenizers_ext.runtime.steps.patterns.backtracking import compile_pattern
-from hf_tokenizers_ext.runtime.steps.patterns.dialects import from_oniguruma, to_oniguruma
-from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny, wordpiece_backend
+from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny
 
 TEXTS = [*LINES, "1234567 and 89\nend\n", "ab.\nAB\n"]
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
 
 
-def split(pattern, behavior="Isolated"):
-    step = {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": False}
+def split(pattern):
+    step = {"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": False}
     return {"type": "Sequence", "pretokenizers": [step, BYTE_LEVEL]}
 
 
@@ -35,9 +32,7 @@ def assert_same_tokens(ours, backend):
         (bpe_backend, {"version": "2.0"}, "version '2.0'"),
         (bpe_backend, {"normalizer": {"type": "Novel"}}, "Novel"),
         (bpe_backend, {"pre_tokenizer": {"type": "Novel"}}, "Novel"),
-        (bpe_backend, {"pre_tokenizer": split({"Regex": "a+"}, "Removed")}, "Removed"),
-        (bpe_backend, {"pre_tokenizer": split({"String": "a"})}, "String"),
-        (bpe_backend, {"pre_tokenizer": split({"Regex": "[a-z&&[^b]]"})}, "nested character class"),
+        (bpe_backend, {"pre_tokenizer": split({"Regex": "a(b"})}, "position 1"),
         (bpe_backend, {"post_processor": {"type": "Novel"}}, "Novel"),
         (
             bpe_backend,
@@ -53,7 +48,6 @@ def assert_same_tokens(ours, backend):
         ),
         (bpe_backend, {"model": {"type": "BPE"}}, "'vocab' is missing"),
         (bpe_backend, {"added_tokens": [7]}, "wrong type"),
-        (wordpiece_backend, {"pre_tokenizer": {"type": "Whitespace"}}, "Whitespace"),
     ],
 )
 def test_what_we_would_not_reproduce_is_refused_by_name(backend, change, message):
@@ -99,29 +93,6 @@ def test_a_pattern_is_read_as_the_stock_backend_reads_it(pattern):
         ]
     )
     assert_same_tokens(RegexBPETokenizer(tokenizer_object=backend), backend)
-
-
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        *(r"\w+", r"\W{1,2}+", r"[\w'-]+", r"[^\w\s]+", r"[\W_]+", r"[^\W\d_]+", r"\b.", r".\B", r"[\\w]"),
-        *(r"(?<=[\W_]).", r"(?<![^\W\d]).", r"(?i:\w+)", r"[[:digit:]]+", r"[[:alnum:]_]+"),
-    ],
-)
-def test_word_characters_keep_their_meaning_in_either_direction(pattern):
-    text = "می\u200cخواهم 👩\u200d💻 m² 1½ a_b-c ٣3\te\u0301 \\w it's"
-
-    def stock_pieces(source):
-        return [span for _, span in pre_tokenizers.Split(Regex(source), "isolated").pre_tokenize_str(text)]
-
-    def our_pieces(source):
-        spans = (match.span() for match in compile_pattern(source).finditer(text))
-        return list(pairwise(sorted({0, len(text)}.union(*spans))))
-
-    written = to_oniguruma(pattern)
-    assert stock_pieces(written) == our_pieces(pattern) == our_pieces(from_oniguruma(written))
-    assert to_oniguruma(from_oniguruma(written)) == written
-    assert our_pieces(from_oniguruma(pattern)) == stock_pieces(pattern)
 
 
 def test_added_ids_with_gaps_are_kept_as_declared():

@@ -26,6 +26,7 @@ from ..steps.space_marks import SpaceMark
 from ..steps.step import Cut
 from ..steps.templates import NO_TEMPLATE, Template
 from ..text.batch import TextBatch
+from ..text.byte_alphabet import spell
 from ..text.chunk import Chunk, Frame, Stage, assemble
 from ..text.gathering import load_chunk, rewritten
 from .alignment import number_characters
@@ -53,8 +54,8 @@ class Pipeline:
     decoders: tuple[Decoder, ...] = ()
 
     def __post_init__(self) -> None:
-        if any(step.spells_bytes for step in self.pre_tokenizers[:-1]):
-            raise ValueError("a pre-tokenizer after ByteLevel is not supported")
+        if any(step.spells_bytes for step in self.pre_tokenizers) and not self.is_byte_level:
+            raise ValueError("after ByteLevel, a pre-tokenizer may split but not rewrite the text")
         if type(self.model) is Bpe and not self.is_byte_level:
             raise ValueError("byte-level BPE needs the pre-tokenizer ByteLevel")
 
@@ -70,7 +71,7 @@ class Pipeline:
 def ends_as_bytes(steps: Sequence[PreTokenizer]) -> bool:
     """Whether one step spells the text in the byte-level alphabet, and the later ones only split it."""
     places = [place for place, step in enumerate(steps) if step.spells_bytes]
-    return len(places) == 1 and not any(step.rewriter() for step in steps[places[0] + 1 :])
+    return len(places) == 1 and all(step.rule() for step in steps[places[0] + 1 :])
 
 
 @dataclass(frozen=True)
@@ -109,13 +110,15 @@ def plan_stages(
         _matcher({id_: token for id_, token in added.items() if token.normalized}, plain, normalizing),
     ]
     last_split: Stage | None = None  # held back until it is known what follows it
+    is_spelled = False
     for step in steps.pre_tokenizers:
-        rewriter, splitter = step.rewriter(), step.splitter()
+        rewriter, splitter = step.rewriter(), step.byte_splitter() if is_spelled else step.splitter()
+        is_spelled |= step.spells_bytes
         if rewriter or splitter:
             planned += [last_split, last_split and pre_tokens_to_segments, rewriter]
             last_split = splitter
-    if isinstance(last_split, Scanner):  # its bit masks already know which pre-tokens are not ASCII
-        planned.append(Scanner(last_split.name, cuts))
+    if isinstance(last_split, Scanner):
+        planned += last_split.then(cuts)
     else:
         planned += [last_split or whole_segments, cuts]
     return [stage for stage in planned if stage is not None]
@@ -174,9 +177,12 @@ class SplitPlan:
                 return Cut.UNSAFE
         if not self._spares_added_tokens(before, after):
             return Cut.UNSAFE
+        seen = before, after
         for step in self._steps.pre_tokenizers:
-            if (answer := step.cut(before, after)) is not Cut.HARMLESS:
+            if (answer := step.cut(*seen)) is not Cut.HARMLESS:
                 return answer
+            if step.spells_bytes:
+                seen = spell(before.encode()), spell(after.encode())
         return Cut.HARMLESS if self._cuts and self._cuts.separate(before, after) else Cut.UNSAFE
 
     def can_cut(self, before: str, after: str) -> bool:

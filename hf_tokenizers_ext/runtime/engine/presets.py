@@ -129,8 +129,8 @@ class BpeModel(Preset):
                 pattern = "gpt2"
             case [ByteLevel(add_prefix_space=False as prefix_space)]:
                 pattern = WHOLE_TEXT
-            case [Split(pattern=pattern), ByteLevel(use_regex=False, add_prefix_space=False as prefix_space)]:
-                pass
+            case [Split(only_splits=True) as split, ByteLevel(use_regex=False, add_prefix_space=False)]:
+                pattern, prefix_space = split.pattern, False
             case _:
                 return None
         if not forms or [type(step) for step in pipeline.decoders] not in ([], [ByteLevelDecoder]):

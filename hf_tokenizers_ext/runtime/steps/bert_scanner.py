@@ -1,4 +1,4 @@
-"""The stage that splits as BERT does: white space goes, and each punctuation mark stands alone."""
+"""The stage that splits at white space, which goes. As in BERT, each punctuation mark may stand alone."""
 
 from functools import cache
 
@@ -16,13 +16,13 @@ _FIRST_VISIBLE, _LAST_VISIBLE = b"!~"
 
 class _Classes(Struct):
     by_code_point: Bytes
+    punctuation_mask: int  # all ones, or none if punctuation belongs to words
 
 
 @cache
-def bert_scanner() -> Stage:
-    classes = _Classes(
-        by_code_point=class_table({"bert_punctuation": _PUNCTUATION, "white_space": _SPACE}, _WORD)
-    )
+def bert_scanner(at_punctuation: bool) -> Stage:
+    kinds = {"bert_punctuation": _PUNCTUATION if at_punctuation else _WORD, "white_space": _SPACE}
+    classes = _Classes(by_code_point=class_table(kinds, _WORD), punctuation_mask=-at_punctuation)
     return lambda chunk: _scan_as_bert(chunk, classes)
 
 
@@ -49,6 +49,7 @@ def _scan_as_bert(chunk: Chunk, classes: _Classes) -> None:
             length = ascii_length(text, at, end)
             _, _, symbols, white = classify(text, at, low_bits(length))
             punctuation = symbols & bytes_in_range(text, at, _FIRST_VISIBLE, _LAST_VISIBLE)
+            punctuation &= classes.punctuation_mask
             if at + length < end:  # the last word may go on
                 length = bit_length(white | punctuation)
             if length:

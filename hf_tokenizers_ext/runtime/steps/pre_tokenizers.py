@@ -1,23 +1,39 @@
 """Pre-tokenisers: steps that split text into what the model encodes, each part on its own."""
 
+import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import ClassVar, Self
 
+from tokenizers import Regex
+
 from ..text.chunk import Stage, in_turn
+from ..text.unicode_data import TABLES
 from .bert_scanner import bert_scanner
-from .patterns.backtracking import RegexSplitter, compile_pattern
-from .patterns.dialects import from_oniguruma, to_oniguruma
-from .patterns.named import pattern_name, pattern_source
-from .patterns.scanners import Scanner
-from .segments import add_prefix_space, digit_splitter
+from .patterns.automaton import BEHAVIORS
+from .patterns.character_sets import Points, complement, pinned_set, points_of, union
+from .patterns.dialects import ONIGURUMA, OURS
+from .patterns.named import PATTERNS, pattern_name, pattern_source
+from .patterns.parser import MAX_COUNT, escaped
+from .patterns.printer import translate_pattern
+from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
+from .patterns.tree import Alternation, Characters, Concatenation, Repeat
+from .segments import add_prefix_space
 from .space_marks import SpaceMark
 from .step import Cut, Json, Step, StepKind
+
+_NAME = re.compile(r"[\w-]*", re.ASCII)
 
 
 class PreTokenizer(Step):
     """It may first rewrite its segments, and may then split them into pre-tokens."""
 
     spells_bytes: ClassVar[bool] = False  # whether the model's tokens are written in the byte-level alphabet
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (behavior := vars(self).get("behavior", "Isolated")) not in BEHAVIORS:
+            raise ValueError(f"the behavior {behavior!r} is none of {', '.join(BEHAVIORS)}")
 
     @property
     def minds_origins(self) -> bool:
@@ -27,12 +43,20 @@ class PreTokenizer(Step):
     def rewriter(self) -> Stage | None:
         return None
 
-    def splitter(self) -> Stage | None:
+    def rule(self) -> SplitRule | None:
+        """How it splits, if a pattern can say so. The rest follows from that."""
         return None
+
+    def splitter(self) -> Stage | None:
+        return rule_splitter(rule, False) if (rule := self.rule()) else None
+
+    def byte_splitter(self) -> Stage | None:
+        """After `ByteLevel`, where each byte counts as its character of the alphabet."""
+        return rule_splitter(rule, True) if (rule := self.rule()) else None
 
     def cut(self, before: str, after: str) -> Cut:
         """Asked only where a word ends before a space, a line end, or a full stop or comma of Japanese."""
-        return Cut.UNSAFE
+        return rule_cut(rule, before, after) if (rule := self.rule()) else Cut.UNSAFE
 
 
 @dataclass(frozen=True)
@@ -40,32 +64,53 @@ class Split(PreTokenizer):
     pattern: str  # a name, or a regular expression as `regex` spells it
     behavior: str = "Isolated"
     invert: bool = False
+    is_literal: bool = False  # the pattern is plain text
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        is_named = pattern_name(self.pattern) is not None
-        if not is_named:
-            compile_pattern(self.pattern)
-        # A named pattern matches every character, so keeping only its matches drops nothing.
-        if self.behavior != "Isolated" and not (is_named and self.behavior == "Removed" and self.invert):
-            raise ValueError(f"the pre-tokenizer Split(behavior={self.behavior}) is not supported")
+        if not self.is_literal and pattern_name(self.pattern):
+            return
+        if not self.is_literal:
+            if _NAME.fullmatch(self.pattern):  # it would match only itself
+                names = ", ".join(PATTERNS)
+                raise ValueError(
+                    f"no pattern is called {self.pattern!r}; give {names} or a regular expression"
+                )
+            written = self.to_json()["pattern"]["Regex"]
+            try:
+                Regex(written)
+            except Exception as error:  # the library raises nothing narrower
+                raise ValueError(f"the pattern {self.pattern!r:.200} could not be saved: {error}") from None
+        automaton_of(self.rule())  # warns now if there is none
 
     @classmethod
     def from_json(cls, entry: Json) -> Self:
-        if "Regex" not in entry["pattern"]:
-            raise ValueError("the pre-tokenizer Split on a String is not supported, only on a Regex")
-        source = entry["pattern"]["Regex"]
-        return super().from_json(entry | {"pattern": pattern_name(source) or from_oniguruma(source)})
+        if is_literal := "String" in entry["pattern"]:
+            pattern = entry["pattern"]["String"]
+        elif (source := entry["pattern"]["Regex"]) in PATTERNS or not (pattern := pattern_name(source)):
+            pattern = translate_pattern(source, ONIGURUMA, OURS)
+            pattern = f"(?:{pattern})" if _NAME.fullmatch(pattern) else pattern
+        return super().from_json(entry | {"pattern": pattern, "is_literal": is_literal})
 
     def to_json(self) -> Json:
-        return super().to_json() | {"pattern": {"Regex": to_oniguruma(pattern_source(self.pattern))}}
+        if self.is_literal:
+            pattern = {"String": self.pattern}
+        elif pattern_name(self.pattern):
+            pattern = {"Regex": pattern_source(self.pattern)}
+        else:
+            pattern = {"Regex": translate_pattern(self.pattern, OURS, ONIGURUMA)}
+        return {"pattern": pattern, "behavior": self.behavior, "invert": self.invert}
 
-    def splitter(self) -> Stage:
-        name = pattern_name(self.pattern)
-        return Scanner(name) if name else RegexSplitter(self.pattern)
+    @property
+    def only_splits(self) -> bool:
+        """Whether a pattern's matches and the gaps between them are the pre-tokens."""
+        # A named pattern matches every character, so keeping only its matches drops nothing.
+        keeps_all = self.behavior == "Removed" and self.invert and pattern_name(self.pattern) is not None
+        return not self.is_literal and (self.behavior == "Isolated" or keeps_all)
 
-    def cut(self, before: str, after: str) -> Cut:
-        return Cut.ENDS_PRE_TOKEN if pattern_name(self.pattern) else Cut.UNSAFE
+    def rule(self) -> SplitRule:
+        source = "".join(map(escaped, self.pattern)) if self.is_literal else pattern_source(self.pattern)
+        return SplitRule(source, self.behavior, self.invert)
 
 
 @dataclass(frozen=True)
@@ -81,33 +126,107 @@ class ByteLevel(PreTokenizer):
     def rewriter(self) -> Stage | None:
         return add_prefix_space if self.add_prefix_space else None
 
-    def splitter(self) -> Stage | None:
-        return Scanner("gpt2") if self.use_regex else None
+    def rule(self) -> SplitRule | None:
+        return SplitRule(PATTERNS["gpt2"]) if self.use_regex else None
 
     def cut(self, before: str, after: str) -> Cut:
         if self.add_prefix_space and after[0] != " ":
             return Cut.UNSAFE
-        return Cut.ENDS_PRE_TOKEN if self.use_regex else Cut.HARMLESS
+        return super().cut(before, after) if self.use_regex else Cut.HARMLESS
 
 
 @dataclass(frozen=True)
 class Digits(PreTokenizer):
     individual_digits: bool
 
-    def splitter(self) -> Stage:
-        return digit_splitter(self.individual_digits)
+    def rule(self) -> SplitRule:
+        return SplitRule(
+            Characters(pinned_set("numeric")), "Isolated" if self.individual_digits else "Contiguous"
+        )
 
-    def cut(self, before: str, after: str) -> Cut:
-        return Cut.ENDS_PRE_TOKEN if before[-1] in "0123456789" else Cut.HARMLESS
+
+@dataclass(frozen=True)
+class Punctuation(PreTokenizer):
+    behavior: str = "Isolated"
+
+    def rule(self) -> SplitRule:
+        return SplitRule(Characters(pinned_set("bert_punctuation")), self.behavior)
+
+
+@dataclass(frozen=True)
+class CharDelimiterSplit(PreTokenizer):
+    delimiter: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.delimiter) != 1:
+            raise ValueError(f"the delimiter must be one character, not {self.delimiter!r:.80}")
+
+    def rule(self) -> SplitRule:
+        return SplitRule(Characters(points_of(self.delimiter)), "Removed")
+
+
+@dataclass(frozen=True)
+class FixedLength(PreTokenizer):
+    length: int = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.length <= MAX_COUNT:
+            raise ValueError(f"the length of FixedLength must be from 1 to {MAX_COUNT:,}, not {self.length}")
+
+    def rule(self) -> SplitRule:
+        return SplitRule(rf"[\s\S]{{1,{self.length}}}")
+
+
+@dataclass(frozen=True)
+class Whitespace(PreTokenizer):
+    def rule(self) -> SplitRule:
+        return _runs_of(word := pinned_set("word"), complement(union(word, pinned_set("white_space"))))
+
+
+@dataclass(frozen=True)
+class WhitespaceSplit(PreTokenizer):
+    def rule(self) -> SplitRule:
+        return _runs_of(complement(pinned_set("white_space")))
+
+    def splitter(self) -> Stage:
+        return bert_scanner(at_punctuation=False)
 
 
 @dataclass(frozen=True)
 class BertPreTokenizer(PreTokenizer):
-    def splitter(self) -> Stage:
-        return bert_scanner()
+    def rule(self) -> SplitRule:
+        marks = pinned_set("bert_punctuation")
+        word = _run_of(complement(union(marks, pinned_set("white_space"))))
+        return SplitRule(Alternation((Characters(marks), word)), "Removed", invert=True)
 
-    def cut(self, before: str, after: str) -> Cut:
-        return Cut.ENDS_PRE_TOKEN
+    def splitter(self) -> Stage:
+        return bert_scanner(at_punctuation=True)
+
+
+@dataclass(frozen=True)
+class UnicodeScripts(PreTokenizer):
+    """Spaces and unknown characters go with the script before them, and are dropped where there is none."""
+
+    def rule(self) -> SplitRule:
+        return _script_runs()
+
+
+def _run_of(points: Points, least: int = 1) -> Repeat:
+    return Repeat(Characters(points), least, None)
+
+
+def _runs_of(*sets: Points) -> SplitRule:
+    return SplitRule(Alternation(tuple(map(_run_of, sets))), "Removed", invert=True)
+
+
+@cache
+def _script_runs() -> SplitRule:
+    scripts = [pinned_set(name) for name in TABLES if name.startswith("split_script:")]
+    neutral = complement(union(*scripts))
+    runs = (Concatenation((Characters(script), _run_of(union(script, neutral), 0))) for script in scripts)
+    return SplitRule(Alternation(tuple(runs)), "Removed", invert=True)
 
 
 @dataclass(frozen=True)
@@ -154,8 +273,14 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
     {
         "BertPreTokenizer": BertPreTokenizer,
         "ByteLevel": ByteLevel,
+        "CharDelimiterSplit": CharDelimiterSplit,
         "Digits": Digits,
+        "FixedLength": FixedLength,
         "Metaspace": Metaspace,
+        "Punctuation": Punctuation,
         "Split": Split,
+        "UnicodeScripts": UnicodeScripts,
+        "Whitespace": Whitespace,
+        "WhitespaceSplit": WhitespaceSplit,
     },
 )

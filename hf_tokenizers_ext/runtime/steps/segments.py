@@ -1,25 +1,9 @@
-"""The small stages around a split: between segments and pre-tokens, at digits, and the prefix space."""
-
-from functools import cache
+"""The small stages around a split: between segments and pre-tokens, and the prefix space."""
 
 from ..jit.compiler import kernel
 from ..jit.intrinsics import copy_items
-from ..jit.structs import Bytes, Struct
-from ..text.byte_windows import close_segment
-from ..text.chunk import TEXT, Chunk, Stage, adopt_draft, draft_segment, move_segment_behind, segment_at
-from ..text.unicode_tables import class_table
-from ..text.utf8 import SPACE, read_character
-
-
-class _Digits(Struct):
-    is_digit: Bytes  # by code point
-    individual: int
-
-
-@cache
-def digit_splitter(individual: bool) -> Stage:
-    digits = _Digits(is_digit=class_table({"numeric": True}), individual=individual)
-    return lambda chunk: _cut_at_digits(chunk, digits)
+from ..text.chunk import TEXT, Chunk, adopt_draft, draft_segment, move_segment_behind, segment_at
+from ..text.utf8 import SPACE
 
 
 def add_prefix_space(chunk: Chunk) -> None:
@@ -51,24 +35,6 @@ def pre_tokens_to_segments(chunk: Chunk) -> None:
         for pre_token in range(chunk.first_pre_tokens[segment], chunk.first_pre_tokens[segment + 1]):
             draft_segment(chunk, chunk.starts[pre_token], chunk.ends[pre_token], TEXT, row)
     adopt_draft(chunk)
-
-
-@kernel
-def _cut_at_digits(chunk: Chunk, digits: _Digits) -> None:
-    text, ends, is_digit, individual, count = chunk.text, chunk.ends, digits.is_digit, digits.individual, 0
-    chunk.first_pre_tokens[0] = 0
-    for segment in range(chunk.segment_count):
-        start, end, token, _ = segment_at(chunk, segment)
-        at, after_digit = start if token == TEXT else end, 0
-        while at < end:
-            point, after = read_character(text, at, end)
-            ends[count] = at
-            count += (at > start) & ((is_digit[point] != after_digit) | after_digit & individual)
-            at, after_digit = after, is_digit[point]
-        ends[count] = end
-        count += (token == TEXT) & (start < end)
-        close_segment(chunk, segment, start, count)
-    chunk.pre_token_count = count
 
 
 @kernel

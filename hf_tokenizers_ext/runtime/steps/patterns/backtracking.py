@@ -1,58 +1,79 @@
-"""The stage that splits segments by any other pattern, through `regex`.
+"""The stage that splits by a pattern that has no automaton, through `regex`, and slowly."""
 
-As in the stock backend, the text between two matches is a pre-token too, so nothing is dropped, and `^` and
-`$` match at every line.
-"""
-
+from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import regex
 
+from ...text.byte_alphabet import spell
 from ...text.chunk import TEXT, Chunk
 from ...text.unicode_tables import CATEGORIES, class_table, code_point_ranges
 from ...text.utf8 import NOT_A_CHARACTER
-from .named import PATTERNS, pattern_source
+from .automaton import BEHAVIORS
+from .dialects import OURS, REGEX_MODULE
+from .printer import translate_pattern
 
 _NEVER_ASSIGNED = 0xFFFF
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
-    if pattern not in PATTERNS and regex.fullmatch(r"[\w-]*", pattern):  # it would match only itself
-        raise ValueError(f"unknown pattern {pattern!r}; give {', '.join(PATTERNS)} or a regular expression")
     try:
-        return regex.compile(pattern_source(pattern), regex.MULTILINE)
+        return regex.compile(translate_pattern(pattern, OURS, REGEX_MODULE), regex.MULTILINE)
     except regex.error as error:
-        raise ValueError(f"the pattern {pattern!r} is not a regular expression: {error}") from None
+        raise ValueError(f"the pattern {pattern!r:.200} is not a regular expression: {error}") from None
+
+
+def find_matches(pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
+    """As in the stock backend, an empty match cannot touch the last one, and ends the search there."""
+    searched, at, last_end = text if text.isascii() else text.translate(_stand_ins()), 0, -1
+    while at <= len(text) and (match := pattern.search(searched, at)):
+        if match.start() == match.end() == last_end:
+            at += 1
+        else:
+            yield match.span()
+            at = last_end = match.end()
 
 
 class RegexSplitter:
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, behavior: str, invert: bool, bytewise: bool) -> None:
         self._pattern = compile_pattern(pattern)
+        self._behavior, self._invert, self._bytewise = behavior, invert, bytewise
 
     def __call__(self, chunk: Chunk) -> None:
         count = chunk.first_pre_tokens[0] = 0
         for segment, (start, end, token, _) in enumerate(chunk.segment_list()):
-            if token == TEXT:
-                edges = np.add(self._edges(chunk.text[start:end].tobytes()), start)
-                stop = count + len(edges) - 1
-                chunk.starts[count:stop], chunk.ends[count:stop] = edges[:-1], edges[1:]
+            if token == TEXT and (spans := self._byte_spans(chunk.text[start:end].tobytes())):
+                stop = count + len(spans)
+                chunk.starts[count:stop], chunk.ends[count:stop] = np.add(spans, start).T
                 count = stop
             chunk.first_pre_tokens[segment + 1] = count
         chunk.pre_token_count = count
 
-    def _edges(self, data: bytes) -> list[int]:
-        """The byte offsets around the pre-tokens."""
-        text = data.decode(errors="surrogateescape")
-        searched = text if text.isascii() else text.translate(_stand_ins())
-        edges = sorted({0, len(text)}.union(*(match.span() for match in self._pattern.finditer(searched))))
+    def _byte_spans(self, data: bytes) -> list[tuple[int, int]]:
+        text = spell(data) if self._bytewise else data.decode(errors="surrogateescape")
+        spans = self._spans(text)
         if len(text) == len(data):
-            return edges
-        offsets = [0]
-        for first, stop in pairwise(edges):
-            offsets.append(offsets[-1] + len(text[first:stop].encode(errors="surrogateescape")))
-        return offsets
+            return spans
+        edges = [0, *(edge for span in spans for edge in span)]
+        sizes = (len(text[first:stop].encode(errors="surrogateescape")) for first, stop in pairwise(edges))
+        offsets = list(accumulate(sizes))
+        return list(zip(offsets[::2], offsets[1::2], strict=True))
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        edges = [0, *(edge for span in find_matches(self._pattern, text) for edge in span), len(text)]
+        spans, last, stay_apart = list[tuple[int, int]](), False, BEHAVIORS[self._behavior]
+        for index, (start, end) in enumerate(pairwise(edges)):
+            if (is_gap := index % 2 == 0) and start == end:
+                continue
+            is_delimiter = is_gap == self._invert
+            if spans and not stay_apart(last, is_delimiter):
+                spans[-1] = spans[-1][0], end
+            elif not (is_delimiter and self._behavior == "Removed"):
+                spans.append((start, end))
+            last = is_delimiter
+        return [(start, end) for start, end in spans if start < end]
 
 
 @cache

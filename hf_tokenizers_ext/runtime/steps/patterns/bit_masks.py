@@ -1,4 +1,4 @@
-"""The named split patterns over a window of ASCII, as arithmetic on one bit a byte.
+"""The usual split patterns over a window of ASCII, as arithmetic on one bit a byte.
 
 A window begins where a pre-token begins, so no state is carried from one to the next. Each function returns
 the bytes at which pre-tokens start. With the first byte written leftmost:
@@ -12,19 +12,44 @@ the bytes at which pre-tokens start. With the first byte written leftmost:
 
 from ...jit.compiler import inlined
 from ...jit.intrinsics import bytes_in_range, low_bits, trailing_zeros, without_lowest_bit
-from ...jit.structs import Bytes
-from ...text.byte_windows import classify
-from ...text.utf8 import CAPITAL_A, CAPITAL_Z, CR, LF, SMALL_A, SMALL_Z, SPACE
-from .characters import APOSTROPHE, SLASH, Pattern, contraction_end
+from ...jit.structs import Bytes, Struct
+from ...text.byte_windows import classify, white_space
+from ...text.utf8 import CAPITAL_A, CAPITAL_Z, CASE_BIT, CR, FIRST_NON_ASCII, LF, SMALL_A, SMALL_Z, SPACE
+
+GPT2, CL100K, O200K = range(3)
+
+_APOSTROPHE, _SLASH, _FIRST_PRINTED, _LAST_PRINTED = b"'/!~"
+_S, _T, _M, _D = b"stmd"
+_RE, _VE, _LL = (int.from_bytes(pair) for pair in (b"re", b"ve", b"ll"))
+
+
+class Masks(Struct):
+    """One of three patterns, and how it is varied."""
+
+    family: int
+    contractions: int
+    max_digits: int  # 1 or 3
+    tail_slashes: int  # whether symbols take slashes along with their line ends
+    prose_only: int  # whether digits and control characters are left to the automaton
+
+
+@inlined
+def _contraction_end(text: Bytes, at: int, end: int, any_case: bool) -> int:
+    """The end of 's, 't, 'm, 'd, 're, 've or 'll for the apostrophe at `at`, or `at` if there is none."""
+    fold = CASE_BIT * any_case
+    letter, pair = text[at + 1] | fold, (text[at + 1] | fold) << 8 | text[at + 2] | fold
+    if (letter == _S) | (letter == _T) | (letter == _M) | (letter == _D):
+        return at + 2 if at + 2 <= end else at
+    return at + 3 if ((pair == _RE) | (pair == _VE) | (pair == _LL)) & (at + 3 <= end) else at
 
 
 @inlined
 def _cut_contractions(text: Bytes, at: int, end: int, starts: int, any_case: bool) -> int:
     """Make a contraction a pre-token of its own wherever its apostrophe starts a pre-token."""
-    apostrophes = starts & bytes_in_range(text, at, APOSTROPHE, APOSTROPHE)
+    apostrophes = starts & bytes_in_range(text, at, _APOSTROPHE, _APOSTROPHE)
     while apostrophes:
         first = trailing_zeros(apostrophes)
-        stop = contraction_end(text, at + first, end, any_case) - at
+        stop = _contraction_end(text, at + first, end, any_case) - at
         if stop > first:
             starts = starts & ~(2 << first) | 1 << stop
         apostrophes = without_lowest_bit(apostrophes)
@@ -32,7 +57,7 @@ def _cut_contractions(text: Bytes, at: int, end: int, starts: int, any_case: boo
 
 
 @inlined
-def gpt2_starts(pattern: Pattern, text: Bytes, at: int, end: int, known: int) -> int:
+def _gpt2_starts(text: Bytes, at: int, end: int, known: int) -> int:
     letters, digits, symbols, white = classify(text, at, known)
     runs = letters & ~(letters << 1) | digits & ~(digits << 1) | symbols & ~(symbols << 1)
     last_white = white & (known & ~white) >> 1
@@ -41,13 +66,14 @@ def gpt2_starts(pattern: Pattern, text: Bytes, at: int, end: int, known: int) ->
 
 
 @inlined
-def _shared_starts(pattern: Pattern, text: Bytes, at: int, known: int, tail_slashes: int) -> int:
+def _shared_starts(masks: Masks, text: Bytes, at: int, known: int) -> int:
     """What cl100k and o200k have in common: all but contractions and letter case."""
     letters, digits, symbols, white = classify(text, at, known)
     newlines = (bytes_in_range(text, at, LF, LF) | bytes_in_range(text, at, CR, CR)) & known
     blanks = white & ~newlines
 
     # Symbols take the line ends after them. A carry runs from the first of these to the last.
+    tail_slashes = bytes_in_range(text, at, _SLASH, _SLASH) if masks.tail_slashes else 0
     tail_bytes, tail_firsts = newlines | tail_slashes & known, newlines & symbols << 1
     tails = ((tail_bytes + tail_firsts) ^ tail_bytes) & tail_bytes | tail_firsts
     symbols, loose_white = symbols & ~tails, white & ~tails
@@ -56,7 +82,7 @@ def _shared_starts(pattern: Pattern, text: Bytes, at: int, known: int, tail_slas
     starts |= letters & ~((letters | blanks | starts) << 1)
     starts |= loose_white & ~(loose_white << 1) | blanks & (known & ~white) >> 1
 
-    groups = digits & ~(digits << 1) if pattern.max_digits > 1 else digits
+    groups = digits & ~(digits << 1) if masks.max_digits > 1 else digits
     while groups & ~starts:
         starts |= groups
         groups = groups << 3 & digits & digits << 1 & digits << 2
@@ -72,23 +98,44 @@ def _shared_starts(pattern: Pattern, text: Bytes, at: int, known: int, tail_slas
 
 
 @inlined
-def cl100k_starts(pattern: Pattern, text: Bytes, at: int, end: int, known: int) -> int:
-    return _cut_contractions(text, at, end, _shared_starts(pattern, text, at, known, 0), True)
-
-
-@inlined
-def o200k_starts(pattern: Pattern, text: Bytes, at: int, end: int, known: int) -> int:
+def _o200k_starts(masks: Masks, text: Bytes, at: int, end: int, known: int, starts: int) -> int:
     capitals = bytes_in_range(text, at, CAPITAL_A, CAPITAL_Z) & known
     small = bytes_in_range(text, at, SMALL_A, SMALL_Z)
-    starts = _shared_starts(pattern, text, at, known, bytes_in_range(text, at, SLASH, SLASH))
     starts |= capitals & small << 1
 
     # A word takes one contraction along.
-    apostrophes = bytes_in_range(text, at, APOSTROPHE, APOSTROPHE) & (capitals | small) << 1 & known
-    while apostrophes:
+    apostrophes = bytes_in_range(text, at, _APOSTROPHE, _APOSTROPHE) & (capitals | small) << 1 & known
+    while apostrophes and masks.contractions:
         first = trailing_zeros(apostrophes)
-        stop = contraction_end(text, at + first, end, True) - at
+        stop = _contraction_end(text, at + first, end, True) - at
         if stop > first:
             starts = starts & ~(low_bits(stop - first) << first) | 1 << stop
         apostrophes = without_lowest_bit(apostrophes) & ~(1 << stop)
     return starts
+
+
+@inlined
+def window_starts(masks: Masks, text: Bytes, at: int, end: int, known: int) -> int:
+    if masks.family == GPT2:
+        return _gpt2_starts(text, at, end, known)
+    starts = _shared_starts(masks, text, at, known)
+    if masks.family == O200K:
+        return _o200k_starts(masks, text, at, end, known, starts)
+    return _cut_contractions(text, at, end, starts, True) if masks.contractions else starts
+
+
+@inlined
+def foreign_bytes(masks: Masks, text: Bytes, at: int) -> int:
+    """Those that the masks cannot speak for."""
+    if not masks.prose_only:
+        return bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)
+    _, digits, _, _ = classify(text, at, -1)
+    return digits | ~(bytes_in_range(text, at, _FIRST_PRINTED, _LAST_PRINTED) | white_space(text, at))
+
+
+@inlined
+def word_ends(text: Bytes, at: int, known: int) -> int:
+    """The known bytes before which a word or a number ends for certain, whatever lies around them."""
+    letters, digits, _, _ = classify(text, at, known)
+    apostrophes = bytes_in_range(text, at, _APOSTROPHE, _APOSTROPHE)
+    return (letters << 1 & ~(letters | apostrophes) | digits << 1 & ~digits) & known

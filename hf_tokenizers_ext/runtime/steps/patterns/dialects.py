@@ -1,90 +1,136 @@
-r"""Custom split patterns between `regex`, which runs them here, and Oniguruma, which reads tokenizer.json.
+r"""How the engines differ in reading a pattern, as data for the parser and the printer.
 
-The two agree on nearly everything. One trap is `\p{N}{1,3}+`: possessive for `regex` and tiktoken, but
-a repeated group for Oniguruma, so that the same text would split long numbers differently. The other
-is `\w`, so it is written out in terms that both read alike.
+Users write for `regex`; tokenizer.json is read by Oniguruma; tiktoken uses Rust's fancy-regex. The same
+text can mean three things: `\h` is a blank or a hexadecimal digit, `\d{3}+` is possessive or repeated.
+Meanings are themselves patterns, as users write them.
 """
 
-import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-_ESCAPE = r"\\[pPx]\{[^}]*\}|\\x\w{2}|\\u\w{4}|\\U\w{8}|\\."
-_TOKEN = re.compile(
-    rf"{_ESCAPE}|\[\^?\]?(?:{_ESCAPE}|\[:\^?\w+:\]|[^]])*\]|\{{[\d,]+\}}\+?|\(\?P<|\(\?[a-z-]+[:)]|.",
-    re.DOTALL,
-)
-_FLAGS = re.compile(r"\(\?[a-z-]+[:)]")
-_TO_ONIGURUMA = {r"\Z": r"\z", "(?P<": "(?<"}
-_FROM_ONIGURUMA = {r"\z": r"\Z", r"\Z": r"(?=\n?\Z)", r"\h": "[0-9A-Fa-f]", r"\H": "[^0-9A-Fa-f]"}
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    name: str
+    classes: Mapping[str, str]  # the members of `\w` and its like, of `[:alpha:]`; in capitals, all others
+    shorthands: Mapping[str, str]  # outside brackets; an `m` before an anchor stands for that flag
+    flags: Mapping[str, str]  # its letters, and ours for them
+    escapes: str  # the expression for a character that is given by number or by name
+    controls: str  # the letters of `\n` and its like
+    multiline: bool = True
+    nests_classes: bool = True
+    intersects: bool = True  # where classes do not nest, this still allows `&&[`
+    stacks_counts: bool = False  # `a{2}?` and `a{1,2}+` are a repeat of a repeat
+    folding: str = "simple"  # "dotted" adds the Turkish `İ` and `ı`; "full" makes `ß` equal `ss`
+
+
+def _around_words(members: str) -> dict[str, str]:
+    word = f"[{members}]"
+    return {
+        r"\w": word,
+        r"\W": f"[^{members}]",
+        r"\b": f"(?:(?<={word})(?!{word})|(?<!{word})(?={word}))",
+        r"\B": f"(?:(?<={word})(?={word})|(?<!{word})(?!{word}))",
+    }
+
 
 # `regex` counts the zero-width joiners as word characters. Oniguruma does not, but outside brackets it
 # counts the superscripts and fractions of Latin-1.
 _WORD_MEMBERS = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}"
-_REGEX_WORD = rf"\u200c\u200d{_WORD_MEMBERS}"
-_BARE_ONIGURUMA_WORD = f"²³¹¼½¾{_WORD_MEMBERS}"
-_REGEX_MEMBERS = {r"\w": _REGEX_WORD, "[:digit:]": "0-9", "[:alnum:]": r"0-9\p{Alphabetic}"}
-_ONIGURUMA_MEMBERS = {r"\w": _WORD_MEMBERS, "[:digit:]": r"\p{Nd}", "[:alnum:]": r"\p{Nd}\p{Alphabetic}"}
-_MEMBER = re.compile(rf"{_ESCAPE}|\[:\^?\w+:\]|.", re.DOTALL)
+_JOINED_WORD = rf"\u200c\u200d{_WORD_MEMBERS}"
+_HEXADECIMAL = "0-9A-Fa-f"
 
+_TEXT_START, _TEXT_END = r"(?<![\s\S])", r"(?![\s\S])"
+_LAST_LINE_END, _LINE_END = r"(?=\n?\Z)", r"(?![^\n])"
+_LINE_START = r"(?:\A|(?<=\n)(?!\Z))"  # for Oniguruma no line starts at the end of the text
+_ANY_LINE_START = r"(?<![^\n])"
 
-def to_oniguruma(pattern: str) -> str:
-    tokens = _spelled_out(_TOKEN.findall(pattern), _REGEX_WORD, _REGEX_MEMBERS)
-    tokens = [_TO_ONIGURUMA.get(token, token) for token in tokens]
-    # Its `m` is our `s`. Our `m` is always on, there as here.
-    tokens = [_with_flags(token, {"m": "", "s": "m"}) for token in tokens]
-    return _regrouped(tokens, "(?>{atom}{count})")
+_SHARED_CLASSES = {"d": r"\p{Nd}", "s": r"\p{White_Space}", "ascii": r"\x00-\x7f", "xdigit": _HEXADECIMAL}
+_UNICODE_CLASSES = _SHARED_CLASSES | {
+    "alpha": r"\p{Alphabetic}",
+    "upper": r"\p{Uppercase}",
+    "lower": r"\p{Lowercase}",
+    "space": r"\p{White_Space}",
+    "blank": r"\t\p{Zs}",
+    "cntrl": r"\p{Cc}",
+    "graph": r"\p{L}\p{M}\p{N}\p{P}\p{S}\p{Cf}\p{Co}",
+    "print": r"\p{L}\p{M}\p{N}\p{P}\p{S}\p{Cf}\p{Co}\p{Zs}",
+}
+_SHARED_SHORTHANDS = {r"\A": _TEXT_START, r"\R": r"(?>\r\n|[\n-\r\x85\u2028\u2029])", "m$": _LINE_END}
+_FOUR_DIGITS, _TWO_DIGITS, _EIGHT_DIGITS = (
+    rf"{letter}[{_HEXADECIMAL}]{{{count}}}" for letter, count in (("u", 4), ("x", 2), ("U", 8))
+)
+_BRACED, _OCTAL = rf"\{{[{_HEXADECIMAL}]{{1,8}}\}}", "0[0-7]{0,2}|[1-3][0-7]{2}"
 
+# What users write. It is `regex`, but for the last line start and for `&&[`, where it follows the others.
+OURS = Dialect(
+    "regex",
+    _UNICODE_CLASSES
+    | {"w": _JOINED_WORD, "word": _JOINED_WORD, "h": r"\t\p{Zs}", "digit": "0-9"}
+    | {"alnum": r"0-9\p{Alphabetic}", "punct": r"\p{P}\p{S}&&[\P{Alphabetic}]"},
+    _SHARED_SHORTHANDS
+    | _around_words(_JOINED_WORD)
+    | {r"\m": r"(?<!\w)(?=\w)", r"\M": r"(?<=\w)(?!\w)", r"\Z": _TEXT_END, r"\z": _TEXT_END}
+    | {"m^": _LINE_START, "^": _TEXT_START, "$": _LAST_LINE_END},
+    flags={letter: letter for letter in "imsxau"},
+    escapes=rf"{_TWO_DIGITS}|{_FOUR_DIGITS}|{_EIGHT_DIGITS}|{_OCTAL}|N\{{[^}}]*\}}",
+    controls="afnrtv",
+    nests_classes=False,
+    folding="dotted",
+)
 
-def from_oniguruma(pattern: str) -> str:
-    tokens = _TOKEN.findall(pattern)
-    for token in tokens:
-        members = re.sub(rf"{_ESCAPE}|\[:\^?\w+:\]", "", token[1:])
-        if token.startswith("[") and ("[" in members or "&&" in members):
-            raise ValueError(f"the nested character class {token}... of the Split pattern is not supported")
-    tokens = _spelled_out(tokens, _BARE_ONIGURUMA_WORD, _ONIGURUMA_MEMBERS)
-    tokens = [_with_flags(_FROM_ONIGURUMA.get(token, token), {"m": "s"}) for token in tokens]
-    return _regrouped(tokens, "(?:{atom}{count})+")
+REGEX_MODULE = replace(OURS, shorthands={**OURS.shorthands, "m^": _ANY_LINE_START}, intersects=False)
 
+ONIGURUMA = Dialect(
+    "Oniguruma",
+    _UNICODE_CLASSES
+    | {"w": _WORD_MEMBERS, "word": _WORD_MEMBERS, "h": _HEXADECIMAL, "digit": r"\p{Nd}"}
+    | {"alnum": r"\p{Nd}\p{Alphabetic}", "punct": r"\p{P}\p{S}"},
+    _SHARED_SHORTHANDS
+    | _around_words(f"²³¹¼½¾{_WORD_MEMBERS}")
+    | {r"\z": _TEXT_END, r"\Z": _LAST_LINE_END, "m^": _LINE_START, r"\N": r"[^\n]", r"\O": r"[\s\S]"},
+    flags={"i": "i", "m": "s", "x": "x"},
+    # A `\x` without braces is one byte of UTF-8.
+    escapes=rf"x{_BRACED}|x[C-Fc-f]\w(?:\\x[89ABab]\w)+|x[{_HEXADECIMAL}]{{1,2}}|{_FOUR_DIGITS}|{_OCTAL}",
+    controls="aefnrtv",
+    stacks_counts=True,
+    folding="full",
+)
 
-def _spelled_out(tokens: list[str], word: str, members: dict[str, str]) -> list[str]:
-    """The tokens with `word` for the characters of a word, and with `members` replaced inside brackets."""
-    if any(_FLAGS.fullmatch(token) and "a" in token for token in tokens):
-        return tokens  # the two agree on ASCII words
-    bare = {
-        r"\w": f"[{word}]",
-        r"\W": f"[^{word}]",
-        r"\b": f"(?:(?<=[{word}])(?![{word}])|(?<![{word}])(?=[{word}]))",
-        r"\B": f"(?:(?<=[{word}])(?=[{word}])|(?<![{word}])(?![{word}]))",
-    }
-    return [_bracket(token, members) if token[0] == "[" else bare.get(token, token) for token in tokens]
+ASCII_CLASSES = {
+    "ascii": r"\x00-\x7f",
+    "xdigit": _HEXADECIMAL,
+    "alpha": "A-Za-z",
+    "upper": "A-Z",
+    "lower": "a-z",
+    "space": r"\t-\r\x20",
+    "blank": r"\t\x20",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "print": r"\x20-~",
+    "alnum": "0-9A-Za-z",
+    "word": "0-9A-Za-z_",
+    "punct": r"!-/:-@\[-`{-~",
+}
 
+TIKTOKEN = Dialect(
+    "tiktoken",
+    _SHARED_CLASSES | ASCII_CLASSES | {"w": _JOINED_WORD, "h": _HEXADECIMAL},
+    {r"\A": _TEXT_START, r"\z": _TEXT_END, "^": _TEXT_START, "$": _TEXT_END, "m^": _LINE_START}
+    | {"m$": _LINE_END, r"\<": r"\m", r"\>": r"\M"}
+    | _around_words(_JOINED_WORD),
+    flags={letter: letter for letter in "imsxu"},
+    escapes=rf"[xuU]{_BRACED}|{_TWO_DIGITS}|{_FOUR_DIGITS}|{_EIGHT_DIGITS}",
+    controls="aefnrtv",
+    multiline=False,
+)
 
-def _bracket(token: str, members: dict[str, str]) -> str:
-    parts, word = _MEMBER.findall(token[1:]), members[r"\w"]
-    # Brackets do not nest, so `\W` moves out. Control characters, which it includes, hold its place.
-    rest = "[" + "".join(r"\p{Cc}" if part == r"\W" else members.get(part, part) for part in parts)
-    if r"\W" not in parts:
-        return rest
-    return f"(?:[{word}](?<={rest}))" if token.startswith("[^") else f"(?>[^{word}]|{rest})"
-
-
-def _with_flags(token: str, renamed: dict[str, str]) -> str:
-    if not _FLAGS.fullmatch(token):
-        return token
-    token = token.translate(str.maketrans(renamed))
-    return "" if token == "(?)" else token
-
-
-def _regrouped(tokens: list[str], form: str) -> str:
-    """The pattern with each `atom{m,n}+` spelled in `form`. An atom may be a whole group."""
-    output: list[str] = []
-    open_groups: list[int] = []
-    atom_start = 0
-    for token in tokens:
-        if token.startswith("{") and token.endswith("}+"):
-            output[atom_start:] = [form.format(atom="".join(output[atom_start:]), count=token[:-1])]
-            continue
-        atom_start = open_groups.pop() if token == ")" and open_groups else len(output)
-        if token.startswith("(") and not token.endswith(")"):
-            open_groups.append(len(output))
-        output.append(token)
-    return "".join(output)
+# Folders of format 1 hold patterns that were only partly put into Oniguruma's terms, and read back likewise.
+FIRST_FORMAT = replace(
+    OURS,
+    classes={**OURS.classes, **{name: ONIGURUMA.classes[name] for name in ("w", "digit", "alnum")}},
+    shorthands={**OURS.shorthands, **ONIGURUMA.shorthands, r"\h": f"[{_HEXADECIMAL}]"}
+    | {r"\H": f"[^{_HEXADECIMAL}]"},
+    flags={**OURS.flags, "m": "s"},
+)

@@ -1,4 +1,4 @@
-"""The split patterns that have compiled scanners."""
+"""The split patterns that have names, and their near relatives."""
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _PREFIX = r"[^\r\n\p{L}\p{N}]?"
@@ -7,13 +7,23 @@ _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
 _SPACES = r"\s+(?!\S)|\s+"
 
-# Free of possessive quantifiers, which Oniguruma reads differently from tiktoken and `regex`.
+
+def usual_pattern(by_case: bool, contractions: bool, max_digits: int, tail_slashes: bool) -> str:
+    """cl100k, o200k or something between. It has no possessive count, which engines read differently."""
+    if by_case:
+        suffix = f"{_CONTRACTION}?" * contractions
+        words = f"{_PREFIX}{_UPPER}*{_LOWER}+{suffix}|{_PREFIX}{_UPPER}+{_LOWER}*{suffix}"
+    else:
+        words = f"{_CONTRACTION}|" * contractions + rf"{_PREFIX}\p{{L}}+"
+    numbers = r"\p{N}" + f"{{1,{max_digits}}}" * (max_digits > 1)
+    return rf"{words}|{numbers}|{_SYMBOLS}[\r\n{'/' * tail_slashes}]*|\s*[\r\n]+|{_SPACES}"
+
+
 PATTERNS = {
     "gpt2": rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{_SYMBOLS}|{_SPACES}",
-    "cl100k": rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|\s*[\r\n]+|{_SPACES}",
-    "qwen": rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}|{_SYMBOLS}[\r\n]*|\s*[\r\n]+|{_SPACES}",
-    "o200k": rf"{_PREFIX}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_PREFIX}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
-    rf"|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n/]*|\s*[\r\n]+|{_SPACES}",
+    "cl100k": usual_pattern(by_case=False, contractions=True, max_digits=3, tail_slashes=False),
+    "qwen": usual_pattern(by_case=False, contractions=True, max_digits=1, tail_slashes=False),
+    "o200k": usual_pattern(by_case=True, contractions=True, max_digits=3, tail_slashes=True),
 }
 
 # Other spellings in wide use that match exactly the same pre-tokens in every engine.
@@ -27,7 +37,7 @@ _NAMES = {
 
 
 def pattern_name(pattern: str) -> str | None:
-    """The name of a pattern, given by name or spelled out; None if it has no scanner."""
+    """The name of a pattern, given by name or spelled out; None if it has none."""
     return _NAMES.get(pattern)
 
 
