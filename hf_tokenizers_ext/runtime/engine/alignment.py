@@ -8,7 +8,7 @@ from ..jit.compiler import inlined, kernel
 from ..jit.structs import Int32s, Int64s, Struct
 from ..models.model import Encoder
 from ..text.batch import TextBatch
-from ..text.chunk import TEXT, Chunk, segment_at
+from ..text.chunk import TEXT, Chunk, origin_start, segment_at
 from ..text.utf8 import SPACE, is_continuation
 
 
@@ -75,7 +75,8 @@ def number_characters(chunk: Chunk) -> None:
 @inlined
 def _note(aligner: _Aligner, origins: Int32s, start: int, end: int, word: int) -> None:
     index = aligner.count
-    aligner.spans[2 * index], aligner.spans[2 * index + 1] = origins[start], origins[end - 1] + 1
+    aligner.spans[2 * index] = origin_start(origins[start])
+    aligner.spans[2 * index + 1] = origin_start(origins[end - 1]) + (origins[end - 1] >= 0)
     aligner.words[index], aligner.count = word, index + 1
 
 

@@ -10,7 +10,7 @@ from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import bytes_in_range, copy_items, low_bits, trailing_zeros
 from ..jit.structs import Bytes, Struct
 from ..text.byte_windows import MAX_KNOWN, append_positions, close_segment
-from ..text.chunk import END, SEGMENT, TEXT, Chunk, move_segment_behind, segment_at
+from ..text.chunk import END, SEGMENT, TEXT, Chunk, move_segment_behind, origin_start, segment_at
 from ..text.utf8 import SPACE
 
 
@@ -111,7 +111,7 @@ def _prefix_with_mark(chunk: Chunk, mark: SpaceMark) -> None:
     last_row = -1
     for segment in range(chunk.segment_count):
         start, end, token, row = segment_at(chunk, segment)
-        opens_text = chunk.origins[start] == 0 if chunk.aligned else row != last_row
+        opens_text = origin_start(chunk.origins[start]) == 0 if chunk.aligned else row != last_row
         last_row = row
         wanted = token == TEXT and start < end and (opens_text or not mark.first_only)
         if wanted and not _marks_in(mark, chunk.text, start, end) & 1:

@@ -33,7 +33,8 @@ class Chunk(Struct):
     row_count: int
     text: Bytes
     text_end: int
-    origins: Int32s  # for each byte, the index of the character it came from; filled only if `aligned`
+    # If `aligned`, for each byte: the index i of its source character, or ~i if it was put in before that.
+    origins: Int32s
     aligned: int
     whole_pre_tokens: int  # a caller wants to see the pre-tokens, so they are not cut any further
     segments: Int32s
@@ -113,6 +114,11 @@ class Frame(Struct):
         rows = np.split(ids, offsets[1:-1])
         framed = np.concatenate([part for row in rows for part in (self.before, row, self.after)])
         return framed, offsets + self.length * np.arange(len(offsets))
+
+
+@inlined
+def origin_start(origin: int) -> int:
+    return max(origin, ~origin)
 
 
 @inlined
