@@ -53,14 +53,13 @@ charsmaps = st.dictionaries(
     max_size=20,
 ).map(charsmap)
 
-patterns = st.one_of(
-    st.fixed_dictionaries({"String": one_of(" ", "▁", "``", "a", "aa", "ab", "e\u0301", ".")}),
+_strings = one_of(" ", "▁", "``", "a", "aa", "ab", "e\u0301", ".")
+# None matches emptily at the start of a text, after which the stock backend's later steps garble it.
+_regexes = one_of(
+    " +", " {2,}", r"\s+", r"\s{2,}", "▁", r"\p{M}+|b", "^ ", r"\A +", "a(?=b)", "(?<=a)", r"(.)\1"
 )
-_replacing = component("Replace", pattern=patterns, content=one_of("", " ", "▁", "ab", '"')) | component(
-    "Replace",
-    pattern=st.fixed_dictionaries({"Regex": one_of(" +", " {2,}", r"\s+", r"\s{2,}")}),
-    content=st.just(" "),
-)
+patterns = st.fixed_dictionaries({"String": _strings}) | st.fixed_dictionaries({"Regex": _regexes})
+_replacing = component("Replace", pattern=patterns, content=one_of("", " ", " ", "▁", "ab", '"'))
 _switch = st.booleans()
 
 NORMALIZER_COMPONENTS = {
@@ -102,3 +101,39 @@ DECODER_COMPONENTS = {
     "WordPiece": component("WordPiece", prefix=one_of("##", "▁", ""), cleanup=_switch),
 }
 decoders = st.none() | chains(st.one_of(*DECODER_COMPONENTS.values()), "decoders", max_size=4)
+
+
+def _text_piece(name):
+    return st.integers(0, 2).map(lambda type_id: {"Sequence": {"id": name, "type_id": type_id}})
+
+
+def post_processors(special_tokens):
+    """Those that amount to one template. `special_tokens` maps some tokens of the vocabulary to their ids."""
+    listed = sorted(special_tokens.items())
+    runs = {token: {"id": token, "ids": [id_], "tokens": [token]} for token, id_ in listed}
+    runs["all"] = {"id": "all", "ids": [id_ for _, id_ in listed], "tokens": [token for token, _ in listed]}
+    special = st.fixed_dictionaries(
+        {"SpecialToken": st.fixed_dictionaries({"id": one_of(*runs), "type_id": st.integers(0, 2)})}
+    )
+
+    def pieces(*names):
+        parts = st.tuples(st.tuples(*map(_text_piece, names)), st.lists(special, max_size=3))
+        return parts.flatmap(lambda drawn: st.permutations([*drawn[0], *drawn[1]]))
+
+    def template(single, pair):
+        return component("TemplateProcessing", single=single, pair=pair, special_tokens=st.just(runs))
+
+    def byte_level(trims):
+        return component("ByteLevel", add_prefix_space=_switch, trim_offsets=trims, use_regex=_switch)
+
+    edges = dict.fromkeys(("cls", "sep"), one_of(*map(list, listed)))
+    untrimmed = template(pieces("A"), pieces("A", "B")) | component("BertProcessing", **edges)
+    roberta = component("RobertaProcessing", **edges, trim_offsets=_switch, add_prefix_space=_switch)
+    retyping = template(*(st.tuples(*map(_text_piece, names)).map(list) for names in ("A", "AB")))
+    members = st.one_of(
+        st.tuples(byte_level(_switch), untrimmed),
+        st.tuples(retyping, byte_level(st.just(False)), untrimmed | roberta),
+        st.tuples(),
+    )
+    sequence = component("Sequence", processors=members.map(list))
+    return st.one_of(st.none(), untrimmed, roberta, byte_level(_switch), sequence)

@@ -48,6 +48,7 @@ TOKENS = [
         "<0xZZ>",
     ],
 ]
+pytestmark = pytest.mark.filterwarnings("ignore:the pattern .* runs on `regex`")
 SPECIAL, UNUSED = len(TOKENS), len(TOKENS) + 5
 rows = st.lists(
     st.lists(st.sampled_from([*range(len(TOKENS)), SPECIAL, UNUSED]), max_size=8), min_size=1, max_size=6
@@ -56,6 +57,12 @@ rows = st.lists(
 SPACES = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
 GEMMA = [SPACES, {"type": "ByteFallback"}, {"type": "Fuse"}]
 LLAMA = [*GEMMA, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]
+LLM_JP = [
+    {"type": "ByteFallback"},
+    {**SPACES, "pattern": {"Regex": "▁"}},
+    {"type": "Fuse"},
+    {"type": "Replace", "pattern": {"Regex": r"(?<!\n)^ "}, "content": ""},
+]
 T5 = [{"type": "Metaspace", "replacement": "▁", "str_rep": "▁", "add_prefix_space": True}]
 
 
@@ -111,15 +118,16 @@ def test_chains_give_the_stock_text(decoder, rows, skip):
     assert_same_text(*both(decoder), rows, skip)
 
 
-@pytest.mark.parametrize("chain", [GEMMA, LLAMA, T5], ids=["gemma", "llama", "t5"])
+@pytest.mark.parametrize("chain", [GEMMA, LLAMA, LLM_JP, T5], ids=["gemma", "llama", "llm-jp", "t5"])
 @settings(max_examples=60)
 @given(rows=rows, skip=st.booleans())
 def test_published_chains_give_the_stock_text(chain, rows, skip):
     assert_same_text(*both(sequence(chain)), rows, skip)
 
 
-def test_a_stream_holds_back_only_a_run_of_bytes():
-    ours, _ = both(sequence(LLAMA))
+@pytest.mark.parametrize("chain", [LLAMA, LLM_JP], ids=["llama", "llm-jp"])
+def test_a_stream_holds_back_only_a_run_of_bytes(chain):
+    ours, _ = both(sequence(chain))
     stream = ours.incremental_decoder()
     assert list(map(stream.step, ids_of("▁a", "▁a", "<0xC3>"))) == ["a", " a", ""]
     stream = pickle.loads(pickle.dumps(stream))

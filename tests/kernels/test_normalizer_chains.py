@@ -20,6 +20,7 @@ from tests.kernels import components
 from tests.kernels.components import GRAPHEME_PARTS, NORMALIZER_COMPONENTS, charsmap, normalizer_texts
 from tests.kernels.vocabularies import BYTE_VOCAB, EVERY_CHARACTER, assert_same_as_stock
 
+pytestmark = pytest.mark.filterwarnings("ignore:the pattern .* runs on `regex`")
 texts = st.lists(normalizer_texts, min_size=1, max_size=4)
 
 
@@ -100,6 +101,25 @@ def test_a_harmless_cut_changes_nothing(normalizer, text):
 )
 def test_text_that_grows_past_its_buffers(normalizer):
     assert_same_offsets(normalizer, ["a  b" * 300, *["x" * at + "a \u3000é" for at in range(130)]])
+
+
+@pytest.mark.parametrize(
+    "pattern", [{"String": ""}, *({"Regex": each} for each in (r"(?<!\n)^", "^", "a*", "$", r"\b"))]
+)
+def test_empty_matches_are_replaced_too(pattern):
+    normalizer = {"type": "Replace", "pattern": pattern, "content": "▁"}
+    model = {
+        "type": "BPE",
+        "vocab": {token: id_ for id_, token in enumerate([*"▁aé \n", "▁a"])},
+        "merges": [["▁", "a"]],
+    }
+    entries = document(normalizer) | {"pre_tokenizer": None, "model": model}
+    entries["added_tokens"][0]["id"] = len(model["vocab"])
+    parsed = parse_tokenizer_json(entries)
+    texts = ["", "a", "é aa\né\n", "a``é``", *["é"] * 900]
+    assert_same_as_stock(
+        Engine(parsed.pipeline, parsed.added_tokens), Tokenizer.from_str(json.dumps(entries)), texts
+    )
 
 
 def test_precompiled_books_removals_as_the_stock_backend_does():

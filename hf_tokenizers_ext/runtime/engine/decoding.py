@@ -44,7 +44,8 @@ class TokenRule(NamedTuple):
 
 
 def _token_rule(chain: Sequence[Decoder], tokens: TokenById) -> TokenRule | None:
-    rest, encode, stripped = list(chain), str.encode, b""
+    rest, stripped = list(chain), b""
+    encode: Callable[[str], bytes] = str.encode
     match rest[-1:]:
         case [StripOpening(content, start=1)] if content.isascii():
             rest, stripped = rest[:-1], content.encode()

@@ -90,7 +90,7 @@ def _find_inert(rules: _CharsRules, scratch: Chunk) -> None:
 
 
 @inlined
-def _inert_end(rules: _CharsRules, text: Bytes, at: int, end: int) -> int:
+def _unruled_end(rules: _CharsRules, text: Bytes, at: int, end: int) -> int:
     """The start of the first cluster from `at` on that a rule might change."""
     last = at
     while at < end:
@@ -110,7 +110,7 @@ def _next_change(rules: _CharsRules, text: Bytes, at: int, stop: int, end: int) 
     """Start, end and rule of the next thing to replace, and its cluster's end. `stop` is that of the last."""
     while at < end:
         if at == stop:
-            at = _inert_end(rules, text, at, end)
+            at = _unruled_end(rules, text, at, end)
             if at == end:
                 break
             stop = grapheme_end(rules.graphemes, text, at, end)

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import hexdigits
@@ -9,13 +10,16 @@ from typing import Self
 
 from ..text.byte_alphabet import unspell
 from ..text.gathering import rewritten
-from .normalizers import Replace
+from .normalizers import TEXT_STARTS, Replace
 from .step import Json, Step, StepKind
 
 REPLACEMENT_CHARACTER = "\ufffd"
 # The stock backend reads the digits in either case, and takes a plus sign for the first.
 BYTE_OF_TOKEN = {f"<0x{a}{b}>": bytes([int(a + b, 16)]) for a in hexdigits + "+" for b in hexdigits}
 
+_OPENING_SPACES = {
+    start + run: most for start in TEXT_STARTS for run, most in ((" ", 1), (" +", sys.maxsize))
+}
 _CLEANUPS = (
     *((" " + mark, mark) for mark in ".?!,"),
     (" ' ", "'"),
@@ -100,7 +104,7 @@ class MetaspaceDecoder(TokenDecoder):
 @dataclass(frozen=True)
 class ReplaceDecoder(TokenDecoder, Replace):
     def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
-        if string := self.pattern.get("String"):
+        if string := self.literal:
             return [token.replace(string, self.content) for token in tokens]
         return [text.decode() for text in rewritten([self.rewriter()], tokens)]
 
@@ -250,6 +254,8 @@ def streamable(decoders: Sequence[Decoder]) -> tuple[Decoder, ...]:
             return tuple(others)
         case [*others, Fuse(), StripDecoder(content, start, stop=0)]:
             return (*others, StripOpening(content, start))
+        case [*others, Fuse(), ReplaceDecoder({"Regex": pattern}, "")] if pattern in _OPENING_SPACES:
+            return (*others, StripOpening(" ", _OPENING_SPACES[pattern]))
     return tuple(steps)
 
 

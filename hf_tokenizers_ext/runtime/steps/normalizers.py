@@ -12,13 +12,27 @@ from ..text.chunk import Stage
 from ..text.unicode_tables import character_mapping, code_point_ranges
 from ..text.utf8 import NOT_A_CHARACTER, SPACE
 from .charsmap import CharsMapper, CharsTrie
-from .replacing import blank_run_finder, byte_speller, prepender, replacer, string_finder, stripper
+from .patterns.dialects import ONIGURUMA, OURS
+from .patterns.printer import translate_pattern
+from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
+from .replacing import (
+    blank_run_finder,
+    byte_speller,
+    find_starts,
+    prepender,
+    regex_finder,
+    replacer,
+    string_finder,
+    stripper,
+)
 from .rewrite_tables import Rewrites, compositions, decompositions
 from .rewriting import Rewriter
 from .step import Cut, Step, StepKind
 
 # Published patterns for runs of blanks: whether of spaces only, and of at least how many.
 _BLANK_RUNS = {" +": (True, 1), " {2,}": (True, 2), r"\s+": (False, 1), r"\s{2,}": (False, 2)}
+TEXT_STARTS = r"\A", r"(?<!\n)^"
+_OPERATORS = frozenset("\\^$.|?*+()[]{}")
 _NMT_REMOVED = [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F]
 _NMT_SPACES = [*b"\t\n\f\r", 0x1680, *range(0x200B, 0x2010), 0x2028, 0x2029, 0x2581, 0xFEFF, 0xFFFD]
 
@@ -116,7 +130,7 @@ class Precompiled(Normalizer):
 
 @dataclass(frozen=True)
 class Replace(Normalizer):
-    pattern: dict = field(hash=False)  # type: ignore[type-arg]  # {"String": ...} or {"Regex": ...}
+    pattern: dict = field(hash=False)  # {"String": ...} or {"Regex": ...}
     content: str
 
     def __post_init__(self) -> None:
@@ -126,24 +140,40 @@ class Replace(Normalizer):
         self.rewriter()
 
     def rewriter(self) -> Stage:
-        if self._is_string:
-            return replacer(string_finder(self._source), self.content)
+        return replacer(self._finder(), self.content)
+
+    def _finder(self) -> Stage:
+        if self.literal:
+            return string_finder(self.literal)
         if self._is_blank_run:
-            return replacer(blank_run_finder(*_BLANK_RUNS[self._source]), self.content)
-        raise ValueError(f"the normalizer Replace on the pattern {self._source!r} is not supported")
+            return blank_run_finder(*_BLANK_RUNS[self._source])
+        if self._source in TEXT_STARTS:
+            return find_starts
+        if (automaton := automaton_of(self._rule)) and not automaton.may_be_empty:
+            return rule_splitter(self._rule, False)
+        return regex_finder(str(self._rule.pattern))  # a split cannot show empty matches
 
     def _separates(self, before: str, after: str) -> bool:
-        if self._is_string:
-            return before[-1] + after[0] not in self._source
-        return self._is_blank_run and not (before[-1] + after[0]).isspace()
+        if self.literal:
+            return before[-1] + after[0] not in self.literal
+        if self._is_blank_run:
+            return not (before[-1] + after[0]).isspace()
+        automaton = automaton_of(self._rule)
+        is_kept_apart = rule_cut(self._rule, before, after) is Cut.ENDS_PRE_TOKEN
+        return automaton is not None and not automaton.may_be_empty and is_kept_apart
+
+    @property
+    def literal(self) -> str:
+        """The text that the pattern matches, if it is plain text."""
+        return self._source if "String" in self.pattern or _OPERATORS.isdisjoint(self._source) else ""
 
     @property
     def _source(self) -> str:
         return next(iter(self.pattern.values()))
 
     @property
-    def _is_string(self) -> bool:
-        return bool(self.pattern.get("String"))
+    def _rule(self) -> SplitRule:
+        return _keeping_matches(self._source)
 
     @property
     def _is_blank_run(self) -> bool:
@@ -225,6 +255,11 @@ def _accent_rules() -> Rewriter:
 def _nmt_rules() -> Rewriter:
     rules = [Rewrites.alike(np.array(_NMT_REMOVED)), Rewrites.alike(np.array(_NMT_SPACES), SPACE)]
     return Rewriter([], False, {}, rules)
+
+
+@lru_cache(maxsize=64)
+def _keeping_matches(pattern: str) -> SplitRule:
+    return SplitRule(translate_pattern(pattern, ONIGURUMA, OURS), "Removed", invert=True)
 
 
 @lru_cache(maxsize=4)

@@ -21,9 +21,20 @@ from ..jit.intrinsics import (
 from ..jit.structs import Bytes, Int32s, Struct
 from ..text.byte_alphabet import ALPHABET
 from ..text.byte_windows import white_space
-from ..text.chunk import END, SEGMENT, START, TEXT, Chunk, Stage, move_segment_behind, segment_at
+from ..text.chunk import (
+    END,
+    SEGMENT,
+    START,
+    TEXT,
+    Chunk,
+    Stage,
+    move_segment_behind,
+    origin_start,
+    segment_at,
+)
 from ..text.unicode_tables import class_table
 from ..text.utf8 import SPACE, read_character, read_character_before, write_character
+from .patterns.backtracking import compile_pattern, find_matches
 
 _STRIDE = WINDOW - 1  # each byte of a stride has its follower in the window
 # White space beyond ASCII starts with one of these bytes.
@@ -61,6 +72,26 @@ def blank_run_finder(only_spaces: bool, shortest_run: int) -> Stage:
     is_blank[SPACE] = True
     blanks = _Blanks(is_blank=is_blank, only_spaces=only_spaces, shortest_run=shortest_run)
     return lambda chunk: _find_blank_runs(chunk, blanks)
+
+
+def regex_finder(pattern: str) -> Stage:
+    """Slow, but it finds empty matches too, of which a segment can have one more than it has bytes."""
+    compiled = compile_pattern(pattern)
+
+    def find(chunk: Chunk) -> None:
+        _ensure_capacity(chunk, chunk.text_end + chunk.segment_count)
+        count = chunk.first_pre_tokens[0] = 0
+        for segment, (start, end, token, _) in enumerate(chunk.segment_list()):
+            if token == TEXT and start < end:
+                text, done, at = chunk.text[start:end].tobytes().decode(errors="surrogateescape"), 0, start
+                for span in find_matches(compiled, text):
+                    for edge, edges in zip(span, (chunk.starts, chunk.ends), strict=True):
+                        edges[count] = at = at + len(text[done:edge].encode(errors="surrogateescape"))
+                        done = edge
+                    count += 1
+            chunk.first_pre_tokens[segment + 1] = count
+
+    return find
 
 
 def replacer(finder: Stage, text: str) -> Stage:
@@ -105,6 +136,17 @@ def byte_speller() -> Stage:
 def _ensure_capacity(chunk: Chunk, needed: int) -> None:
     if needed > chunk.capacity:
         chunk.reserve(needed)
+
+
+@kernel
+def find_starts(chunk: Chunk) -> None:
+    """An empty match at the start of each stretch of text."""
+    count = chunk.first_pre_tokens[0] = 0
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        chunk.starts[count] = chunk.ends[count] = start
+        count += (token == TEXT) & (start < end)
+        chunk.first_pre_tokens[segment + 1] = count
 
 
 @kernel
@@ -195,7 +237,8 @@ def _substitute(chunk: Chunk, content: _Content, capacity: int) -> int:
         at, out = start, chunk.text_end
         for match in range(firsts[segment], firsts[segment + 1]):
             out, at = _copy_kept(chunk, out, at, chunk.starts[match]), chunk.ends[match]
-            out = _write_content(chunk, out, content, chunk.origins[max(at - 1, start)])
+            origin = chunk.origins[at - 1] if at > start else ~origin_start(chunk.origins[start])
+            out = _write_content(chunk, out, content, origin)
         if firsts[segment] < firsts[segment + 1]:
             move_segment_behind(chunk, segment, _copy_kept(chunk, out, at, end))
     return needed
