@@ -91,24 +91,40 @@ _TEXT_NAMES = ("A", "B")
 
 def read_template(post_processor: Json | None) -> Template:
     """The template that the post-processors of tokenizer.json amount to."""
-    layouts, trimmers = [], []
-    for step in flattened(post_processor, "processors"):
-        kind = step["type"]
-        if kind == "TemplateProcessing":
-            layouts.append(Template(_read_slots(step, "single"), _read_slots(step, "pair")))
-        elif kind in ("BertProcessing", "RobertaProcessing"):
-            layout = bert_template if kind == "BertProcessing" else roberta_template
-            layouts.append(layout(step["cls"][1], step["sep"][1]))
-        elif kind != "ByteLevel":
-            raise ValueError(f"the post-processor {kind} is not supported")
-        if step.get("trim_offsets"):
-            trimmers.append(step)
-    if len(layouts) > 1 or len(trimmers) > 1:
-        raise ValueError("a post-processor Sequence with two templates or two trims is not supported")
-    template = layouts[0] if layouts else Template()
+    steps = flattened(post_processor, "processors")
+    template, shaped_by = NO_TEMPLATE, None
+    for step in steps:
+        if (kind := step["type"]) == "ByteLevel":
+            continue
+        if shaped_by:  # the stock backend would take the special tokens for text, or for a text of their own
+            raise ValueError(
+                f"the post-processor {kind} after a {shaped_by} that adds or moves tokens is not supported"
+            )
+        template = _laid_out(step, template)
+        if template.special_ids or _sequences(template.pair) != [0, 1]:
+            shaped_by = kind
+    trimmers = [step for step in steps if step.get("trim_offsets")]
+    if len(trimmers) > 1:
+        raise ValueError("a Sequence of two post-processors with trim_offsets is not supported")
     if trimmers:
         return replace(template, trim_offsets=True, keep_prefix_space=trimmers[0]["add_prefix_space"])
     return template
+
+
+def _laid_out(step: Json, earlier: Template) -> Template:
+    """`earlier` has only given the texts their type ids, which BERT's layout alone keeps."""
+    if step["type"] == "TemplateProcessing":
+        return Template(_read_slots(step, "single"), _read_slots(step, "pair"))
+    if step["type"] == "RobertaProcessing":
+        return roberta_template(step["cls"][1], step["sep"][1])
+    if step["type"] != "BertProcessing":
+        raise ValueError(f"the post-processor {step['type']} is not supported")
+    bert = bert_template(step["cls"][1], step["sep"][1])
+    single, pair = (
+        tuple(slot if slot.sequence is None else texts[slot.sequence] for slot in slots)
+        for slots, texts in ((bert.single, earlier.single), (bert.pair, earlier.pair))
+    )
+    return Template(single, pair)
 
 
 def _read_slots(processor: Json, key: str) -> tuple[Slot, ...]:
