@@ -8,6 +8,8 @@ install test
 
 export HFTOK_TRANSFORMERS_4="$project/.cache/transformers-4"
 install_beside "$HFTOK_TRANSFORMERS_4" transformers==4.57.6 'huggingface_hub<1' 'tokenizers==0.22.*'
+export HFTOK_TOKENIZERS_1="$project/.cache/tokenizers-1"
+install_beside "$HFTOK_TOKENIZERS_1" 'tokenizers==1.0.*'
 
 # transformers ships its tokenizer test suite in the sdist only.
 version=$(python -c 'from importlib.metadata import version; print(version("transformers"))')

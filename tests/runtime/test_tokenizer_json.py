@@ -29,7 +29,7 @@ def assert_same_tokens(ours, backend):
 @pytest.mark.parametrize(
     ("backend", "change", "message"),
     [
-        (bpe_backend, {"version": "2.0"}, "version '2.0'"),
+        (bpe_backend, {"version": "3.0"}, "version '3.0'"),
         (bpe_backend, {"normalizer": {"type": "Novel"}}, "Novel"),
         (bpe_backend, {"pre_tokenizer": {"type": "Novel"}}, "Novel"),
         (bpe_backend, {"pre_tokenizer": split({"Regex": "a(b"})}, "position 1"),

@@ -23,6 +23,7 @@ from ..steps.step import Json
 from ..steps.templates import Template, read_template, write_template
 from .pipeline import Pipeline, ends_as_bytes
 from .presets import preset_of
+from .second_format import as_first_format
 from .vocabulary import Vocabulary, as_added
 
 _JSON_VERSION = "1.0"
@@ -38,7 +39,7 @@ _MODELS: dict[str, Callable[[Json, bool], Model]] = {
 class TokenizerJson:
     pipeline: Pipeline
     added_tokens: dict[int, Added]
-    settings: Json  # the defaults that its padding and truncation entries imply
+    settings: Json  # the defaults that its entries for roles, padding and truncation imply
 
 
 @paused_collector()
@@ -63,8 +64,10 @@ def parse_tokenizer_json(document: Any, origin: str = "tokenizer.json") -> Token
 
 
 def _parse(document: Json) -> TokenizerJson:
-    if document.get("version", _JSON_VERSION) != _JSON_VERSION:
-        raise ValueError(f"version {document['version']!r} is not supported, only {_JSON_VERSION}")
+    if (version := document.get("version", _JSON_VERSION)) == "2.0":
+        document = as_first_format(document)
+    elif version != _JSON_VERSION:
+        raise ValueError(f"version {version!r} is not supported, only {_JSON_VERSION} and 2.0")
     table = document["model"]
     if (kind := table.get("type") or _untyped_kind(table)) not in _MODELS:
         raise ValueError(f"the model {kind} is not supported")
@@ -93,7 +96,8 @@ def _parse(document: Json) -> TokenizerJson:
         if type(id_) is not int or id_ < 0 or vocabulary.token_of(id_) is None:
             raise ValueError(f"the post-processor uses the id {id_!r}, which is not in the vocabulary")
 
-    settings: Json = {}
+    roles = document.get("role_to_token") or {}
+    settings: Json = {role: token for role, token in roles.items() if role.endswith("_token")}
     if padding := document.get("padding"):
         settings |= {"pad_token": padding["pad_token"], "padding_side": padding["direction"].lower()}
     if truncation := document.get("truncation"):
