@@ -15,10 +15,11 @@ from ..runtime.api.preset_tokenizers import (
 )
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.engine.tokenizer_json import parse_tokenizer_json
+from ..runtime.folder.files import SECTION, is_first_format, read_section
 from ..runtime.folder.forks import paused_collector
 from .comparison import Counterpart, Encode
 from .files import json_bytes, read_json_object, read_text
-from .settings import clean_copy, construct, implied_settings
+from .settings import clean_copy, construct, implied_settings, saved_settings
 from .unigram_rule import TIES_CAVEAT, unmatchable_score
 
 
@@ -27,7 +28,8 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
         document = read_json_object(file)
         if not isinstance(document.get("model"), dict) or "vocab" not in document["model"]:
             raise ValueError("not a tokenizer.json: it has no model with a vocab")
-        source = parse_tokenizer_json(document, str(file))
+        section = read_section(saved_settings(folder).get(SECTION))
+        source = parse_tokenizer_json(document, str(file), is_first_format(section))
     added = {token.content: id_ for id_, token in source.added_tokens.items()}
     implied = implied_settings(folder, ChainMap(source.pipeline.model.vocab, added))
     kind = class_for(source.pipeline)

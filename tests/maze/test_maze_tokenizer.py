@@ -48,8 +48,8 @@ def test_a_saved_folder_needs_only_transformers(tmp_path):
 def test_a_newer_folder_is_refused(tmp_path):
     MazeTokenizer().save_pretrained(tmp_path)
     config = tmp_path / "tokenizer_config.json"
-    config.write_text(config.read_text().replace('"format_version": 1', '"format_version": 2'))
-    with pytest.raises(ValueError, match="format version 2"):
+    config.write_text(config.read_text().replace('"format_version": 2', '"format_version": 3'))
+    with pytest.raises(ValueError, match="format version 3"):
         MazeTokenizer.from_pretrained(tmp_path)
 
 

@@ -84,8 +84,8 @@ def test_saving_needs_none_of_the_original_files(tokenizer, tmp_path):
 
 def test_a_newer_format_is_refused(tokenizer, tmp_path):
     tokenizer.save_pretrained(tmp_path)
-    edit_section(tmp_path, format_version=2)
-    with pytest.raises(ValueError, match="format version 2"):
+    edit_section(tmp_path, format_version=3)
+    with pytest.raises(ValueError, match="format version 3"):
         type(tokenizer).from_pretrained(tmp_path)
 
 

@@ -2,12 +2,15 @@
 
 import json
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
-from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
+import regex
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
 
-from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
+from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer, load
 from hf_tokenizers_ext.runtime.engine.tokenizer_json import parse_tokenizer_json
+from tests.kernels.splitting import our_pre_tokens
 from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny
 
 TEXTS = [*LINES, "1234567 and 89\nend\n", "ab.\nAB\n"]
@@ -110,3 +113,67 @@ def test_the_arguments_of_the_stock_classes_change_the_model():
     assert spaced.tokenize("dog") == ["Ġdog"]
     cased = tiny("wordpiece", do_lower_case=False)
     assert cased.tokenize("Té") == ["T", "##é"] and tiny("wordpiece").tokenize("Té") == ["t", "##e"]
+
+
+@pytest.mark.parametrize(
+    ("part", "component"),
+    [
+        ("normalizer", normalizers.BertNormalizer()),
+        ("normalizer", normalizers.Strip(left=False)),
+        ("normalizer", normalizers.Sequence([normalizers.NFD(), normalizers.Lowercase()])),
+        ("normalizer", normalizers.Replace("a", "b")),
+        ("normalizer", normalizers.Prepend("a")),
+        ("post_processor", processors.RobertaProcessing(("a", 1), ("b", 2))),
+        ("post_processor", processors.BertProcessing(("a", 1), ("b", 2))),
+        ("post_processor", processors.TemplateProcessing("$A a", special_tokens=[("a", 1)])),
+        ("decoder", decoders.BPEDecoder()),
+        ("decoder", decoders.WordPiece()),
+        ("decoder", decoders.CTC()),
+        ("decoder", decoders.Replace("a", "b")),
+        ("decoder", decoders.Strip("a", 1, 0)),
+    ],
+)
+def test_a_component_without_a_type_is_known_by_its_fields_as_in_the_stock_backend(part, component):
+    untyped = json.loads(component.__getstate__())
+    del untyped["type"]
+    document = json.loads(bpe_backend().to_str()) | {part: untyped}
+    typed = json.loads(Tokenizer.from_str(json.dumps(document)).to_str())
+    ours, expected = (parse_tokenizer_json(each).pipeline for each in (document, typed))
+    assert replace(ours, model=expected.model) == expected
+
+
+def test_a_first_merge_that_names_a_version_is_passed_over():
+    document = json.loads(bpe_backend().to_str())
+    document["model"]["merges"] = ["#version: 0.2", *map(" ".join, document["model"]["merges"])]
+    ours = RegexBPETokenizer(tokenizer_object=parse_tokenizer_json(document))
+    assert_same_tokens(ours, Tokenizer.from_str(json.dumps(document)))
+
+
+@pytest.mark.parametrize(
+    ("saved", "pattern"),
+    [
+        *(
+            (same, same)
+            for same in (r"\pL+", r"\d{3}?", r"(?u)\p{Script=Han}", r"[\xe0-\xff]", r"(?i)[a-z]+|\d*")
+        ),
+        (r"(?>\p{N}{1,3})|(?<name>a)$|(?m:\..)|\n\z", r"(?>\p{N}{1,3})|(?<name>a)$|(?s:\..)|\n\Z"),
+        (r"\h*\p{L}+", r"[0-9A-Fa-f]*\p{L}+"),
+        (r"\d{,2}|\D+", None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*runs on `regex`")
+def test_a_folder_of_format_1_keeps_its_pattern_and_its_ids(tmp_path, saved, pattern):
+    """Its code split at the edges of all that `regex.finditer` found."""
+    tiny("bpe").save_pretrained(tmp_path / "old")
+    file, config = tmp_path / "old/tokenizer.json", tmp_path / "old/tokenizer_config.json"
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | {"pre_tokenizer": split({"Regex": saved})}))
+    config.write_bytes(config.read_bytes().replace(b'"format_version": 2', b'"format_version": 1'))
+    text = "the 12345 dogs à 漢字.\nface İt a\n"
+    edges = {0, len(text)}.union(*(match.span() for match in regex.finditer(pattern or saved, text, regex.M)))
+    parts = [text[start:end] for start, end in pairwise(sorted(edges))]
+    load(tmp_path / "old").save_pretrained(tmp_path / "new")
+    for folder in tmp_path / "old", tmp_path / "new":
+        for ours in load(folder), RegexBPETokenizer.from_pretrained(folder):
+            assert our_pre_tokens(ours.model.pipeline.pre_tokenizers[:1], [text]) == parts
+    assert pattern in (None, load(tmp_path / "old").model.pattern)
+    assert Tokenizer.from_file(str(tmp_path / "new/tokenizer.json")).encode(text).ids == ours.encode(text)

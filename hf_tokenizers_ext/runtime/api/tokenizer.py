@@ -24,7 +24,7 @@ from ..engine.tokenizer_json import (
     write_tokenizer_json,
 )
 from ..engine.vocabulary import Vocabulary, as_added
-from ..folder.files import SECTION, read_attachments, read_section
+from ..folder.files import SECTION, is_first_format, read_attachments, read_section
 from ..folder.forks import fork_safe
 from ..folder.saving import SelfSavingTokenizer
 from ..folder.transformers_versions import (
@@ -68,7 +68,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         **settings: Any,
     ) -> None:
         section = read_section(settings.pop(SECTION, None))
-        source = self._read_source(model, tokenizer_file, tokenizer_object)
+        source = self._read_source(model, tokenizer_file, tokenizer_object, is_first_format(section))
         edges = {key: settings.pop(key, None) for key in ("add_bos_token", "add_eos_token")}
         listed = settings.pop("added_tokens_decoder", None) or {}
         added = source.added_tokens | {int(id_): as_added(token) for id_, token in listed.items()}
@@ -101,7 +101,11 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         return super()._from_pretrained(files, *arguments, **options)
 
     def _read_source(
-        self, model: Preset | Pipeline | None, file: Any, backend: Tokenizer | TokenizerJson | None
+        self,
+        model: Preset | Pipeline | None,
+        file: Any,
+        backend: Tokenizer | TokenizerJson | None,
+        first_format: bool,
     ) -> TokenizerJson:
         if model is not None:
             return TokenizerJson(model.pipeline if isinstance(model, Preset) else model, {}, {})
@@ -110,7 +114,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         if backend is not None:
             return parse_tokenizer_json(json.loads(backend.to_str()), "tokenizer_object")
         if file is not None:
-            return read_tokenizer_json(file)
+            return read_tokenizer_json(file, first_format)
         name = type(self).__name__
         raise ValueError(
             f"{name} needs a {self._table_name()} or a model; hf_tokenizers_ext.load reads other files"

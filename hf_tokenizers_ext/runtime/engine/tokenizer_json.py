@@ -18,7 +18,7 @@ from ..models.wordpiece import WordPiece
 from ..steps.added_tokens import Added
 from ..steps.decoders import DECODERS, Fuse
 from ..steps.normalizers import NORMALIZERS
-from ..steps.pre_tokenizers import PRE_TOKENIZERS
+from ..steps.pre_tokenizers import PRE_TOKENIZERS, read_pre_tokenizers
 from ..steps.step import Json
 from ..steps.templates import Template, read_template, write_template
 from .pipeline import Pipeline, ends_as_bytes
@@ -43,18 +43,20 @@ class TokenizerJson:
 
 
 @paused_collector()
-def read_tokenizer_json(path: str | os.PathLike[str]) -> TokenizerJson:
+def read_tokenizer_json(path: str | os.PathLike[str], first_format: bool = False) -> TokenizerJson:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: not valid JSON: {error}") from None
-    return parse_tokenizer_json(document, str(path))
+    return parse_tokenizer_json(document, str(path), first_format)
 
 
 @paused_collector()
-def parse_tokenizer_json(document: Any, origin: str = "tokenizer.json") -> TokenizerJson:
+def parse_tokenizer_json(
+    document: Any, origin: str = "tokenizer.json", first_format: bool = False
+) -> TokenizerJson:
     try:
-        return _parse(document)
+        return _parse(document, first_format)
     except ValueError as error:
         raise ValueError(f"{origin}: {error}") from None
     except KeyError as error:
@@ -63,7 +65,7 @@ def parse_tokenizer_json(document: Any, origin: str = "tokenizer.json") -> Token
         raise ValueError(f"{origin}: an entry has the wrong type ({error})") from None
 
 
-def _parse(document: Json) -> TokenizerJson:
+def _parse(document: Json, first_format: bool) -> TokenizerJson:
     if (version := document.get("version", _JSON_VERSION)) == "2.0":
         document = as_first_format(document)
     elif version != _JSON_VERSION:
@@ -71,7 +73,7 @@ def _parse(document: Json) -> TokenizerJson:
     table = document["model"]
     if (kind := table.get("type") or _untyped_kind(table)) not in _MODELS:
         raise ValueError(f"the model {kind} is not supported")
-    pre_tokenizers = PRE_TOKENIZERS.read(document.get("pre_tokenizer"))
+    pre_tokenizers = read_pre_tokenizers(document.get("pre_tokenizer"), first_format)
     pipeline = Pipeline(
         NORMALIZERS.read(document.get("normalizer")),
         pre_tokenizers,

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 CONFIG_FILE = "tokenizer_config.json"
 SECTION = "hftok"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in format 1, some split patterns meant one thing to us and another to the stock backend
 
 _STAGING = ".saving-"
 # Stands for the config while the other files are replaced. Not being JSON, it stops every loader.
@@ -51,6 +51,10 @@ def read_section(section: Any) -> dict[str, Any]:
             "use a newer hf_tokenizers_ext, or load it with trust_remote_code=True"
         )
     return section
+
+
+def is_first_format(section: Mapping[str, Any]) -> bool:
+    return section.get("format_version") == 1
 
 
 def refuse_interrupted(config: str) -> None:

@@ -13,6 +13,7 @@ from .bert_scanner import bert_scanner
 from .patterns.automaton import BEHAVIORS
 from .patterns.character_sets import Points, complement, pinned_set, points_of, union
 from .patterns.dialects import ONIGURUMA, OURS
+from .patterns.first_format import from_first_format
 from .patterns.named import PATTERNS, pattern_name, pattern_source
 from .patterns.parser import MAX_COUNT, escaped
 from .patterns.printer import translate_pattern
@@ -20,7 +21,7 @@ from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
 from .patterns.tree import Alternation, Characters, Concatenation, Repeat
 from .segments import add_prefix_space
 from .space_marks import SpaceMark
-from .step import Cut, Json, Step, StepKind
+from .step import Cut, Json, Step, StepKind, flattened
 
 _NAME = re.compile(r"[\w-]*", re.ASCII)
 
@@ -84,11 +85,13 @@ class Split(PreTokenizer):
         automaton_of(self.rule())  # warns now if there is none
 
     @classmethod
-    def from_json(cls, entry: Json) -> Self:
+    def from_json(cls, entry: Json, first_format: bool = False) -> Self:
         if is_literal := "String" in entry["pattern"]:
             pattern = entry["pattern"]["String"]
         elif (source := entry["pattern"]["Regex"]) in PATTERNS or not (pattern := pattern_name(source)):
-            pattern = translate_pattern(source, ONIGURUMA, OURS)
+            pattern = (
+                from_first_format(source) if first_format else translate_pattern(source, ONIGURUMA, OURS)
+            )
             pattern = f"(?:{pattern})" if _NAME.fullmatch(pattern) else pattern
         return super().from_json(entry | {"pattern": pattern, "is_literal": is_literal})
 
@@ -284,3 +287,11 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
         "WhitespaceSplit": WhitespaceSplit,
     },
 )
+
+
+def read_pre_tokenizers(component: Json | None, first_format: bool) -> tuple[PreTokenizer, ...]:
+    """`first_format` says that the file is from one of our folders of format 1."""
+    return tuple(
+        Split.from_json(entry, first_format) if entry["type"] == "Split" else PRE_TOKENIZERS.read(entry)[0]
+        for entry in flattened(component, PRE_TOKENIZERS.sequence_key)
+    )

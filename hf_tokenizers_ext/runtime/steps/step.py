@@ -8,6 +8,30 @@ from typing import Any, Generic, Self, TypeVar
 
 Json = dict[str, Any]
 
+# Early files name no types. The stock backend knows these components by their fields, in this order.
+_UNTYPED = {
+    "normalizers": {
+        "clean_text handle_chinese_chars lowercase": "BertNormalizer",
+        "strip_left strip_right": "Strip",
+        "normalizers": "Sequence",
+        "precompiled_charsmap": "Precompiled",
+        "pattern content": "Replace",
+        "prepend": "Prepend",
+    },
+    "processors": {
+        "sep cls trim_offsets add_prefix_space": "RobertaProcessing",
+        "sep cls": "BertProcessing",
+        "single pair special_tokens": "TemplateProcessing",
+    },
+    "decoders": {
+        "suffix": "BPEDecoder",
+        "prefix cleanup": "WordPiece",
+        "pad_token word_delimiter_token cleanup": "CTC",
+        "pattern content": "Replace",
+        "content start stop": "Strip",
+    },
+}
+
 
 class Cut(Enum):
     """A step's answer to whether a long text may be cut between two of its characters."""
@@ -72,6 +96,11 @@ class StepKind(Generic[SomeStep]):
 def flattened(component: Json | None, sequence_key: str) -> list[Json]:
     if component is None:
         return []
+    if "type" not in component:
+        known = (
+            name for keys, name in _UNTYPED.get(sequence_key, {}).items() if set(keys.split()) <= {*component}
+        )
+        component = component | {"type": next(known, "without a type")}
     if component["type"] != "Sequence":
         return [component]
     return [entry for member in component[sequence_key] for entry in flattened(member, sequence_key)]

@@ -32,8 +32,9 @@ _SCALARS = (0, FIRST_SURROGATE, LAST_SURROGATE + 1, NOT_A_CHARACTER)
 def translate_pattern(source: str, origin: Dialect, target: Dialect) -> str:
     tree = parse_pattern(source, origin)
     if target is not REGEX_MODULE:  # whose case folding follows the installed Unicode
-        has_comments = re.search(r"\(\?(?:#|[a-z]*x)", source)
-        for spelling in *[source] * bool(has_comments), _Printer(target, keeps_flags=True).write(tree):
+        # The printer leaves out comments and all flags but three. Shard manifests hold `\Z`, never `\z`.
+        as_it_is = [source] if re.search(r"\(\?(?:#|V0|[a-z]*[xau])", source) and r"\z" not in source else []
+        for spelling in *as_it_is, _Printer(target, keeps_flags=True).write(tree):
             if _reading(spelling, target) == essence(tree):
                 return spelling
     return _Printer(target, keeps_flags=False).write(tree)
