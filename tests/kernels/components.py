@@ -137,3 +137,28 @@ def post_processors(special_tokens):
     )
     sequence = component("Sequence", processors=members.map(list))
     return st.one_of(st.none(), untrimmed, roberta, byte_level(_switch), sequence)
+
+
+_behaviors = one_of("Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous")
+_splitting_patterns = patterns | st.fixed_dictionaries(
+    {"Regex": one_of(r"\s+", r" ?\p{L}+", r"\d|Ġ", r"a*b|c")}
+)
+PRE_TOKENIZER_COMPONENTS = {
+    **{
+        kind: component(kind)
+        for kind in ("BertPreTokenizer", "UnicodeScripts", "Whitespace", "WhitespaceSplit")
+    },
+    "ByteLevel": component("ByteLevel", add_prefix_space=_switch, trim_offsets=_switch, use_regex=_switch),
+    "CharDelimiterSplit": component("CharDelimiterSplit", delimiter=one_of(" ", "a", "▁")),
+    "Digits": component("Digits", individual_digits=_switch),
+    "FixedLength": component("FixedLength", length=st.integers(1, 5)),
+    "Metaspace": component(
+        "Metaspace",
+        replacement=one_of("▁", "▁", "a", " "),
+        prepend_scheme=one_of("always", "first", "never"),
+        split=_switch,
+    ),
+    "Punctuation": component("Punctuation", behavior=_behaviors),
+    "Split": component("Split", pattern=_splitting_patterns, behavior=_behaviors, invert=_switch),
+}
+pre_tokenizers = chains(st.one_of(*PRE_TOKENIZER_COMPONENTS.values()), "pretokenizers")

@@ -8,8 +8,8 @@
 A stage is one kernel, or a few, that read tables and write to the chunk. No code is made for a tokenizer.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from ..folder.forks import lazy
@@ -19,10 +19,9 @@ from ..steps.added_tokens import Added, AddedTokenMatcher
 from ..steps.decoders import Decoder
 from ..steps.normalizers import Normalizer
 from ..steps.patterns.scanners import Scanner
-from ..steps.pre_tokenizers import Metaspace, PreTokenizer
+from ..steps.pre_tokenizers import PreTokenizer
 from ..steps.safe_cuts import SafeCuts
 from ..steps.segments import pre_tokens_to_segments, whole_segments
-from ..steps.space_marks import SpaceMark
 from ..steps.step import Cut
 from ..steps.templates import NO_TEMPLATE, Template
 from ..text.batch import TextBatch
@@ -31,6 +30,7 @@ from ..text.chunk import Chunk, Frame, Stage, assemble
 from ..text.gathering import load_chunk, rewritten
 from .alignment import number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
+from .folding import MarksToSpaces, ends_as_bytes, fold_spelling
 from .long_texts import CutTest, spares_tokens
 from .workspace import Workspace, Workspaces
 
@@ -66,37 +66,6 @@ class Pipeline:
     @property
     def is_byte_level(self) -> bool:
         return ends_as_bytes(self.pre_tokenizers)
-
-
-def ends_as_bytes(steps: Sequence[PreTokenizer]) -> bool:
-    """Whether one step spells the text in the byte-level alphabet, and the later ones only split it."""
-    places = [place for place, step in enumerate(steps) if step.spells_bytes]
-    return len(places) == 1 and all(step.rule() for step in steps[places[0] + 1 :])
-
-
-@dataclass(frozen=True)
-class _MarksToSpaces(PreTokenizer):
-    mark: str
-
-    def rewriter(self) -> Stage:
-        return SpaceMark(self.mark).to_spaces
-
-    def cut(self, before: str, after: str) -> Cut:
-        return Cut.UNSAFE if self.mark in before + after else Cut.HARMLESS
-
-
-def fold_spelling(pipeline: Pipeline) -> tuple[Preparation, Spelling]:
-    """Respell the table once, and no text. Returns the steps that are left, and the table's share."""
-    model, normalizers, steps = pipeline.model, pipeline.normalizers, pipeline.pre_tokenizers
-    if pipeline.is_byte_level and model.can_fold(spelling := Spelling(is_byte_level=True)):
-        return pipeline.preparation, spelling
-    if any(step.spells_bytes for step in steps):
-        raise ValueError("ByteLevel is not supported with this model")
-    match steps:
-        case [*earlier, Metaspace(mark) as last] if mark != " " and model.can_fold(Spelling(space=mark)):
-            folded = (*earlier, _MarksToSpaces(mark), replace(last, replacement=" "))
-            return Preparation(normalizers, folded), Spelling(space=mark)
-    return pipeline.preparation, Spelling()
 
 
 def plan_stages(
@@ -150,7 +119,7 @@ class SplitPlan:
         self._steps, self._added, self._cuts = steps, added, cuts
         self._stages = plan_stages(steps, added, plain, cuts)
         # Unless text is dropped or split before such a step, a row's first segment is where its text starts.
-        ordinary = [step for step in steps.pre_tokenizers if not isinstance(step, _MarksToSpaces)]
+        ordinary = [step for step in steps.pre_tokenizers if not isinstance(step, MarksToSpaces)]
         self._needs_origins = any(step.minds_origins for step in ordinary[0 if steps.normalizers else 1 :])
         self.splits = any(step.splitter() for step in steps.pre_tokenizers)
 
@@ -204,7 +173,8 @@ class Plan(SplitPlan):
     """Takes a chunk to its ids."""
 
     def __init__(self, pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int]) -> None:
-        model, (steps, spelling) = pipeline.model, fold_spelling(pipeline)
+        model, steps = pipeline.model, (pipeline.normalizers, pipeline.pre_tokenizers)
+        steps, spelling = fold_spelling(steps, model, added.values())
         banned = plain & model.control_ids
         kept = {} if banned else _compiled.setdefault(model, {})
         self.workspaces = kept.get(spelling) or kept.setdefault(
@@ -216,7 +186,7 @@ class Plan(SplitPlan):
             for id_, token in added.items()
             if id_ not in model.control_ids or token.lstrip or token.rstrip or token.single_word
         }
-        super().__init__(steps, sought, plain, self.encoder.cuts)
+        super().__init__(Preparation(*steps), sought, plain, self.encoder.cuts)
 
     def can_cut_aligned(self, before: str, after: str) -> bool:
         """Words must be numbered across the cuts, so they are all between words, or all inside one."""

@@ -21,13 +21,14 @@ from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS, read_pre_tokenizers
 from ..steps.step import Json
 from ..steps.templates import Template, read_template, write_template
-from .pipeline import Pipeline, ends_as_bytes
+from .folding import ends_as_bytes
+from .pipeline import Pipeline
 from .presets import preset_of
 from .second_format import as_first_format
 from .vocabulary import Vocabulary, as_added
 
 _JSON_VERSION = "1.0"
-_MODELS: dict[str, Callable[[Json, bool], Model]] = {
+MODELS: dict[str, Callable[[Json, bool], Model]] = {
     "BPE": read_bpe,
     "Unigram": Unigram.from_json,
     "WordLevel": WordLevel.from_json,
@@ -71,13 +72,13 @@ def _parse(document: Json, first_format: bool) -> TokenizerJson:
     elif version != _JSON_VERSION:
         raise ValueError(f"version {version!r} is not supported, only {_JSON_VERSION} and 2.0")
     table = document["model"]
-    if (kind := table.get("type") or _untyped_kind(table)) not in _MODELS:
+    if (kind := table.get("type") or _untyped_kind(table)) not in MODELS:
         raise ValueError(f"the model {kind} is not supported")
     pre_tokenizers = read_pre_tokenizers(document.get("pre_tokenizer"), first_format)
     pipeline = Pipeline(
         NORMALIZERS.read(document.get("normalizer")),
         pre_tokenizers,
-        _MODELS[kind](table, ends_as_bytes(pre_tokenizers)),
+        MODELS[kind](table, ends_as_bytes(pre_tokenizers)),
         read_template(document.get("post_processor")),
         DECODERS.read(document.get("decoder")),
     )

@@ -106,7 +106,7 @@ def _locate_arrow(column: Any) -> TextBatch:
         raise TypeError(f"expected an Arrow array of strings or bytes, but got {column.type}")
     if column.null_count:
         raise ValueError(f"row {column.is_null().index(True).as_py()} is null, not text")
-    offset_type = np.int64 if str(column.type).startswith("large_") else np.int32
+    offset_type: type[np.integer[Any]] = np.int64 if str(column.type).startswith("large_") else np.int32
     rows, row = np.full((len(column), COLUMNS), UTF8, np.int64), 0
     for array in filter(len, getattr(column, "chunks", [column])):
         _, offset_buffer, data = array.buffers()

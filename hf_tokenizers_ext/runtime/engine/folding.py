@@ -1,0 +1,78 @@
+"""Respelling a model's table once, in place of every text.
+
+Many pipelines rewrite all of the text just before the model: each byte as a printable character, or each
+space as `▁`. Here those steps are taken out, and the model's encoder reads its tokens the other way round.
+Where that would not give the same ids, they are written out as the file says.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, dropwhile
+
+from ..models.model import Model, Spelling
+from ..steps.added_tokens import Added
+from ..steps.normalizers import Normalizer, Prepend, Replace
+from ..steps.pre_tokenizers import ByteLevel, Metaspace, PreTokenizer, Split
+from ..steps.replacing import byte_speller
+from ..steps.space_marks import SpaceMark
+from ..steps.step import Cut
+from ..text.chunk import Stage
+
+Steps = tuple[tuple[Normalizer, ...], tuple[PreTokenizer, ...]]
+
+
+@dataclass(frozen=True)
+class MarksToSpaces(Normalizer, PreTokenizer):
+    """What is left of writing spaces as a mark: the two must still be one character to the model."""
+
+    mark: str
+
+    def rewriter(self) -> Stage:
+        return SpaceMark(self.mark).to_spaces
+
+    def cut(self, before: str, after: str) -> Cut:
+        return Cut.UNSAFE if self.mark in before + after else Cut.HARMLESS
+
+
+class _ByteLevelSplit(ByteLevel):
+    spells_bytes = False
+
+
+class _ByteLevelSpelling(PreTokenizer):
+    def rewriter(self) -> Stage:
+        return byte_speller()
+
+
+def ends_as_bytes(steps: Sequence[PreTokenizer]) -> bool:
+    """Whether one step spells the text in the byte-level alphabet, and later ones only split it by a rule."""
+    first, *later = [*dropwhile(lambda step: not step.spells_bytes, steps)] or [None]
+    return first is not None and all(
+        step.rule() and not (step.spells_bytes or step.rewriter()) for step in later
+    )
+
+
+def fold_spelling(steps: Steps, model: Model, added: Iterable[Added]) -> tuple[Steps, Spelling]:
+    """The steps that are left to run, and what the table takes over."""
+    normalizers, pre_tokenizers = steps
+    if ends_as_bytes(pre_tokenizers) and model.can_fold(spelling := Spelling(is_byte_level=True)):
+        return steps, spelling
+    pre_tokenizers = tuple(chain.from_iterable(map(_written_out, pre_tokenizers)))
+
+    def can_fold(mark: str) -> bool:
+        return len(mark) == 1 and mark != " " and model.can_fold(Spelling(space=mark))
+
+    match normalizers, pre_tokenizers:
+        case _, [*earlier, Metaspace(mark) as last] if can_fold(mark):
+            folded = (*earlier, MarksToSpaces(mark), replace(last, replacement=" "))
+            return (normalizers, folded), Spelling(space=mark)
+        # Llama 2's and Gemma's. With no space left, a split on spaces does nothing.
+        case [*first, Replace({"String": " "}, mark)], [] | [Split(" ", invert=False)] if can_fold(mark):
+            if not any(token.normalized and (token.lstrip or token.rstrip) for token in added):
+                if first[-1:] == [Prepend(mark)]:
+                    first[-1] = Prepend(" ")
+                return ((*first, MarksToSpaces(mark)), ()), Spelling(space=mark)
+    return (normalizers, pre_tokenizers), Spelling()
+
+
+def _written_out(step: PreTokenizer) -> tuple[PreTokenizer, ...]:
+    return (_ByteLevelSplit(**step.to_json()), _ByteLevelSpelling()) if step.spells_bytes else (step,)

@@ -1,0 +1,231 @@
+"""Whole pipelines, drawn at random from every component, against the stock backend."""
+
+import json
+import warnings
+from itertools import product
+
+import numpy as np
+import pytest
+import tokenizers
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from hf_tokenizers_ext import PipelineTokenizer
+from hf_tokenizers_ext.runtime.engine import long_texts
+from hf_tokenizers_ext.runtime.engine.tokenizer_json import MODELS
+from hf_tokenizers_ext.runtime.models.model import BYTE_TOKENS
+from hf_tokenizers_ext.runtime.steps.decoders import DECODERS
+from hf_tokenizers_ext.runtime.steps.normalizers import NORMALIZERS
+from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS
+from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET
+from tests.kernels import components
+from tests.kernels.components import component, one_of
+from tests.kernels.vocabularies import texts_of
+
+KNOWN = [*"abc▁ Ġé漢1.\n"]
+texts = texts_of(*KNOWN, *"aab  AÉ字🙂\t\u0301ﬁ2,", "<unk>", "<s>", "ab c", "<0x61>", max_size=24)
+switch = st.booleans()
+MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+NEVER_FIRES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": False}
+PUBLISHED_STEPS = [
+    ({"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, MARKING]}, None),
+    (MARKING, NEVER_FIRES),
+    (None, {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}),
+    (
+        None,
+        {
+            "type": "Sequence",
+            "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "▁"}],
+        },
+    ),
+]
+any_steps = st.tuples(st.none() | components.normalizers, st.none() | components.pre_tokenizers)
+
+
+def numbered(tokens):
+    return {token: id_ for id_, token in enumerate(dict.fromkeys(tokens))}
+
+
+@st.composite
+def bpe_tables(draw):
+    """Merges come in any order, and several may make one token. Stock garbles what has no unknown token."""
+    falls_back = draw(switch)
+    prefix, suffix = (None, None) if falls_back else (draw(one_of(None, "##")), draw(one_of(None, "</w>")))
+    characters = draw(st.lists(st.sampled_from(KNOWN), min_size=4)) + [*ALPHABET] * draw(one_of(0, 0, 1))
+    places = list(product(dict.fromkeys(["", prefix or ""]), dict.fromkeys(["", suffix or ""])))
+    tokens = [before + character + after for character in characters for before, after in places]
+    usual, merges = tokens[: len(KNOWN) * len(places)], []
+    for _ in range(draw(st.integers(0, 25))):
+        left = draw(st.sampled_from([token for token in usual if not token.endswith("</w>")]))
+        right = draw(st.sampled_from([token for token in usual if token.startswith(prefix or "")]))
+        merges.insert(draw(st.integers(0, len(merges))), [left, right])
+        usual.append(left + right[len(prefix or "") :])
+    return {
+        "type": "BPE",
+        "vocab": numbered(["<unk>", *tokens, *usual, *[*BYTE_TOKENS] * falls_back]),
+        "merges": merges,
+        "unk_token": "<unk>",
+        "continuing_subword_prefix": prefix,
+        "end_of_word_suffix": suffix,
+        "fuse_unk": draw(switch),
+        "byte_fallback": falls_back,
+        "ignore_merges": draw(one_of(False, False, True)),
+    }
+
+
+words = st.lists(texts_of(*KNOWN, *"aab▁", max_size=3).filter(bool), min_size=3, max_size=40)
+
+
+@st.composite
+def unigram_tables(draw):
+    falls_back, scores = (
+        draw(switch),
+        one_of(-1.0, -2.0, -0.1, -0.3, -9.876543998718262, -13.590919494628906, 25.0),
+    )
+    pieces = ["<unk>", *draw(words), *[*BYTE_TOKENS] * falls_back]
+    rows = [[piece, -5.0 if piece in BYTE_TOKENS else draw(scores)] for piece in dict.fromkeys(pieces)]
+    return {"type": "Unigram", "unk_id": 0, "vocab": rows, "byte_fallback": falls_back}
+
+
+TABLES = {
+    "BPE": bpe_tables(),
+    "Unigram": unigram_tables(),
+    "WordLevel": component(
+        "WordLevel", vocab=words.map(lambda some: numbered(["<unk>", *some])), unk_token=st.just("<unk>")
+    ),
+    "WordPiece": component(
+        "WordPiece",
+        vocab=words.map(lambda some: numbered(["<unk>", *some, *(f"##{word}" for word in some)])),
+        unk_token=st.just("<unk>"),
+        continuing_subword_prefix=st.just("##"),
+        max_input_chars_per_word=one_of(5, 100),
+    ),
+}
+added_tokens = st.lists(
+    st.builds(
+        tokenizers.AddedToken,
+        one_of("<s>", "ab c", "🙂🙂"),
+        lstrip=switch,
+        rstrip=switch,
+        single_word=switch,
+        normalized=switch,
+        special=switch,
+    ),
+    max_size=2,
+    unique_by=str,
+)
+
+
+def both(steps, table, added=(), decoder=None):
+    document = {"normalizer": steps[0], "pre_tokenizer": steps[1], "model": table, "decoder": decoder}
+    stock = tokenizers.Tokenizer.from_str(json.dumps(document))
+    stock.add_tokens(list(added))
+    return PipelineTokenizer(tokenizer_object=stock), stock
+
+
+def assert_same(ours, stock, batch):
+    expected, aligned = stock.encode_batch(batch), ours(batch, return_offsets_mapping=True)
+    assert ours([*batch, ""]).input_ids[:-1] == aligned.input_ids == [row.ids for row in expected]
+    assert aligned.offset_mapping == [row.offsets for row in expected]
+    assert [row.word_ids for row in aligned.encodings] == [row.word_ids for row in expected]
+
+
+def draw_and_compare(data, model, steps):
+    added, batch = data.draw(added_tokens), data.draw(st.lists(texts, min_size=1, max_size=6))
+    table, decoder = data.draw(TABLES[model]), data.draw(components.decoders)
+    ours, stock = both(steps, table, added, decoder)
+    normalize = stock.normalizer.normalize_str if stock.normalizer else str
+    assume(all(normalize(token.content).strip() for token in added))  # stock finds an empty token everywhere
+    assert_same(ours, stock, batch)
+    assert_same(ours, tokenizers.Tokenizer.from_str(json.dumps(ours.to_tokenizer_json())), batch)
+    if not added:  # how those decode is a listed difference
+        rows = ours(batch).input_ids
+        assert ours.batch_decode(rows) == stock.decode_batch(rows)
+
+
+@pytest.mark.parametrize("model", TABLES)
+@settings(max_examples=120)
+@given(data=st.data(), steps=any_steps)
+def test_a_random_pipeline_equals_the_stock_backend(model, data, steps):
+    draw_and_compare(data, model, steps)
+
+
+@pytest.mark.parametrize("model", ["BPE", "Unigram"])
+@settings(max_examples=120)
+@given(data=st.data(), steps=st.sampled_from(PUBLISHED_STEPS))
+def test_spaces_folded_into_the_table_equal_those_written_out(model, data, steps):
+    draw_and_compare(data, model, steps)
+
+
+@settings(max_examples=25)
+@given(
+    steps=st.sampled_from(PUBLISHED_STEPS) | any_steps,
+    table=TABLES["BPE"] | TABLES["Unigram"],
+    added=added_tokens,
+)
+def test_cutting_a_long_text_changes_nothing(steps, table, added):
+    ours, _ = both(steps, table, added)
+    text = "".join(np.random.default_rng(0).choice([*KNOWN, *"ab  。", "<s>", "ab c"], 12_000))
+    whole = ours(text, return_offsets_mapping=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(long_texts, "LONG_TEXT", 1000)
+        patch.setattr(long_texts, "_PART_LENGTH", 2100)
+        cut = ours(text, return_offsets_mapping=True)
+        assert ours.encode_flat([text])[0].tolist() == whole.input_ids
+    assert (cut.data, cut.word_ids()) == (whole.data, whole.word_ids())
+
+
+@given(table=TABLES["BPE"], text=texts)
+def test_dropout_on_characters_gives_the_symbols_at_one_and_a_covering_in_between(table, text):
+    table = table | {"ignore_merges": False}
+    ours, stock = both(PUBLISHED_STEPS[2], table | {"dropout": 1.0})
+    assert_same(ours, stock, [text])
+    spans = both(PUBLISHED_STEPS[2], table | {"dropout": 0.5})[0](
+        text, return_offsets_mapping=True
+    ).offset_mapping
+    assert {place for span in spans for place in range(*span)} == set(range(len(text)))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"type": "BPE", "vocab": {"a": 0}, "merges": [], "unk_token": "<unk>"},
+        {"type": "Unigram", "vocab": [["a", -1.0]], "unk_id": None},
+        {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "<unk>"},
+    ],
+)
+def test_text_that_needs_a_missing_unknown_token_is_an_error_each_time(table):
+    ours, stock = both((None, None), table)
+    with pytest.raises(Exception, match=r"(?i)unk"):
+        stock.encode("b")
+    for _ in range(2):
+        with pytest.raises(ValueError, match="unknown token"):
+            ours.encode("b")
+    assert ours.encode("a") == [0]
+
+
+def test_a_character_without_any_token_is_dropped_with_a_warning():
+    ours, stock = both((None, None), {"type": "BPE", "vocab": {"a": 0, "aa": 1}, "merges": [["a", "a"]]})
+    with pytest.warns(UserWarning, match="dropped"):
+        assert ours.encode("aba") == stock.encode("aba").ids == [1]
+    with warnings.catch_warnings(action="error"):
+        assert ours.encode("aaa") == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("module", "base", "ours"),
+    [
+        (tokenizers.normalizers, "Normalizer", NORMALIZERS.classes),
+        (tokenizers.pre_tokenizers, "PreTokenizer", PRE_TOKENIZERS.classes),
+        (tokenizers.decoders, "Decoder", DECODERS.classes),
+        (tokenizers.models, "Model", MODELS),
+        (
+            tokenizers.processors,
+            "PostProcessor",
+            ["BertProcessing", "ByteLevel", "RobertaProcessing", "TemplateProcessing"],
+        ),
+    ],
+)
+def test_we_run_every_component_that_tokenizers_has(module, base, ours):
+    theirs = {kind.__name__ for kind in getattr(module, base).__subclasses__()}
+    assert theirs and theirs - {"Sequence"} <= set(ours)
