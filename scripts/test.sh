@@ -11,6 +11,10 @@ install_beside "$HFTOK_TRANSFORMERS_4" transformers==4.57.6 'huggingface_hub<1' 
 export HFTOK_TOKENIZERS_1="$project/.cache/tokenizers-1"
 install_beside "$HFTOK_TOKENIZERS_1" 'tokenizers==1.0.*'
 
+# It would hold numpy back.
+export HFTOK_MISTRAL_COMMON="$project/.cache/mistral-common"
+install_beside "$HFTOK_MISTRAL_COMMON" mistral-common==1.13.1 pydantic-extra-types pycountry
+
 # transformers ships its tokenizer test suite in the sdist only.
 version=$(python -c 'from importlib.metadata import version; print(version("transformers"))')
 export HFTOK_TRANSFORMERS_SDIST="$project/.cache/transformers-$version"

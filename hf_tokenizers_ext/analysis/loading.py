@@ -20,8 +20,8 @@ def load_any(source: str, pattern: str | None = None) -> Tokenizer:
         path = locate(source, revision=None)
         file_format = format_of(find_vocabulary(path))
         if file_format == "sentencepiece" and path.is_dir() and (stock := _load_stock(path)):
-            return stock  # it applies the model's normaliser and prefix, as ours would not
-        return load(path, pattern if file_format == "tiktoken" else None, allow_different_ids=True)
+            return stock  # its class may add or renumber tokens
+        return load(path, pattern if file_format == "tiktoken" else None)
     except (ValueError, OSError) as refusal:
         # transformers would guess the pattern of tiktoken ranks.
         stock = None if file_format == "tiktoken" else _load_stock(_whole_source(source, path))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..runtime.api.tokenizer import PipelineTokenizer
+from .contents import Contents
 
 Encode = Callable[[list[str]], list[list[int]]]
 
@@ -35,6 +36,10 @@ class Counterpart:
     open: Callable[[], Encode]  # deferred, because `load` alone never needs the other library
     caveats: Sequence[str] = ()  # known reasons why ids can differ
     applies_template: bool = False  # whether its ids include BOS, EOS and the like
+    reads_special_tokens: bool = True  # from text
+    doubts: Sequence[
+        str
+    ] = ()  # reasons why the ids of rare texts can differ, which stop nothing unless one does
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,9 @@ def compare(tokenizer: PipelineTokenizer, other: Counterpart, batches: Iterable[
     example = None
     for texts in batches:
         ids, offsets = tokenizer.encode_flat(
-            texts, add_special_tokens=other.applies_template, split_special_tokens=False
+            texts,
+            add_special_tokens=other.applies_template,
+            split_special_tokens=not other.reads_special_tokens,
         )
         for text, start, end, theirs in zip(texts, offsets[:-1], offsets[1:], encode(texts), strict=True):
             if ids[start:end].tolist() != theirs:
@@ -73,13 +80,15 @@ def compare(tokenizer: PipelineTokenizer, other: Counterpart, batches: Iterable[
         lines += len(texts)
     if not lines:
         raise ValueError("the data holds no text to check the conversion on")
-    return Comparison(other.library, lines, differing, example, tuple(other.caveats))
+    return Comparison(
+        other.library, lines, differing, example, (*other.caveats, *(other.doubts if differing else ()))
+    )
 
 
 def sample_lines(tokenizer: PipelineTokenizer) -> list[str]:
     """Awkward text, the added tokens, and lines stitched from the vocabulary, to suit any language."""
     added = [token.content for token in tokenizer.added_tokens_decoder.values()]
-    words = [token.decode(errors="ignore") for token in tokenizer.model.token_bytes() if token]
+    words = [token.decode(errors="ignore") for token in Contents(tokenizer.pipeline).by_id().values()]
     choose = random.Random(0).choices
     stitched = ["".join(choose(words, k=_TOKENS_PER_LINE)) for _ in range(_STITCHED_LINES if words else 0)]
     return [*_AWKWARD_LINES, "".join(f"left {token} right{token}" for token in added), *stitched]

@@ -36,7 +36,7 @@ def import_tokenizer(
     """
     if Path(out).exists() and not Path(out).is_dir():
         raise NotADirectoryError(f"{out} is a file; name a folder to save the tokenizer in")
-    tokenizer, original = read(source, pattern, special_tokens, revision, {})
+    tokenizer, original = read(source, pattern, special_tokens, revision, {}, allow_different_ids)
     comparison = _check(tokenizer, original, data, allow_different_ids)
     tokenizer.save_pretrained(out, remote_code=remote_code)
     return comparison

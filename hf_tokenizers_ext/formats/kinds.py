@@ -10,5 +10,8 @@ SomeModel = TypeVar("SomeModel", bound=Model)
 
 def require_model(tokenizer: PipelineTokenizer, kind: type[SomeModel], purpose: str) -> SomeModel:
     if not isinstance(model := tokenizer.pipeline.model, kind):
-        raise ValueError(f"only a {kind.name} tokenizer can {purpose}, not {type(tokenizer).__name__}")
+        raise ValueError(
+            f"only a {kind.name} tokenizer (the model {kind.__name__}) can {purpose}, "
+            f"not one with the model {type(model).__name__}"
+        )
     return model

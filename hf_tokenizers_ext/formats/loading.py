@@ -7,7 +7,14 @@ from typing import Any
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import CONFIG_FILE
-from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format, vocab_files
+from . import (
+    plamo_format,
+    sentencepiece_format,
+    tekken_format,
+    tiktoken_format,
+    tokenizers_format,
+    vocab_files,
+)
 from .comparison import Counterpart
 from .files import blaming
 from .locating import find_vocabulary, format_of, locate
@@ -30,7 +37,9 @@ _READERS = {
     "vocab.json": vocab_files.read_bpe,
     "vocab.txt": vocab_files.read_wordpiece,
     "sentencepiece": sentencepiece_format.read,
+    "tekken.json": tekken_format.read,
 }
+_INEXACT_READERS = _READERS | {"sentencepiece": sentencepiece_format.read_as_table}
 
 
 def load(
@@ -49,7 +58,8 @@ def load(
         pattern: for tiktoken ranks, the name of a split pattern or a regular expression.
         special_tokens: for tiktoken ranks, each special token's id.
         revision: a branch, tag or commit on the Hub.
-        allow_different_ids: accept, with a warning, a sentencepiece model, whose library can give other ids.
+        allow_different_ids: accept, with a warning, other ids than the file's own library gives. A
+            sentencepiece unigram model with byte fallback then becomes an `AhoCorasickTokenizer`.
         settings: override saved ones, as in `from_pretrained`, such as `pad_token` or `model_max_length`.
     """
     if settings.pop("subfolder", None):
@@ -57,12 +67,16 @@ def load(
     for option, instead in _FETCH_OPTIONS.items():
         if settings.pop(option, None):
             warnings.warn(f"load ignores {option}: {instead}", stacklevel=2)
-    tokenizer, original = read(source, pattern, special_tokens, revision, settings)
+    tokenizer, original = read(source, pattern, special_tokens, revision, settings, allow_different_ids)
     if original.caveats:
         changes = f"{source}: ids can change: {'; '.join(original.caveats)}"
         if not allow_different_ids:
             raise ValueError(f"{changes}; {ALLOW_DIFFERENT_IDS}")
         warnings.warn(changes, stacklevel=2)
+    if original.doubts:
+        warnings.warn(
+            f"{source}: the ids of rare texts can change: {'; '.join(original.doubts)}", stacklevel=2
+        )
     return tokenizer
 
 
@@ -72,6 +86,7 @@ def read(
     special_tokens: Mapping[str, int] | None,
     revision: str | None,
     settings: dict[str, Any],
+    allow_different_ids: bool = False,
 ) -> tuple[PipelineTokenizer, Counterpart]:
     """The tokenizer, and the library it comes from."""
     path = locate(source, revision)
@@ -81,7 +96,8 @@ def read(
         if (file_format := format_of(file)) == "tiktoken":
             tokenizer, original = tiktoken_format.read(file, folder, settings, pattern, special_tokens)
         elif pattern is None and special_tokens is None:
-            tokenizer, original = _READERS[file_format](file, folder, settings)
+            readers = _INEXACT_READERS if allow_different_ids else _READERS
+            tokenizer, original = readers[file_format](file, folder, settings)
         else:
             raise ValueError("a pattern and special tokens can be given only with tiktoken ranks")
     # Both would name a temporary folder, and give `datasets` another fingerprint at every load.

@@ -13,7 +13,9 @@ from huggingface_hub.utils import tqdm
 from ..runtime.folder.files import CONFIG_FILE, SECTION
 from .files import read_json_object, within_limit
 
-Format = Literal["tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece"]
+Format = Literal[
+    "tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece", "tekken.json"
+]
 
 SETTINGS_FILES = (
     CONFIG_FILE,
@@ -30,8 +32,10 @@ _VOCABULARY_FILES = (
     "tokenizer.json",
     "vocab.json",
     "vocab.txt",
+    "tekken.json",
     "tokenizer.model",
     "*.tiktoken",
+    "tokenizer.model.v*",
     "*.model",
 )
 # Narrower than "*.model", which on the Hub can be gigabytes of weights.
@@ -47,6 +51,8 @@ _HUB_PATH = re.compile(
     r"(?:@(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?/?(?P<inside>.*)"
 )
 _RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/=]+[ \t]+\d+\s")
+_TEKKEN = re.compile(rb'(\xef\xbb\xbf)?\s*{\s*"config"\s*:')
+_FIRST_PIECE = re.compile(rb"\n.\n.", re.DOTALL)  # protobuf's tag and length of `pieces`, and of its `piece`
 
 
 class _NoProgress(tqdm):
@@ -70,15 +76,19 @@ def locate(source: str | Path, revision: str | None) -> Path:
         if revision is not None:
             raise ValueError(f"{source} is a local path, and a revision applies only to a Hub id")
         return path
-    if not isinstance(source, str) or path.suffix.lower() in _SUFFIXES:
+    if not isinstance(source, str) or _names_a_file(path):
         raise FileNotFoundError(f"{source}: no such file or folder")
     return _download(source, "", revision)
+
+
+def _names_a_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES or ".model" in path.suffixes
 
 
 def _download(repo: str, inside: str, revision: str | None, kind: str | None = None) -> Path:
     """Fetch only data files, from the folder `inside` the repository or the one that holds that file."""
     target = Path(inside)
-    folder, named = (target.parent, [target.name]) if target.suffix.lower() in _SUFFIXES else (target, [])
+    folder, named = (target.parent, [target.name]) if _names_a_file(target) else (target, [])
     wanted = [(folder / name).as_posix() for name in (*named, *_HUB_FILES)]
     try:
         snapshot = snapshot_download(
@@ -132,6 +142,8 @@ def format_of(file: Path) -> Format:
     if not start:
         raise ValueError(f"{file} is empty")
     match file.suffix.lower():
+        case ".json" if file.name == "tekken.json" or _TEKKEN.match(start):
+            return "tekken.json"
         case ".json":
             return "vocab.json" if file.name.lower().endswith("vocab.json") else "tokenizer.json"
         case ".jsonl":
@@ -143,6 +155,6 @@ def format_of(file: Path) -> Format:
     # Both libraries' files go by the name tokenizer.model.
     if _RANK_LINE.match(start):
         return "tiktoken"
-    if file.suffix.lower() == ".model":
+    if file.suffix.lower() == ".model" or _FIRST_PIECE.match(start):
         return "sentencepiece"
     raise ValueError(f"{file}: unknown format; a vocabulary's name ends in one of {', '.join(_SUFFIXES)}")

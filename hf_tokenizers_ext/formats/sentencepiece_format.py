@@ -1,9 +1,7 @@
-"""sentencepiece's model file, for unigram models with byte fallback.
-
-The pieces and their ids carry over. The rules around them do not, so each direction comes with caveats.
-"""
+"""sentencepiece's model file, for BPE and unigram models."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,49 +12,83 @@ from sentencepiece import sentencepiece_model_pb2
 from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.engine.presets import UnigramModel
+from ..runtime.engine.tokenizer_json import TokenizerJson
+from ..runtime.models.character_bpe import CharacterBpe
+from ..runtime.models.model import Model
 from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram
+from ..runtime.models.unigram import Unigram
 from .comparison import Counterpart, Encode
+from .contents import space_mark
 from .files import within_limit
-from .kinds import require_model
-from .settings import construct
+from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
+from .settings import construct, declared_class_name
+from .unframed import construct_unframed
 from .unigram_rule import TIES_CAVEAT, unmatchable_score
 
 schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them
 
-_SPACE = "▁"
+Description = tuple[str, dict[int, Row], tuple[str, ...]]  # the model type, its rows, and caveats
+
+_NEVER_MERGED = -1e9
 _ROLES = ("unk", "bos", "eos", "pad")
 _Kind = schema.ModelProto.SentencePiece.Type
 _CAVEATS = (TIES_CAVEAT, "sentencepiece never reads a special token from text")
+# Other classes add or renumber tokens, as T5's and XLM-R's do.
+_PLAIN_CLASSES = ("Llama", "Gemma", "PreTrained", "TokenizersBackend")
 
 
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
     content = within_limit(file).read_bytes()
     proto = _parse(content)
+    trainer = proto.trainer_spec
+    if trainer.treat_whitespace_as_suffix or proto.denormalizer_spec.precompiled_charsmap:
+        raise ValueError("sentencepiece's treat_whitespace_as_suffix and denormalizer are not supported")
+    rows = [Row(entry.piece, entry.score, _Kind.Name(entry.type)) for entry in proto.pieces]
+    algorithm = schema.TrainerSpec.ModelType.Name(trainer.model_type)
+    pipeline, added, doubts = pipeline_of(rows, algorithm, trainer.byte_fallback, proto.normalizer_spec)
+    source = TokenizerJson(pipeline, added, {})
+    tokenizer = construct_unframed(PipelineTokenizer, source, _roles(proto), folder, settings)
+    name = declared_class_name(folder)
+    caveats = [f"{name} has rules of its own"] if name and not name.startswith(_PLAIN_CLASSES) else []
+    return tokenizer, Counterpart(
+        "sentencepiece", functools.partial(_open, content), caveats, reads_special_tokens=False, doubts=doubts
+    )
+
+
+def read_as_table(
+    file: Path, folder: Path | None, settings: dict[str, Any]
+) -> tuple[PipelineTokenizer, Counterpart]:
+    """A unigram model with byte fallback under PLaMo's rule, not its own. Any other as `read` has it."""
+    content = within_limit(file).read_bytes()
+    proto = _parse(content)
+    if proto.trainer_spec.model_type != schema.TrainerSpec.UNIGRAM or not proto.trainer_spec.byte_fallback:
+        return read(file, folder, settings)
     rows = [_row(entry, proto.normalizer_spec.escape_whitespaces) for entry in proto.pieces]
     pieces, scores, kinds = zip(*rows, strict=True)
     model = UnigramModel(pieces, scores, kinds)
-    special = {piece for piece, _, kind in rows if kind in CONTROL_KINDS}
-    roles = {f"{role}_token": getattr(proto.trainer_spec, f"{role}_piece") for role in _ROLES}
-    defaults = {role: piece if piece in special else None for role, piece in roles.items()}
-    tokenizer = construct(AhoCorasickTokenizer, folder, defaults, model=model, **settings)
+    tokenizer = construct(AhoCorasickTokenizer, folder, _roles(proto), model=model, **settings)
     caveats = (*_normaliser_caveats(proto.normalizer_spec), *_CAVEATS)
     return tokenizer, Counterpart("sentencepiece", functools.partial(_open, content), caveats)
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
-    model = require_model(tokenizer, PlamoUnigram, "fit sentencepiece's format")
-    proto = schema.ModelProto()
-    # Escaping is what other readers of the format expect, but it cannot keep "▁" apart from a space.
-    escape = not any(_SPACE in piece for piece in model.pieces)
-    proto.normalizer_spec.MergeFrom(
-        schema.NormalizerSpec(
-            name="identity", add_dummy_prefix=False, remove_extra_whitespaces=False, escape_whitespaces=escape
+    pipeline, model = tokenizer.pipeline, tokenizer.pipeline.model
+    if pipeline.is_byte_level or type(model) not in _DESCRIBERS:
+        raise ValueError(
+            "only a Unigram tokenizer or BPE on characters can fit sentencepiece's format, "
+            f"not {'byte-level ' * pipeline.is_byte_level}{model.name}"
         )
-    )
-    for piece, score, kind in _rows_to_write(tokenizer, model):
-        proto.pieces.add(piece=piece.replace(" ", _SPACE) if escape else piece, score=score, type=kind)
+    algorithm, rows, caveats = _DESCRIBERS[type(model)](model)
+    # Escaping is what other readers of the format expect, but it cannot keep "▁" apart from a space.
+    escape = space_mark(pipeline) == SPACE_MARK or not any(SPACE_MARK in token for token in model.vocab)
+    spec, lost = spec_of(pipeline)
+    proto = schema.ModelProto(normalizer_spec=schema.NormalizerSpec(**spec, escape_whitespaces=escape))
+    for piece, score, kind in _rows_to_write(tokenizer, rows):
+        proto.pieces.add(piece=piece.replace(" ", SPACE_MARK) if escape else piece, score=score, type=kind)
     proto.trainer_spec.MergeFrom(
-        schema.TrainerSpec(model_type="UNIGRAM", byte_fallback=True, vocab_size=len(proto.pieces))
+        schema.TrainerSpec(
+            model_type=algorithm, byte_fallback=bool(model.byte_rows), vocab_size=len(proto.pieces)
+        )
     )
     for role in _ROLES:
         token_id = getattr(tokenizer, f"{role}_token_id")
@@ -64,7 +96,10 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
         if token_id is not None:
             setattr(proto.trainer_spec, f"{role}_piece", proto.pieces[token_id].piece)
     content = proto.SerializeToString()
-    return {out: content}, Counterpart("sentencepiece", functools.partial(_open, content), _CAVEATS)
+    encoder = functools.partial(_open, content)
+    return {out: content}, Counterpart(
+        "sentencepiece", encoder, (*caveats, *lost), reads_special_tokens=False
+    )
 
 
 def _parse(content: bytes) -> Any:
@@ -75,20 +110,22 @@ def _parse(content: bytes) -> Any:
     # The settings follow the pieces, so a file cut between two pieces still parses.
     if not (proto.pieces and proto.HasField("trainer_spec") and proto.HasField("normalizer_spec")):
         raise ValueError("the sentencepiece model is cut short: its settings are missing")
-    if (algorithm := schema.TrainerSpec.ModelType.Name(proto.trainer_spec.model_type)) != "UNIGRAM":
-        raise ValueError(f"sentencepiece's {algorithm} model is not supported, only UNIGRAM")
-    if not proto.trainer_spec.byte_fallback:
-        raise ValueError("a sentencepiece model without byte_fallback is not supported")
     for number, entry in enumerate(proto.pieces):
         if not isinstance(entry.piece, str):  # protobuf hands over bytes when it cannot decode them
             raise ValueError(f"piece {number} is not UTF-8")
     return proto
 
 
+def _roles(proto: Any) -> dict[str, Any]:
+    special = {entry.piece for entry in proto.pieces if _Kind.Name(entry.type) in CONTROL_KINDS}
+    roles = {f"{role}_token": getattr(proto.trainer_spec, f"{role}_piece") for role in _ROLES}
+    return {role: piece if piece in special else None for role, piece in roles.items()}
+
+
 def _row(entry: Any, escaped: bool) -> tuple[str, float, str]:
     """sentencepiece ignores the scores of some kinds of piece; here only a score can stop a match."""
     kind = _Kind.Name(entry.type)
-    piece = entry.piece.replace(_SPACE, " ") if escaped and kind not in CONTROL_KINDS else entry.piece
+    piece = entry.piece.replace(SPACE_MARK, " ") if escaped and kind not in CONTROL_KINDS else entry.piece
     if kind == "UNUSED":
         return piece, unmatchable_score(piece), kind
     return piece, entry.score if kind == "NORMAL" else 0.0, kind
@@ -103,23 +140,54 @@ def _normaliser_caveats(spec: Any) -> list[str]:
     return [caveat for caveat, applies in found.items() if applies]
 
 
-def _rows_to_write(tokenizer: PipelineTokenizer, model: PlamoUnigram) -> list[tuple[str, float, str]]:
-    """One row an id. sentencepiece wants distinct pieces without NUL, and exactly one unknown piece."""
+def _plamo_rows(model: PlamoUnigram) -> Description:
     rows = {
-        i: (piece, score, kind if kind in _Kind.keys() and kind != "UNKNOWN" else "CONTROL")  # noqa: SIM118
+        i: Row(piece, score, kind if kind in _Kind.keys() and kind != "UNKNOWN" else "CONTROL")  # noqa: SIM118
         for i, (piece, score, kind) in enumerate(zip(model.pieces, model.scores, model.kinds, strict=True))
-        if kind == "BYTE" or (model.vocab[piece] == i and "\0" not in piece and piece)
+    }
+    return "UNIGRAM", rows, _CAVEATS
+
+
+def _unigram_rows(model: Unigram) -> Description:
+    return "UNIGRAM", _scored_rows(model, dict(enumerate(model.scores))), (TIES_CAVEAT,)
+
+
+def _bpe_rows(model: CharacterBpe) -> Description:
+    """A token scores by the rank of its first merge."""
+    ranks = reversed(list(enumerate(model.merge_ids[:, 2].tolist())))
+    return "BPE", _scored_rows(model, {id_: -rank for rank, id_ in ranks}), ()
+
+
+def _scored_rows(model: Model, scores: dict[int, float]) -> dict[int, Row]:
+    rows = {id_: Row(token, scores.get(id_, _NEVER_MERGED), "NORMAL") for id_, token in model.tokens.items()}
+    return rows | {id_: Row(model.tokens[id_], 0.0, "BYTE") for id_ in model.byte_rows}
+
+
+_DESCRIBERS: dict[type[Model], Callable[[Any], Description]] = {
+    CharacterBpe: _bpe_rows,
+    PlamoUnigram: _plamo_rows,
+    Unigram: _unigram_rows,
+}
+
+
+def _rows_to_write(tokenizer: PipelineTokenizer, table: dict[int, Row]) -> list[Row]:
+    """One row an id. sentencepiece wants distinct pieces without NUL, and exactly one unknown piece."""
+    model, size = tokenizer.pipeline.model, len(tokenizer)
+    rows = {
+        i: row
+        for i, row in table.items()
+        if row.kind == "BYTE" or (model.vocab[row.piece] == i and "\0" not in row.piece and row.piece)
     }
     for i, token in tokenizer.added_tokens_decoder.items():
-        if token.special or i not in rows:
-            rows[i] = token.content, 0.0, "CONTROL" if token.special else "USER_DEFINED"
-    size = max(len(model.pieces), max(rows) + 1)
-    if tokenizer.unk_token_id is None:
-        rows[size] = "<|sentencepiece:unk|>", 0.0, "UNKNOWN"
+        if token.special or i not in rows or rows[i].score == _NEVER_MERGED:
+            rows[i] = Row(token.content, 0.0, "CONTROL" if token.special else "USER_DEFINED")
+    unknown = tokenizer.unk_token_id if model.unknown_id is None else model.unknown_id
+    if unknown is None:
+        rows[size] = Row("<|sentencepiece:unk|>", 0.0, "UNKNOWN")
         size += 1
     else:
-        rows[tokenizer.unk_token_id] = tokenizer.unk_token, 0.0, "UNKNOWN"
-    return [rows.get(i, (f"<|unused:{i}|>", 0.0, "UNUSED")) for i in range(size)]
+        rows[unknown] = Row(tokenizer.convert_ids_to_tokens(unknown), 0.0, "UNKNOWN")
+    return [rows.get(i, Row(f"<|unused:{i}|>", 0.0, "UNUSED")) for i in range(size)]
 
 
 def _open(content: bytes) -> Encode:

@@ -74,11 +74,7 @@ def read(
             "tiktoken ranks do not say how text is split; give --pattern to hftok import, evaluate or "
             f"inspect (pattern= in Python): {', '.join(PATTERNS)} or a regular expression"
         )
-    merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
-    vocab = {spell(token): rank for token, rank in ranks.items()}
-    # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
-    ignore_merges = len(merges) + 256 < len(ranks) - (b"" in ranks)
-    model = BpeModel(vocab, merges, pattern=from_tiktoken(pattern, ranks), ignore_merges=ignore_merges)
+    model = model_of_ranks(ranks, pattern)
 
     defaults: dict[str, Any] = {}
     if special_tokens is not None or "added_tokens_decoder" not in saved_settings(folder):
@@ -88,16 +84,24 @@ def read(
     tokenizer = construct(RegexBPETokenizer, folder, defaults, model=model, **settings)
     source = pattern_source(pattern)
     return tokenizer, Counterpart(
-        "tiktoken", functools.partial(_open, ranks, source, _special_ids(tokenizer))
+        "tiktoken", functools.partial(open_tiktoken, ranks, source, _special_ids(tokenizer))
     )
+
+
+def model_of_ranks(ranks: Mapping[bytes, int], pattern: str) -> BpeModel:
+    merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
+    vocab = {spell(token): rank for token, rank in ranks.items()}
+    # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
+    ignore_merges = len(merges) + 256 < len(ranks) - (b"" in ranks)
+    return BpeModel(vocab, merges, pattern=from_tiktoken(pattern, ranks), ignore_merges=ignore_merges)
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
     model = tokenizer.model
     if not isinstance(model, BpeModel):
-        raise ValueError(
-            f"tiktoken's format holds only byte-level BPE, and this is a {type(tokenizer).__name__}"
-        )
+        steps = (*tokenizer.pipeline.normalizers, *tokenizer.pipeline.pre_tokenizers)
+        parts = ", ".join(type(part).__name__ for part in (*steps, tokenizer.pipeline.model))
+        raise ValueError(f"tiktoken's format holds only byte-level BPE behind one pattern, not {parts}")
     made = {model.vocab[left + right] for left, right in model.merges}
     added = tokenizer.added_tokens_decoder
     ranks = {
@@ -109,7 +113,9 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
     rules = _Rules(pat_str=pattern, special_tokens=_special_ids(tokenizer))
     caveats = _caveats(model, ranks, list(added.values()))
     files = {out: _format_ranks(ranks), _rules_file(out): json_bytes(rules.model_dump())}
-    encoder = functools.partial(_open, _parse_ranks(files[out].decode()), pattern, rules.special_tokens)
+    encoder = functools.partial(
+        open_tiktoken, _parse_ranks(files[out].decode()), pattern, rules.special_tokens
+    )
     return files, Counterpart("tiktoken", encoder, caveats)
 
 
@@ -192,7 +198,7 @@ def _caveats(model: BpeModel, ranks: Mapping[bytes, int], added: list[AddedToken
     return [caveat for caveat, applies in found.items() if applies]
 
 
-def _open(ranks: dict[bytes, int], pattern: str, special_tokens: dict[str, int]) -> Encode:
+def open_tiktoken(ranks: dict[bytes, int], pattern: str, special_tokens: dict[str, int]) -> Encode:
     try:
         import tiktoken
     except ImportError:

@@ -152,7 +152,7 @@ def test_ranks_under_any_name_take_the_pattern_and_never_a_guess(hftok, tmp_path
     assert "--pattern" in hftok("inspect", source, status=2)
 
 
-def test_a_sentencepiece_model_alone_comes_with_a_warning(hftok):
+def test_a_sentencepiece_model_alone_keeps_its_rules(hftok):
     SentencePieceTrainer.train(
         input="a.txt",
         model_prefix="sp",
@@ -162,5 +162,5 @@ def test_a_sentencepiece_model_alone_comes_with_a_warning(hftok):
         normalization_rule_name="identity",
         minloglevel=2,
     )
-    with pytest.warns(UserWarning, match="ids can change"):
-        assert "3 tokens for 3 bytes" in hftok("inspect", "sp.model", "xyz")
+    with pytest.warns(UserWarning, match="32 bits"):
+        assert "4 tokens for 3 bytes" in hftok("inspect", "sp.model", "xyz")

@@ -154,10 +154,8 @@ def test_rows_that_sentencepiece_forbids_keep_their_ids(pristine, tmp_path):
 
 def test_a_sentencepiece_import_names_each_rule_it_leaves_behind(tmp_path):
     (tmp_path / "a.model").write_bytes(train_sentencepiece())
-    with pytest.raises(
-        ValueError, match=r"nmt_nfkc.*adds a space.*extra white space.*ties.*allow_different_ids"
-    ):
-        load(tmp_path / "a.model")
+    with pytest.warns(UserWarning, match=r"nmt_nfkc.*adds a space.*extra white space.*ties"):
+        load(tmp_path / "a.model", allow_different_ids=True)
     comparison = import_tokenizer(
         tmp_path / "a.model", tmp_path / "out", data=["the"], allow_different_ids=True
     )

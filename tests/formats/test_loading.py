@@ -215,12 +215,12 @@ def test_an_unsupported_component_is_refused_by_name(samples, part, component, n
 
 @pytest.mark.parametrize(
     ("options", "name"),
-    [({"model_type": "bpe"}, "BPE"), ({"byte_fallback": False, "vocab_size": 200}, "byte_fallback")],
+    [({"model_type": "char"}, "CHAR"), ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix")],
 )
 def test_other_sentencepiece_models_are_refused_by_name(tmp_path, options, name):
     (tmp_path / "a.model").write_bytes(train_sentencepiece(**options))
     with pytest.raises(ValueError, match=f"a.model.*{name}"):
-        load(tmp_path / "a.model", allow_different_ids=True)
+        load(tmp_path / "a.model")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,56 @@
+"""Mistral's tekken.json: tiktoken ranks and their pattern. Special tokens come first, and shift the ids."""
+
+import base64
+import functools
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from ..runtime.api.preset_tokenizers import RegexBPETokenizer
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.engine.tokenizer_json import TokenizerJson
+from ..runtime.steps.added_tokens import Added
+from .comparison import Counterpart
+from .files import read_json_object, validated
+from .tiktoken_format import model_of_ranks, open_tiktoken
+from .unframed import construct_unframed
+
+# Files of version 7 and earlier do not list theirs.
+_EARLY_SPECIAL_TOKENS = (
+    *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
+    *("[TOOL_RESULTS]", "[/TOOL_RESULTS]", "[TOOL_CALLS]", "[IMG]", "<pad>", "[IMG_BREAK]", "[IMG_END]"),
+    *("[PREFIX]", "[MIDDLE]", "[SUFFIX]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"),
+)
+_ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
+
+
+class _Config(BaseModel):
+    pattern: str
+    default_vocab_size: NonNegativeInt
+    default_num_special_tokens: int = Field(ge=0, le=100_000)
+
+
+def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
+    document = read_json_object(file)
+    try:
+        config = validated(_Config, dict(document["config"]), file)
+        first, size = config.default_num_special_tokens, config.default_vocab_size
+        rows, listed = document["vocab"][: max(size - first, 0)], document.get("special_tokens")
+        ranks = {base64.b64decode(row["token_bytes"], validate=True): first + row["rank"] for row in rows}
+        named = {row["rank"]: str(row["token_str"]) for row in listed or ()}
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"not a tekken.json: an entry is missing or of the wrong type ({error})") from None
+    if len(ranks) != size - first or list(ranks.values()) != list(range(first, size)):
+        raise ValueError(
+            f"the vocab must start with {size - first:,} distinct tokens, in the order of their ranks"
+        )
+    named = dict(enumerate(_EARLY_SPECIAL_TOKENS)) if listed is None else named
+    specials = [named.get(id_, f"<SPECIAL_{id_}>") for id_ in range(first)]
+    added = {id_: Added(token, False, False, False, False, True) for id_, token in enumerate(specials)}
+
+    roles = {role: token for role, token in _ROLES.items() if token in specials}
+    source = TokenizerJson(model_of_ranks(ranks, config.pattern).pipeline, added, {})
+    tokenizer = construct_unframed(RegexBPETokenizer, source, roles, folder, settings)
+    encoder = functools.partial(open_tiktoken, ranks, config.pattern, {})
+    return tokenizer, Counterpart("tiktoken", encoder, reads_special_tokens=False)

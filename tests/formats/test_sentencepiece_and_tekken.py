@@ -1,0 +1,172 @@
+"""sentencepiece's and Mistral's files, against the libraries that own them."""
+
+import base64
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from huggingface_hub import hf_hub_download
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sentencepiece import SentencePieceProcessor
+from transformers import AutoTokenizer
+
+from hf_tokenizers_ext import AhoCorasickTokenizer, PipelineTokenizer, load
+from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
+from tests.formats.samples import PROSE, TEXTS, ids_of, ranks_with, train_sentencepiece, write_json
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*rare texts")
+
+AWKWARD = [*TEXTS, " ", "a▁b ▁", "\tﬁne Ａ\u3000b \n", "\x01", "x" + " " * 40 + "y", "\x01 a \x01"]
+NO_BYTES = {"byte_fallback": False, "vocab_size": 200}
+PLAIN = {"normalization_rule_name": "identity"}
+LLAMA = PLAIN | {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True}
+OPTIONS = [
+    {},
+    NO_BYTES,
+    PLAIN,
+    LLAMA,
+    PLAIN | {"add_dummy_prefix": False},
+    LLAMA | {"add_dummy_prefix": False, "user_defined_symbols": ["<sep>", "1"]},
+    {"normalization_rule_name": "nmt_nfkc_cf", "split_by_whitespace": False},
+]
+
+
+def assert_equal_but_for_ties(tokenizer, processor, texts):
+    """Returns how many texts have another segmentation with the same score."""
+    ours = ids_of(tokenizer, texts)
+    tied = [(a, b) for a, b in zip(ours, processor.encode(texts), strict=True) if a != b]
+    for a, b in tied:
+        assert processor.decode(a) == processor.decode(b)
+        assert sum(map(processor.get_score, a)) == pytest.approx(sum(map(processor.get_score, b)), abs=1e-3)
+    return len(tied)
+
+
+@pytest.fixture(scope="module")
+def news(data):
+    files = sorted(data.glob("ntrex/???.txt"))
+    return [line for file in files for line in file.read_text("utf-8").splitlines()[:200]]
+
+
+@pytest.fixture
+def mistral_files(monkeypatch):
+    if not (folder := os.environ.get("HFTOK_MISTRAL_COMMON")):
+        pytest.skip("set HFTOK_MISTRAL_COMMON to a folder that holds mistral-common, as scripts/test.sh does")
+    monkeypatch.syspath_prepend(folder)
+    return Path(folder, "mistral_common/data")
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
+def test_a_model_under_any_name_gives_its_ids_with_and_without_our_code(algorithm, options, tmp_path):
+    (file := tmp_path / "mine.bin").write_bytes(train_sentencepiece(model_type=algorithm, **options))
+    tokenizer, processor = load(file), SentencePieceProcessor(str(file))
+    assert (type(tokenizer), len(tokenizer), tokenizer.eos_token_id) == (PipelineTokenizer, len(processor), 2)
+    texts = [*AWKWARD, *PROSE, "a<sep>b 11"]
+    assert assert_equal_but_for_ties(tokenizer, processor, texts) == 0 or algorithm == "unigram"
+    assert tokenizer.batch_decode(processor.encode(PROSE[:9])) == processor.decode(
+        processor.encode(PROSE[:9])
+    )
+
+    tokenizer.save_pretrained(tmp_path / "saved", remote_code=False)
+    assert AutoTokenizer.from_pretrained(tmp_path / "saved")(texts)["input_ids"] == ids_of(tokenizer, texts)
+
+    export_tokenizer(
+        tokenizer, "sentencepiece", tmp_path / "a.model", allow_different_ids=algorithm == "unigram"
+    )
+    assert SentencePieceProcessor(str(tmp_path / "a.model")).encode(texts[:-1]) == processor.encode(
+        texts[:-1]
+    )
+
+    @settings(max_examples=40)
+    @given(st.lists(st.sampled_from([*"ab \t\n▁é漢ﬁ\u3000", "the", "   "])).map("".join))
+    def agrees(text):
+        assert assert_equal_but_for_ties(tokenizer, processor, [text]) == 0 or algorithm == "unigram"
+
+    agrees()
+
+
+def test_special_tokens_are_text_unless_there_are_settings_of_transformers(tmp_path):
+    (file := tmp_path / "tokenizer.model").write_bytes(train_sentencepiece(model_type="bpe", **LLAMA))
+    processor = SentencePieceProcessor(str(file))
+    assert load(file).encode("the</s>") == processor.encode("the</s>")
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
+    write_json(tmp_path / "tokenizer_config.json", config)
+    assert load(tmp_path).encode("the</s>") == processor.encode("the", add_bos=True, add_eos=True)
+    assert import_tokenizer(tmp_path, tmp_path / "out").differing == 0
+
+    write_json(tmp_path / "tokenizer_config.json", {"tokenizer_class": "XLMRobertaTokenizer"})
+    with pytest.raises(ValueError, match="XLMRobertaTokenizer has rules of its own"):
+        load(tmp_path)
+
+
+def test_what_cannot_be_exact_is_warned_of_and_fails_the_check(tmp_path):
+    (file := tmp_path / "a.model").write_bytes(
+        train_sentencepiece(model_type="bpe", user_defined_symbols=["<sep>"])
+    )
+    with pytest.warns(UserWarning, match="around a user-defined piece"):
+        load(file)
+    assert import_tokenizer(file, tmp_path / "out", data=PROSE).differing == 0
+    with pytest.raises(ValueError, match=r"1 of 1 lines.*around a user-defined piece"):
+        import_tokenizer(file, tmp_path / "out", data=["a<sep>b"])
+
+
+def test_allowing_different_ids_gives_a_plamo_table_only_where_one_fits(tmp_path):
+    for options, kind in ({}, AhoCorasickTokenizer), (NO_BYTES, PipelineTokenizer):
+        (tmp_path / "a.model").write_bytes(train_sentencepiece(**options))
+        assert type(load(tmp_path / "a.model", allow_different_ids=True)) is kind
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "source",
+    [
+        ("google-t5/t5-small", "spiece.model"),
+        ("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"),
+        None,
+    ],
+)
+def test_published_unigram_models(source, news, data):
+    file = hf_hub_download(*source) if source else data / "vocab/llm-jp-100k.model"
+    tokenizer = load("hf://{}/{}".format(*source) if source else file)
+    assert assert_equal_but_for_ties(tokenizer, SentencePieceProcessor(str(file)), news) < len(news) / 100
+
+
+@pytest.mark.slow
+def test_mistrals_sentencepiece_model(mistral_files, news, tmp_path):
+    file = shutil.copy(mistral_files / "tokenizer.model.v1", tmp_path)
+    texts = [*news, *AWKWARD, "<s><0x41>", *(" " * n + "a" + " " * n for n in range(70))]
+    assert ids_of(load(tmp_path), texts) == SentencePieceProcessor(file).encode(texts)
+    assert import_tokenizer(file, tmp_path / "out").differing == 0
+
+
+@pytest.mark.slow
+def test_mistrals_tekken(mistral_files, news):
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    file = mistral_files / "tekken_240718.json"
+    tokenizer, theirs, texts = load(file), Tekkenizer.from_file(file), [*news, *AWKWARD, "<s>[INST]"]
+    assert ids_of(tokenizer, texts) == [theirs.encode(text, bos=False, eos=False) for text in texts]
+    assert tokenizer.convert_ids_to_tokens(range(1000)) == theirs.vocab()[:1000]
+    assert (len(tokenizer), tokenizer.pad_token_id) == (theirs.n_words, theirs.pad_id)
+
+
+def test_a_tekken_file_lists_its_special_tokens_and_uses_part_of_its_ranks(tmp_path):
+    ranks = ranks_with(b"ab", b"abc")
+    document = {
+        "config": {"pattern": r"\S+|\s", "default_vocab_size": 260, "default_num_special_tokens": 3},
+        "vocab": [{"rank": i, "token_bytes": base64.b64encode(token).decode()} for token, i in ranks.items()],
+        "special_tokens": [{"rank": 0, "token_str": "<s>"}, {"rank": 1, "token_str": "[THINK]"}],
+    }
+    write_json(tmp_path / "tekken.json", document)
+    assert import_tokenizer(tmp_path, tmp_path / "out").differing == 0
+    for loader in load, AutoTokenizer.from_pretrained:
+        tokenizer = loader(tmp_path / "out", trust_remote_code=False, split_special_tokens=False)
+        assert tokenizer.encode("abc[THINK]<SPECIAL_2>") == [259, 3 + ord("c"), 1, 2]
+    for change, message in (
+        ({"vocab": document["vocab"][1:]}, "order of their ranks"),
+        ({"vocab": 1}, "wrong type"),
+    ):
+        with pytest.raises(ValueError, match=f"tekken.json.*{message}"):
+            load(write_json(tmp_path / "tekken.json", document | change))
