@@ -1,18 +1,25 @@
 """Why a text got its tokens: the model's steps, replayed in plain Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain, groupby, pairwise
 from typing import Any
 
 from transformers import BatchEncoding
 
+from ..formats.contents import space_mark
+from ..runtime.engine.pipeline import Pipeline
 from ..runtime.models.bpe import Bpe
+from ..runtime.models.character_bpe import CharacterBpe
 from ..runtime.models.model import Model
 from ..runtime.models.plamo import PlamoUnigram
+from ..runtime.models.unigram import Unigram
+from ..runtime.models.word_level import WordLevel
 from ..runtime.models.wordpiece import WordPiece
-from ..runtime.text.byte_alphabet import spell, unspell
+from ..runtime.text.byte_alphabet import unspell
 from .tables import Table, quoted
 from .vocabulary import Tokenizer, Vocabulary
+
+Ranks = dict[tuple[str, str], int]
 
 _RIVALS_SHOWN = 4
 _NEIGHBOURS_SHOWN = 8  # on each side of a merge; all of a long piece at every step would fill megabytes
@@ -24,61 +31,78 @@ def trace_table(tokenizer: Tokenizer, vocabulary: Vocabulary, encoding: BatchEnc
             f"a trace needs a tokenizer that hf_tokenizers_ext.load accepts, not a {type(tokenizer).__name__}"
         )
     by_word = groupby(zip(encoding.word_ids(), encoding["input_ids"], strict=True), key=lambda pair: pair[0])
-    model = vocabulary.own.pipeline.model
-    return _TRACERS[type(model)](model, vocabulary, [[id for _, id in pairs] for _, pairs in by_word])
+    pipeline, words = vocabulary.own.pipeline, [[id for _, id in pairs] for _, pairs in by_word]
+    return _TRACERS[type(pipeline.model)](pipeline, pipeline.model, vocabulary, words)
 
 
-def _merge_table(model: Bpe, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
-    ranks = {(left, right): rank for rank, (left, right) in enumerate(model.merges)}
+def replay_merges(model: Bpe, ranks: Ranks, parts: list[str]) -> Iterator[tuple[int, int]]:
+    """Merge `parts` in place, the textbook way. Yields the rank and the place of each merge made."""
+    while candidates := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
+        rank, at = min(candidates)
+        parts[at : at + 2] = [model.merged(parts[at], parts[at + 1])]
+        yield rank, at
+
+
+def ranks_of(model: Bpe) -> Ranks:
+    return {(left, right): rank for rank, (left, right) in enumerate(model.merges)}
+
+
+def _merge_table(pipeline: Pipeline, model: Bpe, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
+    ranks, mark, is_byte_level = ranks_of(model), space_mark(pipeline), pipeline.is_byte_level
+    not_spelled = {*model.byte_rows, model.unknown_id}
+
+    def joined(parts: Sequence[str]) -> str:
+        return " ".join(quoted(unspell(part) if is_byte_level else part.encode()) for part in parts)
+
     rows = []
-    for ids in words:
-        content = b"".join(vocabulary.contents[id] for id in ids)
-        piece = quoted(content)
-        if len(ids) == 1 and ids[0] in vocabulary.added_ids:
+    for ids in chain.from_iterable(_cut_before(mark, ids, vocabulary) for ids in words):
+        piece, tokens = (
+            quoted(b"".join(vocabulary.contents[id] for id in ids)),
+            [vocabulary.pieces[id] for id in ids],
+        )
+        if len(ids) == 1 and ids[0] in vocabulary.added_ids - not_spelled:
             rows.append([piece, "", "added token", piece])
-        elif model.ignore_merges and spell(content) in model.vocab:
+        elif len(ids) == 1 and model.ignore_merges:
             rows.append([piece, "", "whole piece", piece])
         else:
-            rows += _merge_rows(content, ranks)
+            parts = []
+            for id, token in zip(ids, tokens, strict=True):
+                parts += [token] if id in not_spelled else model.symbols_of(token)
+            rows.append([piece, "", "bytes" if is_byte_level else "characters", joined(parts)])
+            for rank, at in replay_merges(model, ranks, parts):
+                start, end = max(at - _NEIGHBOURS_SHOWN, 0), at + _NEIGHBOURS_SHOWN + 1
+                around = (
+                    f"{'… ' if start else ''}{joined(parts[start:end])}{' …' if end < len(parts) else ''}"
+                )
+                rows.append(
+                    ["", str(rank), " + ".join(joined([part]) for part in model.merges[rank]), around]
+                )
+            rows[-1][-1] = joined(parts)
     return Table(
         "Merges, lowest rank first", ["Piece", "Rank", "Step", "Result"], rows, text_columns=(0, 2, 3)
     )
 
 
-def _merge_rows(content: bytes, ranks: dict[tuple[str, str], int]) -> list[list[str]]:
-    parts = list(spell(content))
-    rows = [[quoted(content), "", "bytes", _joined(parts)]]
-    while candidates := [(ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in ranks]:
-        rank, at = min(candidates)
-        left, right = parts[at : at + 2]
-        parts[at : at + 2] = [left + right]
-        rows.append(["", str(rank), f"{_joined([left])} + {_joined([right])}", _around(parts, at)])
-    rows[-1][-1] = _joined(parts)
-    return rows
+def _cut_before(mark: str, ids: list[int], vocabulary: Vocabulary) -> list[list[int]]:
+    """Without pre-tokens a text is one word. No merge crosses a token's edge, so cut there."""
+    starts = [at for at in range(1, len(ids)) if vocabulary.pieces[ids[at]].startswith(mark)]
+    return [ids[start:end] for start, end in pairwise([0, *starts, len(ids)])]
 
 
-def _around(parts: list[str], at: int) -> str:
-    start, end = max(at - _NEIGHBOURS_SHOWN, 0), at + _NEIGHBOURS_SHOWN + 1
-    return f"{'… ' if start else ''}{_joined(parts[start:end])}{' …' if end < len(parts) else ''}"
-
-
-def _joined(parts: list[str]) -> str:
-    return " ".join(quoted(unspell(part)) for part in parts)
-
-
-def _score_table(model: PlamoUnigram, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
+def _score_table(
+    pipeline: Pipeline, model: PlamoUnigram | Unigram, vocabulary: Vocabulary, words: list[list[int]]
+) -> Table:
     """Each chosen piece, beside the longest other pieces that start at the same place."""
     ids = list(chain.from_iterable(words))
-    scored = {
-        vocabulary.contents[id]: score for id, score in enumerate(model.scores) if model.kinds[id] != "BYTE"
-    }
+    unscored = dict.fromkeys(vocabulary.fallback_ids, "byte") | {model.unknown_id: "unknown"}
+    scored = {vocabulary.contents[id]: score for id, score in enumerate(model.scores) if id not in unscored}
     longest = max(map(len, scored), default=0)
     contents = [vocabulary.contents[id] for id in ids]
     text = b"".join(contents)
     rows = []
     for id, content, start in zip(ids, contents, accumulate(map(len, contents), initial=0), strict=False):
-        if id in vocabulary.fallback_ids or id >= len(model.scores):
-            rows.append([quoted(content), "byte" if id in vocabulary.fallback_ids else "added", ""])
+        if id in unscored or id >= len(model.scores):
+            rows.append([quoted(content), unscored.get(id, "added"), ""])
             continue
         prefixes = (text[start:end] for end in range(min(start + longest, len(text)), start, -1))
         rivals = [
@@ -87,14 +111,12 @@ def _score_table(model: PlamoUnigram, vocabulary: Vocabulary, words: list[list[i
             if other in scored and other != content
         ]
         rows.append([quoted(content), f"{model.scores[id]:.4f}", ", ".join(rivals[:_RIVALS_SHOWN])])
-    total = sum(
-        model.scores[id] for id in ids if id < len(model.scores) and id not in vocabulary.fallback_ids
-    )
+    total = sum(model.scores[id] for id in ids if id < len(model.scores) and id not in unscored)
     title = f"The best segmentation; its pieces score {total:.4f} in all"
     return Table(title, ["Piece", "Score", "Also starting here"], rows, text_columns=(0, 2))
 
 
-def _match_table(model: WordPiece, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
+def _match_table(pipeline: Pipeline, model: Model, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
     rows = [
         [quoted(b"".join(vocabulary.contents[id] for id in ids[taken:])), vocabulary.pieces[ids[taken]]]
         for ids in words
@@ -103,8 +125,16 @@ def _match_table(model: WordPiece, vocabulary: Vocabulary, words: list[list[int]
     return Table("Longest match first", ["Rest of the word", "Match"], rows, text_columns=(0, 1))
 
 
-_TRACERS: dict[type[Model], Callable[[Any, Vocabulary, list[list[int]]], Table]] = {
+def _word_table(pipeline: Pipeline, model: Model, vocabulary: Vocabulary, words: list[list[int]]) -> Table:
+    rows = [[vocabulary.pieces[id], "no" if id == model.unknown_id else "yes"] for (id,) in words]
+    return Table("Each word is one token", ["Token", "Known"], rows, text_columns=(0, 1))
+
+
+_TRACERS: dict[type[Model], Callable[[Pipeline, Any, Vocabulary, list[list[int]]], Table]] = {
     Bpe: _merge_table,
+    CharacterBpe: _merge_table,
     PlamoUnigram: _score_table,
+    Unigram: _score_table,
+    WordLevel: _word_table,
     WordPiece: _match_table,
 }

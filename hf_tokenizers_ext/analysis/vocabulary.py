@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 from transformers import PreTrainedTokenizerBase
 
+from ..formats.contents import Contents
 from ..formats.own import as_own
 from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.models.model import Model
 from ..runtime.text.byte_alphabet import ALPHABET, unspell
 
 Tokenizer: TypeAlias = PreTrainedTokenizerBase
@@ -44,8 +44,11 @@ def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
     pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
     if (own := as_own(tokenizer)) is not None:
-        pieces |= own.pipeline.model.tokens  # get_vocab hides repeated rows
-        model = _read_ours(own.pipeline.model)
+        table = own.pipeline.model
+        pieces |= table.tokens  # get_vocab hides repeated rows
+        model = _ModelFacts(
+            table.name, Contents(own.pipeline).by_id(), set(table.byte_rows), table.unknown_id
+        )
     else:
         model = _read_stock(tokenizer, pieces)
     contents = model.contents | {
@@ -65,13 +68,6 @@ def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
 
 def is_whole_text(content: bytes) -> bool:
     return content.decode(errors="ignore").encode() == content
-
-
-def _read_ours(model: Model) -> _ModelFacts:
-    contents = {
-        id_: model.content_of(data) for id_, data in enumerate(model.token_bytes()) if data is not None
-    }
-    return _ModelFacts(model.name, contents, set(model.byte_rows), model.unknown_id)
 
 
 def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:

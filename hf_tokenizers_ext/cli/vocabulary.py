@@ -34,7 +34,7 @@ def prune(
     flags: SourceFlags,
     no_code: NoCode = False,
 ) -> None:
-    """Drop the BPE or unigram tokens that are least useful on some text. Any text still round-trips."""
+    """Drop the BPE or unigram tokens that are least useful on some text. No text becomes unknown."""
     from .. import training
 
     _save_changed(training.prune, tokenizer, flags, vocab_size, out, no_code)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tokenizers import BertWordPieceTokenizer
 from transformers import AutoTokenizer
 
-from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, TrainingConfig, load, train
+from hf_tokenizers_ext import AhoCorasickTokenizer, PipelineTokenizer, TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source
 from hf_tokenizers_ext.training import count_pieces, cut_bpe, train_from_counts
 from tests.corpus.samples import files_of
@@ -262,19 +262,20 @@ def test_dropout_follows_the_seed():
     ],
     ids=str,
 )
-def test_bpe_with_affixes_is_a_lossless_stock_tokenizer(affixes, tmp_path):
+def test_bpe_with_affixes_is_lossless_on_our_kernels_and_on_the_stock_backend(affixes, tmp_path):
     quoting = ["### a##b ## </w> x</w> $$ a$$$ ▁"]
-    with pytest.warns(UserWarning, match="stock"):
-        tokenizer = trained(
-            ENGLISH + quoting * 99, vocab_size=1300, pattern=r" ?\S+", add_eos_token=True, **affixes
-        )
-    assert not isinstance(tokenizer, RegexBPETokenizer)
+    tokenizer = trained(
+        ENGLISH + quoting * 99, vocab_size=1300, pattern=r" ?\S+", add_eos_token=True, **affixes
+    )
+    assert type(tokenizer) is PipelineTokenizer
     assert {"README.md", "training_config.yaml"} < saved_files(tokenizer, tmp_path).keys()
-    loaded = AutoTokenizer.from_pretrained(tmp_path)
+    loaded = AutoTokenizer.from_pretrained(tmp_path, trust_remote_code=False)
     assert len(loaded) == 1300
     assert all(affix in "".join(loaded.tokenize("zqx")) for affix in affixes.values())
     for text in AWKWARD + quoting:
-        assert loaded.decode(loaded.encode(text)) == text + "</s>"
+        ids = tokenizer.encode(text)
+        assert ids == loaded.encode(text)
+        assert tokenizer.decode(ids) == loaded.decode(ids) == text + "</s>"
 
 
 def test_a_special_token_that_spells_a_learned_one_is_refused():

@@ -3,8 +3,10 @@
 import dataclasses
 import hashlib
 import json
+from typing import Any
 
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.presets import Preset, preset_of
 from ...runtime.steps.patterns.named import pattern_name
 from .manifest import TokenizerIdentity
 
@@ -16,7 +18,18 @@ def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
 
     It is stored, so any change to it stops unfinished jobs from resuming.
     """
-    model = tokenizer.model
+    preset = preset_of(tokenizer.pipeline)
+    tables = _fields_of(preset) if preset else _components_of(tokenizer)
+    added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
+    description = json.dumps([tables, added], sort_keys=True, default=list)
+    return TokenizerIdentity(
+        kind=type(tokenizer).__name__,
+        highest_id=max(tokenizer.get_vocab().values()),
+        sha256=hashlib.sha256(description.encode()).hexdigest(),
+    )
+
+
+def _fields_of(model: Preset) -> dict[str, Any]:
     tables = {
         field.name: getattr(model, field.name)
         for field in dataclasses.fields(model)
@@ -26,10 +39,11 @@ def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
         tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"]
     if vocab := tables.get("vocab"):
         tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
-    added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
-    description = json.dumps([tables, added], sort_keys=True, default=list)
-    return TokenizerIdentity(
-        kind=type(tokenizer).__name__,
-        highest_id=max(tokenizer.get_vocab().values()),
-        sha256=hashlib.sha256(description.encode()).hexdigest(),
-    )
+    return tables
+
+
+def _components_of(tokenizer: PipelineTokenizer) -> dict[str, Any]:
+    """As tokenizer.json has them, which is the same before and after a save."""
+    document = tokenizer.to_tokenizer_json()
+    document["model"].pop("dropout", None)
+    return {part: document[part] for part in ("normalizer", "pre_tokenizer", "model")}

@@ -69,6 +69,10 @@ class Bpe(Model):
     def merged(self, left: str, right: str) -> str:
         return left + right
 
+    def symbols_of(self, text: str, is_word: bool = False) -> list[str]:
+        """What merging starts from, for a token or else for a whole pre-token."""
+        return list(text)
+
     @property
     def sampling(self) -> str | None:
         return f"dropout {self.dropout}" if self.dropout else None

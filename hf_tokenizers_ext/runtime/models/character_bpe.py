@@ -62,6 +62,16 @@ class CharacterBpe(Bpe):
     def merged(self, left: str, right: str) -> str:
         return left + right[len(self.continuing_subword_prefix or "") :]
 
+    def symbols_of(self, text: str, is_word: bool = False) -> list[str]:
+        prefix, suffix = self.continuing_subword_prefix or "", self.end_of_word_suffix or ""
+        bare = text if is_word else self.content_of(text.encode()).decode()
+        symbols = [prefix + character for character in bare]
+        if bare and (is_word or not text.startswith(prefix + bare)):
+            symbols[0] = bare[0]
+        if bare and (is_word or text.endswith(bare + suffix)):
+            symbols[-1] += suffix
+        return symbols
+
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "CharacterBpeEncoder":
         return CharacterBpeEncoder(self, spelling)
 

@@ -1,34 +1,41 @@
-"""Making a vocabulary smaller. Bytes and added tokens always stay, so every text can still be encoded."""
+"""Making a vocabulary smaller. The alphabet and the added tokens stay, so no text becomes unknown."""
 
 import heapq
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
+from ...analysis.trace import ranks_of, replay_merges
 from ...corpus.reading import Corpus
+from ...formats.contents import Contents, space_mark
 from ...formats.kinds import require_model
 from ...formats.own import require_own
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.engine.pipeline import Pipeline
+from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.models.bpe import Bpe
+from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.model import Model
 from ...runtime.models.plamo import PlamoUnigram
+from ...runtime.models.unigram import Unigram
 from ..counting import PreTokenCounter
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import RECIPE_FILE, TrainingConfig
-from .encoding import encode_pre_tokens
+from .encoding import encode_pre_tokens, word_steps
+from .growing import fallback_ids
 from .id_map import IdMap
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
 
 
 class _Pruner(NamedTuple):
-    droppable: Callable[[Any], set[int]]
+    steps: Callable[[Pipeline], Preparation]
+    droppable: Callable[[Pipeline, Any], set[int]]
     choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]
 
 
@@ -42,17 +49,17 @@ def prune(
     tokenizer = require_own(tokenizer, "be pruned")
     pipeline, added = tokenizer.pipeline, tokenizer.added_tokens_decoder
     if (pruner := _PRUNERS.get(type(pipeline.model))) is None:
-        raise ValueError(f"only a BPE or unigram tokenizer can be pruned, not {type(tokenizer).__name__}")
+        raise ValueError(f"only a BPE or unigram tokenizer can be pruned, not {pipeline.model.name}")
     every = {*pipeline.model.tokens, *added}
-    droppable = pruner.droppable(pipeline.model) - {*added, *tokenizer.all_special_ids}
+    droppable = pruner.droppable(pipeline, pipeline.model) - {*added, *tokenizer.all_special_ids}
     fixed = every - droppable
     if not len(fixed) <= vocab_size < len(every):
         raise ValueError(
             f"vocab_size must be below the present {len(every):,}, and at least {len(fixed):,} "
-            "for the bytes and the added tokens"
+            "for the alphabet and the added tokens"
         )
 
-    words = PreTokenCounter(pipeline.preparation, added).count(texts, show_progress=show_progress).pieces
+    words = PreTokenCounter(pruner.steps(pipeline), added).count(texts, show_progress=show_progress).pieces
     with stage("Choosing tokens", show_progress):
         kept = sorted(
             fixed | pruner.choose(pipeline, pipeline.model, words, droppable, vocab_size - len(fixed))
@@ -66,10 +73,11 @@ def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineToke
     """The BPE tokenizer that training would have given had it stopped at `vocab_size` tokens."""
     tokenizer = require_own(tokenizer, "be cut")
     require_model(tokenizer, Bpe, "be cut")
-    if RECIPE_FILE not in tokenizer.attachments:
+    recipe = tokenizer.attachments.get(RECIPE_FILE)
+    if recipe is None or (config := TrainingConfig.from_yaml(recipe)).has_affixes:
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
     size = min(vocab_size, len(tokenizer))
-    config = TrainingConfig.from_yaml(tokenizer.attachments[RECIPE_FILE]).replace(vocab_size=size)
+    config = config.replace(vocab_size=size)
     if max(tokenizer.added_tokens_decoder, default=0) >= size:
         raise ValueError(
             "this tokenizer got added tokens after training, which a cut would lose; use `prune`"
@@ -90,6 +98,31 @@ def _uses(pipeline: Pipeline, words: PreTokenTable) -> list[float]:
     return np.bincount(ids, np.repeat(words.counts, np.diff(offsets)), pipeline.model.id_count).tolist()
 
 
+def _beyond_the_alphabet(pipeline: Pipeline, model: Model) -> set[int]:
+    """Tokens of several characters, and the characters that bytes can stand in for, but for ASCII and `▁`."""
+    bare, mark, rows = Contents(pipeline).bare, space_mark(pipeline), model.byte_rows
+    return {
+        id_
+        for id_, token in model.tokens.items()
+        if len(bare(token)) > 1 or (rows and token != mark and len(fallback_ids(model, token)) > 1)
+    } - {*rows, model.unknown_id}
+
+
+def _parts(model: Bpe) -> dict[int, list[int]]:
+    """What each token is made from. Of its merges, only the one that ends its own encoding ever applies."""
+    parts: dict[int, list[int]] = {}
+    for left, right, result in model.merge_ids.tolist():
+        parts.setdefault(result, []).extend((left, right))
+    ranks = ranks_of(model)
+    for id_, made_of in parts.items():
+        if len(made_of) > 2:
+            symbols = model.symbols_of(model.tokens[id_])
+            steps = list(replay_merges(model, ranks, symbols))
+            if steps and symbols == [model.tokens[id_]]:
+                made_of[:] = model.merge_ids[steps[-1][0], :2].tolist()
+    return parts
+
+
 def _choose_bpe_tokens(
     pipeline: Pipeline, model: Bpe, words: PreTokenTable, droppable: set[int], wanted: int
 ) -> set[int]:
@@ -98,11 +131,7 @@ def _choose_bpe_tokens(
     Dropping such a token costs one more token for each use and changes nothing else, whereas dropping a part
     would leave everything built from it out of reach.
     """
-    vocab = model.vocab
-    uses = _uses(pipeline, words)
-    parts: dict[int, list[int]] = {}  # of every merge that makes the token, the first merge first
-    for left, right in model.merges:
-        parts.setdefault(vocab[left + right], []).extend((vocab[left], vocab[right]))
+    uses, parts = _uses(pipeline, words), _parts(model)
     needed_by = Counter(part for made_of in parts.values() for part in made_of)
 
     kept = set(droppable)
@@ -124,7 +153,7 @@ def _choose_bpe_tokens(
 
 
 def _choose_unigram_pieces(
-    pipeline: Pipeline, model: PlamoUnigram, words: PreTokenTable, droppable: set[int], wanted: int
+    pipeline: Pipeline, model: PlamoUnigram | Unigram, words: PreTokenTable, droppable: set[int], wanted: int
 ) -> set[int]:
     """Drop the least used pieces, the lowest score first among equals, in rounds."""
     fixed = set(range(len(model.pieces))) - droppable
@@ -140,11 +169,12 @@ def _choose_unigram_pieces(
 
 
 _PRUNERS: dict[type[Model], _Pruner] = {
-    Bpe: _Pruner(
-        lambda model: {id_ for token, id_ in model.vocab.items() if len(token) > 1}, _choose_bpe_tokens
-    ),
+    Bpe: _Pruner(word_steps, _beyond_the_alphabet, _choose_bpe_tokens),
+    CharacterBpe: _Pruner(word_steps, _beyond_the_alphabet, _choose_bpe_tokens),
+    Unigram: _Pruner(attrgetter("preparation"), _beyond_the_alphabet, _choose_unigram_pieces),
     PlamoUnigram: _Pruner(
-        lambda model: {row for row, kind in enumerate(model.kinds) if kind in ("NORMAL", "UNUSED")},
+        attrgetter("preparation"),
+        lambda _, model: {row for row, kind in enumerate(model.kinds) if kind in ("NORMAL", "UNUSED")},
         _choose_unigram_pieces,
     ),
 }

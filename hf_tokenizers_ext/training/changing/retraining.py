@@ -1,7 +1,6 @@
 """`train_new_from_iterator`: a new vocabulary for an existing tokenizer's pipeline and special tokens."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from tokenizers import AddedToken
@@ -10,8 +9,9 @@ from transformers import PreTrainedTokenizerBase
 from ...corpus.reading import Corpus
 from ...formats.own import require_own
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ..learning.trainer import LEARNERS, count_with, learn_model, warn_if_short
+from ..learning.trainer import count_with, frequent, warn_if_short
 from ..training_config import TrainingConfig
+from .relearning import RELEARNERS
 from .renaming import with_renamed
 
 # The settings that shape only the vocabulary. The tokenizer itself decides the others.
@@ -31,11 +31,13 @@ def retrain(
     **options: Any,
 ) -> PipelineTokenizer:
     """Takes the arguments of transformers' method. `length` sizes a progress bar there; ours needs none."""
-    if refused := sorted(options.keys() - OPTIONS):
+    tokenizer = require_own(tokenizer, "be retrained")
+    pipeline = tokenizer.pipeline
+    old, learner = pipeline.model, RELEARNERS[type(pipeline.model)]
+    if refused := sorted(options.keys() - OPTIONS.difference(learner.refused)):
         raise ValueError(
             f"train_new_from_iterator does not take {', '.join(refused)}; `train` has more settings"
         )
-    tokenizer = require_own(tokenizer, "be retrained")
     names = special_tokens_map or {}
     specials = {token.content: token for token in tokenizer.added_tokens_decoder.values() if token.special}
     for token in new_special_tokens or ():
@@ -44,19 +46,17 @@ def retrain(
         )
         specials.setdefault(flags["content"], AddedToken(**flags | {"special": True}))
 
-    old = tokenizer.pipeline.model
-    algorithm, learner = next((name, each) for name, each in LEARNERS.items() if each.model is type(old))
+    unknown = tokenizer.unk_token if old.unknown_id is None else old.tokens[old.unknown_id]
+    if old.unknown_id is not None:
+        specials.setdefault(unknown, AddedToken(unknown, special=True, normalized=False))
     settings = {
         "vocab_size": vocab_size,
         "special_tokens": [names.get(token, token) for token in specials],
-        "unk_token": names.get(tokenizer.unk_token, tokenizer.unk_token),
+        "unk_token": names.get(unknown, unknown),
     }
-    config = TrainingConfig.from_dict(
-        {"algorithm": algorithm} | learner.settings_of(old) | settings | options
-    )
-    steps = tokenizer.pipeline.preparation if tokenizer.pipeline.pre_tokenizers else learner.steps(config)
-    new = learn_model(config, count_with(steps, config, texts).pieces)
-    model = replace(old, **{name: getattr(new, name) for name in learner.learned_fields})
+    config = TrainingConfig.from_dict(learner.settings_of(old) | settings | options)
+    words = frequent(config, count_with(learner.steps(pipeline, config), config, texts).pieces)
+    model = learner.learn(pipeline, old, config, words)
     retrained = with_renamed(tokenizer, model, dict(enumerate(specials.values())), names)
     if new_special_tokens:
         listed = [*tokenizer.all_special_tokens, *map(str, new_special_tokens)]

@@ -3,11 +3,16 @@
 import json
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import regex
 
-from ...runtime.engine.pipeline import Preparation
+from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.engine.presets import BpeModel, byte_level_steps
+from ...runtime.models.character_bpe import CharacterBpe
+from ...runtime.steps.decoders import ReplaceDecoder
 from ...runtime.text.byte_alphabet import ALPHABET, spell
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
@@ -18,19 +23,26 @@ from .stock_learner import learn_with_tokenizers, refuse_overflow
 Merges = list[tuple[str, str]]
 
 
-def bpe_model(config: TrainingConfig, vocab: dict[str, int], merges: Merges) -> BpeModel:
-    settings = {"pattern", "normalizer", "add_prefix_space", "split_digits", "dropout"}
-    return BpeModel(
-        vocab, merges, seed=config.seed if config.dropout else 0, **config.model_dump(include=settings)
-    )
-
-
 def byte_level_steps_of(config: TrainingConfig) -> Preparation:
     return byte_level_steps(config.pattern, config.normalizer, config.add_prefix_space, config.split_digits)
 
 
-def learn_bpe(config: TrainingConfig, words: PreTokenTable) -> BpeModel:
-    return bpe_model(config, *learn_table(config, words))
+def learn_bpe(config: TrainingConfig, words: PreTokenTable) -> BpeModel | Pipeline:
+    """With affixes, a pipeline whose decoders take them off again."""
+    steps = config.model_dump(include={"pattern", "normalizer", "add_prefix_space", "split_digits"})
+    sampling: dict[str, Any] = {"dropout": config.dropout, "seed": config.seed if config.dropout else 0}
+    vocab, merges = learn_table(config, words)
+    if not config.has_affixes:
+        return BpeModel(vocab, merges, **steps, **sampling)
+    prefix, suffix = config.continuing_subword_prefix, config.end_of_word_suffix
+    model = CharacterBpe(
+        vocab, merges, **sampling, continuing_subword_prefix=prefix, end_of_word_suffix=suffix
+    )
+    marks = [rf"\A{regex.escape(prefix)}"] if prefix else []
+    marks += [rf"{regex.escape(suffix)}\z"] if suffix else []
+    plain = BpeModel({}, [], **steps).pipeline
+    decoders = (*(ReplaceDecoder({"Regex": mark}, "") for mark in marks), *plain.decoders)
+    return replace(plain, model=model, decoders=decoders)
 
 
 def learn_table(config: TrainingConfig, words: PreTokenTable) -> tuple[dict[str, int], Merges]:

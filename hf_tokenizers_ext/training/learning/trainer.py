@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
@@ -15,19 +15,14 @@ from ...runtime.api.preset_tokenizers import (
     class_for,
 )
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.engine.pipeline import Preparation
+from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.engine.presets import Preset, bert_steps
-from ...runtime.models.bpe import Bpe
-from ...runtime.models.model import Model
-from ...runtime.models.plamo import PlamoUnigram
-from ...runtime.models.wordpiece import WordPiece
 from ..counting import PreTokenCounter, PreTokenCounts
 from ..held_out import require_text, warn_of_overlap
 from ..pre_token_table import PreTokenTable
 from ..special_tokens import ROLES
 from ..training_config import RECIPE_FILE, TrainingConfig
-from .affix_tokenizer import affix_tokenizer
-from .bpe_trainer import bpe_model, byte_level_steps_of, learn_bpe, learn_table
+from .bpe_trainer import byte_level_steps_of, learn_bpe
 from .unigram_trainer import learn_unigram, unigram_steps
 from .wordpiece_trainer import learn_wordpiece
 
@@ -37,36 +32,20 @@ CARD_FILE = "README.md"
 class Learner(NamedTuple):
     """All that differs between the algorithms."""
 
-    model: type[Model]
     steps: Callable[[TrainingConfig], Preparation]  # that split the corpus
-    learn: Callable[[TrainingConfig, PreTokenTable], Preset]
-    learned_fields: tuple[str, ...]
-    settings_of: Callable[[Any], dict[str, Any]]  # with which to learn such a table again
+    learn: Callable[[TrainingConfig, PreTokenTable], Preset | Pipeline]
 
 
-# In retraining, as in transformers, even a pair that occurs once may be merged.
 LEARNERS = {
-    "bpe": Learner(Bpe, byte_level_steps_of, learn_bpe, ("vocab", "merges"), lambda _: {"min_frequency": 0}),
-    "wordpiece": Learner(
-        WordPiece,
-        lambda config: bert_steps(config.lowercase, config.strip_accents),
-        learn_wordpiece,
-        ("vocab", "unk_token"),
-        lambda old: {"min_frequency": 0, "continuing_subword_prefix": old.continuing_subword_prefix},
-    ),
-    "unigram": Learner(
-        PlamoUnigram,
-        unigram_steps,
-        learn_unigram,
-        ("pieces", "scores", "kinds"),
-        lambda old: {"span_words": any(" " in piece.strip() for piece in old.pieces)},
-    ),
+    "bpe": Learner(byte_level_steps_of, learn_bpe),
+    "wordpiece": Learner(lambda config: bert_steps(config.lowercase, config.strip_accents), learn_wordpiece),
+    "unigram": Learner(unigram_steps, learn_unigram),
 }
 
 
 def train(
     config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None
-) -> PreTrainedTokenizerBase:
+) -> PipelineTokenizer:
     """Train a tokenizer on `texts`, or else on `config.data`. It carries its recipe and its model card.
 
     Args:
@@ -111,21 +90,13 @@ def count_with(
     return counter.count(texts, scheduler=scheduler, show_progress=config.show_progress)
 
 
-def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> PreTrainedTokenizerBase:
+def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> PipelineTokenizer:
     """The tokenizer that `train` gives, without a model card."""
-    if config.algorithm == "bpe" and config.has_affixes:
-        plain = _tokenizer(config, bpe_model(config, {}, []))
-        tokenizer = affix_tokenizer(plain, config, *learn_table(config, _frequent(config, counts.pieces)))
-    else:
-        tokenizer = _tokenizer(config, learn_model(config, counts.pieces))
+    tokenizer = _tokenizer(config, LEARNERS[config.algorithm].learn(config, frequent(config, counts.pieces)))
     warn_if_short(tokenizer, config.vocab_size)
     sources = {name: list(map(published, getattr(config, name))) for name in ("data", "held_out")}
     tokenizer.attachments = {RECIPE_FILE: config.replace(vocab_size=len(tokenizer), **sources).to_yaml()}
     return tokenizer
-
-
-def learn_model(config: TrainingConfig, words: PreTokenTable) -> Preset:
-    return LEARNERS[config.algorithm].learn(config, _frequent(config, words))
 
 
 def warn_if_short(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> None:
@@ -133,16 +104,17 @@ def warn_if_short(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> None:
         warnings.warn(f"the corpus fills only {len(tokenizer):,} of the {vocab_size:,} tokens", stacklevel=3)
 
 
-def _frequent(config: TrainingConfig, pieces: PreTokenTable) -> PreTokenTable:
+def frequent(config: TrainingConfig, pieces: PreTokenTable) -> PreTokenTable:
     pieces = pieces.select(pieces.counts >= config.min_piece_frequency)
     if not len(pieces):
         raise ValueError(f"no piece occurs min_piece_frequency ({config.min_piece_frequency}) times")
     return pieces
 
 
-def _tokenizer(config: TrainingConfig, model: Preset) -> PipelineTokenizer:
+def _tokenizer(config: TrainingConfig, model: Preset | Pipeline) -> PipelineTokenizer:
     settings = config.model_dump(include={*ROLES, "add_bos_token", "add_eos_token", "model_max_length"})
-    return class_for(model.pipeline)(model=model, added_tokens_decoder=_added_tokens(config), **settings)
+    kind = class_for(model.pipeline if isinstance(model, Preset) else model)
+    return kind(model=model, added_tokens_decoder=_added_tokens(config), **settings)
 
 
 def _added_tokens(config: TrainingConfig) -> dict[int, AddedToken]:

@@ -45,21 +45,26 @@ def unigram_steps(config: TrainingConfig) -> Preparation:
     return Preparation(pre_tokenizers=(Split(PHRASES if config.span_words else WORDS),))
 
 
-def learn_unigram(config: TrainingConfig, pieces: PreTokenTable) -> UnigramModel:
-    """Ids go to the special tokens, then the 256 bytes, then the pieces from the highest score down."""
+def learn_unigram(config: TrainingConfig, pieces: PreTokenTable, mark: str = " ") -> UnigramModel:
+    """Ids go to the special tokens, then the 256 bytes, then the pieces from the highest score down.
+
+    `mark` is how the words spell a space, and so how the pieces do.
+    """
     rows = [
         (token, 0.0, "UNKNOWN" if token == config.unk_token else "CONTROL") for token in config.special_tokens
     ]
     rows += [(piece, 0.0, "BYTE") for piece in BYTE_TOKENS]
     room = config.vocab_size - len(rows)
-    words = [(piece.decode(), count) for piece, count in pieces] + [
+    words = [(piece.decode().replace(mark, " "), count) for piece, count in pieces] + [
         (char, 1) for char in config.initial_alphabet
     ]
     if runs := _runs_within_alphabet(config, words, room):
         with stage("Learning pieces", config.show_progress):
             scores = _run_sentencepiece(runs, room, config.max_token_length or DEFAULT_PIECE_LENGTH)
         rows += [
-            (piece, score, "NORMAL") for piece, score in scores.items() if piece not in config.special_tokens
+            (piece.replace(" ", mark), score, "NORMAL")
+            for piece, score in scores.items()
+            if piece not in config.special_tokens
         ]
     texts, row_scores, kinds = zip(*rows, strict=True)
     return UnigramModel(texts, row_scores, kinds)

@@ -1,0 +1,118 @@
+"""A new table of each kind of model, to fit between the steps that surround an old one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ...formats.contents import Contents, space_mark
+from ...formats.unigram_rule import unmatchable_score
+from ...runtime.engine.pipeline import Pipeline, Preparation
+from ...runtime.models.bpe import Bpe
+from ...runtime.models.character_bpe import CharacterBpe
+from ...runtime.models.model import BYTE_TOKENS, Model
+from ...runtime.models.plamo import PlamoUnigram
+from ...runtime.models.unigram import Unigram
+from ...runtime.models.word_level import WordLevel
+from ...runtime.models.wordpiece import WordPiece
+from ..learning.bpe_trainer import learn_table
+from ..learning.unigram_trainer import learn_unigram, unigram_steps
+from ..learning.wordpiece_trainer import learn_wordpiece
+from ..pre_token_table import PreTokenTable
+from ..training_config import TrainingConfig
+from .encoding import word_steps
+from .growing import grow
+
+
+class Relearner(NamedTuple):
+    settings_of: Callable[[Any], dict[str, Any]]
+    learn: Callable[[Pipeline, Any, TrainingConfig, PreTokenTable], Model]
+    steps: Callable[[Pipeline, TrainingConfig], Preparation] = lambda pipeline, _: pipeline.preparation
+    refused: tuple[str, ...] = ()  # settings of its algorithm that it has no use for
+
+
+def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, words: PreTokenTable) -> Model:
+    vocab, merges = learn_table(config, words)
+    return replace(old, vocab=vocab, merges=merges)
+
+
+def _character_bpe(
+    pipeline: Pipeline, old: CharacterBpe, config: TrainingConfig, words: PreTokenTable
+) -> Model:
+    """Grown from the old table's bytes, or from its ASCII and its space."""
+    contents = Contents(pipeline)
+    alphabet = [token for token in old.vocab if len(contents.bare(token)) == len(contents.of(token)) == 1]
+    first = dict.fromkeys(
+        [*config.special_tokens, *map(old.tokens.__getitem__, old.byte_rows), *sorted(alphabet)]
+    )
+    if config.vocab_size < len(first):
+        raise ValueError(f"vocab_size must be at least {len(first)}, for the alphabet and the special tokens")
+    vocab = {token: id_ for id_, token in enumerate(first)}
+    seed = replace(old, vocab=vocab, merges=[], unk_token=old.unk_token and config.unk_token)
+    add = config.vocab_size - len(first)
+    return grow(
+        pipeline, seed, words, add, config.min_frequency, config.show_progress, config.max_token_length
+    )[0]
+
+
+def _wordpiece(pipeline: Pipeline, old: WordPiece, config: TrainingConfig, words: PreTokenTable) -> Model:
+    new = learn_wordpiece(config, words)
+    return replace(old, vocab=new.vocab, unk_token=new.unk_token)
+
+
+def _word_level(pipeline: Pipeline, old: WordLevel, config: TrainingConfig, words: PreTokenTable) -> Model:
+    ranked = sorted((-count, word.decode()) for word, count in words if count >= config.min_frequency)
+    tokens = list(dict.fromkeys([*config.special_tokens, *(word for _, word in ranked)]))
+    kept = tokens[: max(config.vocab_size, len(config.special_tokens))]
+    return WordLevel({token: id_ for id_, token in enumerate(kept)}, str(config.unk_token))
+
+
+def _plamo(pipeline: Pipeline, old: PlamoUnigram, config: TrainingConfig, words: PreTokenTable) -> Model:
+    new = learn_unigram(config, words)
+    return replace(old, pieces=new.pieces, scores=new.scores, kinds=new.kinds)
+
+
+def _unigram(pipeline: Pipeline, old: Unigram, config: TrainingConfig, words: PreTokenTable) -> Model:
+    if old.byte_fallback:  # or the text "<0x41>" could only be the row of that name
+        config = config.replace(initial_alphabet=sorted({*config.initial_alphabet, *"".join(BYTE_TOKENS)}))
+    else:  # the learner always leaves room for the bytes
+        config = config.replace(vocab_size=config.vocab_size + len(BYTE_TOKENS))
+    new = learn_unigram(config, words, space_mark(pipeline))
+    rows = [
+        (piece, unmatchable_score(piece) if kind == "BYTE" else score)
+        for piece, score, kind in zip(new.pieces, new.scores, new.kinds, strict=True)
+        if kind != "BYTE" or old.byte_fallback
+    ]
+    pieces, scores = zip(*rows, strict=True)
+    unknown = pieces.index(config.unk_token) if config.unk_token else None
+    return Unigram(pieces, scores, unknown, old.byte_fallback)
+
+
+def _words(pipeline: Pipeline, config: TrainingConfig) -> Preparation:
+    return word_steps(pipeline)
+
+
+def _merging(algorithm: str, **settings: Any) -> dict[str, Any]:
+    """As in transformers, even a pair that occurs once may be merged."""
+    return {"algorithm": algorithm, "min_frequency": 0, **settings}
+
+
+RELEARNERS: dict[type[Model], Relearner] = {
+    Bpe: Relearner(lambda _: _merging("bpe"), _bytes_bpe),
+    CharacterBpe: Relearner(
+        lambda _: _merging("bpe"), _character_bpe, _words, refused=("backend", "log_merges")
+    ),
+    WordPiece: Relearner(
+        lambda old: _merging("wordpiece", continuing_subword_prefix=old.continuing_subword_prefix), _wordpiece
+    ),
+    WordLevel: Relearner(
+        lambda _: _merging("wordpiece"),
+        _word_level,
+        refused=("backend", "max_token_length", "limit_alphabet", "initial_alphabet"),
+    ),
+    Unigram: Relearner(lambda _: {"algorithm": "unigram"}, _unigram, _words, refused=("span_words",)),
+    PlamoUnigram: Relearner(
+        lambda old: {"algorithm": "unigram", "span_words": any(" " in piece.strip() for piece in old.pieces)},
+        _plamo,
+        lambda _, config: unigram_steps(config),
+    ),
+}
