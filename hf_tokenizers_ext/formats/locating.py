@@ -76,19 +76,16 @@ def locate(source: str | Path, revision: str | None) -> Path:
         if revision is not None:
             raise ValueError(f"{source} is a local path, and a revision applies only to a Hub id")
         return path
-    if not isinstance(source, str) or _names_a_file(path):
+    if not isinstance(source, str) or path.suffix.lower() in _SUFFIXES:
         raise FileNotFoundError(f"{source}: no such file or folder")
     return _download(source, "", revision)
-
-
-def _names_a_file(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES or ".model" in path.suffixes
 
 
 def _download(repo: str, inside: str, revision: str | None, kind: str | None = None) -> Path:
     """Fetch only data files, from the folder `inside` the repository or the one that holds that file."""
     target = Path(inside)
-    folder, named = (target.parent, [target.name]) if _names_a_file(target) else (target, [])
+    is_file = target.suffix.lower() in _SUFFIXES or ".model" in target.suffixes
+    folder, named = (target.parent, [target.name]) if is_file else (target, [])
     wanted = [(folder / name).as_posix() for name in (*named, *_HUB_FILES)]
     try:
         snapshot = snapshot_download(

@@ -8,8 +8,9 @@ import pytest
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
-from hf_tokenizers_ext import PipelineTokenizer, load
+from hf_tokenizers_ext import PipelineTokenizer, TokenShards, load
 from hf_tokenizers_ext.analysis import evaluate, inspect
+from hf_tokenizers_ext.corpus import encode_corpus
 from hf_tokenizers_ext.corpus.shards.tokenizer_identity import identify
 from hf_tokenizers_ext.formats import export_tokenizer
 from hf_tokenizers_ext.runtime.engine.pipeline import Pipeline
@@ -157,6 +158,19 @@ def test_the_digest_follows_the_steps_and_the_table_and_survives_a_save(tokenize
         tokenizer.save_pretrained(tmp_path / kind, remote_code=False)
         assert identify(load(tmp_path / kind)) == identify(tokenizer)
     assert identify(llama.with_model(replace(llama.model, dropout=0.1))) == identify(llama)
+
+
+def test_shards_hold_the_ids_and_refuse_another_pipeline(tokenizers, tmp_path):
+    llama, lines = tokenizers["llama"], [text.strip() for text in JAPANESE[:9]]
+    (corpus := tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
+    encode_corpus(llama, corpus, tmp_path / "shards")
+    assert [ids.tolist() for ids in TokenShards(tmp_path / "shards")] == [
+        llama.encode(line) for line in lines
+    ]
+    with pytest.raises(ValueError, match="tokenizer"):
+        encode_corpus(
+            llama.with_model(replace(llama.model, byte_fallback=False)), corpus, tmp_path / "shards"
+        )
 
 
 def test_what_cannot_work_is_refused_by_name(tokenizers, tmp_path):
