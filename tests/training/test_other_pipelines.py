@@ -167,7 +167,7 @@ def test_shards_hold_the_ids_and_refuse_another_pipeline(tokenizers, tmp_path):
     assert [ids.tolist() for ids in TokenShards(tmp_path / "shards")] == [
         llama.encode(line) for line in lines
     ]
-    with pytest.raises(ValueError, match="tokenizer"):
+    with pytest.raises(FileExistsError, match="another tokenizer"):
         encode_corpus(
             llama.with_model(replace(llama.model, byte_fallback=False)), corpus, tmp_path / "shards"
         )
