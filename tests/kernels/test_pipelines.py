@@ -22,6 +22,8 @@ from tests.kernels import components
 from tests.kernels.components import component, one_of
 from tests.kernels.vocabularies import texts_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs on `regex`")
+
 KNOWN = [*"abc▁ Ġé漢1.\n"]
 texts = texts_of(*KNOWN, *"aab  AÉ字🙂\t\u0301ﬁ2,", "<unk>", "<s>", "ab c", "<0x61>", max_size=24)
 switch = st.booleans()
@@ -116,9 +118,9 @@ added_tokens = st.lists(
 )
 
 
-def both(steps, table, added=(), decoder=None):
+def both(steps, table, added=(), decoder=None, post_processor=None):
     document = {"normalizer": steps[0], "pre_tokenizer": steps[1], "model": table, "decoder": decoder}
-    stock = tokenizers.Tokenizer.from_str(json.dumps(document))
+    stock = tokenizers.Tokenizer.from_str(json.dumps(document | {"post_processor": post_processor}))
     stock.add_tokens(list(added))
     return PipelineTokenizer(tokenizer_object=stock), stock
 
@@ -133,7 +135,7 @@ def assert_same(ours, stock, batch):
 def draw_and_compare(data, model, steps):
     added, batch = data.draw(added_tokens), data.draw(st.lists(texts, min_size=1, max_size=6))
     table, decoder = data.draw(TABLES[model]), data.draw(components.decoders)
-    ours, stock = both(steps, table, added, decoder)
+    ours, stock = both(steps, table, added, decoder, data.draw(components.post_processors({"<unk>": 0})))
     normalize = stock.normalizer.normalize_str if stock.normalizer else str
     assume(all(normalize(token.content).strip() for token in added))  # stock finds an empty token everywhere
     assert_same(ours, stock, batch)

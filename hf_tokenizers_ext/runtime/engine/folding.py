@@ -12,11 +12,12 @@ from itertools import chain, dropwhile
 from ..models.model import Model, Spelling
 from ..steps.added_tokens import Added
 from ..steps.normalizers import Normalizer, Prepend, Replace
-from ..steps.pre_tokenizers import ByteLevel, Metaspace, PreTokenizer, Split
+from ..steps.pre_tokenizers import ByteLevel, Metaspace, PreTokenizer, Split, WhitespaceSplit
 from ..steps.replacing import byte_speller
-from ..steps.space_marks import SpaceMark
+from ..steps.segments import pre_tokens_to_segments, whole_segments
+from ..steps.space_marks import SpaceMark, make_room, take_spaces
 from ..steps.step import Cut
-from ..text.chunk import Stage
+from ..text.chunk import Chunk, Stage
 
 Steps = tuple[tuple[Normalizer, ...], tuple[PreTokenizer, ...]]
 
@@ -32,6 +33,31 @@ class MarksToSpaces(Normalizer, PreTokenizer):
 
     def cut(self, before: str, after: str) -> Cut:
         return Cut.UNSAFE if self.mark in before + after else Cut.HARMLESS
+
+
+@dataclass(frozen=True)
+class _SpacedWords(WhitespaceSplit):
+    """`WhitespaceSplit` and a folded `Metaspace`, as in T5. Most words can take the space before them."""
+
+    mark: str
+    splits: bool
+
+    def splitter(self) -> Stage:
+        mark, space, split = SpaceMark(self.mark), SpaceMark(" "), super().splitter()
+        in_full = (
+            pre_tokens_to_segments,
+            mark.to_spaces,
+            space.prefix,
+            space.split if self.splits else whole_segments,
+        )
+
+        def run(chunk: Chunk) -> None:
+            make_room(chunk, 2 * chunk.text_end)  # now, for growing keeps no pre-tokens
+            split(chunk)
+            for stage in in_full if mark.is_in(chunk) else [take_spaces]:
+                stage(chunk)
+
+        return run
 
 
 class _ByteLevelSplit(ByteLevel):
@@ -62,6 +88,8 @@ def fold_spelling(steps: Steps, model: Model, added: Iterable[Added]) -> tuple[S
         return len(mark) == 1 and mark != " " and model.can_fold(Spelling(space=mark))
 
     match normalizers, pre_tokenizers:
+        case _, [*earlier, WhitespaceSplit(), Metaspace(mark, "always", splits)] if can_fold(mark):
+            return (normalizers, (*earlier, _SpacedWords(mark, splits))), Spelling(space=mark)
         case _, [*earlier, Metaspace(mark) as last] if can_fold(mark):
             folded = (*earlier, MarksToSpaces(mark), replace(last, replacement=" "))
             return (normalizers, folded), Spelling(space=mark)

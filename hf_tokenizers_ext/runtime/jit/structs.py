@@ -82,7 +82,8 @@ def huge_page_zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
 
     numpy asks the system for huge pages from two of them on.
     """
-    size = length * np.dtype(dtype).itemsize
+    if (size := length * np.dtype(dtype).itemsize) < _HUGE_PAGE // 4:
+        return np.zeros(length, dtype)
     memory = np.zeros(size + 2 * _HUGE_PAGE, np.uint8)
     return memory[-address_of(memory) % _HUGE_PAGE :][:size].view(dtype)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import choose, prefetch
-from ..jit.structs import Bytes, Floats, Int32s, Int64s, Struct
+from ..jit.structs import Bytes, Floats, Int32s, Int64s, Struct, huge_page_zeros
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, look_up, slot_for, value_at
 from ..text.rng import Rng, uniform
 from ..text.trie import NO_VALUE, ROOT, Strings, Trie
@@ -24,7 +24,7 @@ SCORE_SCALE = 10_000
 FALLBACK_SCORE = -10_000_000  # for one character, written as its bytes
 
 # What the search needs of a piece lies together, by id.
-SCORE, CHARACTERS, SHORTER, PIECE = range(4)
+SCORE, CHARACTERS, SHORTER, _UNUSED, PIECE = range(5)  # of a size that never straddles two cache lines
 
 _SEPARATOR = NOT_A_CHARACTER  # in no piece
 _READERS = 32
@@ -45,10 +45,11 @@ class Automaton(Struct):
     def of(cls, matching: Mapping[str, int], id_count: int) -> Self:
         """For these pieces with their ids, as yet without scores."""
         ids, (points, lengths) = np.fromiter(matching.values(), np.int64), Strings.of_text(list(matching))
-        pieces = np.zeros((max(id_count, 1), PIECE), np.int64)
+        pieces = huge_page_zeros(max(id_count, 1) * PIECE, np.int64).reshape(-1, PIECE)
         pieces[ids, CHARACTERS] = lengths
         trie = Trie(Strings(points[::-1], lengths[::-1]), ids[::-1])
-        _link(automaton := cls(trie=trie, fallbacks=np.zeros_like(trie.values), pieces=pieces.ravel()))
+        fallbacks = huge_page_zeros(len(trie.values), np.int32)
+        _link(automaton := cls(trie=trie, fallbacks=fallbacks, pieces=pieces.ravel()))
         return automaton
 
 
@@ -121,6 +122,7 @@ def find_longest(automaton: Automaton, lattice: Lattice, count: int) -> None:
             if at >= readers[reader + _FIRST]:
                 readers[reader + _SLOT] = slot = slot_for(edges, readers[reader + _STATE], points[at])
                 prefetch(edges.slots, slot)
+                prefetch(automaton.fallbacks, readers[reader + _STATE])
         for reader in range(0, READER_WORDS, _READER):
             at, state = readers[reader + _AT], readers[reader + _STATE]
             if at >= readers[reader + _FIRST]:

@@ -25,6 +25,7 @@ from .plamo_search import (
     PIECE,
     PREFETCH_DISTANCE,
     READER_WORDS,
+    SCORE,
     SHORTER,
     Automaton,
     Lattice,
@@ -111,7 +112,8 @@ def _as_stock_reads(score: float) -> float:
 
 class _Viterbi(Struct):
     automaton: Automaton
-    scores: Floats  # by id, and then the score of an unknown character
+    scores: Floats  # the automaton's pieces, whose scores are floats here
+    unknown_score: Floats  # one number
     unknown: int  # or NO_VALUE
     fallbacks: Int32s  # by byte, or NO_VALUE
     lattice: Lattice
@@ -127,9 +129,12 @@ class UnigramEncoder(Encoder):
             for piece, id_ in model.vocab.items()
             if piece and (spelling.space == " " or " " not in piece)
         }
+        automaton = Automaton.of(matching, model.id_count)
+        automaton.pieces.view(float)[SCORE::PIECE][: len(scores)] = scores
         self._tables = {
-            "automaton": Automaton.of(matching, model.id_count),
-            "scores": np.array([*scores, min(scores, default=0) - _UNKNOWN_PENALTY]),
+            "automaton": automaton,
+            "scores": automaton.pieces.view(float),
+            "unknown_score": [min(scores, default=0) - _UNKNOWN_PENALTY],
             "unknown": NO_VALUE if model.unk_id is None else model.unk_id,
             "fallbacks": [
                 model.vocab.get(token, NO_VALUE) if model.byte_fallback else NO_VALUE for token in BYTE_TOKENS
@@ -171,14 +176,15 @@ def _find_best_ways(search: _Viterbi, first: int, last: int, count: int) -> bool
     for at in range(first, last):
         soon = max(longest[min(at + PREFETCH_DISTANCE, count - 1)], 0)
         prefetch(pieces, soon * PIECE)
-        prefetch(scores, soon)
+        sooner = max(longest[min(at + PREFETCH_DISTANCE // 2, count - 1)], 0)
+        prefetch(pieces, max(pieces[sooner * PIECE + SHORTER], 0) * PIECE)
         piece, length = longest[at], 0
         while piece != NO_VALUE:
             length = pieces[piece * PIECE + CHARACTERS]
-            _offer(search, at, at + length, scores[piece] + totals[at], piece)
+            _offer(search, at, at + length, scores[piece * PIECE + SCORE] + totals[at], piece)
             piece = pieces[piece * PIECE + SHORTER]
         if length != 1:
-            total = scores[len(scores) - 1] + totals[at]
+            total = search.unknown_score[0] + totals[at]
             if search.unknown == NO_VALUE and total > totals[at + 1]:
                 return False
             _offer(search, at, at + 1, total, search.unknown)

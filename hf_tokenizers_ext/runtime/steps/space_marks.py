@@ -10,7 +10,7 @@ from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import bytes_in_range, copy_items, low_bits, trailing_zeros
 from ..jit.structs import Bytes, Struct
 from ..text.byte_windows import MAX_KNOWN, append_positions, close_segment
-from ..text.chunk import END, SEGMENT, TEXT, Chunk, move_segment_behind, origin_start, segment_at
+from ..text.chunk import END, MARGIN, SEGMENT, TEXT, Chunk, move_segment_behind, origin_start, segment_at
 from ..text.utf8 import SPACE
 
 
@@ -29,18 +29,21 @@ class SpaceMark(Struct):
         _marks_to_spaces(chunk, self)
 
     def from_spaces(self, chunk: Chunk) -> None:
-        _make_room(chunk, self.size * chunk.text_end)
+        make_room(chunk, self.size * chunk.text_end)
         _spaces_to_marks(chunk, self)
 
     def prefix(self, chunk: Chunk) -> None:
-        _make_room(chunk, chunk.text_end + self.size * chunk.segment_count)
+        make_room(chunk, chunk.text_end + self.size * chunk.segment_count)
         _prefix_with_mark(chunk, self)
+
+    def is_in(self, chunk: Chunk) -> bool:
+        return _holds_mark(chunk, self)
 
     def split(self, chunk: Chunk) -> None:
         _split_before_marks(chunk, self)
 
 
-def _make_room(chunk: Chunk, more: int) -> None:
+def make_room(chunk: Chunk, more: int) -> None:
     if (needed := chunk.text_end + more) > chunk.capacity:
         chunk.reserve(needed + needed // 8)
 
@@ -78,6 +81,29 @@ def _write_mark(chunk: Chunk, mark: SpaceMark, out: int, source: int) -> int:
         if chunk.aligned:
             chunk.origins[out + index] = chunk.origins[source]
     return out + mark.size
+
+
+@kernel
+def _holds_mark(chunk: Chunk, mark: SpaceMark) -> bool:
+    return _next_mark(mark, chunk.text, MARGIN, chunk.text_end) < chunk.text_end
+
+
+@kernel
+def take_spaces(chunk: Chunk) -> None:
+    """A pre-token takes the space before it, if that is in no other. Otherwise it is copied behind one."""
+    text, starts, ends = chunk.text, chunk.starts, chunk.ends
+    for segment in range(chunk.segment_count):
+        taken = segment_at(chunk, segment)[0]
+        for pre_token in range(chunk.first_pre_tokens[segment], chunk.first_pre_tokens[segment + 1]):
+            start, end = starts[pre_token], ends[pre_token]
+            if start > taken and text[start - 1] == SPACE:
+                starts[pre_token] = start - 1
+            else:
+                starts[pre_token], text[chunk.text_end] = chunk.text_end, SPACE
+                ends[pre_token] = chunk.text_end = _copy_text(chunk, chunk.text_end + 1, start, end)
+            if chunk.aligned:
+                chunk.origins[starts[pre_token]] = chunk.origins[start]
+            taken = end
 
 
 @kernel

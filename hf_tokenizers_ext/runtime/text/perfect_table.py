@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import choose, shift_right, wrapping_multiply
-from ..jit.structs import Int64s, Struct, UInt16s
+from ..jit.structs import Int64s, Struct, UInt16s, huge_page_zeros
 
 VALUE_BITS = 22
 HALF_KEY_BITS = 21  # a key is two such halves: ids, trie states or code points
@@ -38,7 +38,9 @@ class PerfectTable(Struct):
         bits = max(int(len(entries) / _MAX_LOAD).bit_length(), _SLOTS_PER_BUCKET_BITS + 1)
         while True:
             bucket_count = 1 << (bits - _SLOTS_PER_BUCKET_BITS)
-            super().__init__(seeds=np.zeros(bucket_count), slots=np.full(1 << bits, _EMPTY), shift=64 - bits)
+            slots = huge_page_zeros(1 << bits, np.int64)
+            slots.fill(_EMPTY)
+            super().__init__(seeds=huge_page_zeros(bucket_count, np.uint16), slots=slots, shift=64 - bits)
             buckets = (hashes >> np.uint64(self.shift + _SLOTS_PER_BUCKET_BITS)).astype(np.int64)
             sizes = np.bincount(buckets, minlength=1)[buckets]
             order = np.argsort(buckets - sizes * bucket_count)  # crowded buckets choose first

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..jit.compiler import inlined
-from ..jit.structs import Bytes, Int32s, Int64s, Struct
+from ..jit.structs import Bytes, Int32s, Int64s, Struct, huge_page_zeros
 from .perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
 
 ROOT = 0
@@ -58,7 +58,8 @@ class Trie(Struct):
             growing = growing[lengths[growing] > depth + 1]
         if count > MAX_STATES:
             raise ValueError(f"the vocabulary has {count:,} distinct prefixes; the limit is {MAX_STATES:,}")
-        by_state = np.full(count, NO_VALUE)
+        by_state = huge_page_zeros(count, np.int32)
+        by_state.fill(NO_VALUE)
         by_state[states] = values
         by_state[ROOT] = NO_VALUE
         keys = np.concatenate(levels)
