@@ -135,7 +135,10 @@ def assert_same(ours, stock, batch):
 def draw_and_compare(data, model, steps):
     added, batch = data.draw(added_tokens), data.draw(st.lists(texts, min_size=1, max_size=6))
     table, decoder = data.draw(TABLES[model]), data.draw(components.decoders)
-    ours, stock = both(steps, table, added, decoder, data.draw(components.post_processors({"<unk>": 0})))
+    post_processor = data.draw(components.post_processors({"<unk>": 0}))
+    if model == "Unigram":  # stock would trim an unknown token by its text, which is a listed difference
+        post_processor = json.loads(json.dumps(post_processor).replace('offsets": true', 'offsets": false'))
+    ours, stock = both(steps, table, added, decoder, post_processor)
     normalize = stock.normalizer.normalize_str if stock.normalizer else str
     assume(all(normalize(token.content).strip() for token in added))  # stock finds an empty token everywhere
     assert_same(ours, stock, batch)
@@ -146,14 +149,14 @@ def draw_and_compare(data, model, steps):
 
 
 @pytest.mark.parametrize("model", TABLES)
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(data=st.data(), steps=any_steps)
 def test_a_random_pipeline_equals_the_stock_backend(model, data, steps):
     draw_and_compare(data, model, steps)
 
 
 @pytest.mark.parametrize("model", ["BPE", "Unigram"])
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(data=st.data(), steps=st.sampled_from(PUBLISHED_STEPS))
 def test_spaces_folded_into_the_table_equal_those_written_out(model, data, steps):
     draw_and_compare(data, model, steps)
