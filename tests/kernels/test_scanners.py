@@ -64,7 +64,11 @@ def test_scanner_equals_its_pattern_at_every_position_in_a_block(name, text):
     assert_same_pieces(name, [text, *("x" * shift + text for shift in range(1, 65))])
 
 
-VARIED = [usual_pattern(*options) for options in product([False, True], [False, True], [1, 3], [False, True])]
+VARIED = [
+    usual_pattern(by_case, contractions, max_digits, tail_slashes)
+    for by_case, contractions, max_digits in product([False, True], [False, True], [1, 3])
+    for tail_slashes in sorted({False, by_case})
+]
 
 
 @pytest.mark.parametrize("name", dict.fromkeys([*SPLITTERS, *PUBLISHED, *VARIED]))
@@ -90,12 +94,12 @@ def test_long_runs_of_spaces_are_halved_as_jais_does():
 
 
 def test_masks_serve_the_patterns_that_equal_them_on_ascii_and_no_others():
-    assert all(Split(pattern).splitter().masks for pattern in (*PATTERNS, *VARIED))
-    assert {name for name in PUBLISHED if published(name).splitter().masks} == {*WITH_MASKS} - {*PATTERNS}
+    assert all(Split(pattern).splitter().family for pattern in (*PATTERNS, *VARIED))
+    assert {name for name in PUBLISHED if published(name).splitter().family} == {*WITH_MASKS} - {*PATTERNS}
     for near in "{1,3}", "'ll", r"\s+(?!\S)|", "(?i":
         changed = {"{1,3}": "{1,4}", "'ll": "'lll", "(?i": "(?"}.get(near, "")
-        masks = Split(PATTERNS["cl100k"].replace(near, changed)).splitter().masks
-        assert masks is None or (near == "{1,3}" and masks.prose_only)
+        family = Split(PATTERNS["cl100k"].replace(near, changed)).splitter().family
+        assert family == ("prose" if near == "{1,3}" else None)
 
 
 @pytest.mark.parametrize("pattern", [r"\w+ \w+é|" + PATTERNS["cl100k"], "[a-z]+é|" + PATTERNS["o200k"]])
@@ -118,3 +122,23 @@ def test_other_patterns_ignore_letters_newer_than_the_pinned_data(pattern):
 def test_a_spelled_out_pattern_gets_its_scanner():
     assert [pattern_name(source) for source in PATTERNS.values()] == list(PATTERNS)
     assert pattern_name(r"\w+") is None
+
+
+@pytest.mark.parametrize("pattern", ["o200k", r"\p{L}{1,3}(?=\p{L}{2}\P{L})|\P{L}+", r"\d+"])
+def test_a_byte_that_is_not_utf8_is_one_character_of_no_category_in_either_direction(pattern):
+    plan, random = splitters(pattern)[0], np.random.default_rng(0)
+    fragments = [b"a", b" ", b"1", b"\xff", b"\xe3\x81", b"\xed\xa0\x80", "あé🙂".encode(), b"a" * 9]
+    texts = [b"".join(fragments[index] for index in random.integers(8, size=size)) for size in range(90)]
+    stand_ins = dict.fromkeys(range(0xDC80, 0xDD00), 0xFFFF)
+
+    def shown(data):
+        return data.decode(errors="surrogateescape").translate(stand_ins)
+
+    ours = [
+        shown(text[start:end].tobytes())
+        for text, starts, ends in split_texts(plan, texts)
+        for start, end in zip(starts, ends, strict=True)
+    ]
+    assert ours == [
+        piece for text in texts for piece, _ in splitters(pattern)[1].pre_tokenize_str(shown(text))
+    ]

@@ -33,7 +33,7 @@ _STATE_WORK = 50  # steps for any state at all
 
 EDGE = 0  # the class of what lies before the text; also the backward state at its end
 AT_START, IN_GAP = range(2)  # forward states; any other is in a match
-ENDS, STARTS = 1, 2  # marks
+ENDS, STARTS, UNSURE = 1, 2, 4  # marks
 
 # Whether two neighbours stay apart, given whether each is a match.
 BEHAVIORS: dict[str, Callable[[bool, bool], bool]] = {
@@ -96,6 +96,28 @@ class Automaton:
             state = self.forward[state, view]
         return marks
 
+    def glances(self) -> tuple[Int32s, Bytes]:
+        """Like `forward` and `marks`, but by the classes of the next two characters in place of the view.
+
+        Two mostly settle the step, which saves the backward pass. Where they do not, the mark is UNSURE.
+        """
+        steps, columns = np.stack([self.forward, self.marks]), []
+
+        @cache
+        def agreed(states: frozenset[int]) -> Int32s:
+            views = list(set(self.views[list(states), EDGE : None if self.looks_behind else EDGE + 1].flat))
+            possible = self._possible[:, views]
+            lowest = np.where(possible, steps[:, :, views], self.size + UNSURE).min(axis=2)
+            highest = np.where(possible, steps[:, :, views], 0).max(axis=2)
+            return np.where((lowest == highest).all(axis=0), lowest, [[AT_START], [UNSURE]])
+
+        by_class = self.backward.T.tolist()
+        beyond = [{EDGE}, *map(set, by_class[EDGE + 1 :])]
+        for next_states in by_class:
+            columns += [agreed(frozenset(next_states[state] for state in states)) for states in beyond]
+        forward, marks = np.stack(columns, axis=2)
+        return forward, marks
+
     def _build_backward(self) -> tuple[list[int], Int32s]:
         """The subset construction, on sets of takes as bits. Returns the nodes in a view, and the views."""
         graph, members = self._graph, self._members
@@ -157,6 +179,7 @@ class Automaton:
         ]
         chosen = np.where(np.arange(len(rows))[:, None] > IN_GAP, rows, FAIL)
         goes_on = chosen > ACCEPT
+        self._possible = (chosen != FAIL) | (np.arange(len(rows))[:, None] <= IN_GAP)  # no match ever fails
         self.forward = self._state_after[np.where(goes_on, chosen, self._fresh)]
         marks = np.array([[self._marks(state, found) for found in range(3)] for state in range(3)], np.uint8)
         kinds = np.minimum(np.arange(len(rows)), IN_GAP + 1)

@@ -16,21 +16,17 @@ from ...jit.structs import Bytes, Struct
 from ...text.byte_windows import classify, white_space
 from ...text.utf8 import CAPITAL_A, CAPITAL_Z, CASE_BIT, CR, FIRST_NON_ASCII, LF, SMALL_A, SMALL_Z, SPACE
 
-GPT2, CL100K, O200K = range(3)
-
-_APOSTROPHE, _SLASH, _FIRST_PRINTED, _LAST_PRINTED = b"'/!~"
+_APOSTROPHE, _FIRST_PRINTED, _LAST_PRINTED = b"'!~"
 _S, _T, _M, _D = b"stmd"
 _RE, _VE, _LL = (int.from_bytes(pair) for pair in (b"re", b"ve", b"ll"))
 
 
 class Masks(Struct):
-    """One of three patterns, and how it is varied."""
+    """How cl100k or o200k is varied."""
 
-    family: int
     contractions: int
     max_digits: int  # 1 or 3
-    tail_slashes: int  # whether symbols take slashes along with their line ends
-    prose_only: int  # whether digits and control characters are left to the automaton
+    tail_byte: int  # which symbols take along with their line ends, in o200k: a slash, or just a line end
 
 
 @inlined
@@ -57,7 +53,7 @@ def _cut_contractions(text: Bytes, at: int, end: int, starts: int, any_case: boo
 
 
 @inlined
-def _gpt2_starts(text: Bytes, at: int, end: int, known: int) -> int:
+def gpt2_starts(masks: Masks, text: Bytes, at: int, end: int, known: int) -> int:
     letters, digits, symbols, white = classify(text, at, known)
     runs = letters & ~(letters << 1) | digits & ~(digits << 1) | symbols & ~(symbols << 1)
     last_white = white & (known & ~white) >> 1
@@ -66,14 +62,13 @@ def _gpt2_starts(text: Bytes, at: int, end: int, known: int) -> int:
 
 
 @inlined
-def _shared_starts(masks: Masks, text: Bytes, at: int, known: int) -> int:
+def _shared_starts(masks: Masks, text: Bytes, at: int, known: int, tail_slashes: int) -> int:
     """What cl100k and o200k have in common: all but contractions and letter case."""
     letters, digits, symbols, white = classify(text, at, known)
     newlines = (bytes_in_range(text, at, LF, LF) | bytes_in_range(text, at, CR, CR)) & known
     blanks = white & ~newlines
 
     # Symbols take the line ends after them. A carry runs from the first of these to the last.
-    tail_slashes = bytes_in_range(text, at, _SLASH, _SLASH) if masks.tail_slashes else 0
     tail_bytes, tail_firsts = newlines | tail_slashes & known, newlines & symbols << 1
     tails = ((tail_bytes + tail_firsts) ^ tail_bytes) & tail_bytes | tail_firsts
     symbols, loose_white = symbols & ~tails, white & ~tails
@@ -98,9 +93,12 @@ def _shared_starts(masks: Masks, text: Bytes, at: int, known: int) -> int:
 
 
 @inlined
-def _o200k_starts(masks: Masks, text: Bytes, at: int, end: int, known: int, starts: int) -> int:
+def o200k_starts(masks: Masks, text: Bytes, at: int, end: int, known: int) -> int:
     capitals = bytes_in_range(text, at, CAPITAL_A, CAPITAL_Z) & known
     small = bytes_in_range(text, at, SMALL_A, SMALL_Z)
+    starts = _shared_starts(
+        masks, text, at, known, bytes_in_range(text, at, masks.tail_byte, masks.tail_byte)
+    )
     starts |= capitals & small << 1
 
     # A word takes one contraction along.
@@ -115,22 +113,21 @@ def _o200k_starts(masks: Masks, text: Bytes, at: int, end: int, known: int, star
 
 
 @inlined
-def window_starts(masks: Masks, text: Bytes, at: int, end: int, known: int) -> int:
-    if masks.family == GPT2:
-        return _gpt2_starts(text, at, end, known)
-    starts = _shared_starts(masks, text, at, known)
-    if masks.family == O200K:
-        return _o200k_starts(masks, text, at, end, known, starts)
+def cl100k_starts(masks: Masks, text: Bytes, at: int, end: int, known: int) -> int:
+    starts = _shared_starts(masks, text, at, known, 0)
     return _cut_contractions(text, at, end, starts, True) if masks.contractions else starts
 
 
 @inlined
-def foreign_bytes(masks: Masks, text: Bytes, at: int) -> int:
-    """Those that the masks cannot speak for."""
-    if not masks.prose_only:
-        return bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)
-    _, digits, _, _ = classify(text, at, -1)
-    return digits | ~(bytes_in_range(text, at, _FIRST_PRINTED, _LAST_PRINTED) | white_space(text, at))
+def beyond_ascii(text: Bytes, at: int) -> int:
+    return bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)
+
+
+@inlined
+def beyond_prose(text: Bytes, at: int) -> int:
+    """The same, and digits and control characters."""
+    printed = bytes_in_range(text, at, _FIRST_PRINTED, _LAST_PRINTED) | white_space(text, at)
+    return ~printed | classify(text, at, -1)[1]
 
 
 @inlined

@@ -5,7 +5,7 @@ from functools import cache
 
 from ..step import Cut
 from .automaton import STARTS, Automaton, split_alike
-from .bit_masks import CL100K, GPT2, O200K, Masks
+from .bit_masks import Masks
 from .named import PATTERNS, usual_pattern
 from .parser import parse_pattern
 
@@ -14,27 +14,27 @@ _ASCII = "".join(map(chr, range(0x80)))
 _PROSE = string.ascii_letters + string.punctuation + string.whitespace
 
 
-def masks_for(automaton: Automaton) -> Masks | None:
+def masks_for(automaton: Automaton) -> tuple[str, Masks] | None:
+    """The family of masks, and its settings. The family "prose" is cl100k without digits and controls."""
+
     def splits(before: str, after: str) -> bool:
         return bool(automaton.marks_of(before + after)[len(before)] & STARTS)
 
     if automaton.looks_behind or automaton.drops_text or automaton.size > _MAX_STATES:
         return None
-    by_case, tail_slashes, max_digits = splits("a", "B"), not splits("!\n", "/"), 1 if splits("1", "2") else 3
+    by_case, max_digits = splits("a", "B"), 1 if splits("1", "2") else 3
     contractions = not splits("a", "'s") if by_case else splits("'s", "a")
-    family = GPT2 if splits("!", "a") else O200K if by_case else CL100K
-    model = (
-        PATTERNS["gpt2"] if family == GPT2 else usual_pattern(by_case, contractions, max_digits, tail_slashes)
+    tail_slashes = by_case and not splits("!\n", "/")
+    masks = Masks(
+        contractions=contractions, max_digits=max_digits, tail_byte=ord("/" if tail_slashes else "\n")
     )
-    for alphabet in _ASCII, _PROSE:
+    model = usual_pattern(by_case, contractions, max_digits, tail_slashes)
+    families = {"o200k": _ASCII} if by_case else {"cl100k": _ASCII, "prose": _PROSE}
+    if splits("!", "a"):
+        model, families = PATTERNS["gpt2"], {"gpt2": _ASCII}
+    for family, alphabet in families.items():
         if _ends_words(automaton, alphabet) and split_alike(automaton, _model_automaton(model), alphabet):
-            return Masks(
-                family=family,
-                contractions=contractions,
-                max_digits=max_digits,
-                tail_slashes=tail_slashes,
-                prose_only=alphabet is _PROSE,
-            )
+            return family, masks
     return None
 
 

@@ -1,23 +1,32 @@
 """The stage that splits segments into pre-tokens by an automaton, and by bit masks where those apply."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ...jit.compiler import inlined, kernel
-from ...jit.intrinsics import WINDOW, bit_length, bytes_in_range, low_bits, shift_right, trailing_zeros
+from ...jit.compiler import inlined, kernel, skeleton, subroutine
+from ...jit.intrinsics import (
+    WINDOW,
+    bit_length,
+    bytes_in_range,
+    choose,
+    low_bits,
+    shift_right,
+    trailing_zeros,
+)
 from ...jit.structs import Bytes, Int32s, Struct
 from ...text.byte_alphabet import ALPHABET
 from ...text.byte_windows import MAX_KNOWN, append_positions, close_segment
 from ...text.chunk import TEXT, Chunk, Stage, segment_at
-from ...text.utf8 import FIRST_NON_ASCII, read_character_before
+from ...text.utf8 import FIRST_NON_ASCII, read_character, read_character_before
 from ..safe_cuts import SafeCuts, append_parts
-from .automaton import AT_START, EDGE, ENDS, STARTS, Automaton
-from .bit_masks import Masks, foreign_bytes, window_starts, word_ends
+from .automaton import AT_START, EDGE, ENDS, UNSURE, Automaton
+from .bit_masks import Masks, beyond_ascii, beyond_prose, cl100k_starts, gpt2_starts, o200k_starts, word_ends
 from .mask_choice import masks_for
 
 _RUN = 8  # so many bytes in a row are worth leaving the automaton for
+_MAX_GLANCES = 200_000  # entries, roughly
 _NO_CUTS = SafeCuts()
 
 
@@ -25,95 +34,143 @@ class Machine(Struct):
     """An `Automaton` for kernels. A state is the index at which its row starts."""
 
     classes: Bytes
+    class_count: int
     whole_bytes: int  # a byte below this is a character on its own
     backward: Int32s
     views: Int32s
-    forward: Int32s
+    forward: Int32s  # a row has the views, and then the glances
     marks: Bytes
+    first_glance: int  # or 0 if there are none
     first_active: int  # ASCII outside these two is inert
     last_active: int
 
     def __init__(self, automaton: Automaton, bytewise: bool) -> None:
-        singles = ALPHABET if bytewise else map(chr, range(FIRST_NON_ASCII))
-        active = [byte for byte, character in enumerate(singles) if not automaton.is_inert(character)]
-        active = [byte for byte in active if byte < FIRST_NON_ASCII] or [FIRST_NON_ASCII]
+        singles = ALPHABET if bytewise else "".join(map(chr, range(FIRST_NON_ASCII)))
+        active = [byte for byte in range(FIRST_NON_ASCII) if not automaton.is_inert(singles[byte])]
+        forward, marks, class_count = automaton.forward, automaton.marks, automaton.backward.shape[1]
+        if has_glances := automaton.size * class_count**2 <= _MAX_GLANCES:
+            forward, marks = map(np.hstack, zip((forward, marks), automaton.glances(), strict=True))
         super().__init__(
             classes=list(map(automaton.class_of, ALPHABET)) if bytewise else automaton.class_table(),
-            whole_bytes=len(ALPHABET) if bytewise else FIRST_NON_ASCII,
-            backward=np.ravel(automaton.backward * automaton.backward.shape[1]),
+            class_count=class_count,
+            whole_bytes=len(singles),
+            backward=np.ravel(automaton.backward * class_count),
             views=automaton.views.ravel(),
-            forward=np.ravel(automaton.forward * automaton.forward.shape[1]),
-            marks=automaton.marks.ravel(),
-            first_active=active[0],
-            last_active=active[-1],
+            forward=np.ravel(forward * forward.shape[1]),
+            marks=marks.ravel(),
+            first_glance=automaton.forward.shape[1] * has_glances,
+            first_active=min(active, default=FIRST_NON_ASCII),
+            last_active=max(active, default=FIRST_NON_ASCII),
         )
 
 
 @dataclass(frozen=True)
 class Scanner:
     machine: Machine
-    masks: Masks | None
-    cuts: SafeCuts = _NO_CUTS
+    family: str | None
+    masks: Masks
+    drops_text: bool
+    cuts: SafeCuts | None = None
 
     @classmethod
     def of(cls, automaton: Automaton, bytewise: bool) -> Self:
         """If `bytewise`, each byte is read as its character of the byte-level alphabet."""
-        return cls(Machine(automaton, bytewise), None if bytewise else masks_for(automaton))
+        family, masks = (not bytewise and masks_for(automaton)) or (None, Masks())
+        return cls(Machine(automaton, bytewise), family, masks, automaton.drops_text)
 
     def then(self, cuts: SafeCuts | None) -> list[Stage | None]:
-        """This stage and that of `cuts`. Masks already know which few pre-tokens are not ASCII."""
-        if self.masks and cuts and not (cuts.is_needed or len(cuts.apart)):
+        """This stage and that of `cuts`: as one, if it need only look at pre-tokens that are not ASCII."""
+        if cuts and not (self.drops_text or cuts.is_needed or len(cuts.apart)):
             return [replace(self, cuts=cuts)]
         return [self, cuts]
 
     def __call__(self, chunk: Chunk) -> None:
-        if self.masks:
-            _scan_with_masks(chunk, self.machine, self.masks, self.cuts)
+        if self.family:
+            _MASK_SCANS[self.family](chunk, self.machine, self.masks, self.cuts or _NO_CUTS)
+        elif self.cuts:
+            _scan_and_cut(chunk, self.machine, self.cuts)
         else:
             _scan(chunk, self.machine)
 
 
 @inlined
-def _look_backward(chunk: Chunk, machine: Machine, start: int, at: int) -> int:
-    """Note the place and the view before each character, the last one first. Returns their number."""
+def _class_at(machine: Machine, text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The class of a character and its end."""
+    if at >= end:
+        return EDGE, at
+    if text[at] < machine.whole_bytes:
+        return machine.classes[text[at]], at + 1
+    point, after = read_character(text, at, end)
+    return machine.classes[point], after
+
+
+@subroutine
+def _look_backward(chunk: Chunk, machine: Machine, start: int, first: int, at: int) -> int:
+    """Note the place and the view at each edge of a character, from `at` back to `first`. Counts those."""
     text, places, seen = chunk.text, chunk.miss_ids, chunk.miss_counts  # which are free until the look-up
-    classes, backward, views, whole_bytes = (
-        machine.classes,
-        machine.backward,
-        machine.views,
-        machine.whole_bytes,
-    )
-    state, length = EDGE, 0
+    classes, backward, views = machine.classes, machine.backward, machine.views
+    state, length, whole_bytes = EDGE, 0, machine.whole_bytes
     while at > start:
         point, before = text[at - 1], at - 1
         if point >= whole_bytes:
             point, before = read_character_before(text, start, at)
         step = state + classes[point]
         places[length], seen[length] = at, views[step]
+        if at == first:
+            return length
         state, at, length = backward[step], before, length + 1
     places[length], seen[length] = start, views[state + EDGE]
     return length
 
 
 @inlined
-def _mark_forward(
+def _run_end(machine: Machine, text: Bytes, last: int, at: int, end: int, kind: int) -> tuple[int, int]:
+    """The start and end of the last character in a run of one class, given those of an earlier one."""
+    classes = machine.classes
+    while at < end:
+        point, after = read_character(text, at, end)
+        if classes[point] != kind:
+            break
+        last, at = at, after
+    return last, at
+
+
+@subroutine
+def _mark(
     chunk: Chunk,
     machine: Machine,
-    length: int,
+    at: int,
+    end: int,
     state: int,
     starts: Int32s,
     opened: int,
     ends: Int32s,
     closed: int,
 ) -> tuple[int, int, int]:
-    """Append to `starts` and `ends`. Returns the state, and how many of each there now are."""
-    places, seen, forward, marks = chunk.miss_ids, chunk.miss_counts, machine.forward, machine.marks
-    for index in range(length, 0, -1):
+    """Run the forward automaton over a stretch: by glances while they are sure, and from there by views.
+
+    Appends to `starts` and `ends`. Returns the state, and how many of each there now are.
+    """
+    text, forward, marks, start = chunk.text, machine.forward, machine.marks, at
+    first_glance, class_count = machine.first_glance, machine.class_count
+    kind, after = _class_at(machine, text, at, end)
+    while first_glance and at < end:
+        next_kind, further = _class_at(machine, text, after, end)
+        step = state + (first_glance + kind * class_count + next_kind)
+        mark = marks[step]
+        if mark == UNSURE:
+            break
+        starts[opened] = ends[closed] = at
+        if further > after + 1 and (next_kind == kind) & (forward[step] == state) & (mark == 0):
+            after, further = _run_end(machine, text, after, further, end, kind)  # each step would be this one
+        state, opened, closed = forward[step], opened + (mark >> 1), closed + (mark & ENDS)
+        kind, at, after = next_kind, after, further
+    places, seen = chunk.miss_ids, chunk.miss_counts
+    for index in range(_look_backward(chunk, machine, start, at, end) if at < end else 0, 0, -1):
         step = state + seen[index]
-        state, mark = forward[step], marks[step]
+        mark = marks[step]
         starts[opened] = ends[closed] = places[index]
-        opened += mark >> STARTS - 1
-        closed += mark & ENDS
+        state, opened, closed = forward[step], opened + (mark >> 1), closed + (mark & ENDS)
     return state, opened, closed
 
 
@@ -128,7 +185,7 @@ def _any_of_run(bits: int) -> int:
 @inlined
 def _active_bytes(machine: Machine, text: Bytes, at: int) -> int:
     in_ascii = bytes_in_range(text, at, machine.first_active, machine.last_active)
-    return in_ascii | bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)
+    return in_ascii | beyond_ascii(text, at)
 
 
 @inlined
@@ -161,8 +218,7 @@ def _scan(chunk: Chunk, machine: Machine) -> None:
         state, closed = AT_START, count
         while token == TEXT and at < end:
             stop = _active_end(machine, text, at, end)
-            length = _look_backward(chunk, machine, at, stop)
-            state, count, closed = _mark_forward(chunk, machine, length, state, starts, count, ends, closed)
+            state, count, closed = _mark(chunk, machine, at, stop, state, starts, count, ends, closed)
             at = _next_active(machine, text, stop, end)
         ends[closed] = end
         chunk.first_pre_tokens[segment + 1] = count
@@ -170,52 +226,96 @@ def _scan(chunk: Chunk, machine: Machine) -> None:
 
 
 @inlined
-def _foreign_end(masks: Masks, text: Bytes, at: int, end: int) -> int:
-    """The next word end from which the masks can go on for a while."""
-    while at < end:
-        foreign = foreign_bytes(masks, text, at)
-        known = ~foreign & low_bits(min(end - at, WINDOW - _RUN))
-        places = word_ends(text, at, known) & ~_any_of_run(foreign)
-        if places:
-            return at + trailing_zeros(places)
-        at += WINDOW - _RUN - 1
-    return end
-
-
-@inlined
-def _append_foreign(chunk: Chunk, machine: Machine, cuts: SafeCuts, start: int, end: int, count: int) -> int:
+def _append_stretch(chunk: Chunk, machine: Machine, cuts: SafeCuts, start: int, end: int, count: int) -> int:
     """Append the ends of the pre-tokens in a stretch, or those of their parts."""
     text, ends, starts, stops = chunk.text, chunk.ends, chunk.miss_starts, chunk.miss_ends
-    length = _look_backward(chunk, machine, start, end)
-    _, found, closed = _mark_forward(chunk, machine, length, AT_START, starts, 0, stops, 0)
+    _, found, closed = _mark(chunk, machine, start, end, AT_START, starts, 0, stops, 0)
     stops[closed] = end
+    wide = start if cuts.has_junctions and not chunk.whole_pre_tokens else end  # all before it stays whole
     for index in range(found):
-        if chunk.whole_pre_tokens or not cuts.has_junctions:
-            ends[count], count = stops[index], count + 1
+        while wide < stops[index] and text[wide] < FIRST_NON_ASCII:
+            wide += trailing_zeros(beyond_ascii(text, wide))
+        if wide < stops[index]:
+            count, wide = append_parts(cuts, text, starts[index], stops[index], ends, count), stops[index]
         else:
-            count = append_parts(cuts, text, starts[index], stops[index], ends, count)
+            ends[count], count = stops[index], count + 1
     return count
 
 
 @kernel
-def _scan_with_masks(chunk: Chunk, machine: Machine, masks: Masks, cuts: SafeCuts) -> None:
+def _scan_and_cut(chunk: Chunk, machine: Machine, cuts: SafeCuts) -> None:
+    count = chunk.first_pre_tokens[0] = 0
+    for segment in range(chunk.segment_count):
+        start, end, token, _ = segment_at(chunk, segment)
+        if token == TEXT:
+            count = _append_stretch(chunk, machine, cuts, start, end, count)
+        close_segment(chunk, segment, start, count)
+    chunk.pre_token_count = count
+
+
+@skeleton
+def _foreign_end(text: Bytes, at: int, end: int, foreign_bytes: Any) -> int:
+    """The next word end from which the masks can go on for a while."""
+    stop = end
+    while at + _RUN < stop:
+        foreign = foreign_bytes(text, at)
+        known = low_bits(min(end - at, WINDOW - _RUN))
+        calm = known & ~_any_of_run(foreign)
+        if calm:
+            places = word_ends(text, at, known & ~foreign) & calm
+            if places:
+                stop = at + trailing_zeros(places)
+                break
+        at += WINDOW - _RUN - 1
+    return stop
+
+
+@skeleton
+def _scan_with_masks(
+    chunk: Chunk, machine: Machine, masks: Masks, cuts: SafeCuts, window_starts: Any, foreign_bytes: Any
+) -> None:
+    """Masks and automaton take turns at word ends. The automaton takes what is foreign to the masks."""
     text, ends, count = chunk.text, chunk.ends, 0
     chunk.first_pre_tokens[0] = 0
     for segment in range(chunk.segment_count):
         start, end, token, _ = segment_at(chunk, segment)
         at = start if token == TEXT else end
         while at < end:
-            length = min(trailing_zeros(foreign_bytes(masks, text, at)), MAX_KNOWN, end - at)
-            known = low_bits(length)
-            # What comes next cannot move a boundary before the last word end.
-            settled = length if at + length == end else bit_length(word_ends(text, at, known)) - 1
-            if settled > 0:
-                boundaries = (
-                    window_starts(masks, text, at, end, known) & low_bits(settled) & ~1 | 1 << settled
-                )
-                count, at = append_positions(ends, count, at, boundaries), at + settled
+            length = min(trailing_zeros(foreign_bytes(text, at)), MAX_KNOWN, end - at)
+            settled = boundaries = 0
+            if length:
+                known = low_bits(length)
+                # What comes next can still move any boundary after the last word end.
+                last_word_end = bit_length(word_ends(text, at, known) | 1) - 1
+                settled = choose(at + length == end, length, last_word_end)
+                boundaries = window_starts(masks, text, at, end, known) & low_bits(settled) & ~1
+            if settled:
+                count, at = append_positions(ends, count, at, boundaries | 1 << settled), at + settled
             else:
-                stop = _foreign_end(masks, text, at, end)
-                count, at = _append_foreign(chunk, machine, cuts, at, stop, count), stop
+                stop = _foreign_end(text, at, end, foreign_bytes)
+                count, at = _append_stretch(chunk, machine, cuts, at, stop, count), stop
         close_segment(chunk, segment, start, count)
     chunk.pre_token_count = count
+
+
+@kernel
+def _scan_gpt2(chunk: Chunk, machine: Machine, masks: Masks, cuts: SafeCuts) -> None:
+    _scan_with_masks(chunk, machine, masks, cuts, gpt2_starts, beyond_ascii)
+
+
+@kernel
+def _scan_cl100k(chunk: Chunk, machine: Machine, masks: Masks, cuts: SafeCuts) -> None:
+    _scan_with_masks(chunk, machine, masks, cuts, cl100k_starts, beyond_ascii)
+
+
+@kernel
+def _scan_o200k(chunk: Chunk, machine: Machine, masks: Masks, cuts: SafeCuts) -> None:
+    _scan_with_masks(chunk, machine, masks, cuts, o200k_starts, beyond_ascii)
+
+
+@kernel
+def _scan_prose(chunk: Chunk, machine: Machine, masks: Masks, cuts: SafeCuts) -> None:
+    _scan_with_masks(chunk, machine, masks, cuts, cl100k_starts, beyond_prose)
+
+
+_MASK_SCANS = {"gpt2": _scan_gpt2, "cl100k": _scan_cl100k, "o200k": _scan_o200k, "prose": _scan_prose}
