@@ -15,6 +15,7 @@ from benchmarking.rounds import run_cell
 def main(
     data: Annotated[Path, typer.Option(envvar="HFTOK_TEST_DATA", exists=True, help="The test corpora.")],
     tokenizers_1: Annotated[Path, typer.Option(exists=True, help="A folder with tokenizers 1.0 installed.")],
+    mistral_common: Annotated[Path, typer.Option(exists=True, help="One with mistral-common, for Tekken.")],
     only: Annotated[
         list[str] | None, typer.Option(help="Run only the cells whose name contains this.")
     ] = None,
@@ -24,7 +25,7 @@ def main(
 ) -> None:
     with TemporaryDirectory() as scratch:
         folder = (work or Path(scratch)).resolve()
-        prepare(data.resolve(), folder)
+        prepare(data.resolve(), mistral_common.resolve(), folder)
         os.environ["HFTOK_TOKENIZERS_1"] = str(tokenizers_1.resolve())
         cells = [cell for cell in all_cells() if not only or any(word in cell.name for word in only)]
         results = [run_cell(cell, folder, rounds) for cell in cells]

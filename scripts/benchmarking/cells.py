@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from itertools import product
 from typing import NamedTuple
 
-from .jobs import LONG_INPUTS
+from .jobs import GROWING, LONG_INPUTS
 
 HIGHER_IS_BETTER = {"MB/s", "×"}
 RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "tokie")
@@ -19,6 +19,7 @@ class Goal(NamedTuple):
     at_least: float | None = None
     at_most: float | None = None
     contestant: str = "ours"
+    needs_right_ids: bool = False  # a rival with other ids does not count
 
 
 class Cell(NamedTuple):
@@ -33,7 +34,10 @@ def _cell(name: str, engines: Sequence[str], job: str, arguments: Sequence[str],
 
 def all_cells() -> Iterator[Cell]:
     yield from _flat_cells()
+    yield from _pattern_cells()
+    yield from _family_cells()
     yield from _call_cells()
+    yield from _growth_cells()
     yield _cell("threads: two against one", ["compute loop"], "scaling", [], Goal("×", ["compute loop"]))
     yield from _start_cells()
     for vocabulary in "gpt2", "o200k", "BERT", "unigram":
@@ -72,12 +76,47 @@ def _flat_cells() -> Iterator[Cell]:
         yield _cell(f"flat: unigram, {corpus}", ["sentencepiece"], "encode_flat", ["unigram", corpus], goal)
 
 
+def _pattern_cells() -> Iterator[Cell]:
+    for vocabulary, corpus in product(["Qwen 3.5", "Tekken", "DeepSeek V3"], ["English", "Japanese"]):
+        goal = Goal("MB/s", RUST_PEERS, at_least=1)
+        yield _cell(f"flat: {vocabulary}, {corpus}", RUST_PEERS, "encode_flat", [vocabulary, corpus], goal)
+    for corpus in "English", "Japanese":
+        jobs = {name: ("encode_flat", "ours", name, corpus) for name in ("novel pattern", "cl100k")}
+        goal = Goal("MB/s", ["cl100k"], at_least=0.6, contestant="novel pattern")
+        yield Cell(f"a pattern that no peer knows: {corpus}", jobs, [goal])
+
+
+def _family_cells() -> Iterator[Cell]:
+    ratios = {"Mistral": (2, 1.25), "Gemma": (2, 1.25), "CLIP": (3,), "T5": (4,), "XLM-R": (4, 4)}
+    peers = [*RUST_PEERS, "stock"]
+    for vocabulary, wanted in ratios.items():
+        for corpus, ratio in zip(["English", "Japanese"], wanted, strict=False):
+            goal = Goal("MB/s", peers, at_least=ratio, needs_right_ids=True)
+            yield _cell(f"flat: {vocabulary}, {corpus}", peers, "encode_flat", [vocabulary, corpus], goal)
+    yield _cell("load: Gemma", ["stock"], "load", ["Gemma"], Goal("s", ["stock"], at_most=1.3))
+
+
+def _growth_cells() -> Iterator[Cell]:
+    """Ten times the size may take thirteen times as long, and no longer than on the stock backend."""
+    for vocabulary in "gpt2", "BERT":
+        sizes = {"ours": ("ours", "10"), "a tenth": ("ours", "1"), "stock": ("stock", "10")}
+        goals = [
+            Goal(f"ms, {kind}", [rival], at_most=ratio)
+            for kind in GROWING
+            for rival, ratio in (("a tenth", 1.3 if "long" in kind else 13), ("stock", 1))
+        ]
+        jobs = {name: ("growth", engine, vocabulary, scale) for name, (engine, scale) in sizes.items()}
+        yield Cell(f"growth: {vocabulary}", jobs, goals)
+
+
 def _call_cells() -> Iterator[Cell]:
     def over_stock(ratio: float, unit: str = "MB/s") -> Goal:
         return Goal(unit, ["stock"], at_least=ratio)
 
     goals = over_stock(20), Goal("MB/s", ["gigatoken"], at_least=1.25)
     yield _cell("call: gpt2, English", ["stock", "gigatoken"], "call", ["gpt2", "English"], *goals)
+    goal = Goal("MB/s", ["ours"], at_least=0.9, contestant="speed_up")
+    yield _cell("call: gpt2, English, speed_up", ["speed_up"], "call", ["gpt2", "English"], goal)
     for vocabulary, corpus, ratio in (
         ("BERT", "English", 10),
         ("unigram", "English", 6),

@@ -64,6 +64,8 @@ def flat(engine: str, folder: Path) -> Flat:
 def transformers_style(engine: str, folder: Path) -> Any:
     if engine == "stock":
         return import_module("transformers").PreTrainedTokenizerFast.from_pretrained(stock_folder(folder))
+    if engine == "speed_up":
+        return import_engine("ours").speed_up(transformers_style("stock", folder))
     library = import_engine(engine)
     return (
         library.load(folder)

@@ -8,6 +8,7 @@ import json
 import os
 import sys
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
@@ -32,6 +33,7 @@ LONG_INPUTS = {
     "random letters": "abcdefghijklmnopqrstuvwxyz",
 }
 LONG_INPUTS["kanji"] = "".join(map(chr, range(0x4E00, 0x9FA0)))
+GROWING = ("single add_tokens", "word_to_tokens", "many added tokens", "a long added token")
 
 
 def corpus_for(engine: str, corpus: str) -> list[str]:
@@ -40,8 +42,14 @@ def corpus_for(engine: str, corpus: str) -> list[str]:
 
 
 def encode_flat(engine: str, vocabulary: str, corpus: str) -> Figures:
-    lines, (encode, rows) = corpus_for(engine, corpus), flat(engine, Path(vocabulary))
-    encode(WARM_UP)
+    try:
+        encode, rows = flat(engine, Path(vocabulary))
+        encode(WARM_UP)
+    except Exception:  # each library has its own way to refuse a vocabulary
+        if engine == "ours":
+            raise
+        return {}
+    lines = corpus_for(engine, corpus)
     seconds, result = timed(lambda: encode(lines))
     return {"MB/s": megabytes(lines) / seconds, "ids": checksums(rows(result)) if COMPARING_IDS else []}
 
@@ -63,6 +71,38 @@ def short_call(engine: str, *flags: str) -> Figures:
     tokenizer(WARM_UP[0])
     seconds, _ = timed(lambda: deque(map(tokenizer, texts), maxlen=0))
     return {"µs": seconds / len(texts) * 1e6}
+
+
+def load(engine: str, vocabulary: str) -> Figures:
+    """From the folder to the first ids, which our tables wait for. The libraries are imported already."""
+    transformers_style(engine, Path("BERT"))(WARM_UP)
+    return {"s": timed(lambda: transformers_style(engine, Path(vocabulary))(WARM_UP))[0]}
+
+
+def growth(engine: str, vocabulary: str, tenths: str) -> Figures:
+    scale, words = int(tenths), " ".join(read_lines(Path("English.txt"))[:2000]).split()
+
+    def add_singly(tokenizer: Any) -> Callable[[], object]:
+        return lambda: [tokenizer.add_tokens(f"<added {number}>") for number in range(150 * scale)]
+
+    def find_words(tokenizer: Any) -> Callable[[], object]:
+        encoding = tokenizer(" ".join(words[: 700 * scale]), verbose=False)
+        return lambda: list(map(encoding.word_to_tokens, range(700 * scale)))
+
+    def add_many(tokenizer: Any) -> Callable[[], object]:
+        tokens = [f"<added {number}>" for number in range(10_000 * scale)]
+        return lambda: (tokenizer.add_tokens(tokens), tokenizer(WARM_UP))
+
+    def search_long(tokenizer: Any) -> Callable[[], object]:
+        tokenizer.add_tokens(["=" * 300 * scale + ">", "<" + "=" * 300 * scale])
+        return lambda: tokenizer("=" * 10**6, verbose=False)
+
+    figures = {}
+    for name, prepare_work in zip(GROWING, (add_singly, find_words, add_many, search_long), strict=True):
+        tokenizer = transformers_style(engine, Path(vocabulary))
+        tokenizer([*WARM_UP, "=" * 99 + " ".join(tokenizer.all_special_tokens)]).word_ids()
+        figures[f"ms, {name}"] = 1e3 * timed(prepare_work(tokenizer))[0]
+    return figures
 
 
 def decode(engine: str) -> Figures:

@@ -1,8 +1,10 @@
 """The corpora and the vocabularies, laid out in one folder in the form that each library reads."""
 
 import json
+import lzma
 import shutil
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,14 +17,26 @@ from hf_tokenizers_ext import load
 from .timing import read_lines
 
 _MEGABYTE = 10**6
+_FAMILIES = {"DeepSeek V3": "deepseek-v3", "Mistral": "mistral-v0.3", "Gemma": "gemma-4", "CLIP": "clip"}
+_ON_CL100K = {
+    "Qwen 3.5": {
+        "normalizer": "nfc",
+        "pattern": r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+        r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    },
+    # Unlike every published pattern, even on ASCII: words keep their hyphens, and digits go in pairs.
+    "novel pattern": {
+        "pattern": r" ?\p{L}+(?:[-']\p{L}+)*| ?\p{N}{1,2}| ?[^\s\p{L}\p{N}]{1,4}|\s*[\r\n]|\s+(?!\S)|\s+"
+    },
+}
 
 
-def prepare(data: Path, folder: Path) -> None:
+def prepare(data: Path, mistral_common: Path, folder: Path) -> None:
     if (folder / "ready").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
     _write_corpora(data, folder)
-    _write_vocabularies(data, folder)
+    _write_vocabularies(data, mistral_common, folder)
     (folder / "ready").touch()
 
 
@@ -43,7 +57,7 @@ def _write_corpora(data: Path, folder: Path) -> None:
             file.writelines([rows] * round(megabytes * _MEGABYTE / len(rows)))
 
 
-def _write_vocabularies(data: Path, folder: Path) -> None:
+def _write_vocabularies(data: Path, mistral_common: Path, folder: Path) -> None:
     for name in "cl100k", "o200k":  # without special tokens, whose ids leave gaps that fastokens refuses
         load(data / f"vocab/{name}_base.tiktoken", pattern=name, special_tokens={}).save_pretrained(
             folder / name
@@ -53,9 +67,18 @@ def _write_vocabularies(data: Path, folder: Path) -> None:
         "BERT": "google-bert/bert-base-uncased",
         "mBERT": "google-bert/bert-base-multilingual-cased",
         "unigram": data / "plamo-format",
+        "T5": "google-t5/t5-small",
+        "XLM-R": "FacebookAI/xlm-roberta-base",
+        "Tekken": mistral_common / "mistral_common/data/tekken_240718.json",
     }
+    for name, file in _FAMILIES.items():
+        sources[name] = unpacked = folder / f"{file}.json"
+        unpacked.write_bytes(lzma.decompress((data / f"families/{file}.json.xz").read_bytes()))
     for name, source in sources.items():
         load(source).save_pretrained(folder / name)
+    cl100k = load(folder / "cl100k")
+    for name, options in _ON_CL100K.items():
+        cl100k.with_model(replace(cl100k.model, **options)).save_pretrained(folder / name)
     shutil.copyfile(data / "vocab/llm-jp-100k.model", folder / "unigram.model")
 
     unigram = load(folder / "unigram").model

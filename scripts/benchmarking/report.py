@@ -43,8 +43,12 @@ def _flat(results: list[Result]) -> list[Result]:
 
 
 def _best_rival(result: Result, goal: Goal) -> str:
+    excluded = result.other_ids if goal.needs_right_ids else []
     best = max if goal.unit in HIGHER_IS_BETTER else min
-    return best(goal.rivals, key=lambda name: result.figures[name][goal.unit])
+    return best(
+        (name for name in goal.rivals if name in result.figures and name not in excluded),
+        key=lambda name: result.figures[name][goal.unit],
+    )
 
 
 def _goal_row(result: Result, goal: Goal) -> list[str]:

@@ -33,7 +33,10 @@ def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in cell.jobs}
     for number in range(rounds):
         for name, job in cell.jobs.items():
-            runs[name].append(_measure(job, folder, number))
+            if name in runs and (figures := _measure(job, folder, number)):
+                runs[name].append(figures)
+            else:  # it refuses the vocabulary
+                runs.pop(name, None)
     ids = {name: results[0].get("ids", []) for name, results in runs.items()}
     figures = {
         name: {unit: median(run[unit] for run in results) for unit in results[0] if unit != "ids"}
@@ -41,7 +44,9 @@ def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
     }
     print(cell.name, json.dumps(figures, ensure_ascii=False), file=sys.stderr)
     return Result(
-        cell, figures, [name for name, theirs in ids.items() if theirs != ids.get("ours", [])[: len(theirs)]]
+        cell,
+        figures,
+        [name for name, theirs in ids.items() if theirs != ids.get("ours", theirs)[: len(theirs)]],
     )
 
 

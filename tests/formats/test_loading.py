@@ -201,9 +201,9 @@ def test_a_pattern_that_equals_a_named_one_gets_its_scanner(samples, name):
 @pytest.mark.parametrize(
     ("part", "component", "name"),
     [
-        ("normalizer", {"type": "Replace", "pattern": {"String": " "}, "content": "_"}, "Replace"),
+        ("normalizer", {"type": "Novel"}, "Novel"),
         ("pre_tokenizer", {"type": "Novel", "replacement": "_"}, "Novel"),
-        ("decoder", {"type": "CTC"}, "CTC"),
+        ("decoder", {"type": "Novel"}, "Novel"),
         ("model", {"type": "Novel", "vocab": {}}, "Novel"),
     ],
 )

@@ -71,9 +71,9 @@ class _ByteLevelSpelling(PreTokenizer):
 
 def ends_as_bytes(steps: Sequence[PreTokenizer]) -> bool:
     """Whether one step spells the text in the byte-level alphabet, and later ones only split it by a rule."""
-    first, *later = [*dropwhile(lambda step: not step.spells_bytes, steps)] or [None]
-    return first is not None and all(
-        step.rule() and not (step.spells_bytes or step.rewriter()) for step in later
+    spelled = list(dropwhile(lambda step: not step.spells_bytes, steps))
+    return bool(spelled) and all(
+        step.rule() and not (step.spells_bytes or step.rewriter()) for step in spelled[1:]
     )
 
 

@@ -97,6 +97,8 @@ def read_merges(entries: object) -> list[tuple[str, ...]]:
     if not isinstance(entries, list):
         raise ValueError("the merges are not a list")
     # Tuples of strings, unlike lists, cost the garbage collector nothing for as long as the model lives.
+    if set(map(type, entries)) == {list}:
+        return list(map(tuple, entries))
     return [
         tuple(merge.split(" ") if isinstance(merge, str) else merge)
         for merge in entries

@@ -179,9 +179,9 @@ class CharacterBpeEncoder(Encoder):
 
 def _symbol_table(model: CharacterBpe, spelling: Spelling) -> PerfectTable:
     prefix, suffix = model.continuing_subword_prefix or "", model.end_of_word_suffix or ""
-    short = [token for token in model.vocab if len(token) <= len(prefix) + 1 + len(suffix)]
-    symbols = {}
-    for place in range((_CONTINUES | _CLOSES) + 1):
+    longest, symbols = len(prefix) + 1 + len(suffix), {}
+    short = [token for token in model.vocab if len(token) <= longest]
+    for place in range((_CONTINUES | _CLOSES) + 1 if prefix or suffix else 1):
         before, after = prefix * bool(place & _CONTINUES), suffix * bool(place & _CLOSES)
         for token in short:
             if (
