@@ -12,6 +12,8 @@ _HOMES = {
     "TrainingConfig": "training",
     "WordPieceTokenizer": "runtime.api.preset_tokenizers",
     "load": "formats",
+    "patch_transformers": "speeding",
+    "speed_up": "speeding",
     "train": "training",
 }
 

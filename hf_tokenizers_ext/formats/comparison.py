@@ -13,7 +13,7 @@ _STITCHED_LINES = 1000
 _TOKENS_PER_LINE = 12
 _AWKWARD_LINES = (
     "The ferry left at 7:45, and we'd missed it; THEY'RE sure it won't wait.",
-    "Invoice 20481632 comes to $1,234,567.89 (3½ % of 10²).",
+    "Invoice  20481632 comes to $1,234,567.89 (3½ % of 10²).",
     "def area(radius):\n\treturn 3.14159 * radius ** 2  # camelCase, snake_case\r\n\r\n",
     " one  two    four        eight ",
     "a line that ends in white space \n ",

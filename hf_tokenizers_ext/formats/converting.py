@@ -1,15 +1,20 @@
 """Import and export. Each is checked against the other library before anything is written."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from transformers import PreTrainedTokenizerFast
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import write_files
 from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
 from .comparison import Comparison, Counterpart, compare, sample_lines
 from .loading import ALLOW_DIFFERENT_IDS, read
+from .locating import locate
+from .settings import declared_class_name, stock_class
 
 _WRITERS = {
     "tokenizers": tokenizers_format.write,
@@ -38,8 +43,33 @@ def import_tokenizer(
         raise NotADirectoryError(f"{out} is a file; name a folder to save the tokenizer in")
     tokenizer, original = read(source, pattern, special_tokens, revision, {}, allow_different_ids)
     comparison = _check(tokenizer, original, data, allow_different_ids)
+    departures = _departures(
+        tokenizer, locate(source, revision), None if isinstance(data, Iterator) else data
+    )
     tokenizer.save_pretrained(out, remote_code=remote_code)
-    return comparison
+    return replace(comparison, caveats=(*comparison.caveats, *departures))
+
+
+def _departures(tokenizer: PipelineTokenizer, folder: Path, data: Any) -> list[str]:
+    """A model's class may build another pipeline than its file has, which is worth a warning."""
+    if not (folder / "tokenizer.json").is_file():
+        return []
+    if stock_class(declared_class_name(folder)) in (None, PreTrainedTokenizerFast):
+        return []
+    from transformers import AutoTokenizer  # brings torch, if it is installed
+
+    try:
+        auto = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # of many kinds
+        return [f"AutoTokenizer cannot load it for a comparison: {error}"]
+    other = replace(tokenizers_format.counterpart(lambda: auto.backend_tokenizer), library="AutoTokenizer")
+    comparison = _check(tokenizer, other, data, allow_different_ids=True)
+    if not comparison.differing:
+        return []
+    return [
+        f"{comparison}: {type(auto).__name__} departs from tokenizer.json, which the import follows; "
+        "speed_up keeps AutoTokenizer's ids"
+    ]
 
 
 def export_tokenizer(

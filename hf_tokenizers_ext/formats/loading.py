@@ -3,7 +3,11 @@
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import CONFIG_FILE
@@ -18,6 +22,7 @@ from . import (
 from .comparison import Counterpart
 from .files import blaming
 from .locating import find_vocabulary, format_of, locate
+from .objects import from_object
 
 ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_different_ids=True in Python)"
 
@@ -43,7 +48,7 @@ _INEXACT_READERS = _READERS | {"sentencepiece": sentencepiece_format.read_as_tab
 
 
 def load(
-    source: str | Path,
+    source: str | Path | Tokenizer | PreTrainedTokenizerBase,
     pattern: str | None = None,
     *,
     special_tokens: Mapping[str, int] | None = None,
@@ -55,6 +60,7 @@ def load(
 
     Args:
         source: a path, a Hub id, or `hf://owner/name/path` for a file or folder inside a Hub repository.
+            A tokenizer of `tokenizers` or transformers gives a copy with the pipeline that it has now.
         pattern: for tiktoken ranks, the name of a split pattern or a regular expression.
         special_tokens: for tiktoken ranks, each special token's id.
         revision: a branch, tag or commit on the Hub.
@@ -67,6 +73,15 @@ def load(
     for option, instead in _FETCH_OPTIONS.items():
         if settings.pop(option, None):
             warnings.warn(f"load ignores {option}: {instead}", stacklevel=2)
+    if isinstance(source, Tokenizer | PreTrainedTokenizerBase):
+        if pattern or special_tokens or revision:
+            raise ValueError("a pattern, special tokens and a revision do not apply to a tokenizer object")
+        # Any release of ours, as remote code too, has `with_model`.
+        if isinstance(source, Tokenizer | PreTrainedTokenizerFast) and not hasattr(source, "with_model"):
+            return from_object(source, settings)
+        with TemporaryDirectory() as folder:
+            cast(PreTrainedTokenizerBase, source).save_pretrained(folder)
+            return load(folder, allow_different_ids=allow_different_ids, **settings)
     tokenizer, original = read(source, pattern, special_tokens, revision, settings, allow_different_ids)
     if original.caveats:
         changes = f"{source}: ids can change: {'; '.join(original.caveats)}"

@@ -1,7 +1,5 @@
 """Features work on this package's classes. A tokenizer that was loaded as remote code has its own."""
 
-from tempfile import TemporaryDirectory
-
 from transformers import PreTrainedTokenizerBase
 
 from ..runtime.api.tokenizer import PipelineTokenizer
@@ -12,11 +10,7 @@ def as_own(tokenizer: PreTrainedTokenizerBase) -> PipelineTokenizer | None:
     """The same tokenizer on the installed code, if any release of ours made it."""
     if isinstance(tokenizer, PipelineTokenizer):
         return tokenizer
-    if not hasattr(tokenizer, "with_model"):
-        return None
-    with TemporaryDirectory() as folder:
-        tokenizer.save_pretrained(folder)
-        return load(folder)
+    return load(tokenizer) if hasattr(tokenizer, "with_model") else None
 
 
 def without_sampling(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:

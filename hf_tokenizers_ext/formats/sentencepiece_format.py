@@ -15,7 +15,7 @@ from ..runtime.engine.presets import UnigramModel
 from ..runtime.engine.tokenizer_json import TokenizerJson
 from ..runtime.models.character_bpe import CharacterBpe
 from ..runtime.models.model import Model
-from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram
+from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram, unmatchable_score
 from ..runtime.models.unigram import Unigram
 from .comparison import Counterpart, Encode
 from .contents import space_mark
@@ -23,7 +23,7 @@ from .files import within_limit
 from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
 from .settings import construct, declared_class_name
 from .unframed import construct_unframed
-from .unigram_rule import TIES_CAVEAT, unmatchable_score
+from .unigram_rule import TIES_CAVEAT
 
 schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them
 

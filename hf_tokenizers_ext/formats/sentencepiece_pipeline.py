@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from ..runtime.engine.pipeline import Pipeline
 from ..runtime.models.character_bpe import CharacterBpe
 from ..runtime.models.model import Model
+from ..runtime.models.plamo import unmatchable_score
 from ..runtime.models.unigram import Unigram
 from ..runtime.steps.added_tokens import Added
 from ..runtime.steps.decoders import ByteFallback, Fuse, ReplaceDecoder, StripDecoder
 from ..runtime.steps.normalizers import Normalizer, Precompiled, Prepend, Replace
 from ..runtime.steps.pre_tokenizers import Metaspace, PreTokenizer, Split, WhitespaceSplit
-from .unigram_rule import unmatchable_score
 
 SPACE_MARK = "▁"
 _SCORE_OF_A_USER_BYTE = 0.1  # sentencepiece's, for each byte of a user-defined piece after the first

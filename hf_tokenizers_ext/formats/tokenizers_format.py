@@ -17,10 +17,11 @@ from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.engine.tokenizer_json import parse_tokenizer_json
 from ..runtime.folder.files import SECTION, is_first_format, read_section
 from ..runtime.folder.forks import paused_collector
+from .class_settings import as_its_class_has_it, class_overrides
 from .comparison import Counterpart, Encode
 from .files import json_bytes, read_json_object, read_text
 from .settings import clean_copy, construct, implied_settings, saved_settings
-from .unigram_rule import TIES_CAVEAT, unmatchable_score
+from .unigram_rule import TIES_CAVEAT
 
 
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
@@ -30,26 +31,31 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
             raise ValueError("not a tokenizer.json: it has no model with a vocab")
         section = read_section(saved_settings(folder).get(SECTION))
         source = parse_tokenizer_json(document, str(file), is_first_format(section))
+    source, components = as_its_class_has_it(source, file, folder)
     added = {token.content: id_ for id_, token in source.added_tokens.items()}
     implied = implied_settings(folder, ChainMap(source.pipeline.model.vocab, added))
+    settings = class_overrides(folder, source.pipeline, settings) | settings
     kind = class_for(source.pipeline)
     tokenizer = construct(
         kind, folder, implied, tokenizer_file=str(file), tokenizer_object=source, **settings
     )
-    return tokenizer, counterpart(functools.partial(_open_backend, file, folder))
+    return tokenizer, counterpart(functools.partial(_open_backend, file, folder, components))
 
 
-def _open_backend(file: Path, folder: Path | None) -> tokenizers.Tokenizer:
+def _open_backend(file: Path, folder: Path | None, components: dict[str, Any]) -> tokenizers.Tokenizer:
     if folder is None:
         return tokenizers.Tokenizer.from_str(read_text(file))
     with clean_copy(folder) as copy:
         (copy / "tokenizer.json").write_bytes(read_text(file).encode())
-        return PreTrainedTokenizerFast.from_pretrained(str(copy)).backend_tokenizer
+        backend = PreTrainedTokenizerFast.from_pretrained(str(copy)).backend_tokenizer
+    for part, component in components.items():
+        setattr(backend, part, component)
+    return backend
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
     if isinstance(tokenizer, AhoCorasickTokenizer):
-        content, caveats = _unigram_backend(tokenizer).to_str(pretty=True).encode(), [TIES_CAVEAT]
+        content, caveats = tokenizer._build_backend().to_str(pretty=True).encode(), [TIES_CAVEAT]
     else:
         content, caveats = json_bytes(tokenizer.to_tokenizer_json()), []
     return {out: content}, counterpart(functools.partial(tokenizers.Tokenizer.from_buffer, content), *caveats)
@@ -68,34 +74,3 @@ def counterpart(open_backend: Callable[[], tokenizers.Tokenizer], *caveats: str)
         return lambda texts: [encoding.ids for encoding in backend.encode_batch_fast(texts)]
 
     return Counterpart("tokenizers", open_encoder, caveats, applies_template=True)
-
-
-def _unigram_backend(tokenizer: AhoCorasickTokenizer) -> tokenizers.Tokenizer:
-    model = tokenizer.model
-    # `tokenizers` has no kinds of row, and would read the text "<0x41>" as a byte.
-    rows = [
-        (piece, unmatchable_score(piece) if kind == "BYTE" else score)
-        for piece, score, kind in zip(model.pieces, model.scores, model.kinds, strict=True)
-    ]
-    # Byte fallback leaves the unknown token unused, but the library insists on an id for it.
-    unknown = model.vocab.get(tokenizer.unk_token, 0)
-    backend = tokenizers.Tokenizer(tokenizers.models.Unigram(rows, unknown, byte_fallback=True))
-    backend.decoder = tokenizers.decoders.Sequence(
-        [tokenizers.decoders.ByteFallback(), tokenizers.decoders.Fuse()]
-    )
-    backend.add_tokens([token for _, token in sorted(tokenizer.added_tokens_decoder.items())])
-    before = ["bos"] if tokenizer.add_bos_token and tokenizer.bos_token else []
-    after = ["eos"] if tokenizer.add_eos_token and tokenizer.eos_token else []
-    backend.post_processor = tokenizers.processors.TemplateProcessing(
-        single=[*before, "$A", *after],
-        pair=[*before, "$A", *after, *(f"{part}:1" for part in (*before, "$B", *after))],
-        special_tokens=[
-            {
-                "id": role,
-                "ids": [getattr(tokenizer, f"{role}_token_id")],
-                "tokens": [getattr(tokenizer, f"{role}_token")],
-            }
-            for role in (*before, *after)
-        ],
-    )
-    return backend

@@ -19,11 +19,6 @@ _FALLBACK_SCORE = -1000  # for one character written as bytes
 _ROW = ""  # in a node of the trie, the key of the piece that ends there
 
 
-def unmatchable_score(piece: str) -> float:
-    """A score at which the piece loses even to writing each of its characters as bytes."""
-    return float(_FALLBACK_SCORE * len(piece) - 1)
-
-
 def plain_encoder(tokenizer: PipelineTokenizer) -> Encode:
     model = require_model(tokenizer, PlamoUnigram, "follow the PLaMo rule")
     byte_ids: dict[int, int] = {}

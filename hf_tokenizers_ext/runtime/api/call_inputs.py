@@ -1,7 +1,10 @@
-"""The many shapes of text that a tokenizer call accepts, reduced to one."""
+"""The many shapes of text, and of ids, that a tokenizer accepts, reduced to one."""
 
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
+
+ROWS_WORTH_A_KERNEL = 8  # in decoding
 
 _LISTS = (list, tuple)
 
@@ -63,15 +66,29 @@ def _fault(words: Any) -> str | None:
 def _unzip_pairs(batch: Any, is_split_into_words: bool) -> Any:
     """A batch of (first, second) rows as all firsts and then all seconds; any other batch as it is."""
 
-    def is_nested(row: Any) -> bool:
+    def is_list(row: Any) -> bool:
         return isinstance(row, _LISTS) and (not is_split_into_words or is_batch(row, True))
 
-    if not batch or not is_nested(batch[0]):
+    if not batch or not is_list(batch[0]):
         return batch
     for index, row in enumerate(batch):
-        if not is_nested(row) or len(row) != 2:
+        if not is_list(row) or len(row) != 2:
             raise ValueError(
                 f"row {index} is not a pair: give only texts or only pairs, "
                 "or set is_split_into_words=True for lists of words"
             )
     return [row[0] for row in batch] + [row[1] for row in batch]
+
+
+def as_id_list(ids: Any) -> list[Any]:
+    if type(ids) is list:
+        return ids
+    if isinstance(ids, Mapping):
+        ids = ids["input_ids"]
+    if hasattr(ids, "tolist"):
+        ids = ids.tolist()
+    return [ids] if isinstance(ids, int) else list(ids)
+
+
+def is_nested(ids: Sequence[Any]) -> bool:
+    return bool(ids) and (isinstance(ids[0], _LISTS) or getattr(ids[0], "ndim", 0) > 0)

@@ -3,11 +3,12 @@
 Options are arguments all the way down, never state, so threads may share a tokenizer.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizer
 
+from ..engine.engine import NOTHING
 from ..engine.list_output import ones_like_lists
 from ..engine.vocabulary import Vocabulary
 from ..folder.transformers_versions import encode_marked_chat
@@ -24,21 +25,52 @@ _NEED_ROWS = (
     "return_overflowing_tokens",
     "sanitize_control_tokens",
 )
+_SHAPING = (*_NEED_ROWS, "return_length", "return_special_tokens_mask", "return_tensors")
+_CHOICES = ("allowed_special", "max_length", "return_attention_mask", "return_token_type_ids")
+
+
+def plain_ids(vocabulary: Vocabulary, split_special_tokens: bool) -> frozenset[int]:
+    """The added tokens that are read as ordinary text."""
+    return vocabulary.engine.special_ids if split_special_tokens else NOTHING
+
+
+def _plain_ids_for(
+    tokenizer: PreTrainedTokenizer, vocabulary: Vocabulary, split: bool | None
+) -> frozenset[int]:
+    return plain_ids(vocabulary, tokenizer.split_special_tokens if split is None else split)
+
+
+def call_flat(
+    tokenizer: PreTrainedTokenizer,
+    vocabulary: Vocabulary,
+    template: Template,
+    texts: Any,
+    split_special_tokens: bool | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(texts, (str, bytes)):
+        raise ValueError("encode_flat takes a sequence of texts; put a single text in a list")
+    plain = _plain_ids_for(tokenizer, vocabulary, split_special_tokens)
+    return vocabulary.engine.encode_flat(texts, plain=plain, before=template.before, after=template.after)
 
 
 def call_directly(
+    tokenizer: PreTrainedTokenizer,
     vocabulary: Vocabulary,
-    text: str | list[str],
-    plain: frozenset[int],
     template: Template,
+    plain: frozenset[int],
+    text: Any,
     add_special_tokens: bool,
-    names: Sequence[str],
-) -> BatchEncoding:
-    """The call without options, straight to the engine's lists."""
+    verbose: bool = True,
+) -> BatchEncoding | None:
+    """The call without options, straight to the engine's lists. None if that cannot serve."""
     engine, frame = vocabulary.engine, template if add_special_tokens else NO_TEMPLATE
+    is_one, names = type(text) is str, tokenizer.model_input_names
+    is_simple = is_one or (type(text) is list and len(text) > 1 and type(text[0]) is str)
+    if not is_simple or engine.is_random or not template.is_untyped:
+        return None
     data: dict[str, Any]
     texts: tuple[str, ...]
-    if isinstance(text, str):
+    if is_one:
         texts, ids = (text,), engine.encode_one(text, plain)
         if frame.before or frame.after:
             ids = [*frame.before, *ids, *frame.after]
@@ -57,6 +89,9 @@ def call_directly(
             data["token_type_ids"] = [[0] * len(row) for row in rows]
         if "attention_mask" in names:
             data["attention_mask"] = ones_like_lists(rows)
+        ids = max(rows, key=len)
+    if len(ids) > tokenizer.model_max_length:
+        tokenizer._eventual_warn_about_too_long_sequence(ids, None, verbose)
     later = LazyEncodings(len(texts), _direct_rows, vocabulary, texts, plain, template, add_special_tokens)
     return _batch_encoding(data, later, 1)
 
@@ -65,22 +100,24 @@ def call_with_options(
     tokenizer: PreTrainedTokenizer,
     vocabulary: Vocabulary,
     template: Template,
-    plain: frozenset[int],
     text: Any,
     text_pair: Any,
     options: dict[str, Any],
 ) -> BatchEncoding:
     """Options come by name, so one that transformers adds does no harm."""
+    plain = _plain_ids_for(tokenizer, vocabulary, options.get("split_special_tokens"))
+    framed, verbose = options.get("add_special_tokens", True), options.get("verbose", True)
+    truncation, padding = read_truncation(tokenizer, options), read_padding(tokenizer, options)
+    if text_pair is truncation is padding is None and _wants_plain_lists(options):
+        result = call_directly(tokenizer, vocabulary, template, plain, text, framed, verbose)
+        if result is not None:
+            return result
+
     is_split = options.get("is_split_into_words", False)
     inputs = read_inputs(text, text_pair, is_split)
     if options.get("allowed_special") is not None:
         plain = disallowed_ids(vocabulary, options["allowed_special"], inputs.strings)
-    layout = Layout(
-        template,
-        options.get("add_special_tokens", True),
-        read_truncation(tokenizer, options),
-        read_padding(tokenizer, options),
-    )
+    layout = Layout(template, framed, truncation, padding)
     columns, tensor_type = wanted_columns(tokenizer, options), options.get("return_tensors")
     data: dict[str, Any]
     encodings: LazyEncodings | None
@@ -101,9 +138,7 @@ def call_with_options(
         )
 
     longest = range(max(lengths, default=0))
-    tokenizer._eventual_warn_about_too_long_sequence(
-        longest, options.get("max_length"), options.get("verbose", True)
-    )
+    tokenizer._eventual_warn_about_too_long_sequence(longest, options.get("max_length"), verbose)
     overflows = options.get("return_overflowing_tokens")
     if not (tensor_type or overflows or is_batch(text, is_split)):
         data = {key: column[0] for key, column in data.items()}
@@ -112,6 +147,10 @@ def call_with_options(
     if overflows:
         data["overflow_to_sample_mapping"] = samples.tolist()
     return _batch_encoding(data, encodings, 1 + inputs.is_pair).convert_to_tensors(tensor_type)
+
+
+def _wants_plain_lists(options: dict[str, Any]) -> bool:
+    return not any(map(options.get, _SHAPING)) and all(options.get(key) is None for key in _CHOICES)
 
 
 def _encode_texts(

@@ -1,20 +1,19 @@
-"""The tokenizer: a `PreTrainedTokenizer` that encodes on the engine and behaves like a fast tokenizer."""
+"""The tokenizer: a `PreTrainedTokenizer`, and a `PreTrainedTokenizerFast`, that encodes on the engine."""
 
 import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from threading import RLock
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from tokenizers import AddedToken, Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
-from ..engine.decoding import IncrementalDecoder
-from ..engine.engine import NOTHING
+from ..engine.decoding import Decoding, IncrementalDecoder
 from ..engine.pipeline import Pipeline
 from ..engine.presets import Preset, with_table
 from ..engine.tokenizer_json import (
@@ -25,9 +24,9 @@ from ..engine.tokenizer_json import (
 )
 from ..engine.vocabulary import Vocabulary, as_added
 from ..folder.files import SECTION, is_first_format, read_attachments, read_section
-from ..folder.forks import fork_safe
 from ..folder.saving import SelfSavingTokenizer
 from ..folder.transformers_versions import (
+    FORCE_CLEAN_UP,
     EitherVersion,
     named_special_tokens,
     native_special_tokens,
@@ -37,15 +36,12 @@ from ..models.model import Model
 from ..steps.added_tokens import Added
 from ..steps.pre_tokenizers import ByteLevel
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
-from .call_inputs import is_batch
-from .calls import call_directly, call_with_options
+from .call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_batch, is_nested
+from .calls import call_directly, call_flat, call_with_options, plain_ids
+from .live import DECODING, TOKENS, Live
 
 _DIRECT_OPTIONS = frozenset({"add_special_tokens"})
 _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
-_ROWS_WORTH_A_KERNEL = 8
-_FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
-
-_adding_tokens = fork_safe(RLock())
 
 
 class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
@@ -55,7 +51,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     """
 
     # `datasets` fingerprints `__dict__`, so what changes with use stays out of it.
-    __slots__ = ("_backend", "deprecation_warnings")
+    __slots__ = ("deprecation_warnings",)
 
     vocab_files_names: ClassVar[dict[str, str]] = {"tokenizer_file": "tokenizer.json"}
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
@@ -77,7 +73,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
             pipeline = replace(pipeline, model=replace(pipeline.model, seed=section["seed"]))
         if self._needs_code is None:
             _refuse_second_ids(pipeline.model, added)
-        self._vocabulary, self._template = Vocabulary(pipeline, added), pipeline.template
+        self._live = Live(Vocabulary(pipeline, added), pipeline.template)
         self.attachments = read_attachments(section, Path(tokenizer_file).parent) if tokenizer_file else {}
         # The class in between only sets up a trie of added tokens, whose job the engine does.
         settings = {"backend": "custom", **source.settings, **settings}
@@ -130,6 +126,34 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     # The pipeline
 
     @property
+    def _vocabulary(self) -> Vocabulary:
+        return self._live.current().vocabulary
+
+    @property
+    def _tokens(self) -> Vocabulary:
+        """The same, and cheaper beside a backend, for those who only look tokens up."""
+        return self._live.current(TOKENS).vocabulary
+
+    @property
+    def _template(self) -> Template:
+        return self._template_of(self._live.current())
+
+    @_template.setter
+    def _template(self, template: Template) -> None:
+        self._change(self._vocabulary, template)
+
+    def _template_of(self, live: Live) -> Template:
+        return live.template
+
+    def _change(self, vocabulary: Vocabulary, template: Template | None) -> None:
+        self._live.vocabulary, self._live.template = vocabulary, template
+        self._live.rewrite_backend(self._build_backend)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy changes apart from its original."""
+        return {**vars(self), "_live": copy(self._live)}
+
+    @property
     def pipeline(self) -> Pipeline:
         return replace(self._vocabulary.pipeline, template=self._template)
 
@@ -176,7 +200,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
             if slot.sequence is not None:
                 return slot
             token = other.convert_ids_to_tokens(slot.id)
-            id_ = self._vocabulary.id_of(renamed.get(token, token))
+            id_ = self._tokens.id_of(renamed.get(token, token))
             if id_ is None:
                 raise ValueError(f"the template needs the token {token!r}, which the new vocabulary lacks")
             return slot._replace(id=id_)
@@ -198,15 +222,11 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     @property
     def backend_tokenizer(self) -> Tokenizer:
-        """A copy as a `tokenizers.Tokenizer`, for the parts of transformers that decode through one.
+        """The same pipeline as a `tokenizers.Tokenizer`, built on first use. It takes no part in encoding.
 
-        It takes no part in encoding, and changes to it have no effect here.
+        It is live: what is assigned to it, changed in it or added to it takes effect on the next call.
         """
-        state = (self._vocabulary, self._template)
-        cached = getattr(self, "_backend", None)
-        if not isinstance(cached, tuple) or cached[0] != state:
-            cached = self._backend = (state, self._build_backend())
-        return cached[1]
+        return self._live.lend(self._build_backend)
 
     def _build_backend(self) -> Tokenizer:
         return Tokenizer.from_str(self._table_text())
@@ -219,6 +239,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         return json.dumps(self.to_tokenizer_json(), ensure_ascii=False) + "\n"
 
     def _saved_settings(self) -> dict[str, Any]:
+        self._configure(self.pipeline, {})  # refuses an assigned model that this class cannot reload
         saved = {"tokenizer_class": "PreTrainedTokenizerFast", SECTION: {"seed": self._vocabulary.model.seed}}
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
         spaces = [
@@ -234,21 +255,21 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     @property
     def vocab_size(self) -> int:
-        return self._vocabulary.model.id_count
+        return self._tokens.model.id_count
 
     def __len__(self) -> int:
         """The highest id plus one, so that an embedding of this size fits even if ids have gaps."""
-        return self._vocabulary.size
+        return self._tokens.size
 
     def get_vocab(self) -> dict[str, int]:
-        return {**self._vocabulary.model.vocab, **self._vocabulary.added_ids}
+        return {**self._tokens.model.vocab, **self._tokens.added_ids}
 
     def get_added_vocab(self) -> dict[str, int]:
-        return dict(self._vocabulary.added_ids)
+        return dict(self._tokens.added_ids)
 
     @property
     def added_tokens_decoder(self) -> dict[int, AddedToken]:
-        return {id_: AddedToken(**token._asdict()) for id_, token in self._vocabulary.added.items()}
+        return {id_: AddedToken(**token._asdict()) for id_, token in self._tokens.added.items()}
 
     vocab = property(get_vocab)
     added_tokens_encoder = _added_tokens_encoder = property(get_added_vocab)
@@ -257,16 +278,17 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         if isinstance(ids, int):
-            return self._vocabulary.token_of(ids)
+            return self._tokens.token_of(ids)
         skipped = set(self.all_special_ids) if skip_special_tokens else ()
-        return [self._vocabulary.token_of(id_) for id_ in map(int, ids) if id_ not in skipped]
+        token_of = self._tokens.token_of
+        return [token_of(id_) for id_ in map(int, ids) if id_ not in skipped]
 
     def _convert_id_to_token(self, index: int) -> str | None:
-        return self._vocabulary.token_of(int(index))
+        return self._tokens.token_of(int(index))
 
     def _convert_token_to_id(self, token: str) -> int | None:
-        id_ = self._vocabulary.id_of(token)
-        return self._vocabulary.id_of(self.unk_token) if id_ is None else id_
+        id_ = self._tokens.id_of(token)
+        return self._tokens.id_of(self.unk_token) if id_ is None else id_
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
@@ -276,13 +298,11 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         """Returns how many tokens were new or changed, as the stock backend counts them."""
         tokens = [as_added(token, special_tokens) for token in new_tokens]
         tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]
-        with _adding_tokens:
-            self._vocabulary, count = self._vocabulary.with_tokens(tokens)
-        return count
+        return self._live.add_tokens(tokens, self._build_backend)
 
     def _can_add(self, token: Added) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.
-        text, vocabulary = token.content, self._vocabulary
+        text, vocabulary = token.content, self._tokens
         if not vocabulary.model.spells_other_bytes(text) or text in vocabulary.added_ids:
             return True
         outcome = f"{text!r} will not decode to itself" if token.special else f"did not add {text!r}"
@@ -381,37 +401,31 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     def __call__(self, text: Any = None, *arguments: Any, **options: Any) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
-        vocabulary, template = self._vocabulary, self._template
-        is_one = type(text) is str
-        if (
-            arguments
-            or not options.keys() <= _DIRECT_OPTIONS
-            or not (is_one or (type(text) is list and len(text) > 1 and type(text[0]) is str))
-            or vocabulary.engine.is_random
-            or not template.is_untyped
-        ):
+        if arguments or not options.keys() <= _DIRECT_OPTIONS:
             return super().__call__(text, *arguments, **options)
+        live = self._live.current()
+        plain = plain_ids(live.vocabulary, self.split_special_tokens)
         framed = options.get("add_special_tokens", True)
-        result = call_directly(
-            vocabulary, text, self._plain_ids(None), template, framed, self.model_input_names
-        )
-        self._warn_if_long(result.data["input_ids"] if is_one else max(result.data["input_ids"], key=len))
-        return result
+        result = call_directly(self, live.vocabulary, self._template_of(live), plain, text, framed)
+        return super().__call__(text, **options) if result is None else result
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
         """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
         if arguments or type(text) is not str or not options.keys() <= _DIRECT_OPTIONS:
             return super().encode(text, *arguments, **options)
-        template = self._template if options.get("add_special_tokens", True) else NO_TEMPLATE
-        ids = self._vocabulary.engine.encode_one(text, self._plain_ids(None))
+        live = self._live.current()
+        template = self._template_of(live) if options.get("add_special_tokens", True) else NO_TEMPLATE
+        ids = live.vocabulary.engine.encode_one(text, plain_ids(live.vocabulary, self.split_special_tokens))
         if template.before or template.after:
             ids = [*template.before, *ids, *template.after]
-        self._warn_if_long(ids)
+        if len(ids) > self.model_max_length:
+            self._eventual_warn_about_too_long_sequence(ids, None, True)
         return ids
 
     def encode_ordinary(self, text: str) -> list[int]:
         """The ids of a text in which special tokens are plain text, without BOS or EOS."""
-        return self._vocabulary.engine.encode_one(text, self._plain_ids(True))
+        engine = self._vocabulary.engine
+        return engine.encode_one(text, engine.special_ids)
 
     def encode_bytes(self, data: bytes) -> list[int]:
         """The ids of raw bytes, which need not be UTF-8, without BOS or EOS."""
@@ -424,12 +438,9 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
         Returns `ids` and `offsets`: text i is `ids[offsets[i]:offsets[i + 1]]`.
         """
-        if isinstance(texts, (str, bytes)):
-            raise ValueError("encode_flat takes a sequence of texts; put a single text in a list")
-        template = self._template if add_special_tokens else NO_TEMPLATE
-        return self._vocabulary.engine.encode_flat(
-            texts, plain=self._plain_ids(split_special_tokens), before=template.before, after=template.after
-        )
+        live = self._live.current()
+        template = self._template_of(live) if add_special_tokens else NO_TEMPLATE
+        return call_flat(self, live.vocabulary, template, texts, split_special_tokens)
 
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
@@ -441,20 +452,12 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens, **options))
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:
-        plain = self._plain_ids(options.get("split_special_tokens"))
-        return call_with_options(self, self._vocabulary, self._template, plain, text, text_pair, options)
-
-    def _warn_if_long(self, ids: list[int]) -> None:
-        if len(ids) > self.model_max_length:
-            self._eventual_warn_about_too_long_sequence(ids, None, True)
+        live = self._live.current()
+        return call_with_options(self, live.vocabulary, self._template_of(live), text, text_pair, options)
 
     def _encode_without_added_tokens(self, text: str) -> list[int]:
         engine = self._vocabulary.engine
         return engine.encode_one(text, engine.special_ids.union(self._vocabulary.added))
-
-    def _plain_ids(self, split_special_tokens: bool | None) -> frozenset[int]:
-        split = self.split_special_tokens if split_special_tokens is None else split_special_tokens
-        return self._vocabulary.engine.special_ids if split else NOTHING
 
     # Decoding. An id past the vocabulary decodes to nothing, and a negative one is a ValueError.
 
@@ -466,19 +469,19 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         **_: Any,
     ) -> Any:
         """The text of one row of ids, or the texts of several. Bytes that are not UTF-8 become U+FFFD."""
-        ids = _as_list(token_ids)
-        if _is_nested(ids):
+        ids = as_id_list(token_ids)
+        if is_nested(ids):
             return self._decode_rows(ids, skip_special_tokens, clean_up_tokenization_spaces)
-        text = self._vocabulary.decoding(skip_special_tokens).text(ids)
+        text = self._decoding(skip_special_tokens).text(ids)
         return self.clean_up_tokenization(text) if self._cleans_up(clean_up_tokenization_spaces) else text
 
     def decode_bytes(self, token_ids: Any, skip_special_tokens: bool = False) -> bytes:
         """The bytes of one row of ids, whether or not they are UTF-8."""
-        return self._vocabulary.decoding(skip_special_tokens).data(_as_list(token_ids))
+        return self._decoding(skip_special_tokens).data(as_id_list(token_ids))
 
     def incremental_decoder(self, skip_special_tokens: bool = False) -> IncrementalDecoder:
         """A decoder for one stream of ids: call `step(id)` for each, then `flush()`."""
-        return self._vocabulary.decoding(skip_special_tokens).stream()
+        return self._decoding(skip_special_tokens).stream()
 
     def batch_decode(
         self,
@@ -487,28 +490,33 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         clean_up_tokenization_spaces: bool | None = None,
         **options: Any,
     ) -> list[str]:
-        rows = _as_list(sequences)
-        if rows and not _is_nested(rows):  # the versions of transformers disagree on what this means
+        rows = as_id_list(sequences)
+        if rows and not is_nested(rows):  # the versions of transformers disagree on what this means
             return super().batch_decode(rows, skip_special_tokens, clean_up_tokenization_spaces, **options)
         return self._decode_rows(rows, skip_special_tokens, clean_up_tokenization_spaces)
+
+    def _decoding(self, skip_special_tokens: bool) -> Decoding:
+        return self._live.current(DECODING).vocabulary.decoding(skip_special_tokens)
 
     def _decode_rows(
         self, rows: Sequence[Any], skip_special_tokens: bool, clean_up: bool | None
     ) -> list[str]:
         is_overridden = type(self).decode is not PipelineTokenizer.decode
-        if len(rows) >= _ROWS_WORTH_A_KERNEL and not is_overridden:
-            texts = self._vocabulary.decoding(skip_special_tokens).texts(list(map(_as_list, rows)))
+        if len(rows) >= ROWS_WORTH_A_KERNEL and not is_overridden:
+            texts = (
+                self._live.current(DECODING)
+                .vocabulary.decoding(skip_special_tokens)
+                .texts(list(map(as_id_list, rows)))
+            )
             return list(map(self.clean_up_tokenization, texts)) if self._cleans_up(clean_up) else texts
         return [self.decode(row, skip_special_tokens, clean_up) for row in rows]
 
     def _cleans_up(self, asked: bool | None) -> bool:
         wanted = self.clean_up_tokenization_spaces if asked is None else asked
-        return wanted and bool(
-            not self._vocabulary.model.has_own_spaces or self.init_kwargs.get(_FORCE_CLEAN_UP)
-        )
+        return wanted and bool(not self._tokens.model.has_own_spaces or self.init_kwargs.get(FORCE_CLEAN_UP))
 
     def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
-        return self._vocabulary.join(tokens)
+        return self._live.current(DECODING).vocabulary.join(tokens)
 
 
 def _renamed(setting: Any, names: Mapping[str, str]) -> Any:
@@ -526,17 +534,3 @@ def _refuse_second_ids(model: Model, added: Mapping[int, Added]) -> None:
             raise ValueError(
                 f"the added token {token.content!r} has id {id_}, but the vocabulary gives it {row}"
             )
-
-
-def _as_list(ids: Any) -> list[Any]:
-    if type(ids) is list:
-        return ids
-    if isinstance(ids, Mapping):
-        ids = ids["input_ids"]
-    if hasattr(ids, "tolist"):
-        ids = ids.tolist()
-    return [ids] if isinstance(ids, int) else list(ids)
-
-
-def _is_nested(ids: Sequence[Any]) -> bool:
-    return bool(ids) and (isinstance(ids[0], (list, tuple)) or getattr(ids[0], "ndim", 0) > 0)

@@ -10,6 +10,7 @@ from tokenizers import AddedToken
 
 from ..folder.forks import lazy
 from ..models.model import MAX_ID, check_encodable
+from ..models.plamo import PlamoUnigram
 from ..steps.added_tokens import Added
 from ..steps.decoders import ByteLevelDecoder, Decoder
 from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
@@ -18,7 +19,7 @@ from ..text.gathering import rewritten
 from .decoding import Decoding, refuse_negative
 from .engine import Engine
 from .pipeline import Pipeline
-from .presets import Preset, UnigramModel, preset_of
+from .presets import Preset, preset_of
 
 
 class Vocabulary:
@@ -140,7 +141,7 @@ class Vocabulary:
     @property
     def _decodes_to_bytes(self) -> bool:
         """PLaMo's rows have no decoder: each stands for its bytes."""
-        return isinstance(self.preset, UnigramModel)
+        return isinstance(self.model, PlamoUnigram) and not self.pipeline.decoders
 
     @property
     def _decoders(self) -> tuple[Decoder, ...]:

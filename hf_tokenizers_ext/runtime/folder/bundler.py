@@ -12,6 +12,7 @@ from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import NamedTuple
 
 from .forks import paused_collector
@@ -98,6 +99,13 @@ def _files_for(entry: str) -> dict[str, str]:
             if match[1] not in files:
                 raise ValueError(f"transformers cannot follow {match[0].strip()!r} in {min(by_file[file])}")
     return files
+
+
+def saved_rooms() -> dict[str, str]:
+    """By the name of a joined file, the folder of the installed package that it was made from."""
+    runtime = import_module(f"{PACKAGE}.runtime")
+    rooms = [room.name for room in iter_modules(runtime.__path__, f"{runtime.__name__}.")]
+    return {_file_of(f"{room}."): room for room in (*rooms, f"{PACKAGE}.maze")}
 
 
 def _room_of(module: str) -> str | None:

@@ -1,18 +1,16 @@
 """The base of every class that saves its own code: `save_pretrained`, `push_to_hub` and pickles."""
 
 import json
-import operator
 import os
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 from transformers import PreTrainedTokenizer
-from transformers.dynamic_module_utils import init_hf_modules
 
 from .bundler import bundle
 from .files import Contents, refuse_interrupted, write_files, write_folder
+from .pickles import constructor_of
 from .transformers_versions import portable_special_tokens
 from .upload import upload_folder
 
@@ -55,6 +53,8 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         """Write the table, the settings, the code and the attachments, and return their paths.
 
         With `remote_code=False` the folder has no code, and `AutoTokenizer` loads it on the stock backend.
+        Choose that for a program, such as TRL, that loads the folder without trust and saves it again: the
+        stock class drops the code but keeps `auto_map`, so that its copy fails to load with trust.
         """
         if legacy_format or filename_prefix:
             raise ValueError("a saved folder has one layout: legacy_format and filename_prefix do not apply")
@@ -102,10 +102,9 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
             for key, value in self.init_kwargs.items()
             if key not in _NOT_SETTINGS and not key.endswith("_file") and not key.startswith("_")
         }
-        settings |= {key: getattr(self, key) for key in _SETTINGS if hasattr(self, key)}
         settings["processor_class"] = self._processor_class
-        chosen = {key: value for key, value in settings.items() if value is not None}
-        return chosen | portable_special_tokens(self)
+        chosen = {key: value for key, value in settings.items() if value is not None and key not in _SETTINGS}
+        return chosen | changeable_settings(self)
 
     def _contents(self, remote_code: bool, chat_templates_as_files: bool = True) -> Contents:
         added = {str(id_): token.__getstate__() for id_, token in self.added_tokens_decoder.items()}
@@ -135,9 +134,10 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_remote = type(self).__module__.startswith("transformers_modules.")
-        constructor = _RemoteConstructor() if is_remote else object.__new__
-        return constructor, (type(self),), (self.__dict__, {"deprecation_warnings": {}})
+        return constructor_of(type(self)), (type(self),), (self.__getstate__(), {"deprecation_warnings": {}})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__
 
     @classmethod
     def _table_name(cls) -> str:
@@ -152,6 +152,12 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         raise NotImplementedError
 
 
+def changeable_settings(tokenizer: PreTrainedTokenizer) -> dict[str, Any]:
+    """The settings that any tokenizer has, as they are now."""
+    settings = {key: value for key in _SETTINGS if (value := getattr(tokenizer, key, None)) is not None}
+    return settings | portable_special_tokens(tokenizer)
+
+
 def _chat_template_files(templates: str | dict[str, str]) -> dict[str, str]:
     files = {}
     for name, template in ({"default": templates} if isinstance(templates, str) else templates).items():
@@ -160,24 +166,3 @@ def _chat_template_files(templates: str | dict[str, str]) -> dict[str, str]:
         path = "chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja"
         files[path] = template
     return files
-
-
-class _RemoteConstructor:
-    """`object.__new__` for `__reduce__`, whose pickle first puts the remote-code cache on `sys.path`.
-
-    Without that, a process that never called `AutoTokenizer` cannot find the pickled class.
-    """
-
-    def __call__(self, cls: type) -> Any:
-        return object.__new__(cls)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return operator.getitem, ((_CallOnLoad(init_hf_modules), object.__new__), 1)
-
-
-class _CallOnLoad:
-    def __init__(self, function: Callable[[], Any]) -> None:
-        self._function = function
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._function, ()

@@ -1,13 +1,16 @@
 """Everything that differs between transformers 4.57 and 5."""
 
 import logging
+from contextvars import ContextVar
 from typing import Any
 
 import transformers
-from transformers import PreTrainedTokenizer
+from transformers import PreTrainedTokenizer, PreTrainedTokenizerFast
 
 IS_V4 = transformers.__version__.startswith("4.")
+FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
+_is_loading = ContextVar("is_loading", default=False)
 _USUAL_ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 _UNNAMED = "additional_special_tokens"
 
@@ -63,13 +66,18 @@ def _require_sanitizing() -> None:
         )
 
 
-class EitherVersion(PreTrainedTokenizer):
-    """Makes version 4 reach the same code as version 5."""
+class EitherVersion(PreTrainedTokenizer, PreTrainedTokenizerFast):
+    """Makes version 4 reach the same code as version 5. Many libraries test for the second base."""
 
     @property
     def _tokenizer(self) -> Any:
-        # Version 4 reads only `.model` here, but probes it at every load, which must not build a backend.
-        return self if IS_V4 else self.backend_tokenizer
+        # Version 4 probes this whenever it loads a large vocabulary, which must not build a backend.
+        return None if _is_loading.get() else self.backend_tokenizer
+
+    @classmethod
+    def convert_to_native_format(cls, **settings: Any) -> dict[str, Any]:
+        """Version 5 would take tokenizer.json apart for the constructor."""
+        return settings
 
     if IS_V4:
 
@@ -90,7 +98,9 @@ class EitherVersion(PreTrainedTokenizer):
 
             logger = logging.getLogger("transformers.tokenization_utils_base")
             logger.addFilter(is_useful)
+            loading = _is_loading.set(True)
             try:
                 return super()._from_pretrained(*arguments, **options)
             finally:
+                _is_loading.reset(loading)
                 logger.removeFilter(is_useful)

@@ -19,6 +19,7 @@ from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings
 from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, check_encodable, check_seed
 from .plamo_search import (
+    FALLBACK_SCORE,
     PIECE,
     READER_WORDS,
     SCORE,
@@ -34,6 +35,11 @@ from .plamo_search import (
 
 CONTROL_KINDS = ("CONTROL", "UNKNOWN")
 MAX_SCORE = 1e6  # keeps the total of the longest text within 64 bits
+
+
+def unmatchable_score(piece: str) -> float:
+    """For other libraries: a score at which the piece loses even to writing its characters as bytes."""
+    return FALLBACK_SCORE / SCORE_SCALE * len(piece) - 1
 
 
 @dataclass(frozen=True, eq=False)

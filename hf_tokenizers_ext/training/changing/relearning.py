@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...formats.contents import Contents, space_mark
-from ...formats.unigram_rule import unmatchable_score
 from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.models.bpe import Bpe
 from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.model import BYTE_TOKENS, Model
-from ...runtime.models.plamo import PlamoUnigram
+from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
 from ...runtime.models.unigram import Unigram
 from ...runtime.models.word_level import WordLevel
 from ...runtime.models.wordpiece import WordPiece

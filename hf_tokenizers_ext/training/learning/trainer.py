@@ -113,6 +113,8 @@ def frequent(config: TrainingConfig, pieces: PreTokenTable) -> PreTokenTable:
 
 def _tokenizer(config: TrainingConfig, model: Preset | Pipeline) -> PipelineTokenizer:
     settings = config.model_dump(include={*ROLES, "add_bos_token", "add_eos_token", "model_max_length"})
+    roles = {settings[role] for role in ROLES}
+    settings["additional_special_tokens"] = [token for token in config.special_tokens if token not in roles]
     kind = class_for(model.pipeline if isinstance(model, Preset) else model)
     return kind(model=model, added_tokens_decoder=_added_tokens(config), **settings)
 
