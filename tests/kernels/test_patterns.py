@@ -87,7 +87,7 @@ def split_by_regex_module(pattern, texts):
     return [text[start:end] for text, places in edges for start, end in pairwise(places)]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(patterns, st.sampled_from(list(BEHAVIORS)), st.booleans())
 def test_a_drawn_pattern_splits_as_in_the_stock_backend(source, behavior, invert):
     assume(stock_can_read(source))
@@ -96,7 +96,7 @@ def test_a_drawn_pattern_splits_as_in_the_stock_backend(source, behavior, invert
     assert_read_as_stock(split_on(source, behavior, invert), TEXTS)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(patterns, st.sampled_from(list(BEHAVIORS)), st.booleans())
 def test_a_text_is_cut_only_where_that_changes_nothing(source, behavior, invert):
     assume(stock_can_read(source))

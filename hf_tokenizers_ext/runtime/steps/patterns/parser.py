@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple, NoReturn
@@ -186,6 +187,7 @@ class _Parser:
 
     def group(self, start: int, opens_option: bool) -> Tree:
         outer_flags, closed = self.flags, True
+        make: Callable[[Tree], Tree]
         names = r"\?(?:<(\w+)>|'(\w+)')" if self.dialect is ONIGURUMA else r"\?P?<((?u:\w+))>()"
         if named := self.take(names):
             make = partial(Group, opening=f"(?<{named[1] or named[2]}>")
@@ -201,7 +203,7 @@ class _Parser:
             # In Oniguruma, `a(?i)b|c` is `a(?i:b|c)`.
             if not closed and (opens_option or self.dialect is not ONIGURUMA):
                 return Flagged(None, letters)
-            make = partial(Flagged, letters=letters)  # type: ignore[arg-type]
+            make = partial(Flagged, letters=letters)
         else:
             self.fail(f"`{self.source[start : start + 4]}`, a kind of group that is not supported,", start)
         self.deepen()
@@ -220,8 +222,9 @@ class _Parser:
         self.at = found.end()
         if "a" in self.flags:
             meaning = re.sub(r"(?<=[\[^])[^][^]*\\p\{Pc\}", _ASCII_WORD[1:-1], meaning)
-        item = parse_pattern(meaning)
-        return Characters(item.points, (found[0], meaning)) if meaning[0] == "[" else Shorthand(item, meaning)  # type: ignore[union-attr]
+        if isinstance(item := parse_pattern(meaning), Characters):
+            return Characters(item.points, (found[0], meaning))
+        return Shorthand(item, meaning)
 
     def opaque_escape(self) -> Opaque | None:
         if not (found := self.take(r"\\(?:[XKG]|(?![1-3][0-7]{2})[1-9]\d?)")):

@@ -49,7 +49,8 @@ class Machine(Struct):
         active = [byte for byte in range(FIRST_NON_ASCII) if not automaton.is_inert(singles[byte])]
         forward, marks, class_count = automaton.forward, automaton.marks, automaton.backward.shape[1]
         if has_glances := automaton.size * class_count**2 <= _MAX_GLANCES:
-            forward, marks = map(np.hstack, zip((forward, marks), automaton.glances(), strict=True))
+            more_forward, more_marks = automaton.glances()
+            forward, marks = np.hstack([forward, more_forward]), np.hstack([marks, more_marks])
         super().__init__(
             classes=list(map(automaton.class_of, ALPHABET)) if bytewise else automaton.class_table(),
             class_count=class_count,

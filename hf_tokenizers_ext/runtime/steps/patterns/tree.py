@@ -78,7 +78,7 @@ def essence(tree: Tree) -> Tree:
         case Concatenation(items) | Alternation(items):
             kind, flat = type(tree), list[Tree]()
             for item in map(essence, items):
-                flat += item.items if isinstance(item, kind) else [item]  # type: ignore[union-attr]
+                flat += item.items if isinstance(item, kind) else [item]
             return flat[0] if len(flat) == 1 else kind(tuple(flat))
         case Repeat(mode="+"):
             return Group(essence(replace(tree, mode="")), ATOMIC)
