@@ -14,6 +14,7 @@ from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_fo
 from .comparison import Comparison, Counterpart, compare, sample_lines
 from .loading import ALLOW_DIFFERENT_IDS, read
 from .locating import locate
+from .own import require_own
 from .settings import declared_class_name, stock_class
 
 _WRITERS = {
@@ -86,6 +87,7 @@ def export_tokenizer(
     """
     if format not in _WRITERS:
         raise ValueError(f"unknown format {format!r}; choose from {', '.join(_WRITERS)}")
+    tokenizer = require_own(tokenizer, "be exported")
     files, reader = _WRITERS[format](tokenizer, Path(out))
     for path in files:
         if path.is_dir():

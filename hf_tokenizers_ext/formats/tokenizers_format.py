@@ -31,6 +31,7 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
             raise ValueError("not a tokenizer.json: it has no model with a vocab")
         section = read_section(saved_settings(folder).get(SECTION))
         source = parse_tokenizer_json(document, str(file), is_first_format(section))
+        del document  # before the collector can visit its lists
     source, components = as_its_class_has_it(source, file, folder)
     added = {token.content: id_ for id_, token in source.added_tokens.items()}
     implied = implied_settings(folder, ChainMap(source.pipeline.model.vocab, added))

@@ -209,6 +209,28 @@ def test_text_that_needs_a_missing_unknown_token_is_an_error_each_time(table):
     assert ours.encode("a") == [0]
 
 
+def test_unigram_ties_follow_the_scores_in_memory_and_survive_a_save(tmp_path):
+    rows = [("<unk>", 0), ("a", -9.55350050175778), ("aa", -11.06764832821165), ("b", -10.429604824702485)]
+    stock = tokenizers.Tokenizer(tokenizers.models.Unigram(rows, 0))
+    expected, ours = stock.encode("bbaaa").ids, PipelineTokenizer(tokenizer_object=stock)
+    stock.save(str(file := tmp_path / "rounded.json"))
+    rounded = tokenizers.Tokenizer.from_file(str(file)).encode("bbaaa").ids
+    assert PipelineTokenizer(tokenizer_file=file).encode("bbaaa") == rounded != expected
+    ours.save_pretrained(tmp_path)
+    assert ours.encode("bbaaa") == PipelineTokenizer.from_pretrained(tmp_path).encode("bbaaa") == expected
+
+
+def test_scores_that_could_overflow_are_refused():
+    with pytest.raises(ValueError, match="within"):
+        both((None, None), {"type": "Unigram", "vocab": [["a", -1e308]], "unk_id": None})
+
+
+def test_a_single_word_token_tells_a_space_from_a_mark():
+    table = {"type": "BPE", "vocab": {"_": 0, "a": 1, "b": 2}, "merges": []}
+    added = [tokenizers.AddedToken("ab", single_word=True, normalized=True)]
+    assert_same(*both((MARKING | {"content": "_"}, None), table, added), ["a ab a", "ab"])
+
+
 def test_a_character_without_any_token_is_dropped_with_a_warning():
     ours, stock = both((None, None), {"type": "BPE", "vocab": {"a": 0, "aa": 1}, "merges": [["a", "a"]]})
     with pytest.warns(UserWarning, match="dropped"):

@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import RegexBPETokenizer
 from hf_tokenizers_ext.cli import app
+from hf_tokenizers_ext.corpus import encode_corpus
 from hf_tokenizers_ext.runtime.folder import bundler
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.tiny_tokenizers import KINDS, LINES, bpe_backend, tiny
@@ -130,6 +131,7 @@ def test_a_subclass_travels_with_its_modules_even_if_they_share_a_name(users_cla
         ("from hf_tokenizers_ext import load", {}, "load of hf_tokenizers_ext does not travel"),
         ("from . import util", {"util": ""}, "cannot follow"),
         ("'''\nfrom .nowhere import it\n'''", {}, "cannot follow 'from .nowhere import'"),
+        ("from .sub import helper", {"sub__helper": ""}, "cannot follow an import of the module helper"),
         ("from .util import A; B = 1", {"util": "A = 1"}, "a line of its own"),
         ("from .a.b import A\nfrom .a_b import B", {"a__b": "A = 1", "a_b": "B = 1"}, "under one name"),
     ],
@@ -157,3 +159,23 @@ def test_a_name_with_two_meanings_in_one_joined_file_is_refused(second):
     sources = {module: bundler._parse_source(module, room, text) for module, text in texts.items()}
     with pytest.raises(ValueError, match="LIMIT has two meanings"):
         bundler._joined("hftok_text", sources)
+
+
+def test_a_base_class_that_is_imported_as_optional_is_refused(users_class, tmp_path):
+    lines = SUBCLASS.format(imports="except ImportError: pass", result=1).strip()
+    with pytest.raises(ValueError, match="import RegexBPETokenizer by name"):
+        users_class(tokens=f"try: {lines}").save_pretrained(tmp_path / "out")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_features_take_a_tokenizer_that_was_loaded_as_remote_code(kind, tmp_path):
+    own = tiny(kind)
+    own.save_pretrained(tmp_path / kind)
+    remote = AutoTokenizer.from_pretrained(tmp_path / kind, trust_remote_code=True)
+    manifests = []
+    for name, tokenizer in {"own": own, "remote": remote}.items():
+        encode_corpus(tokenizer, LINES, str(tmp_path / name))
+        manifests.append(json.loads((tmp_path / name / "manifest.json").read_bytes())["tokenizer"])
+    assert manifests[0] == manifests[1]
+    for mixed in own.with_model(remote.model), remote.with_model(own.model):
+        assert mixed(LINES).input_ids == own(LINES).input_ids

@@ -189,6 +189,13 @@ def test_a_save_that_was_killed_is_noticed_and_the_next_one_tidies_up(replaced, 
     assert contents(folder) == contents(tmp_path / "fresh") and not list(folder.glob(".saving-*"))
 
 
+def test_tidying_up_spares_a_folder_of_the_users(tmp_path):
+    (tmp_path / ".saving-my_notes").mkdir()
+    (tmp_path / ".saving-my_notes/plan.txt").write_text("mine")
+    tiny("bpe").save_pretrained(tmp_path)
+    assert (tmp_path / ".saving-my_notes/plan.txt").exists()
+
+
 def test_an_unknown_keyword_gets_a_warning(tmp_path):
     with pytest.warns(UserWarning, match=r"ignores remote_cod$"):
         tiny("bpe").save_pretrained(tmp_path, remote_cod=False)

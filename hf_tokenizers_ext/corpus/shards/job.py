@@ -96,9 +96,9 @@ def encode_corpus(
 def _check_request(
     tokenizer: PipelineTokenizer, format: str, eos: bool, pack: int | None, shard_bytes: int
 ) -> None:
-    if not hasattr(tokenizer, "encode_flat"):
+    if not hasattr(tokenizer, "with_model"):
         raise ValueError(
-            f"{type(tokenizer).__name__} has no encode_flat; open it with hf_tokenizers_ext.load"
+            f"{type(tokenizer).__name__} is not one of our classes; open it with hf_tokenizers_ext.load"
         )
     if tokenizer.model.is_random:
         raise ValueError("the tokenizer samples its segmentation, so shards would not repeat; turn that off")

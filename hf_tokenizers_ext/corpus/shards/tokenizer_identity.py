@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.engine.presets import Preset, preset_of
+from ...runtime.engine.presets import Preset, local_preset
 from ...runtime.steps.patterns.named import pattern_name
 from .manifest import TokenizerIdentity
 
@@ -18,8 +18,8 @@ def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
 
     It is stored, so any change to it stops unfinished jobs from resuming.
     """
-    preset = preset_of(tokenizer.pipeline)
-    tables = _fields_of(preset) if preset else _components_of(tokenizer)
+    model = local_preset(tokenizer.model)  # the tokenizer may be remote code, of any release
+    tables = _fields_of(model) if isinstance(model, Preset) else _components_of(tokenizer)
     added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
     description = json.dumps([tables, added], sort_keys=True, default=list)
     return TokenizerIdentity(

@@ -11,7 +11,15 @@ from typing import Any, ClassVar, Self, TypeVar
 from tokenizers import AddedToken, Tokenizer
 
 from ..engine.pipeline import Pipeline
-from ..engine.presets import BpeModel, Preset, UnigramModel, WordPieceModel, preset_of, with_table
+from ..engine.presets import (
+    BpeModel,
+    Preset,
+    UnigramModel,
+    WordPieceModel,
+    local_preset,
+    preset_of,
+    with_table,
+)
 from ..engine.tokenizer_json import write_tokenizer_json
 from ..engine.vocabulary import Vocabulary
 from ..folder.files import SECTION, is_ours, read_attachments, read_section
@@ -114,7 +122,7 @@ class AhoCorasickTokenizer(PipelineTokenizer):
         model: UnigramModel | Pipeline | None = None,
         **settings: Any,
     ) -> None:
-        section = read_section(settings.get(SECTION))
+        section, model = read_section(settings.get(SECTION)), local_preset(model)
         if model is None and vocab_file is not None:
             steps = {field: kind.read(section.get(field)) for field, kind in _STEP_KINDS.items()}
             model = Pipeline(model=_read_saved_table(Path(vocab_file), section), **steps)

@@ -15,15 +15,15 @@ from transformers import BatchEncoding, PreTrainedTokenizerBase
 
 from ..engine.decoding import Decoding, IncrementalDecoder
 from ..engine.pipeline import Pipeline
-from ..engine.presets import Preset, with_table
+from ..engine.presets import Preset, local_preset, with_table
 from ..engine.tokenizer_json import (
     TokenizerJson,
-    parse_tokenizer_json,
     read_tokenizer_json,
     write_tokenizer_json,
 )
 from ..engine.vocabulary import Vocabulary, as_added
 from ..folder.files import SECTION, is_first_format, read_attachments, read_section
+from ..folder.forks import paused_collector
 from ..folder.saving import SelfSavingTokenizer
 from ..folder.transformers_versions import (
     FORCE_CLEAN_UP,
@@ -38,7 +38,7 @@ from ..steps.pre_tokenizers import ByteLevel
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
 from .call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_batch, is_nested
 from .calls import call_directly, call_flat, call_with_options, plain_ids
-from .live import DECODING, TOKENS, Live
+from .live import DECODING, TOKENS, Live, read_backend
 
 _DIRECT_OPTIONS = frozenset({"add_special_tokens"})
 _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
@@ -63,14 +63,16 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         tokenizer_object: Tokenizer | TokenizerJson | None = None,
         **settings: Any,
     ) -> None:
-        section = read_section(settings.pop(SECTION, None))
+        section, model = read_section(settings.pop(SECTION, None)), local_preset(model)
         source = self._read_source(model, tokenizer_file, tokenizer_object, is_first_format(section))
         edges = {key: settings.pop(key, None) for key in ("add_bos_token", "add_eos_token")}
         listed = settings.pop("added_tokens_decoder", None) or {}
         added = source.added_tokens | {int(id_): as_added(token) for id_, token in listed.items()}
         pipeline = self._configure(source.pipeline, settings)
-        if pipeline.model.is_random and section.get("seed", pipeline.model.seed) != pipeline.model.seed:
-            pipeline = replace(pipeline, model=replace(pipeline.model, seed=section["seed"]))
+        table = pipeline.model
+        for name in section.keys() & table.beside_json & vars(table).keys():
+            if section[name] != getattr(table, name):
+                pipeline = replace(pipeline, model=replace(table, **{name: section[name]}))
         if self._needs_code is None:
             _refuse_second_ids(pipeline.model, added)
         self._live = Live(Vocabulary(pipeline, added), pipeline.template)
@@ -108,7 +110,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         if isinstance(backend, TokenizerJson):
             return backend
         if backend is not None:
-            return parse_tokenizer_json(json.loads(backend.to_str()), "tokenizer_object")
+            return read_backend(backend)
         if file is not None:
             return read_tokenizer_json(file, first_format)
         name = type(self).__name__
@@ -174,7 +176,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         table, or else an id after it. Roles and the template follow `renamed`, from old spelling to new.
         Attachments describe the old model and are left behind.
         """
-        pipeline, names = with_table(self._vocabulary.pipeline, model), renamed or {}
+        pipeline, names = with_table(self._vocabulary.pipeline, local_preset(model)), renamed or {}
         added = self._added_tokens_on(pipeline.model) if added_tokens is None else added_tokens
         settings = self._settings()
         for key in settings:
@@ -240,7 +242,9 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     def _saved_settings(self) -> dict[str, Any]:
         self._configure(self.pipeline, {})  # refuses an assigned model that this class cannot reload
-        saved = {"tokenizer_class": "PreTrainedTokenizerFast", SECTION: {"seed": self._vocabulary.model.seed}}
+        table = self._vocabulary.model
+        section = {name: getattr(table, name) for name in table.beside_json}
+        saved = {"tokenizer_class": "PreTrainedTokenizerFast", SECTION: section}
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
         spaces = [
             step.add_prefix_space for step in self.pipeline.pre_tokenizers if isinstance(step, ByteLevel)
@@ -296,9 +300,10 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         self, new_tokens: Sequence[str | AddedToken | Added], special_tokens: bool = False
     ) -> int:
         """Returns how many tokens were new or changed, as the stock backend counts them."""
-        tokens = [as_added(token, special_tokens) for token in new_tokens]
-        tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]
-        return self._live.add_tokens(tokens, self._build_backend)
+        with paused_collector():
+            tokens = [as_added(token, special_tokens) for token in new_tokens]
+            tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]
+            return self._live.add_tokens(tokens, self._build_backend)
 
     def _can_add(self, token: Added) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.

@@ -6,7 +6,7 @@ from threading import Lock
 
 import numpy as np
 
-from ..folder.forks import fork_safe, lazy
+from ..folder.forks import fork_safe, lazy, paused_collector
 from ..jit.structs import Bytes, Int32s, Int64s
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
@@ -149,7 +149,8 @@ class Engine:
 
     def _plan(self, plain: frozenset[int]) -> Plan:
         if (plan := self._plans.get(plain)) is None:
-            plan = Plan(self._pipeline, self._added_tokens, plain)
+            with paused_collector():
+                plan = Plan(self._pipeline, self._added_tokens, plain)
             self._plans = dict([*self._plans.items(), (plain, plan)][-_KEPT_PLANS:])
         return plan
 

@@ -95,7 +95,10 @@ def fold_spelling(steps: Steps, model: Model, added: Iterable[Added]) -> tuple[S
             return (normalizers, folded), Spelling(space=mark)
         # Llama 2's and Gemma's. With no space left, a split on spaces does nothing.
         case [*first, Replace({"String": " "}, mark)], [] | [Split(" ", invert=False)] if can_fold(mark):
-            if not any(token.normalized and (token.lstrip or token.rstrip) for token in added):
+            looks_around = (
+                token.lstrip or token.rstrip or token.single_word for token in added if token.normalized
+            )
+            if not any(looks_around):  # such a token would tell a space from a mark
                 if first[-1:] == [Prepend(mark)]:
                     first[-1] = Prepend(" ")
                 return ((*first, MarksToSpaces(mark)), ()), Spelling(space=mark)

@@ -102,8 +102,9 @@ def _matcher(tokens: Mapping[int, Added], plain: frozenset[int], normalizing: li
     order = sorted(tokens, reverse=True)
     order = [id_ for special in (False, True) for id_ in order if tokens[id_].special == special]
     contents = rewritten(normalizing if order else [], [tokens[id_].content for id_ in order])
-    sought = {content: (id_, tokens[id_]) for content, id_ in zip(contents, order, strict=True) if content}
-    return None if all(id_ in plain for id_, _ in sought.values()) else AddedTokenMatcher(sought, plain)
+    sought = dict(zip(contents, order, strict=True))
+    sought.pop(b"", None)
+    return None if plain.issuperset(sought.values()) else AddedTokenMatcher(sought, tokens, plain)
 
 
 class SplitPlan:

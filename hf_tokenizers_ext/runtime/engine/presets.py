@@ -66,6 +66,9 @@ class Preset(ABC):
     def _table_fields(cls) -> list[str]:
         return [each.name for each in fields(cls._table_class) if each.init]
 
+    def tokens_by_id(self) -> dict[int, str]:
+        return dict(self.tokens)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "pipeline":
             raise AttributeError(name)
@@ -217,3 +220,11 @@ def with_table(pipeline: Pipeline, model: Preset | Model) -> Pipeline:
     old, new = preset_of(pipeline), model.pipeline
     keeps_decoders = pipeline.decoders and old and new.decoders == old.pipeline.decoders
     return replace(new, template=pipeline.template, decoders=(pipeline if keeps_decoders else new).decoders)
+
+
+def local_preset(model: Any) -> Any:
+    """A preset from another copy of this code, such as a saved folder's, as one of these classes."""
+    for preset in Preset.__subclasses__():
+        if type(model).__name__ == preset.__name__ and not isinstance(model, Preset):
+            return preset(**{each.name: getattr(model, each.name) for each in fields(preset)})
+    return model

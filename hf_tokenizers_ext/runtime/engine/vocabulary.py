@@ -46,15 +46,17 @@ class Vocabulary:
         """With these added too, and how many were new or changed. Only one thread at a time may call it."""
         if self._length < len(self._log):  # a copy of the tokenizer has grown another way
             return Vocabulary(self.pipeline, self.added).with_tokens(tokens)
-        size, changed, count = self.size, dict[str, tuple[int, Added]](), 0
+        size, changed, count, vocab = self.size, dict[str, tuple[int, Added]](), 0, self.model.vocab
         for token in tokens:
-            id_, known = changed.get(token.content) or self._latest.get(token.content) or (None, None)
+            text = token.content
+            id_, known = changed.get(text) or self._latest.get(text) or (None, None)
             if token != known:
-                id_ = self.model.row_of(token.content) if id_ is None else id_
+                id_ = self.model.row_of(text) if id_ is None and text in vocab else id_
                 if id_ is None:
                     id_, size = size, size + 1
-                self._check_added(id_, token)
-                changed[token.content], count = (id_, token), count + 1
+                if not text or id_ > MAX_ID:
+                    self._check_added(id_, token)
+                changed[text], count = (id_, token), count + 1
         if not count:
             return self, 0
         self._log += changed.values()
@@ -180,7 +182,7 @@ def as_added(token: str | AddedToken | Added, special: bool = False) -> Added:
     if isinstance(token, str):
         if not token.isascii():
             check_encodable([token])
-        return Added(token, False, False, False, not special, special)
+        return Added._make((token, False, False, False, not special, special))
     if isinstance(token, Added):
         return token
     if not isinstance(token, AddedToken):

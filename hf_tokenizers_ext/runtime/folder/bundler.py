@@ -6,13 +6,14 @@ A joined file is its sources one after another, unchanged but for their imports,
 import ast
 import re
 import sys
-import sysconfig
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
+from importlib.metadata import packages_distributions
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from pkgutil import iter_modules
+from types import ModuleType
 from typing import NamedTuple
 
 from .forks import paused_collector
@@ -31,6 +32,7 @@ _SEEN_BY_TRANSFORMERS = re.compile(r"^\s*(?:from\s+\.(\S+)\s+import|import\s+\.(
 # It also gets the class's module imported the ordinary way, which lets `datasets` hash the class by name.
 _ENTRY = """{docstring}
 
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 {collector_import}
@@ -64,6 +66,12 @@ def bundle(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]:
         if module == "__main__" or getattr(sys.modules.get(module), name, None) is not cls:
             raise ValueError("define it at the top of a module, not in __main__ or at run time")
         files = _files_for(module)
+        if missing := [
+            base
+            for base in cls.__mro__
+            if _room_of(base.__module__) and _file_of(base.__module__) not in files
+        ]:
+            raise ValueError(f"import {missing[0].__name__} by name, outside any `try`")
     except ValueError as error:
         raise ValueError(f"cannot save the code of {name}: {error}; or save with remote_code=False") from None
     files[_ENTRY_FILE] = _ENTRY.format(
@@ -212,8 +220,10 @@ def _resolved(node: ast.Import | ast.ImportFrom, alias: ast.alias, package: str,
     elif not node.level and not _room_of(module):
         _require_installed(module)
         return _Import(module, alias.name, alias.asname)
-    elif node.level and not node.module:
-        raise ValueError(f"transformers cannot follow `from . import {alias.name}`; import names from it")
+    elif not node.module or isinstance(getattr(sys.modules.get(module), alias.name, None), ModuleType):
+        raise ValueError(
+            f"transformers cannot follow an import of the module {alias.name}; import names from it"
+        )
     needs.add(module)
     return _Import(f".{_file_of(module)}", alias.name, alias.asname)
 
@@ -223,8 +233,7 @@ def _require_installed(module: str) -> None:
     top = module.partition(".")[0]
     if top in sys.stdlib_module_names or top in _LIBRARIES:
         return
-    spec = find_spec(top)
-    if top == PACKAGE or not (spec and Path(str(spec.origin)).is_relative_to(sysconfig.get_path("purelib"))):
+    if top == PACKAGE or top not in packages_distributions():
         raise ValueError(f"{top} would be missing where it is loaded; use `from .module import name`")
 
 

@@ -6,6 +6,7 @@ hash of each file that was written. A file is ours only while it still has that 
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import warnings
@@ -21,6 +22,7 @@ SECTION = "hftok"
 FORMAT_VERSION = 2  # in format 1, some split patterns meant one thing to us and another to the stock backend
 
 _STAGING = ".saving-"
+_STAGING_NAME = re.compile(r"\.saving-\w{8}")
 # Stands for the config while the other files are replaced. Not being JSON, it stops every loader.
 _INTERRUPTED = "a save into this folder was interrupted, so its files may be of two tokenizers; save again\n"
 
@@ -99,9 +101,10 @@ def plan_changes(contents: Contents, read: Reader) -> Changes:
 def write_folder(contents: Contents, folder: Path) -> tuple[str, ...]:
     """Save into `folder`. Nothing in it changes until every new file is complete."""
     read = partial(_read, folder)
-    with _alone_in(folder):
-        for leftover in folder.glob(f"{_STAGING}*"):
-            shutil.rmtree(leftover, ignore_errors=True)
+    with _alone_in(folder) as is_alone:
+        for path in folder.iterdir() if is_alone else ():  # what a save that was killed left behind
+            if _STAGING_NAME.fullmatch(path.name) and all(each.name.isdecimal() for each in path.glob("*")):
+                shutil.rmtree(path, ignore_errors=True)
         changes = plan_changes(contents, read)
         steps: list[tuple[str, bytes | None]] = [(name, None) for name in changes.removals]
         steps += [(name, data) for name, data in changes.writes.items() if read(name) != data]
@@ -133,8 +136,8 @@ def _apply(steps: Sequence[tuple[str, bytes | None]], folder: Path) -> None:
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Make the folder, and wait for other processes that save into it, where the system can tell."""
+def _alone_in(folder: Path) -> Iterator[bool]:
+    """Make the folder, and wait for others who save into it. False if the system has no such lock."""
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         try:
@@ -143,9 +146,10 @@ def _alone_in(folder: Path) -> Iterator[None]:
             held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
+            is_locked = True
         except (ImportError, OSError):
-            pass
-        yield
+            is_locked = False
+        yield is_locked
 
 
 def _interruption_notice(earlier: Mapping[str, Any], changes: Changes) -> bytes:

@@ -14,6 +14,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
 _PACKAGE = __name__.partition(".")[0]
 _sources: dict[str, list[str]] = {}
@@ -36,6 +37,8 @@ def fingerprint(*roots: object) -> str:
 def _describe(value: Any, seen: set[int]) -> Iterator[str]:
     if isinstance(value, int | float | str | bytes | tuple | np.dtype):
         yield repr(value)
+    elif isinstance(value, ir.Type):
+        yield str(value)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
     elif isinstance(value, FunctionType | type) and _is_ours(value):

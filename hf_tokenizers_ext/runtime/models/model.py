@@ -42,6 +42,7 @@ class Model(ABC):
     name: ClassVar[str]
     vocab: dict[str, int]
     seed = 0
+    beside_json: ClassVar[tuple[str, ...]] = ("seed",)  # what a saved folder keeps in its config instead
     control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
     has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
 

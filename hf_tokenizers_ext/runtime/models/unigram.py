@@ -34,6 +34,7 @@ from .plamo_search import (
 )
 
 _UNKNOWN_PENALTY = 10.0
+_LARGEST_SCORE = 1e100  # so that no total overflows
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,14 @@ class Unigram(Model):
     vocab: dict[str, int] = field(init=False, repr=False)
 
     name = "Unigram"
+    beside_json = ("has_exact_scores",)
 
     def __post_init__(self) -> None:
         if not len(self.pieces) == len(self.scores) <= MAX_ID + 1:
             raise ValueError(f"pieces and scores must be equally many, and at most {MAX_ID + 1:,}")
         well_typed = set(map(type, self.pieces)) <= {str} and set(map(type, self.scores)) <= {float, int}
-        if not well_typed or not np.isfinite(np.array(self.scores, float)).all():
-            raise ValueError("each row of a Unigram model must be a string and a finite number")
+        if not well_typed or not (np.abs(np.array(self.scores, float)) <= _LARGEST_SCORE).all():
+            raise ValueError("each row of a Unigram model must be a string and a number within ±1e100")
         check_encodable(self.pieces)
         if self.unk_id is not None and (
             type(self.unk_id) is not int or not 0 <= self.unk_id < len(self.pieces)

@@ -64,18 +64,27 @@ class AddedTokenMatcher(Struct):
     last_bytes: Bytes  # low, high, low, high...: covers the last byte of every token
     classes: Bytes
 
-    def __init__(self, tokens: Mapping[bytes, tuple[int, Added]], plain: frozenset[int]) -> None:
-        """`tokens` gives the id and the settings for the bytes to look for."""
-        backwards = sorted(content[::-1] for content in tokens)
-        entries, strings = [tokens[content[::-1]] for content in backwards], Strings.of_bytes(backwards)
+    def __init__(
+        self, sought: Mapping[bytes, int], tokens: Mapping[int, Added], plain: frozenset[int]
+    ) -> None:
+        """`sought` gives the id for the bytes to look for."""
+        reversals = [content[::-1] for content in sought]
+        order = sorted(range(len(sought)), key=reversals.__getitem__)
+        strings, flags = Strings.of_bytes([reversals[row] for row in order]), np.zeros(len(sought), np.uint8)
+        for row, id_ in enumerate(sought.values()):
+            token = tokens[id_]
+            if token.single_word or token.lstrip or token.rstrip or id_ in plain:
+                flags[row] = _flags(token, id_ in plain)
         automaton = _Reversed.empty(len(strings.symbols) + 2)
         automaton.data, automaton.starts, automaton.lengths = strings.symbols, strings.starts, strings.lengths
         _build_automaton(automaton, _Ranges.empty(len(strings.symbols) + 2))
         super().__init__(
             tokens=automaton,
-            ids=[id_ for id_, _ in entries],
-            flags=[_flags(token, id_ in plain) for id_, token in entries],
-            last_bytes=_covering_ranges(sorted({content[0] for content in backwards})),
+            ids=np.fromiter(sought.values(), np.int32)[order],
+            flags=flags[order],
+            last_bytes=_covering_ranges(
+                np.flatnonzero(np.bincount(strings.symbols[strings.starts])).tolist()
+            ),
             classes=_classes(),
         )
 
