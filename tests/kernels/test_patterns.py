@@ -259,6 +259,8 @@ def test_any_string_is_a_pattern_that_translates_or_is_refused_at_a_place(source
         ("a[b", "`\\[` that is never closed at position 1"),
         ("a**", "a repeat of nothing at position 2"),
         ("(?:ab){e<=1}", "fuzzy matching"),
+        ("(?:ab){2i+d<3}", "fuzzy matching"),
+        ("[[:Han:]]", "the unknown class Han"),
         ("(?R)", "`\\(\\?R\\)`, a kind of group"),
         ("(?r)a+", "the flag r"),
         (r"\p{Nonsense}", "could not be saved.*Nonsense"),

@@ -13,7 +13,7 @@ from .bert_scanner import bert_scanner
 from .patterns.automaton import BEHAVIORS
 from .patterns.character_sets import Points, complement, pinned_set, points_of, union
 from .patterns.dialects import ONIGURUMA, OURS
-from .patterns.first_format import from_first_format
+from .patterns.first_format import VERBATIM, as_verbatim, from_first_format
 from .patterns.named import PATTERNS, pattern_name, pattern_source
 from .patterns.parser import MAX_COUNT, escaped
 from .patterns.printer import translate_pattern
@@ -71,7 +71,7 @@ class Split(PreTokenizer):
         super().__post_init__()
         if not self.is_literal and pattern_name(self.pattern):
             return
-        if not self.is_literal:
+        if not self.is_literal and not self.is_verbatim:
             if _NAME.fullmatch(self.pattern):  # it would match only itself
                 names = ", ".join(PATTERNS)
                 raise ValueError(
@@ -88,21 +88,35 @@ class Split(PreTokenizer):
     def from_json(cls, entry: Json, first_format: bool = False) -> Self:
         if is_literal := "String" in entry["pattern"]:
             pattern = entry["pattern"]["String"]
-        elif (source := entry["pattern"]["Regex"]) in PATTERNS or not (pattern := pattern_name(source)):
+        elif (source := entry["pattern"]["Regex"]).startswith(VERBATIM):
+            pattern = source
+        elif source in PATTERNS or not (pattern := pattern_name(source)):
             pattern = (
                 from_first_format(source) if first_format else translate_pattern(source, ONIGURUMA, OURS)
             )
             pattern = f"(?:{pattern})" if _NAME.fullmatch(pattern) else pattern
         return super().from_json(entry | {"pattern": pattern, "is_literal": is_literal})
 
+    @classmethod
+    def from_first_format(cls, entry: Json) -> Self:
+        try:
+            return cls.from_json(entry, first_format=True)
+        except ValueError:
+            return cls.from_json(entry | {"pattern": {"Regex": as_verbatim(entry["pattern"]["Regex"])}})
+
     def to_json(self) -> Json:
         if self.is_literal:
             pattern = {"String": self.pattern}
-        elif pattern_name(self.pattern):
+        elif pattern_name(self.pattern) or self.is_verbatim:
             pattern = {"Regex": pattern_source(self.pattern)}
         else:
             pattern = {"Regex": translate_pattern(self.pattern, OURS, ONIGURUMA)}
         return {"pattern": pattern, "behavior": self.behavior, "invert": self.invert}
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether it came from a folder of format 1, with a pattern that the stock backend cannot run."""
+        return self.only_splits and self.pattern.startswith(VERBATIM)
 
     @property
     def only_splits(self) -> bool:
@@ -292,6 +306,8 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
 def read_pre_tokenizers(component: Json | None, first_format: bool) -> tuple[PreTokenizer, ...]:
     """`first_format` says that the file is from one of our folders of format 1."""
     return tuple(
-        Split.from_json(entry, first_format) if entry["type"] == "Split" else PRE_TOKENIZERS.read(entry)[0]
+        Split.from_first_format(entry)
+        if first_format and entry["type"] == "Split"
+        else PRE_TOKENIZERS.read(entry)[0]
         for entry in flattened(component, PRE_TOKENIZERS.sequence_key)
     )

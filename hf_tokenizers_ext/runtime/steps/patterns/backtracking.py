@@ -13,6 +13,7 @@ from ...text.unicode_tables import CATEGORIES, class_table, code_point_ranges
 from ...text.utf8 import NOT_A_CHARACTER
 from .automaton import BEHAVIORS
 from .dialects import OURS, REGEX_MODULE
+from .first_format import VERBATIM
 from .printer import translate_pattern
 
 _NEVER_ASSIGNED = 0xFFFF
@@ -20,6 +21,8 @@ _NEVER_ASSIGNED = 0xFFFF
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
     try:
+        if pattern.startswith(VERBATIM):
+            return regex.compile(pattern.removeprefix(VERBATIM), regex.MULTILINE)
         return regex.compile(translate_pattern(pattern, OURS, REGEX_MODULE), regex.MULTILINE)
     except regex.error as error:
         raise ValueError(f"the pattern {pattern!r:.200} is not a regular expression: {error}") from None
@@ -27,7 +30,7 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
 
 def find_matches(pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
     """As in the stock backend, an empty match cannot touch the last one, and ends the search there."""
-    searched, at, last_end = text if text.isascii() else text.translate(_stand_ins()), 0, -1
+    searched, at, last_end = _as_pinned(text), 0, -1
     while at <= len(text) and (match := pattern.search(searched, at)):
         if match.start() == match.end() == last_end:
             at += 1
@@ -38,7 +41,7 @@ def find_matches(pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, 
 
 class RegexSplitter:
     def __init__(self, pattern: str, behavior: str, invert: bool, bytewise: bool) -> None:
-        self._pattern = compile_pattern(pattern)
+        self._pattern, self._is_verbatim = compile_pattern(pattern), pattern.startswith(VERBATIM)
         self._behavior, self._invert, self._bytewise = behavior, invert, bytewise
 
     def __call__(self, chunk: Chunk) -> None:
@@ -62,6 +65,9 @@ class RegexSplitter:
         return list(zip(offsets[::2], offsets[1::2], strict=True))
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
+        if self._is_verbatim:  # its matches may come in any order
+            found = (match.span() for match in self._pattern.finditer(_as_pinned(text)))
+            return list(pairwise(sorted({0, len(text)}.union(*found))))
         edges = [0, *(edge for span in find_matches(self._pattern, text) for edge in span), len(text)]
         spans, last, stay_apart = list[tuple[int, int]](), False, BEHAVIORS[self._behavior]
         for index, (start, end) in enumerate(pairwise(edges)):
@@ -74,6 +80,10 @@ class RegexSplitter:
                 spans.append((start, end))
             last = is_delimiter
         return [(start, end) for start, end in spans if start < end]
+
+
+def _as_pinned(text: str) -> str:
+    return text if text.isascii() else text.translate(_stand_ins())
 
 
 @cache

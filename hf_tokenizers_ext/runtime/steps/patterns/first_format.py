@@ -1,9 +1,26 @@
 """The patterns in folders of format 1, which keep the meaning that they had to the code that saved them."""
 
+import re
+
 from .dialects import FIRST_FORMAT, OURS
 from .parser import parse_pattern
 from .printer import translate_pattern
 from .tree import Alternation, Concatenation, Group, Repeat, Tree, can_be_empty, essence
+
+# Marks a pattern that runs on `regex` as it stands. The stock backend refuses the mark, so it cannot misread.
+VERBATIM = "(*regex)"
+
+_BRACKET_ESCAPE_OR_FLAGS = re.compile(
+    r"\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^]])*+\]|\\.|(\(\?[a-z-]+[:)])", re.DOTALL
+)
+_READ_AS = {r"\z": r"\Z", r"\h": "[0-9A-Fa-f]", r"\H": "[^0-9A-Fa-f]"}
+
+
+def as_verbatim(source: str) -> str:
+    """For syntax that only `regex` has: the very expression that the code of format 1 ran."""
+    return VERBATIM + _BRACKET_ESCAPE_OR_FLAGS.sub(
+        lambda part: part[0].replace("m", "s") if part[1] else _READ_AS.get(part[0], part[0]), source
+    )
 
 
 def from_first_format(source: str) -> str:

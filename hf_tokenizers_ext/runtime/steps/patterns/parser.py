@@ -44,6 +44,7 @@ _DOTTED = ("iİ", "İi", "Iı", "ıI")
 _LITERAL_IN_ONIGURUMA = "EFIJLPQTUVijlmpq"  # after a backslash
 _OPAQUE_ESCAPES = {"X": "a grapheme cluster", "K": "a reset of the match", "G": "the start of the search"}
 _REFERENCE = re.compile(r"\\[1-9]|\(\?(?:P=|\()")
+_FUZZY = r"\{(?:(?:\d+<=?)?[eids](?:<=?\d+)?|\d*[ids](?:\+\d*[ids])*<=?\d+)[,:}]"
 _UNPINNED = "a property that is not pinned"
 _ASCII_WORD = f"[{ASCII_CLASSES['word']}]"
 
@@ -175,7 +176,7 @@ class _Parser:
         start = self.at
         if self.count(Concatenation(())):
             self.fail("a repeat of nothing", start)
-        if self.dialect.name == "regex" and self.peek(r"\{(?:\d+<=?)?[eids](?:<=?\d+)?[,:}]"):
+        if self.dialect.name == "regex" and self.peek(_FUZZY):
             self.fail("fuzzy matching, which the stock backend lacks,")
         if named := self.take(r"\(\?P=(\w+)\)|\\k<(\w+)>" if self.dialect is ONIGURUMA else r"\(\?P=(\w+)\)"):
             return Opaque(f"(?P={named[1] or named[2]})", "a back-reference", "i" in self.flags)
@@ -312,7 +313,8 @@ class _Parser:
 
     def member(self, in_brackets: bool) -> _Member:
         start = self.at
-        if in_brackets and (posix := self.take(r"\[:(\^?)([a-z]+):\]")):
+        name_form = r"[\w &.=/-]+(?::[\w &./-]+)?" if self.dialect.name == "regex" else "[a-z]+"
+        if in_brackets and (posix := self.take(rf"\[:(\^?)({name_form}):\]")):
             return self.named_class(posix[2], bool(posix[1]), start)
         if in_brackets and self.dialect.nests_classes and self.peek(r"\["):
             return self.bracket(nested=True)

@@ -8,6 +8,7 @@ from ...text.chunk import Stage
 from ..step import Cut
 from .automaton import Automaton
 from .backtracking import RegexSplitter, compile_pattern
+from .first_format import VERBATIM
 from .graph import NoAutomaton
 from .parser import parse_pattern
 from .scanners import Scanner
@@ -26,6 +27,8 @@ class SplitRule(NamedTuple):
 def automaton_of(rule: SplitRule) -> Automaton | None:
     pattern, behavior, invert = rule
     try:
+        if isinstance(pattern, str) and pattern.startswith(VERBATIM):
+            raise NoAutomaton("syntax that the stock backend lacks")
         return Automaton(parse_pattern(pattern) if isinstance(pattern, str) else pattern, behavior, invert)
     except NoAutomaton as obstacle:
         assert isinstance(pattern, str)
