@@ -184,14 +184,21 @@ def _cut_pre_tokens(chunk: Chunk, cuts: SafeCuts) -> None:
     copy_items(whole_starts, 0, starts, 0, chunk.pre_token_count)
     copy_items(whole_ends, 0, ends, 0, chunk.pre_token_count)
     for segment in range(chunk.segment_count):
+        wide = 0  # no byte from the start of the pre-token up to here is a lead
         while pre_token < chunk.first_pre_tokens[segment + 1]:
             start, end, first = whole_starts[pre_token], whole_ends[pre_token], count
+            starts[first], pre_token = start, pre_token + 1
             if len(cuts.apart):
                 count = _cut_anywhere(cuts, text, start, end, ends, count)
             else:
+                wide = max(wide, start)
+                while wide < end and text[wide] < FIRST_LEAD:
+                    wide += trailing_zeros(bytes_in_range(text, wide, FIRST_LEAD, 0xFF))
+                if wide >= end:
+                    ends[count], count = end, count + 1
+                    continue
                 count = _cut_before_leads(cuts, text, start, end, ends, count)
             count = _close_parts(cuts, text, start, end, ends, first, count)
-            starts[first], pre_token = start, pre_token + 1
             copy_items(starts, first + 1, ends, first, count - first - 1)
         chunk.first_pre_tokens[segment + 1] = count
     chunk.pre_token_count = count
