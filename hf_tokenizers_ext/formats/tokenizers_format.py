@@ -3,6 +3,7 @@
 import functools
 from collections import ChainMap
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,17 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     tokenizer = construct(
         kind, folder, implied, tokenizer_file=str(file), tokenizer_object=source, **settings
     )
+    if tokenizer._needs_code:
+        return tokenizer, Counterpart("its saved copy", lambda: _reread(tokenizer), applies_template=True)
     return tokenizer, counterpart(functools.partial(_open_backend, file, folder, components))
+
+
+def _reread(tokenizer: PipelineTokenizer) -> Encode:
+    """What the stock backend cannot run can be checked only against what we read back."""
+    source = parse_tokenizer_json(tokenizer.to_tokenizer_json())
+    pipeline = replace(source.pipeline, model=source.pipeline.model.without_sampling())
+    copy = type(tokenizer)(tokenizer_object=replace(source, pipeline=pipeline))
+    return lambda texts: copy(texts)["input_ids"]
 
 
 def _open_backend(file: Path, folder: Path | None, components: dict[str, Any]) -> tokenizers.Tokenizer:

@@ -9,6 +9,7 @@ import regex
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers, processors
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer, load
+from hf_tokenizers_ext.formats import import_tokenizer
 from hf_tokenizers_ext.runtime.engine.tokenizer_json import parse_tokenizer_json
 from tests.kernels.splitting import our_pre_tokens
 from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny
@@ -177,3 +178,20 @@ def test_a_folder_of_format_1_keeps_its_pattern_and_its_ids(tmp_path, saved, pat
             assert our_pre_tokens(ours.model.pipeline.pre_tokenizers[:1], [text]) == parts
     assert pattern in (None, load(tmp_path / "old").model.pattern)
     assert Tokenizer.from_file(str(tmp_path / "new/tokenizer.json")).encode(text).ids == ours.encode(text)
+
+
+@pytest.mark.filterwarnings("ignore:.*runs on `regex`")
+def test_a_folder_of_format_1_that_only_regex_can_run_is_upgraded_and_needs_its_code(tmp_path):
+    tiny("bpe").save_pretrained(tmp_path)
+    file, config = tmp_path / "tokenizer.json", tmp_path / "tokenizer_config.json"
+    stored = split({"Regex": r"(\((?:[^()]|(?1))*\))|\S"})
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | {"pre_tokenizer": stored}))
+    config.write_bytes(config.read_bytes().replace(b'"format_version": 2', b'"format_version": 1'))
+    tokens = load(tmp_path).tokenize("the(the(the))")
+    assert tokens[:4] == [*"the("] and len(tokens) < len("the(the(the))")
+    assert import_tokenizer(tmp_path, tmp_path).library == "its saved copy"
+    assert b'"format_version": 2' in config.read_bytes()
+    for ours in load(tmp_path), RegexBPETokenizer.from_pretrained(tmp_path):
+        assert ours.tokenize("the(the(the))") == tokens
+        with pytest.raises(ValueError, match="cannot be saved without its code"):
+            ours.save_pretrained(tmp_path / "plain", remote_code=False)

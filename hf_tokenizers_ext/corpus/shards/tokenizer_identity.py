@@ -7,6 +7,7 @@ from typing import Any
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.presets import Preset, local_preset
+from ...runtime.steps.patterns.first_format import VERBATIM
 from ...runtime.steps.patterns.named import pattern_name
 from .manifest import TokenizerIdentity
 
@@ -36,7 +37,7 @@ def _fields_of(model: Preset) -> dict[str, Any]:
         if field.init and field.name not in SAMPLING_SETTINGS
     }
     if "pattern" in tables:  # A pattern has a name in memory and is spelled out on disk.
-        tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"]
+        tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"].removeprefix(VERBATIM)
     if vocab := tables.get("vocab"):
         tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
     return tables

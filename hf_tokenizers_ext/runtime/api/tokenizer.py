@@ -34,7 +34,7 @@ from ..folder.transformers_versions import (
 )
 from ..models.model import Model
 from ..steps.added_tokens import Added
-from ..steps.pre_tokenizers import ByteLevel
+from ..steps.pre_tokenizers import ByteLevel, Split
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
 from .call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_batch, is_nested
 from .calls import call_directly, call_flat, call_with_options, plain_ids
@@ -73,7 +73,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         for name in section.keys() & table.beside_json & vars(table).keys():
             if section[name] != getattr(table, name):
                 pipeline = replace(pipeline, model=replace(table, **{name: section[name]}))
-        if self._needs_code is None:
+        if not isinstance(type(self)._needs_code, str):  # such a class never meets the stock backend
             _refuse_second_ids(pipeline.model, added)
         self._live = Live(Vocabulary(pipeline, added), pipeline.template)
         self.attachments = read_attachments(section, Path(tokenizer_file).parent) if tokenizer_file else {}
@@ -229,6 +229,12 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         It is live: what is assigned to it, changed in it or added to it takes effect on the next call.
         """
         return self._live.lend(self._build_backend)
+
+    @property
+    def _needs_code(self) -> str | None:  # type: ignore[override]
+        if any(isinstance(step, Split) and step.is_verbatim for step in self.pipeline.pre_tokenizers):
+            return "its split pattern has syntax that the stock backend lacks"
+        return None
 
     def _build_backend(self) -> Tokenizer:
         return Tokenizer.from_str(self._table_text())
