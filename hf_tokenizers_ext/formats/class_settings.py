@@ -17,7 +17,7 @@ from .files import read_text
 from .settings import clean_copy, declared_class_name, saved_settings, stock_class
 
 _EDGES = ("add_bos_token", "add_eos_token")
-_PIPELINE_OPTIONS = ("fix_mistral_regex", "from_slow", "gguf_file")  # of every class
+_PIPELINE_OPTIONS = ("fix_mistral_regex", "gguf_file")  # of every class
 _OBEYED = {RegexBPETokenizer: ("add_prefix_space",), WordPieceTokenizer: BERT_SETTINGS}
 _NOT_ABOUT_IDS = ("clean_up_tokenization_spaces", "errors", "model_max_length", "padding_side")
 
@@ -30,7 +30,11 @@ def class_overrides(folder: Path | None, pipeline: Pipeline, asked: dict[str, An
     stock, saved, obeyed = _class_of(folder), saved_settings(folder), _OBEYED.get(class_for(pipeline), ())
     defaults = _defaults(stock)
     refused = [name for name in _PIPELINE_OPTIONS if asked.get(name)]
-    refused += [name for name in defaults if asked.get(name) is not None and name not in (*_EDGES, *obeyed)]
+    refused += [
+        name
+        for name, default in defaults.items()
+        if asked.get(name) not in (None, saved.get(name, default)) and name not in (*_EDGES, *obeyed)
+    ]
     if saved.get("fix_mistral_regex") and len(pipeline.model.vocab) > 100_000:
         is_fixed = any(r"\p{Lu}" in str(getattr(step, "pattern", "")) for step in pipeline.pre_tokenizers)
         refused += [] if is_fixed else ["fix_mistral_regex"]
@@ -60,9 +64,10 @@ def as_its_class_has_it(
     is_tuned = any(
         saved.get(name) not in (default, None, {}, [])
         for name, default in defaults.items()
-        if name not in (*_EDGES, *obeyed)
+        if name not in (*_EDGES, *obeyed, "trim_offsets")
     )
-    if not (defaults and (has_other_edges or is_tuned)):
+    has_other_trim = saved.get("trim_offsets") not in (None, defaults.get("trim_offsets"))
+    if not (defaults and (has_other_edges or has_other_trim or is_tuned)):
         return source, {}
     from transformers import AutoTokenizer  # it knows which folders name a wrong class, but imports torch
 

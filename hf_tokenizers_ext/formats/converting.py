@@ -53,7 +53,7 @@ def import_tokenizer(
 
 def _departures(tokenizer: PipelineTokenizer, folder: Path, data: Any) -> list[str]:
     """A model's class may build another pipeline than its file has, which is worth a warning."""
-    if not (folder / "tokenizer.json").is_file():
+    if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model")):
         return []
     if stock_class(declared_class_name(folder)) in (None, PreTrainedTokenizerFast):
         return []

@@ -30,6 +30,7 @@ ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_differe
 _FETCH_OPTIONS = {
     "cache_dir": "set HF_HUB_CACHE",
     "force_download": "remove the repository from the cache",
+    "from_slow": "it reads the tables as they are",
     "local_files_only": "set HF_HUB_OFFLINE=1",
     "proxies": "set HTTPS_PROXY",
     "token": "run `hf auth login`, or set HF_TOKEN",
@@ -81,7 +82,9 @@ def load(
             return from_object(source, settings)
         with TemporaryDirectory() as folder:
             cast(PreTrainedTokenizerBase, source).save_pretrained(folder)
-            return load(folder, allow_different_ids=allow_different_ids, **settings)
+            own = load(folder, allow_different_ids=allow_different_ids, **settings)
+        own.name_or_path = own.init_kwargs["name_or_path"] = getattr(source, "name_or_path", "")
+        return own
     tokenizer, original = read(source, pattern, special_tokens, revision, settings, allow_different_ids)
     if original.caveats:
         changes = f"{source}: ids can change: {'; '.join(original.caveats)}"

@@ -21,7 +21,7 @@ from .comparison import Counterpart, Encode
 from .contents import space_mark
 from .files import within_limit
 from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
-from .settings import construct, declared_class_name
+from .settings import construct, declared_class_name, saved_settings
 from .unframed import construct_unframed
 from .unigram_rule import TIES_CAVEAT
 
@@ -50,6 +50,13 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     tokenizer = construct_unframed(PipelineTokenizer, source, _roles(proto), folder, settings)
     name = declared_class_name(folder)
     caveats = [f"{name} has rules of its own"] if name and not name.startswith(_PLAIN_CLASSES) else []
+    stated = saved_settings(folder) | settings
+    if stated.get("add_prefix_space") not in (None, proto.normalizer_spec.add_dummy_prefix):
+        caveats.append("only transformers' own class applies add_prefix_space to a sentencepiece model")
+    if stated.get("legacy") is False:
+        doubts = (*doubts, "with legacy=False, transformers adds no space after a special token")
+    if name and name.startswith(("Llama", "Gemma")) and "add_bos_token" not in stated:
+        doubts = (*doubts, f"{name} adds BOS on some versions of transformers; set add_bos_token")
     return tokenizer, Counterpart(
         "sentencepiece", functools.partial(_open, content), caveats, reads_special_tokens=False, doubts=doubts
     )

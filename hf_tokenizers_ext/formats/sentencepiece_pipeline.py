@@ -117,7 +117,12 @@ def _bpe(rows: list[Row], unknown: int, byte_fallback: bool) -> Translation:
     )
     split_off = [id_ for id_, row in enumerate(rows) if row.kind == "USER_DEFINED" and len(row.piece) > 1]
     has_unused = any(row.kind == "UNUSED" for row in rows)
-    return Translation(model, split_off, {"sentencepiece merges by way of unused pieces": has_unused})
+    has_control = any(row.kind == "CONTROL" and len(row.piece) == 1 for row in rows)
+    doubts: dict[str, object] = {
+        "sentencepiece merges by way of unused pieces": has_unused,
+        "sentencepiece reads a control piece of one character as unknown": has_control,
+    }
+    return Translation(model, split_off, doubts)
 
 
 def _unigram(rows: list[Row], unknown: int, byte_fallback: bool) -> Translation:

@@ -98,3 +98,22 @@ def test_objects_load_with_the_pipeline_that_they_have_now():
         assert ours is not source and ours.model_max_length == 99
         assert ours([TEXT, "a"], padding=True).input_ids == source([TEXT, "a"], padding=True).input_ids
     assert load(stock.backend_tokenizer).encode(TEXT) == stock.encode(TEXT)
+
+
+def test_a_setting_that_changes_nothing_is_accepted():
+    assert load("FacebookAI/roberta-base", trim_offsets=True).encode("Hi") == [0, 30086, 2]
+    with pytest.warns(UserWarning, match="ignores from_slow"):
+        assert load("openai-community/gpt2", from_slow=True).encode("Hi") == [17250]
+
+
+def test_a_setting_about_offsets_leaves_the_steps_of_the_file(tmp_path):
+    load("HuggingFaceTB/SmolLM2-135M-Instruct").save_vocabulary(str(tmp_path))
+    config = {"tokenizer_class": "GPTNeoXTokenizer", "trim_offsets": False}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    assert load(tmp_path).encode("a  12") == [81, 256, 33, 34]
+
+
+def test_a_prefix_space_that_cannot_be_applied_is_refused(data):
+    for source in data / "vocab/llm-jp-100k.model", load("google-t5/t5-small").backend_tokenizer:
+        with pytest.raises(ValueError, match="add_prefix_space"):
+            load(source, add_prefix_space=False)

@@ -319,3 +319,8 @@ def test_a_run_that_would_take_a_backtracking_engine_hours_is_split(pattern, len
 
 def test_letters_are_those_of_the_stock_backend_whatever_is_installed():
     assert sum(stop - start for start, stop in spans_of(property_set("L"))) == 141_028
+
+
+def test_nested_counts_past_the_limit_are_refused():
+    with pytest.raises(ValueError, match="multiply to over"):
+        Split("(?:a{10000}){10000}")

@@ -144,3 +144,11 @@ def test_a_backend_outlives_its_tokenizer_and_does_not_keep_it():
     gc.collect()
     assert follower() is None and vars(backend) == {}
     assert isinstance(backend, Tokenizer) and backend.add_tokens(["Quick"]) == 1
+
+
+def test_a_template_with_an_id_outside_the_vocabulary_is_not_saved(tmp_path):
+    tokenizer = tiny("bpe")
+    template = processors.TemplateProcessing(single="$A X", special_tokens=[("X", 50300)])
+    tokenizer.backend_tokenizer.post_processor = template
+    with pytest.raises(ValueError, match="50300"):
+        tokenizer.save_pretrained(tmp_path)

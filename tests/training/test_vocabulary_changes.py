@@ -300,3 +300,9 @@ def test_a_missing_or_damaged_id_map_is_refused(bpe, id_map, message):
     tokenizer.attachments = {"id_map.json": id_map} if id_map else {}
     with pytest.raises(ValueError, match=message):
         resize_embeddings(small_model(bpe, "gpt2"), tokenizer)
+
+
+def test_extend_counts_under_a_pattern_of_ones_own():
+    base = trained(pattern=r"\p{L}{1,3}|\s+|\S")
+    extended = extend(base, ["zyxwvu zyxwvu"] * 9, 4)
+    assert extended.tokenize("zyxwvu") == ["zyx", "wvu"]

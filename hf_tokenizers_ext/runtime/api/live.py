@@ -146,9 +146,10 @@ class Live:
         template = self.template
         if "post_processor" in changed:
             template = read_template(json.loads(_state_of(backend.post_processor) or "null"))
-        if changed - {"post_processor"}:
-            self.vocabulary = Vocabulary(pipeline, added)
-        self.template = template
+        vocabulary = Vocabulary(pipeline, added) if changed - {"post_processor"} else self.vocabulary
+        if template is not None and "post_processor" in changed:
+            vocabulary.check_template(template)
+        self.vocabulary, self.template = vocabulary, template
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Live, (self.current().vocabulary, self.template)

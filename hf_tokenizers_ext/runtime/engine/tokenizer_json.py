@@ -94,10 +94,7 @@ def _parse(document: Json, first_format: bool) -> TokenizerJson:
         flags = {flag: entry[flag] for flag in Added._fields[1:] if flag in entry}
         added[entry["id"]] = as_added(AddedToken(entry["content"], **flags))
 
-    vocabulary = Vocabulary(pipeline, added)
-    for id_ in pipeline.template.special_ids:
-        if type(id_) is not int or id_ < 0 or vocabulary.token_of(id_) is None:
-            raise ValueError(f"the post-processor uses the id {id_!r}, which is not in the vocabulary")
+    Vocabulary(pipeline, added).check_template(pipeline.template)
 
     roles = document.get("role_to_token") or {}
     settings: Json = {role: token for role, token in roles.items() if role.endswith("_token")}

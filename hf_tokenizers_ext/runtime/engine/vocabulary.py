@@ -14,6 +14,7 @@ from ..models.plamo import PlamoUnigram
 from ..steps.added_tokens import Added
 from ..steps.decoders import ByteLevelDecoder, Decoder
 from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
+from ..steps.templates import Template
 from ..text.byte_alphabet import spell
 from ..text.gathering import rewritten
 from .decoding import Decoding, refuse_negative
@@ -78,6 +79,11 @@ class Vocabulary:
         else:
             return
         raise ValueError(f"the added token {token.content!r} (id {id_}) {fault}")
+
+    def check_template(self, template: Template) -> None:
+        for id_ in template.special_ids:
+            if type(id_) is not int or id_ < 0 or self.token_of(id_) is None:
+                raise ValueError(f"the post-processor uses the id {id_!r}, which is not in the vocabulary")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # `datasets` hashes with a pickler written in Python, which takes seconds over a large table but no

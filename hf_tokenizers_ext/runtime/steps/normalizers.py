@@ -1,5 +1,6 @@
 """Normalisers: steps that rewrite the text between added tokens."""
 
+import warnings
 from abc import ABC, abstractmethod
 from base64 import b64decode
 from dataclasses import dataclass, field
@@ -151,7 +152,10 @@ class Replace(Normalizer):
             return find_starts
         if (automaton := automaton_of(self._rule)) and not automaton.may_be_empty:
             return rule_splitter(self._rule, False)
-        return regex_finder(str(self._rule.pattern))  # a split cannot show empty matches
+        if automaton:  # but a split cannot show empty matches
+            message = f"the pattern {self._source!r:.200} of Replace can match no text, so it runs on `regex`"
+            warnings.warn(f"{message}, many times more slowly", stacklevel=1)
+        return regex_finder(str(self._rule.pattern))
 
     def _separates(self, before: str, after: str) -> bool:
         if self.literal:

@@ -14,18 +14,29 @@ from ...text.utf8 import NOT_A_CHARACTER
 from .automaton import BEHAVIORS
 from .dialects import OURS, REGEX_MODULE
 from .first_format import VERBATIM
+from .parser import parse_pattern
 from .printer import translate_pattern
+from .tree import Tree
 
 _NEVER_ASSIGNED = 0xFFFF
+_MAX_UNROLLED = 200_000
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
     try:
         if pattern.startswith(VERBATIM):
             return regex.compile(pattern.removeprefix(VERBATIM), regex.MULTILINE)
+        if _unrolled_size(parse_pattern(pattern)) > _MAX_UNROLLED:
+            raise ValueError(f"the counts in the pattern {pattern!r:.200} multiply to over {_MAX_UNROLLED:,}")
         return regex.compile(translate_pattern(pattern, OURS, REGEX_MODULE), regex.MULTILINE)
     except regex.error as error:
         raise ValueError(f"the pattern {pattern!r:.200} is not a regular expression: {error}") from None
+
+
+def _unrolled_size(tree: Tree | None) -> int:
+    """`regex` writes out what a count repeats, so nested counts would exhaust the memory."""
+    parts = getattr(tree, "items", None) or ([item] if (item := getattr(tree, "item", None)) else [])
+    return max(getattr(tree, "least", 1), 1) * max(sum(map(_unrolled_size, parts)), 1)
 
 
 def find_matches(pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
