@@ -8,7 +8,7 @@ import sys
 import pytest
 from rich.console import Console
 from sentencepiece import SentencePieceTrainer
-from tokenizers import normalizers
+from tokenizers import normalizers, processors
 
 from hf_tokenizers_ext import cli
 from hf_tokenizers_ext.analysis.tables import Table
@@ -60,8 +60,11 @@ def test_a_narrow_terminal_cuts_no_figure(hftok, monkeypatch):
 def test_what_our_classes_refuse_goes_to_the_stock_one(hftok, source):
     stock = small.stock_bpe()
     stock.backend_tokenizer.normalizer = normalizers.Replace("xyzw", "abc")
+    stock.backend_tokenizer.post_processor = processors.Sequence(
+        [processors.ByteLevel(), processors.ByteLevel()]
+    )
     stock.save_pretrained("stock")
-    with pytest.warns(UserWarning, match="runs on transformers'.*Replace"):
+    with pytest.warns(UserWarning, match="runs on transformers'.*trim"):
         (result,) = json.loads(hftok("evaluate", source, "--data", "b.txt", "--json"))
     assert (result["tokens"], result["round_trip_failures"]) == (1, 1)
 
