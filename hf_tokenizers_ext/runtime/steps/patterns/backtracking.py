@@ -19,7 +19,7 @@ from .printer import translate_pattern
 from .tree import Tree
 
 _NEVER_ASSIGNED = 0xFFFF
-_MAX_UNROLLED = 200_000
+_MAX_UNROLLED = 1_000_000
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
