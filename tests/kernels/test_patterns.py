@@ -143,6 +143,8 @@ def test_the_kernel_computes_what_the_automaton_states(source):
     ],
 )
 def test_a_pattern_means_the_same_before_a_save_after_it_and_to_the_stock_backend(pattern):
+    if pattern.startswith("(?a:") and regex.match(r"(?a:\b.)", "é"):
+        pytest.skip("this version of regex ignores the flag `a` on a group")
     expected = split_by_regex_module(pattern, AWKWARD)
     assert our_pre_tokens([Split(pattern)], AWKWARD) == expected
     written = PRE_TOKENIZERS.write([Split(pattern)])

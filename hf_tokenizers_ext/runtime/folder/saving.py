@@ -103,7 +103,10 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
             if key not in _NOT_SETTINGS and not key.endswith("_file") and not key.startswith("_")
         }
         settings["processor_class"] = self._processor_class
-        chosen = {key: value for key, value in settings.items() if value is not None and key not in _SETTINGS}
+        changeable = {key for key in _SETTINGS if hasattr(self, key)}  # transformers 4 lacks some
+        chosen = {
+            key: value for key, value in settings.items() if value is not None and key not in changeable
+        }
         return chosen | changeable_settings(self)
 
     def _contents(self, remote_code: bool, chat_templates_as_files: bool = True) -> Contents:
