@@ -54,9 +54,9 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     if stated.get("add_prefix_space") not in (None, proto.normalizer_spec.add_dummy_prefix):
         caveats.append("only transformers' own class applies add_prefix_space to a sentencepiece model")
     if stated.get("legacy") is False:
-        doubts = (*doubts, "with legacy=False, transformers adds no space after a special token")
+        doubts.append("with legacy=False, transformers adds no space after a special token")
     if name and name.startswith(("Llama", "Gemma")) and "add_bos_token" not in stated:
-        doubts = (*doubts, f"{name} adds BOS on some versions of transformers; set add_bos_token")
+        doubts.append(f"{name} adds BOS on some versions of transformers; set add_bos_token")
     return tokenizer, Counterpart(
         "sentencepiece", functools.partial(_open, content), caveats, reads_special_tokens=False, doubts=doubts
     )
