@@ -214,4 +214,4 @@ class CharsMapper:
     def separates(self, before: str, after: str) -> bool:
         """Whether a cluster surely ends here, and the next one is not removed, which would move origins."""
         classes = self._rules.graphemes.classes[[ord(before[-1]), ord(after[0])]]
-        return classes.max() <= LAST_LONER and all(rewritten([self], [after[:n] for n in (1, 2, 3)]))
+        return bool(classes.max() <= LAST_LONER and all(rewritten([self], [after[:n] for n in (1, 2, 3)])))
