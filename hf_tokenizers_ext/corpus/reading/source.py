@@ -37,6 +37,7 @@ class Source(BaseModel):
         weight: How often each document counts. A fraction is a seeded chance of counting once more.
         skip_bad_rows: Count the rows that cannot be read, instead of stopping at the first.
         quoting: Whether `"` encloses cells of a CSV file. By default it does, but doubt stops a TSV file.
+        language: Any name for the language of the text. Training with `parity` groups sources by it.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -52,6 +53,7 @@ class Source(BaseModel):
     weight: float = Field(default=1, gt=0, le=1_000_000)
     skip_bad_rows: bool = False
     quoting: bool | None = None
+    language: str | None = Field(default=None, min_length=1)
 
     def __init__(self, /, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
@@ -66,9 +68,10 @@ class Source(BaseModel):
         return validate(value)
 
     @model_serializer(mode="wrap")
-    def _without_unset_quoting(self, serialize: Callable[["Source"], dict[str, Any]]) -> dict[str, Any]:
-        """Stored jobs and sweeps are matched by their sources' settings, and the older ones lack this one."""
-        return {name: value for name, value in serialize(self).items() if (name, value) != ("quoting", None)}
+    def _without_later_defaults(self, serialize: Callable[["Source"], dict[str, Any]]) -> dict[str, Any]:
+        """Stored jobs and sweeps are matched by their sources' settings, and the older ones lack these."""
+        unset = (("quoting", None), ("language", None))
+        return dict(setting for setting in serialize(self).items() if setting not in unset)
 
     def format_of(self, name: str) -> Format:
         return self.format or FORMATS.get(content_suffix(name), "text")
