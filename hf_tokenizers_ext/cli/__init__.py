@@ -12,6 +12,7 @@ from .check import check
 from .convert import export, import_
 from .encode import encode
 from .evaluate import evaluate
+from .gguf import gguf
 from .inspect import inspect
 from .push import push
 from .sweep import sweep
@@ -37,6 +38,7 @@ app.command("extend")(extend)
 app.command("prune")(prune)
 app.command("import")(import_)
 app.command("export")(export)
+app.command("gguf")(gguf)
 app.command("sweep")(sweep)
 app.command("evaluate")(evaluate)
 app.command("inspect")(inspect)

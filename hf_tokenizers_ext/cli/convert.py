@@ -53,13 +53,13 @@ def import_(
         allow_different_ids=allow_different_ids,
         remote_code=not no_code,
     )
-    _report(comparison, out)
+    report_comparison(comparison, out)
 
 
 @reads_sources
 def export(
     tokenizer: Annotated[str, typer.Argument(metavar="DIR", help="A tokenizer's folder, file or Hub id.")],
-    format: Annotated[str, typer.Option(help="tokenizers, tiktoken, plamo or sentencepiece.")],
+    format: Annotated[str, typer.Option(help="tokenizers, tiktoken, plamo, sentencepiece or gguf.")],
     out: Annotated[Path, typer.Option(help="The file to write; for plamo, a folder.")],
     flags: SourceFlags,
     allow_different_ids: AllowDifferentIds = False,
@@ -74,7 +74,7 @@ def export(
         data=None if flags == SourceFlags() else flags.sources(),
         allow_different_ids=allow_different_ids,
     )
-    _report(comparison, out)
+    report_comparison(comparison, out)
 
 
 def _parse_special_tokens(entries: list[str]) -> dict[str, int]:
@@ -88,7 +88,7 @@ def _parse_special_tokens(entries: list[str]) -> dict[str, int]:
     return ids
 
 
-def _report(comparison: "Comparison", out: Path) -> None:
+def report_comparison(comparison: "Comparison", out: Path) -> None:
     for caveat in comparison.caveats:
         messages.print(printable(f"warning: {caveat}"))
     results.print(printable(f"wrote {out}: {comparison}"))

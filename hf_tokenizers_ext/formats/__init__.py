@@ -1,7 +1,7 @@
 """Other libraries' vocabulary files, in and out."""
 
 from .comparison import Comparison
-from .converting import export_tokenizer, import_tokenizer
+from .converting import convert_to_gguf, export_tokenizer, import_tokenizer
 from .loading import load
 
-__all__ = ["Comparison", "export_tokenizer", "import_tokenizer", "load"]
+__all__ = ["Comparison", "convert_to_gguf", "export_tokenizer", "import_tokenizer", "load"]

@@ -37,9 +37,8 @@ class Counterpart:
     caveats: Sequence[str] = ()  # known reasons why ids can differ
     applies_template: bool = False  # whether its ids include BOS, EOS and the like
     reads_special_tokens: bool = True  # from text
-    doubts: Sequence[
-        str
-    ] = ()  # reasons why the ids of rare texts can differ, which stop nothing unless one does
+    doubts: Sequence[str] = ()  # reasons why rare texts can differ, which stop nothing unless one does
+    probes: Sequence[str] = ()  # lines that the sample needs to try those doubts
 
 
 @dataclass(frozen=True)

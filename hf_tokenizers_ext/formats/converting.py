@@ -10,9 +10,10 @@ from transformers import PreTrainedTokenizerFast
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import write_files
-from . import plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
+from . import gguf_format, plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
 from .comparison import Comparison, Counterpart, compare, sample_lines
-from .loading import ALLOW_DIFFERENT_IDS, read
+from .gguf_model import ModelFolder, require_converter, run_converter
+from .loading import ALLOW_DIFFERENT_IDS, load, read
 from .locating import locate
 from .own import require_own
 from .settings import declared_class_name, stock_class
@@ -22,6 +23,7 @@ _WRITERS = {
     "tiktoken": tiktoken_format.write,
     "plamo": plamo_format.write,
     "sentencepiece": sentencepiece_format.write,
+    "gguf": gguf_format.write,
 }
 
 
@@ -98,12 +100,38 @@ def export_tokenizer(
     return comparison
 
 
+def convert_to_gguf(
+    model: str | Path,
+    out: str | Path,
+    *,
+    llama_cpp: str | Path,
+    outtype: str = "auto",
+    data: Any = None,
+    allow_different_ids: bool = False,
+) -> Comparison:
+    """Write the model in a local folder, and the tokenizer saved with it, as one file for llama.cpp.
+
+    `llama_cpp` is a folder with llama.cpp's source, whose converter writes the weights as `outtype`.
+    `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
+    """
+    model, out, llama_cpp = Path(model), Path(out), Path(llama_cpp)
+    if out.is_dir():
+        raise IsADirectoryError(f"{out} is a folder; the gguf format needs the name of a file")
+    require_converter(llama_cpp, outtype)
+    folder = ModelFolder.read(model)
+    tokenizer = load(model, allow_different_ids=allow_different_ids)
+    entries, reader = gguf_format.describe(tokenizer, folder.vocab_size, folder.stop_ids)
+    comparison = _check(tokenizer, reader, data, allow_different_ids)
+    run_converter(llama_cpp, model, entries, outtype, out)
+    return comparison
+
+
 def _check(
     tokenizer: PipelineTokenizer, other: Counterpart, data: Any, allow_different_ids: bool
 ) -> Comparison:
     if data is None:
         with warnings.catch_warnings(action="ignore"):  # they would be about our text, not the user's
-            comparison = compare(tokenizer, other, [sample_lines(tokenizer)])
+            comparison = compare(tokenizer, other, [[*sample_lines(tokenizer), *other.probes]])
     else:
         from ..corpus import read_batches  # imports datasets, which `load` should not wait for
 

@@ -5,6 +5,7 @@ reading of the rule in this file instead, which shares nothing with the kernel.
 """
 
 import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..runtime.api.tokenizer import PipelineTokenizer
@@ -21,26 +22,32 @@ _ROW = ""  # in a node of the trie, the key of the piece that ends there
 
 def plain_encoder(tokenizer: PipelineTokenizer) -> Encode:
     model = require_model(tokenizer, PlamoUnigram, "follow the PLaMo rule")
-    byte_ids: dict[int, int] = {}
-    trie: dict[str, Any] = {}
-    for i, (piece, score, kind) in enumerate(zip(model.pieces, model.scores, model.kinds, strict=True)):
-        if kind == "BYTE":
-            byte_ids[int(piece[3:5], 16)] = i
-            continue
-        node = trie
-        for character in piece:
-            node = node.setdefault(character, {})
-        node[_ROW] = i, round(score * _SCORE_SCALE)
+    segment = plain_segmenter(model.pieces, model.scores, model.byte_rows)
     added = {t.content: i for i, t in tokenizer.added_tokens_decoder.items() if i >= len(model.pieces)}
     around_added = re.compile(f"({'|'.join(map(re.escape, sorted(added, key=len, reverse=True))) or '(?!)'})")
 
     def encode(text: str) -> list[int]:
         ids = []
         for part in around_added.split(text):
-            ids += [added[part]] if part in added else _segment(part, trie, byte_ids)
+            ids += [added[part]] if part in added else segment(part)
         return ids
 
     return lambda texts: [encode(text) for text in texts]
+
+
+def plain_segmenter(
+    pieces: Sequence[str], scores: Sequence[float], byte_rows: Sequence[int]
+) -> Callable[[str], list[int]]:
+    byte_values = {i: int(pieces[i][3:5], 16) for i in byte_rows}
+    trie: dict[str, Any] = {}
+    for i, (piece, score) in enumerate(zip(pieces, scores, strict=True)):
+        if i not in byte_values:
+            node = trie
+            for character in piece:
+                node = node.setdefault(character, {})
+            node[_ROW] = i, round(score * _SCORE_SCALE)
+    byte_ids = {byte: i for i, byte in byte_values.items()}
+    return lambda text: _segment(text, trie, byte_ids)
 
 
 def _segment(text: str, trie: dict[str, Any], byte_ids: dict[int, int]) -> list[int]:

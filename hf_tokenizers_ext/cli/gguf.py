@@ -1,0 +1,34 @@
+"""`hftok gguf`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .convert import AllowDifferentIds, report_comparison
+from .source_options import SourceFlags, reads_sources
+
+
+@reads_sources
+def gguf(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL_DIR", help="A folder with a saved model and its tokenizer.")
+    ],
+    llama_cpp: Annotated[Path, typer.Option(metavar="DIR", help="A folder with llama.cpp's source.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")],
+    flags: SourceFlags,
+    outtype: Annotated[str, typer.Option(help="The type of the weights: f32, f16, bf16 or q8_0.")] = "auto",
+    allow_different_ids: AllowDifferentIds = False,
+) -> None:
+    """Convert a model and its tokenizer for llama.cpp, after checking the ids."""
+    from ..formats import convert_to_gguf
+
+    comparison = convert_to_gguf(
+        model,
+        out,
+        llama_cpp=llama_cpp,
+        outtype=outtype,
+        data=None if flags == SourceFlags() else flags.sources(),
+        allow_different_ids=allow_different_ids,
+    )
+    report_comparison(comparison, out)

@@ -1,0 +1,51 @@
+"""Runs llama.cpp's converter with our tokenizer entries in place of those that it would derive.
+
+    python gguf_driver.py LLAMA_CPP ARGUMENTS... < entries.json
+
+The converter knows a BPE vocabulary by a hash of some ids, so it rejects a new one. This script imports
+nothing from the package. It says why it failed on standard output, and leaves standard error to progress.
+"""
+
+import json
+import logging
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+
+def add_entries(writer: Any, entries: Mapping[str, Any]) -> None:
+    for name, value in entries.items():
+        getattr(writer, f"add_{name}")(value)
+
+
+def _convert(llama_cpp: str, entries: Mapping[str, Any]) -> None:
+    sys.path.insert(0, llama_cpp)
+    converter = import_module("convert_hf_to_gguf")
+    write = converter.ModelBase.write
+
+    def write_with_our_entries(model: Any) -> None:
+        if not model.model_tensors:  # the converter would write a file without any
+            raise FileNotFoundError(f"{model.dir_model} has no model*.safetensors or pytorch_model*.bin")
+        # On the instance, because many an architecture's class has a `set_vocab` of its own.
+        model.set_vocab = lambda: add_entries(model.gguf_writer, entries)
+        write(model)
+
+    converter.ModelBase.write = write_with_our_entries
+    converter.main()
+
+
+def _main() -> None:
+    reasons, notes = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
+    reasons.setLevel(logging.ERROR)
+    notes.addFilter(lambda record: record.levelno < logging.ERROR)
+    logging.basicConfig(format="%(message)s", handlers=[reasons, notes])  # before the converter's own call
+    try:
+        _convert(sys.argv.pop(1), json.load(sys.stdin))
+    except Exception as error:  # of many kinds
+        print(f"{type(error).__name__}: {error}")
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    _main()

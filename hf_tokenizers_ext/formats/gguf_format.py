@@ -1,0 +1,193 @@
+"""The tokenizer entries of GGUF, llama.cpp's file, and what llama.cpp cannot follow of a tokenizer."""
+
+import functools
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.models.bpe import Bpe
+from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram, unmatchable_score
+from ..runtime.models.plamo_search import FALLBACK_SCORE, SCORE_SCALE
+from .comparison import Counterpart
+from .gguf_driver import add_entries
+from .gguf_rule import BYTE_ORDER_MARK, CONTROL_LOOKING, Entries, TokenType, llama_cpp_encoder
+from .gguf_splits import approximations_of, choose_split
+
+_ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
+_FURTHER_STOPS = ("eot_token_id", "eom_token_id")
+
+
+class _Row(NamedTuple):
+    text: str
+    type: TokenType
+
+
+class _Algorithm(NamedTuple):
+    entries: Entries
+    caveats: Sequence[str]
+    doubts: Sequence[str] = ()
+    probes: Sequence[str] = ()
+
+
+def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
+    try:
+        from gguf import GGUFWriter
+    except ImportError:
+        raise ValueError("writing this format needs gguf: pip install 'hf-tokenizers-ext[gguf]'") from None
+    entries, reader = describe(tokenizer)
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "vocabulary.gguf")
+        writer = GGUFWriter(file, arch="llama")  # a file must name one, even without weights
+        add_entries(writer, entries)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.close()
+        return {out: file.read_bytes()}, reader
+
+
+def describe(
+    tokenizer: PipelineTokenizer, vocab_size: int | None = None, stop_ids: Sequence[int] = ()
+) -> tuple[Entries, Counterpart]:
+    """A model has `vocab_size` embeddings, and ends its output at any of `stop_ids`."""
+    pipeline, model = tokenizer.pipeline, tokenizer.pipeline.model
+    if not isinstance(model, PlamoUnigram) and type(model) is not Bpe:
+        raise ValueError(
+            "only byte-level BPE or a PLaMo-style unigram tokenizer can be written as GGUF, "
+            f"not one with the model {type(model).__name__}"
+        )
+    rows, lost = _rows(tokenizer, vocab_size)
+    algorithm = _bpe(tokenizer, model) if isinstance(model, Bpe) else _unigram(tokenizer, model, rows)
+    entries = {
+        "token_list": [row.text for row in rows],
+        "token_types": [int(row.type) for row in rows],
+        **_special_ids(tokenizer, stop_ids, len(rows)),
+        **_chat_template(tokenizer),
+        **algorithm.entries,
+    }
+    added = tokenizer.added_tokens_decoder.values()
+    mistaken = [row.text for row in rows if row.type == TokenType.NORMAL and row.text in CONTROL_LOOKING]
+    caveats = [
+        *(f"llama.cpp has no {type(step).__name__} normaliser" for step in pipeline.normalizers),
+        *algorithm.caveats,
+        *(
+            f"llama.cpp ignores the {option} of the added token {token.content!r}"
+            for option in ("lstrip", "rstrip", "single_word")
+            for token in [token for token in added if getattr(token, option)][:1]
+        ),
+        *(f"llama.cpp cannot hold the token {text!r}, which has a NUL or a namesake" for text in lost[:1]),
+    ]
+    return entries, Counterpart(
+        "the llama.cpp rule",
+        functools.partial(llama_cpp_encoder, entries),
+        caveats,
+        applies_template=True,
+        doubts=[*algorithm.doubts, *(f"llama.cpp takes {text!r} for a control token" for text in mistaken)],
+        probes=[*algorithm.probes, *(f"left {text} right{text}" for text in mistaken)],
+    )
+
+
+def _rows(tokenizer: PipelineTokenizer, size: int | None) -> tuple[list[_Row], list[str]]:
+    """One row an id, and the tokens left out: llama.cpp wants distinct C strings, and aborts otherwise."""
+    model = tokenizer.pipeline.model
+    bytes_ = {i: _Row(model.tokens[i], TokenType.BYTE) for i in model.byte_rows}
+    rows = {i: _Row(token, TokenType.NORMAL) for token, i in model.vocab.items()}
+    if isinstance(model, PlamoUnigram):
+        kinds = {i: model.kinds[i] for i in rows if model.kinds[i] in CONTROL_KINDS}
+        rows |= {i: _Row(model.pieces[i], TokenType[kind]) for i, kind in kinds.items()}
+    for i, token in tokenizer.added_tokens_decoder.items():
+        if i not in model.control_ids:
+            rows[i] = _Row(token.content, TokenType.CONTROL if token.special else TokenType.USER_DEFINED)
+    rows |= bytes_
+
+    needed = max(model.id_count, max(rows) + 1)
+    if size is not None and size < needed:
+        raise ValueError(
+            f"the tokenizer has {needed:,} ids, but the model's vocab_size is {size:,}; resize its embeddings"
+        )
+    owners: dict[str, int] = {}
+    for i in (*bytes_, *rows):
+        if rows[i].text and "\0" not in rows[i].text:
+            owners.setdefault(rows[i].text, i)
+    kept = {i: rows[i] for i in owners.values()}
+    lost = [row.text for i, row in rows.items() if row.text and i not in kept]
+    return [kept.get(i) or _Row(f"<|unused id {i}|>", TokenType.UNUSED) for i in range(size or needed)], lost
+
+
+def _special_ids(tokenizer: PipelineTokenizer, stop_ids: Sequence[int], size: int) -> Entries:
+    names = [f"{role}_token_id" for role in _ROLES]
+    entries = {name: id_ for name in names if (id_ := getattr(tokenizer, name)) is not None}
+    stops = [id_ for id_ in dict.fromkeys([tokenizer.eos_token_id, *stop_ids]) if id_ in range(size)]
+    if not stops:
+        warnings.warn(
+            "the tokenizer has no eos_token, so llama.cpp will end its output at an id of its own choice",
+            stacklevel=1,
+        )
+    return entries | dict(zip(("eos_token_id", *_FURTHER_STOPS), stops, strict=False))
+
+
+def _chat_template(tokenizer: PipelineTokenizer) -> Entries:
+    if isinstance(template := tokenizer.chat_template, dict):
+        template = [{"name": name, "template": text} for name, text in template.items()]
+    return {"chat_template": template} if template else {}
+
+
+def _bpe(tokenizer: PipelineTokenizer, model: Bpe) -> _Algorithm:
+    split, caveats = choose_split(tokenizer.pipeline, model.ignore_merges)
+    # Of a merge that is listed twice, the last rank counts here and the first there.
+    merges = dict.fromkeys(f"{left} {right}" for left, right in reversed(model.merges))
+    template = tokenizer.pipeline.template
+    adds_bos, adds_eos = (
+        template.before == (tokenizer.bos_token_id,),
+        template.after == (tokenizer.eos_token_id,),
+    )
+    entries = {
+        "tokenizer_model": "gpt2",
+        "tokenizer_pre": split.name,
+        # A token with a plain space is never merged. The format has no empty list.
+        "token_merges": [merge for merge in reversed(merges) if merge.count(" ") == 1] or [""],
+        "add_bos_token": adds_bos,
+        "add_eos_token": adds_eos,
+    }
+    if len(template.before) + len(template.after) > adds_bos + adds_eos:
+        caveats.append("llama.cpp adds nothing to a text but one bos_token and one eos_token")
+    doubts = approximations_of(split)
+    if split.ignore_merges != model.ignore_merges:
+        doubts.append(f"llama.cpp's {split.name} pattern comes with ignore_merges={split.ignore_merges}")
+    probes = [model.bytes_of(token).decode(errors="ignore") for token in model.vocab] if doubts else []
+    return _Algorithm(entries, caveats, doubts, probes)
+
+
+def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]) -> _Algorithm:
+    if rows[0].type == TokenType.BYTE:
+        raise ValueError(
+            "llama.cpp cannot load a unigram vocabulary whose id 0 is a byte; train it with a special token"
+        )
+    # Every row can match text there. Rounding first keeps 32 bits from changing a score.
+    scores = [
+        round(model.scores[i] * SCORE_SCALE) / SCORE_SCALE
+        if i < model.id_count and row.type != TokenType.UNUSED
+        else unmatchable_score(row.text)
+        for i, row in enumerate(rows)
+    ]
+    entries = {
+        "tokenizer_model": "plamo2",
+        "tokenizer_pre": "default",
+        "token_scores": scores,
+        # It would not add them, but would still take them off a rendered chat.
+        "add_bos_token": False,
+        "add_eos_token": False,
+    }
+    pipeline = tokenizer.pipeline
+    caveats = [f"llama.cpp has no {type(step).__name__} for unigram" for step in pipeline.pre_tokenizers]
+    if pipeline.template.before or pipeline.template.after:
+        caveats.append("llama.cpp adds no BOS or EOS to a text under a unigram vocabulary")
+    if any(
+        unmatchable_score(row.text) < score <= FALLBACK_SCORE / SCORE_SCALE
+        for row, score in zip(rows, scores, strict=True)
+    ):
+        caveats.append("llama.cpp reads scores of -1000 or less as markers")
+    has_mark = any(piece.startswith(BYTE_ORDER_MARK) for piece in model.pieces)
+    return _Algorithm(entries, caveats, ["llama.cpp drops a byte-order mark that opens a text"] * has_mark)
