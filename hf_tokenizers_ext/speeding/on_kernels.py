@@ -16,6 +16,7 @@ from transformers.utils import PaddingStrategy
 from ..runtime.api.call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_nested
 from ..runtime.api.calls import call_flat, call_with_options
 from ..runtime.api.live import DECODING, EVERYTHING, Live
+from ..runtime.api.padding import pad_batch
 from ..runtime.engine.decoding import Decoding
 from ..runtime.engine.vocabulary import Vocabulary
 from ..runtime.folder.transformers_versions import FORCE_CLEAN_UP, IS_V4
@@ -66,6 +67,9 @@ class OnKernels(PreTrainedTokenizerFast):
         live = self._follow()
         template = live.template if add_special_tokens else NO_TEMPLATE
         return call_flat(self, live.vocabulary, template, texts, split_special_tokens)
+
+    def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
+        return pad_batch(self, encoded_inputs, arguments, options)
 
     def _call_kernels(self, text: Any, text_pair: Any, options: dict[str, Any]) -> BatchEncoding | None:
         if options.get("sanitize_control_tokens") or not (live := self._follow_or_warn(EVERYTHING)):

@@ -65,7 +65,7 @@ def test_a_child_forked_during_a_padded_call_can_make_one(monkeypatch):
     def call():
         return tokenizer(LINES, padding=True).input_ids == expected
 
-    assert fork_during(call, Rows, "_by_slot", monkeypatch, call)
+    assert fork_during(call, Rows, "_column", monkeypatch, call)
 
 
 @needs_fork

@@ -42,7 +42,7 @@ def _checked_side(name: str, side: str) -> str:
 
 
 def wanted_columns(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> dict[str, str]:
-    """The keys of the result, each with its column of `Rows`."""
+    """The keys of the result that have a number for each token, each with its column of `Rows`."""
     columns = {"input_ids": "ids"}
     for key, column in (("token_type_ids", "type_ids"), ("attention_mask", "attention_mask")):
         asked = options.get(f"return_{key}")
@@ -50,8 +50,6 @@ def wanted_columns(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> d
             columns[key] = column
     if options.get("return_special_tokens_mask"):
         columns["special_tokens_mask"] = "special_tokens_mask"
-    if options.get("return_offsets_mapping"):
-        columns["offset_mapping"] = "offsets"
     return columns
 
 

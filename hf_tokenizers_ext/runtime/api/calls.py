@@ -12,32 +12,33 @@ from ..engine.engine import NOTHING
 from ..engine.list_output import ones_like_lists
 from ..engine.vocabulary import Vocabulary
 from ..folder.transformers_versions import encode_marked_chat
-from ..steps.templates import NO_TEMPLATE, Template
+from ..steps.templates import Template
 from .call_inputs import Inputs, is_batch, read_inputs
 from .call_options import disallowed_ids, read_padding, read_truncation, wanted_columns
-from .encoded_texts import EncodedTexts
+from .encoded_texts import EncodedTexts, as_tuples
 from .encodings import LazyEncodings
-from .rows import Layout, Rows, single_row
+from .rows import Layout, Rows
+from .tensors import PACKED, TENSOR_TYPES, Kind, packed_matrix, span_matrix, to_tensors
+from .truncation import Truncation
 
-_NEED_ROWS = (
+# The options that only `Rows` obeys: the first if they are true, and the second if they are given.
+_ROW_FLAGS = (
     "is_split_into_words",
-    "return_offsets_mapping",
+    "return_length",
     "return_overflowing_tokens",
+    "return_special_tokens_mask",
     "sanitize_control_tokens",
 )
-_SHAPING = (*_NEED_ROWS, "return_length", "return_special_tokens_mask", "return_tensors")
-_CHOICES = ("allowed_special", "max_length", "return_attention_mask", "return_token_type_ids")
+_ROW_CHOICES = ("allowed_special", "return_attention_mask", "return_token_type_ids")
+_ALL = slice(None)
 
 
-def plain_ids(vocabulary: Vocabulary, split_special_tokens: bool) -> frozenset[int]:
-    """The added tokens that are read as ordinary text."""
-    return vocabulary.engine.special_ids if split_special_tokens else NOTHING
-
-
-def _plain_ids_for(
-    tokenizer: PreTrainedTokenizer, vocabulary: Vocabulary, split: bool | None
+def plain_ids(
+    tokenizer: PreTrainedTokenizer, vocabulary: Vocabulary, split_special_tokens: bool | None = None
 ) -> frozenset[int]:
-    return plain_ids(vocabulary, tokenizer.split_special_tokens if split is None else split)
+    """The added tokens that are read as ordinary text."""
+    splits = tokenizer.split_special_tokens if split_special_tokens is None else split_special_tokens
+    return vocabulary.engine.special_ids if splits else NOTHING
 
 
 def call_flat(
@@ -49,51 +50,8 @@ def call_flat(
 ) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(texts, (str, bytes)):
         raise ValueError("encode_flat takes a sequence of texts; put a single text in a list")
-    plain = _plain_ids_for(tokenizer, vocabulary, split_special_tokens)
+    plain = plain_ids(tokenizer, vocabulary, split_special_tokens)
     return vocabulary.engine.encode_flat(texts, plain=plain, before=template.before, after=template.after)
-
-
-def call_directly(
-    tokenizer: PreTrainedTokenizer,
-    vocabulary: Vocabulary,
-    template: Template,
-    plain: frozenset[int],
-    text: Any,
-    add_special_tokens: bool,
-    verbose: bool = True,
-) -> BatchEncoding | None:
-    """The call without options, straight to the engine's lists. None if that cannot serve."""
-    engine, frame = vocabulary.engine, template if add_special_tokens else NO_TEMPLATE
-    is_one, names = type(text) is str, tokenizer.model_input_names
-    is_simple = is_one or (type(text) is list and len(text) > 1 and type(text[0]) is str)
-    if not is_simple or engine.is_random or not template.is_untyped:
-        return None
-    data: dict[str, Any]
-    texts: tuple[str, ...]
-    if is_one:
-        texts, ids = (text,), engine.encode_one(text, plain)
-        if frame.before or frame.after:
-            ids = [*frame.before, *ids, *frame.after]
-        data = {"input_ids": ids}
-        if "token_type_ids" in names:
-            data["token_type_ids"] = [0] * len(ids)
-        if "attention_mask" in names:
-            data["attention_mask"] = [1] * len(ids)
-    else:
-        texts, rows = (
-            tuple(text),
-            engine.encode_lists(text, plain=plain, before=frame.before, after=frame.after),
-        )
-        data = {"input_ids": rows}
-        if "token_type_ids" in names:
-            data["token_type_ids"] = [[0] * len(row) for row in rows]
-        if "attention_mask" in names:
-            data["attention_mask"] = ones_like_lists(rows)
-        ids = max(rows, key=len)
-    if len(ids) > tokenizer.model_max_length:
-        tokenizer._eventual_warn_about_too_long_sequence(ids, None, verbose)
-    later = LazyEncodings(len(texts), _direct_rows, vocabulary, texts, plain, template, add_special_tokens)
-    return _batch_encoding(data, later, 1)
 
 
 def call_with_options(
@@ -105,82 +63,149 @@ def call_with_options(
     options: dict[str, Any],
 ) -> BatchEncoding:
     """Options come by name, so one that transformers adds does no harm."""
-    plain = _plain_ids_for(tokenizer, vocabulary, options.get("split_special_tokens"))
-    framed, verbose = options.get("add_special_tokens", True), options.get("verbose", True)
-    truncation, padding = read_truncation(tokenizer, options), read_padding(tokenizer, options)
-    if text_pair is truncation is padding is None and _wants_plain_lists(options):
-        result = call_directly(tokenizer, vocabulary, template, plain, text, framed, verbose)
-        if result is not None:
-            return result
+    result = None
+    if text_pair is None and _leaves_rows_alone(options):
+        result = call_directly(tokenizer, vocabulary, template, text, options)
+    return (
+        _call_on_rows(tokenizer, vocabulary, template, text, text_pair, options) if result is None else result
+    )
 
-    is_split = options.get("is_split_into_words", False)
-    inputs = read_inputs(text, text_pair, is_split)
-    if options.get("allowed_special") is not None:
-        plain = disallowed_ids(vocabulary, options["allowed_special"], inputs.strings)
-    layout = Layout(template, framed, truncation, padding)
-    columns, tensor_type = wanted_columns(tokenizer, options), options.get("return_tensors")
+
+def _leaves_rows_alone(options: dict[str, Any]) -> bool:
+    return (
+        not any(map(options.get, _ROW_FLAGS))
+        and list(map(options.get, _ROW_CHOICES)).count(None) == len(_ROW_CHOICES)
+        and options.get("padding_strategy", "do_not_pad") == "do_not_pad"
+    )
+
+
+def call_directly(
+    tokenizer: PreTrainedTokenizer,
+    vocabulary: Vocabulary,
+    template: Template,
+    text: Any,
+    options: dict[str, Any],
+) -> BatchEncoding | None:
+    """The commonest calls, straight from the engine's lists. None if these cannot serve.
+
+    One text may be truncated, and have offsets or be tensors. A batch takes none of those.
+    """
+    engine, names = vocabulary.engine, tokenizer.model_input_names
+    tensor_type, wants_spans = options.get("return_tensors"), options.get("return_offsets_mapping")
+    if engine.is_random or not template.is_untyped or (wants_spans and template.trim_offsets):
+        return None
+    plain = plain_ids(tokenizer, vocabulary, options.get("split_special_tokens"))
+    framed, truncation = options.get("add_special_tokens", True), read_truncation(tokenizer, options)
+    before, after = (template.before, template.after) if framed else ((), ())
     data: dict[str, Any]
-    encodings: LazyEncodings | None
-
-    if inputs.samples == 1 and not vocabulary.engine.is_random and not any(map(options.get, _NEED_ROWS)):
-        texts = [vocabulary.engine.encode_one(string, plain) for string in inputs.strings]
-        row = single_row(texts, layout)
-        data, lengths = {key: [row[column]] for key, column in columns.items()}, [len(row["ids"])]
-        encodings = LazyEncodings(1, _aligned_rows, vocabulary, inputs, plain, layout)
+    if type(text) is str:
+        if wants_spans:
+            alignment = engine.encode_aligned((text,), plain=plain)
+            ids, spans = alignment.ids.tolist(), as_tuples(alignment.spans)
+        else:
+            ids = engine.encode_one(text, plain)
+        shown = truncation.shown(len(ids), len(before) + len(after)) if truncation else _ALL
+        texts, known, longest = (text,), [ids], [*before, *ids[shown], *after]
+        data = {"input_ids": longest}
+        if "token_type_ids" in names:
+            data["token_type_ids"] = [0] * len(longest)
+        if "attention_mask" in names:
+            data["attention_mask"] = [1] * len(longest)
+        if wants_spans:
+            data["offset_mapping"] = [(0, 0)] * len(before) + spans[shown] + [(0, 0)] * len(after)
+        if tensor_type:
+            is_ours = tensor_type in TENSOR_TYPES
+            data = {key: np.array([row], np.int64) if is_ours else [row] for key, row in data.items()}
+    elif _is_plain_batch(text) and not (truncation or tensor_type or wants_spans):
+        rows = engine.encode_lists(text, plain=plain, before=before, after=after)
+        texts, known, longest = tuple(text), None, max(rows, key=len)
+        data = {"input_ids": rows}
+        if "token_type_ids" in names:
+            data["token_type_ids"] = [[0] * len(row) for row in rows]
+        if "attention_mask" in names:
+            data["attention_mask"] = ones_like_lists(rows)
     else:
-        rows = Rows(_encode_texts(tokenizer, vocabulary, inputs, plain, options), layout)
-        shaped = rows.as_matrix if tensor_type else rows.as_lists
-        data = {key: shaped(getattr(rows, column)) for key, column in columns.items()}
-        lengths, samples = rows.lengths.tolist(), rows.samples
-        # The marks of a sanitized chat are not in its tokens, so there is nothing to align with.
-        encodings = (
-            None if options.get("sanitize_control_tokens") else LazyEncodings(len(lengths), lambda: rows)
-        )
+        return None
+    if len(longest) > tokenizer.model_max_length:
+        _warn_if_too_long(tokenizer, len(longest), options)
+    later = LazyEncodings(
+        len(texts), _rows_later, vocabulary, texts, plain, known, template, framed, truncation
+    )
+    result = _batch_encoding(data, later, 1)
+    return to_tensors(result, tensor_type) if tensor_type else result
 
-    longest = range(max(lengths, default=0))
-    tokenizer._eventual_warn_about_too_long_sequence(longest, options.get("max_length"), verbose)
+
+def _is_plain_batch(text: Any) -> bool:
+    return type(text) is list and len(text) > 1 and type(text[0]) is str
+
+
+def _rows_later(
+    vocabulary: Vocabulary,
+    texts: tuple[str, ...],
+    plain: frozenset[int],
+    ids: list[list[int]] | None,
+    template: Template,
+    add_special_tokens: bool,
+    truncation: Truncation | None,
+) -> Rows:
+    encoded = EncodedTexts(vocabulary, Inputs(texts, len(texts)), plain, align=True, ids=ids)
+    return Rows(encoded, Layout(template, add_special_tokens, truncation))
+
+
+def _call_on_rows(
+    tokenizer: PreTrainedTokenizer,
+    vocabulary: Vocabulary,
+    template: Template,
+    text: Any,
+    text_pair: Any,
+    options: dict[str, Any],
+) -> BatchEncoding:
+    truncation, padding = read_truncation(tokenizer, options), read_padding(tokenizer, options)
+    is_split, tensor_type = options.get("is_split_into_words", False), options.get("return_tensors")
+    inputs, kind = read_inputs(text, text_pair, is_split), PACKED if tensor_type in TENSOR_TYPES else list
+    layout = Layout(template, options.get("add_special_tokens", True), truncation, padding)
+    rows = Rows(_encode_texts(tokenizer, vocabulary, inputs, kind, options), layout)
+    _warn_if_too_long(tokenizer, max(rows.lengths, default=0), options)
+
+    data = {key: getattr(rows, column)(kind) for key, column in wanted_columns(tokenizer, options).items()}
+    if kind is PACKED:
+        data = {key: packed_matrix(column) for key, column in data.items()}
+    if options.get("return_offsets_mapping"):
+        data["offset_mapping"] = span_matrix(rows.offsets()) if kind is PACKED else rows.offsets()
     overflows = options.get("return_overflowing_tokens")
     if not (tensor_type or overflows or is_batch(text, is_split)):
         data = {key: column[0] for key, column in data.items()}
     if options.get("return_length"):
-        data["length"] = lengths
+        data["length"] = list(rows.lengths)
     if overflows:
-        data["overflow_to_sample_mapping"] = samples.tolist()
-    return _batch_encoding(data, encodings, 1 + inputs.is_pair).convert_to_tensors(tensor_type)
-
-
-def _wants_plain_lists(options: dict[str, Any]) -> bool:
-    return not any(map(options.get, _SHAPING)) and all(options.get(key) is None for key in _CHOICES)
+        data["overflow_to_sample_mapping"] = list(rows.samples)
+    # The marks of a sanitized chat are not in its tokens, so there is nothing to align with.
+    later = None if options.get("sanitize_control_tokens") else LazyEncodings(len(rows.lengths), lambda: rows)
+    return to_tensors(_batch_encoding(data, later, 1 + inputs.is_pair), tensor_type)
 
 
 def _encode_texts(
     tokenizer: PreTrainedTokenizer,
     vocabulary: Vocabulary,
     inputs: Inputs,
-    plain: frozenset[int],
+    kind: Kind,
     options: dict[str, Any],
 ) -> EncodedTexts:
-    align = bool(options.get("return_offsets_mapping"))
-    if not options.get("sanitize_control_tokens"):
-        return EncodedTexts.encode(vocabulary, inputs, plain, align)
-    if align:
-        raise ValueError("offsets are not available together with sanitize_control_tokens")
-    chats = [encode_marked_chat(tokenizer, chat) for chat in inputs.strings]
-    return EncodedTexts.from_lists(vocabulary, inputs, chats)
+    if options.get("allowed_special") is None:
+        plain = plain_ids(tokenizer, vocabulary, options.get("split_special_tokens"))
+    else:
+        plain = disallowed_ids(vocabulary, options["allowed_special"], inputs.strings)
+    align, ids = bool(options.get("return_offsets_mapping")), None
+    if options.get("sanitize_control_tokens"):
+        if align:
+            raise ValueError("offsets are not available together with sanitize_control_tokens")
+        ids = [kind(encode_marked_chat(tokenizer, chat)) for chat in inputs.strings]
+    return EncodedTexts(vocabulary, inputs, plain, kind, align, ids)
 
 
-def _aligned_rows(vocabulary: Vocabulary, inputs: Inputs, plain: frozenset[int], layout: Layout) -> Rows:
-    return Rows(EncodedTexts.encode(vocabulary, inputs, plain, align=True), layout)
-
-
-def _direct_rows(
-    vocabulary: Vocabulary,
-    texts: tuple[str, ...],
-    plain: frozenset[int],
-    template: Template,
-    add_special_tokens: bool,
-) -> Rows:
-    return _aligned_rows(vocabulary, Inputs(texts, len(texts)), plain, Layout(template, add_special_tokens))
+def _warn_if_too_long(tokenizer: PreTrainedTokenizer, length: int, options: dict[str, Any]) -> None:
+    verbose = options.get("verbose", True)
+    tokenizer._eventual_warn_about_too_long_sequence(range(length), options.get("max_length"), verbose)
 
 
 def _batch_encoding(data: dict[str, Any], encodings: LazyEncodings | None, n_sequences: int) -> BatchEncoding:

@@ -1,13 +1,14 @@
 """Stand-ins for `tokenizers.Encoding`, through which a `BatchEncoding` answers `word_ids` and its kin."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..folder.forks import lazy
+from .rows import Rows
 
 
-@dataclass
+@dataclass(init=False)
 class Encoding:
     """One row, with the fields and look-ups of `tokenizers.Encoding`. None means "not from the text"."""
 
@@ -20,6 +21,19 @@ class Encoding:
     word_ids: list[int | None]
     sequence_ids: list[int | None]
     n_sequences: int
+
+    def __init__(self, columns: Mapping[str, Sequence[Any]], row: int) -> None:
+        self._columns, self._row = columns, row
+
+    def __getattr__(self, name: str) -> Any:
+        """The first row to read a field has it made for all the rows of the call."""
+        if name not in self.__dataclass_fields__:
+            raise AttributeError(f"an Encoding has no attribute {name!r}")
+        value = vars(self)[name] = self._columns[name][self._row]
+        return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,11 +69,20 @@ class Encoding:
 
     @lazy
     def _token_by_character(self) -> tuple[dict[int, int], ...]:
-        tables: tuple[dict[int, int], ...] = ({}, {})
-        for index in reversed(range(len(self))):  # so that the first token of a character stays
-            if (sequence := self.sequence_ids[index]) is not None:
-                tables[sequence].update(dict.fromkeys(range(*self.offsets[index]), index))
-        return tables
+        tokens = list(enumerate(zip(self.sequence_ids, self.offsets, strict=True)))
+        tokens.reverse()  # so that the first token of a character stays
+        return tuple(
+            {at: index for index, (sequence, span) in tokens if sequence == wanted for at in range(*span)}
+            for wanted in (0, 1)
+        )
+
+
+class _Columns(dict[str, Sequence[Any]]):
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    def __missing__(self, name: str) -> Sequence[Any]:
+        return self.setdefault(name, getattr(self._rows, name)())
 
 
 class LazyEncodings(Sequence[Encoding]):
@@ -68,27 +91,22 @@ class LazyEncodings(Sequence[Encoding]):
     `rows_of(*arguments)` gives the rows. A pickle or a copy is a plain list, free of the tokenizer.
     """
 
-    __slots__ = ("_arguments", "_count", "_made", "_rows", "_rows_of")
+    __slots__ = ("_arguments", "_count", "_made", "_rows_of")
 
-    def __init__(self, count: int, rows_of: Callable[..., Any], *arguments: Any) -> None:
+    def __init__(self, count: int, rows_of: Callable[..., Rows], *arguments: Any) -> None:
         self._count = count
         self._rows_of = rows_of
         self._arguments = arguments
-        self._rows: Any = None
-        self._made: dict[int, Encoding] = {}
+        self._made: list[Encoding] | None = None
 
     def __len__(self) -> int:
         return self._count
 
     def __getitem__(self, index: Any) -> Any:
-        row = range(self._count)[index]
-        if isinstance(row, range):
-            return [self[each] for each in row]
-        if row not in self._made:
-            if self._rows is None:
-                self._rows = self._rows_of(*self._arguments)
-            self._made[row] = self._rows.encoding(row)
-        return self._made[row]
+        if self._made is None:
+            columns = _Columns(self._rows_of(*self._arguments))
+            self._made = [Encoding(columns, row) for row in range(self._count)]
+        return self._made[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)

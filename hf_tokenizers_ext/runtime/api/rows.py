@@ -1,18 +1,14 @@
-"""The rows of a call: windows of text set into the template and padded, as flat columns."""
+"""The rows of a call: windows of text, set into the template and padded."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import add
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..folder.forks import lazy
 from ..steps.templates import Slot, Template
-from .encoded_texts import EncodedTexts
-from .encodings import Encoding
-from .truncation import Truncation, choose_windows
-
-_NONE = -1
+from .encoded_texts import EncodedTexts, tokens_of
+from .tensors import Kind
+from .truncation import Truncation, Window
 
 
 class Padding(NamedTuple):
@@ -34,162 +30,107 @@ class Layout(NamedTuple):
 
 
 class Rows:
-    """Row r is `column[bounds[r]:bounds[r + 1]]` of any column. A column is computed when first read.
+    """A row is one run of tokens for each slot of the template, and one for padding.
 
-    A row is one run of tokens for each slot of the template, and one for padding. With the runs'
-    lengths in a [rows, slots] table, a column is a `numpy.repeat`, without a loop over rows.
+    Each public method makes a new column: a list with the field of that name of every row's `Encoding`.
     """
 
     def __init__(self, texts: EncodedTexts, layout: Layout) -> None:
-        template, add_special_tokens, truncation, padding = layout
-        self._texts = texts
-        self._template = template
-        self.n_sequences = 1 + texts.inputs.is_pair
-        slots = template.slots(texts.inputs.is_pair, add_special_tokens)
-        special_count = len(slots) - self.n_sequences
-        text_starts = texts.bounds[:-1].reshape(self.n_sequences, -1).T
-        text_lengths = np.diff(texts.bounds).reshape(self.n_sequences, -1).T
-        self.samples, starts, lengths = choose_windows(text_lengths, special_count, truncation)
+        self._texts, (self._template, add_special_tokens, truncation, padding) = texts, layout
+        self._slots = self._template.slots(texts.inputs.is_pair, add_special_tokens)
+        self.samples: Sequence[int] = range(texts.inputs.samples)
+        self._windows: list[tuple[Window, ...]] | None = None  # by row, unless all show their whole texts
+        special_count = len(self._slots) - 1 - texts.inputs.is_pair
+        if truncation:
+            self._truncate(truncation, truncation.room(special_count))
+        self._ids = self._cut(texts.ids)
+        self._sizes = [list(map(len, side)) for side in self._ids]
+        self.lengths = [size + special_count for size in _totals(self._sizes)]
+        self._padding = padding and padding.slot
+        if padding:
+            width = padding.width(max(self.lengths, default=0))
+            self._missing = [width - length for length in self.lengths]
+            self.lengths = list(map(max, self.lengths, repeat(width)))
+            is_left = padding.side == "left"
+            self._slots = (padding.slot, *self._slots) if is_left else (*self._slots, padding.slot)
 
-        order = [slot.sequence for slot in slots if slot.sequence is not None]
-        self._window_starts = (text_starts[self.samples] + starts)[:, order].ravel()
-        self._window_lengths = lengths[:, order].ravel()
+    def ids(self, kind: Kind = list) -> list[Any]:
+        return self._column(kind, lambda slot: slot.id, self._ids)
 
-        unpadded = lengths.sum(axis=1) + special_count
-        self.lengths = (
-            np.maximum(unpadded, padding.width(int(unpadded.max(initial=0)))) if padding else unpadded
-        )
-        self.bounds = [0, *np.cumsum(self.lengths).tolist()]
+    def type_ids(self, kind: Kind = list) -> list[Any]:
+        return self._column(kind, lambda slot: slot.type_id)
 
-        self._padding_column = 0 if padding and padding.side == "left" else len(slots)
-        self._slots = list(slots)
-        self._slots.insert(self._padding_column, padding.slot if padding else Slot())
-        self._runs = np.ones((len(self.samples), len(self._slots)), np.int64)
-        self._runs[:, self._padding_column] = self.lengths - unpadded
-        for column, slot in enumerate(self._slots):
-            if slot.sequence is not None:
-                self._runs[:, column] = lengths[:, slot.sequence]
+    def attention_mask(self, kind: Kind = list) -> list[Any]:
+        return self._column(kind, lambda slot: int(slot is not self._padding))
 
-    @lazy
-    def ids(self) -> np.ndarray:
-        return self._filled(self._by_slot([slot.id for slot in self._slots]), self._texts.ids[self._sources])
+    def special_tokens_mask(self, kind: Kind = list) -> list[Any]:
+        return self._column(kind, lambda slot: int(slot.sequence is None))
 
-    @lazy
-    def type_ids(self) -> np.ndarray:
-        return self._by_slot([slot.type_id for slot in self._slots])
+    def offsets(self) -> list[Any]:
+        trim, keep_prefix_space = self._template.trim_offsets, self._template.keep_prefix_space
+        sides = self._cut(self._texts.spans(trim, keep_prefix_space))
+        if trim and keep_prefix_space:
+            self._reopen(sides)
+        return self._column(list, lambda slot: (0, 0), sides)
 
-    @lazy
-    def attention_mask(self) -> np.ndarray:
-        return self._by_slot([column != self._padding_column for column in range(len(self._slots))])
+    def word_ids(self) -> list[Any]:
+        return self._column(list, lambda slot: None, self._cut(self._texts.words()))
 
-    @lazy
-    def special_tokens_mask(self) -> np.ndarray:
-        return self._by_slot([slot.sequence is None for slot in self._slots])
+    def sequence_ids(self) -> list[Any]:
+        return self._column(list, lambda slot: slot.sequence)
 
-    @lazy
-    def offsets(self) -> np.ndarray:
-        spans = self._texts.spans[self._sources]
-        if self._template.trim_offsets:
-            spans = self._trimmed(spans)
-        return self._filled(np.zeros((self.bounds[-1], 2), np.int64), spans)
+    def tokens(self) -> list[Any]:
+        return [tokens_of(self._texts.vocabulary, ids) for ids in self.ids()]
 
-    def as_lists(self, column: np.ndarray) -> list[list[Any]]:
-        values = _column_list(column)
-        return [values[start:end] for start, end in pairwise(self.bounds)]
+    def n_sequences(self) -> list[int]:
+        return [len(self._ids)] * len(self.lengths)
 
-    def as_matrix(self, column: np.ndarray) -> Any:
-        """An array if the rows have one length. Otherwise lists, which transformers knows how to report."""
-        if not self.bounds[-1] or self.lengths.min() != self.lengths.max():
-            return self.as_lists(column)
-        return column.reshape(len(self.lengths), -1, *column.shape[1:]).copy()
+    def _truncate(self, truncation: Truncation, room: int) -> None:
+        sizes = self._cut(list(map(len, self._texts.ids)))
+        if max(_totals(sizes), default=0) > room:
+            samples = enumerate(zip(*sizes, strict=True))
+            windows = [truncation.windows(lengths, room, sample) for sample, lengths in samples]
+            self.samples = [sample for sample, rows in enumerate(windows) for _ in rows]
+            self._windows = [row for rows in windows for row in rows]
 
-    def encoding(self, row: int) -> Encoding:
-        part = slice(self.bounds[row], self.bounds[row + 1])
-        ids = self.ids[part].tolist()
-        return Encoding(
-            ids=ids,
-            tokens=list(map(self._texts.vocabulary.token_of, ids)),
-            type_ids=self.type_ids[part].tolist(),
-            attention_mask=self.attention_mask[part].tolist(),
-            special_tokens_mask=self.special_tokens_mask[part].tolist(),
-            offsets=_column_list(self.offsets[part]),
-            word_ids=_with_none(self._word_ids[part]),
-            sequence_ids=_with_none(self._sequence_ids[part]),
-            n_sequences=self.n_sequences,
-        )
+    def _cut(self, texts: list[Any]) -> list[list[Any]]:
+        """What each row shows of the first text, and in a second list what it shows of the second."""
+        count = self._texts.inputs.samples
+        sides = [texts[:count], texts[count:]] if len(texts) > count else [texts]
+        if self._windows is None:
+            return sides
+        return [
+            [side[sample][start:stop] for sample, (start, stop) in zip(self.samples, windows, strict=True)]
+            for side, windows in zip(sides, zip(*self._windows, strict=True), strict=True)
+        ]
 
-    @lazy
-    def _word_ids(self) -> np.ndarray:
-        return self._filled(np.full(self.bounds[-1], _NONE), self._texts.words[self._sources])
+    def _column(self, kind: Kind, value: Callable[[Slot], Any], sides: list[list[Any]] | None = None) -> Any:
+        """Each run repeats the value of its slot, unless `sides` gives the texts a value for each token."""
+        rows = [kind(()) for _ in self.lengths]
+        for slot in self._slots:
+            runs: Any
+            if slot.sequence is None:
+                unit = kind([value(slot)])
+                runs = map(unit.__mul__, self._missing) if slot is self._padding else repeat(unit)
+            elif sides is None:
+                runs = map(kind([value(slot)]).__mul__, self._sizes[slot.sequence])
+            else:
+                runs = sides[slot.sequence]
+            for row, run in zip(rows, runs):  # noqa: B905
+                row += run
+        return rows
 
-    @lazy
-    def _sequence_ids(self) -> np.ndarray:
-        return self._by_slot([_NONE if slot.sequence is None else slot.sequence for slot in self._slots])
-
-    @lazy
-    def _sources(self) -> np.ndarray:
-        """For each token of text in the rows, in order, its index among the tokens of the texts."""
-        ends = np.cumsum(self._window_lengths)
-        shifts = np.repeat(self._window_starts + self._window_lengths - ends, self._window_lengths)
-        return shifts + np.arange(len(shifts))
-
-    def _by_slot(self, values: Sequence[int]) -> np.ndarray:
-        table = np.empty_like(self._runs)
-        table[:] = values
-        return table.ravel().repeat(self._runs.ravel())
-
-    def _filled(self, column: np.ndarray, text_values: np.ndarray) -> np.ndarray:
-        if len(text_values) == len(column):
-            return text_values.astype(np.int64, copy=False)
-        column[self.special_tokens_mask == 0] = text_values
-        return column
-
-    def _trimmed(self, spans: np.ndarray) -> np.ndarray:
-        """The spans without the spaces that byte-level tokens carry, by the stock backend's rule."""
-        starts, ends = spans.T
-        leading, trailing = self._texts.edge_spaces()[self._sources].T
-        if self._template.keep_prefix_space:
-            opens_window = self._sources == np.repeat(self._window_starts, self._window_lengths)
-            leading = np.where((opens_window | (starts == 0)) & (leading == 1), 0, leading)
-        starts = np.minimum(starts + leading, ends)
-        return np.column_stack(
-            [starts, np.where(ends >= trailing, np.maximum(ends - trailing, starts), ends)]
-        )
+    def _reopen(self, sides: list[list[Any]]) -> None:
+        """The token that opens a window keeps its space, wherever in the text it stands."""
+        openings = {}
+        for side, windows in enumerate(sides):
+            for row, (sample, spans) in enumerate(zip(self.samples, windows, strict=True)):
+                if spans:
+                    start = self._windows[row][side][0] if self._windows else 0
+                    openings[side, row] = side * self._texts.inputs.samples + sample, start
+        for (side, row), span in zip(openings, self._texts.opening_spans([*openings.values()]), strict=True):
+            sides[side][row][0] = span
 
 
-def _column_list(column: np.ndarray) -> list[Any]:
-    return column.tolist() if column.ndim == 1 else list(zip(*column.T.tolist(), strict=True))
-
-
-def _with_none(column: np.ndarray) -> list[int | None]:
-    return [None if value == _NONE else value for value in column.tolist()]
-
-
-def single_row(texts: list[list[int]], layout: Layout) -> dict[str, list[int]]:
-    """The columns for the ids of one text or one pair, under the names that `Rows` gives them."""
-    template, add_special_tokens, truncation, padding = layout
-    slots = template.slots(len(texts) == 2, add_special_tokens)
-    special_count = len(slots) - len(texts)
-    if truncation and sum(map(len, texts)) + special_count > truncation.max_length:
-        _, starts, lengths = choose_windows(np.array([[*map(len, texts)]]), special_count, truncation)
-        windows = zip(texts, starts[0], lengths[0], strict=True)
-        texts = [text[start : start + length] for text, start, length in windows]
-
-    runs = [(slot, [slot.id] if slot.sequence is None else texts[slot.sequence], 1) for slot in slots]
-    if padding:
-        length = sum(map(len, texts)) + special_count
-        filler = (padding.slot, [padding.slot.id] * (padding.width(length) - length), 0)
-        runs.insert(0 if padding.side == "left" else len(runs), filler)
-
-    ids, type_ids, attention_mask, special_tokens_mask = [], [], [], []
-    for slot, run, is_attended in runs:
-        ids += run
-        type_ids += [slot.type_id] * len(run)
-        attention_mask += [is_attended] * len(run)
-        special_tokens_mask += [int(slot.sequence is None)] * len(run)
-    return {
-        "ids": ids,
-        "type_ids": type_ids,
-        "attention_mask": attention_mask,
-        "special_tokens_mask": special_tokens_mask,
-    }
+def _totals(sizes: list[list[int]]) -> list[int]:
+    return sizes[0] if len(sizes) == 1 else list(map(add, *sizes))

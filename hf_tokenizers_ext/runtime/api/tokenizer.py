@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -38,9 +39,12 @@ from ..steps.pre_tokenizers import ByteLevel, Split
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
 from .call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_batch, is_nested
 from .calls import call_directly, call_flat, call_with_options, plain_ids
+from .encoded_texts import tokens_of
 from .live import DECODING, TOKENS, Live, read_backend
+from .padding import pad_batch
 
-_DIRECT_OPTIONS = frozenset({"add_special_tokens"})
+_PLAIN_OPTIONS = frozenset({"add_special_tokens"})
+_DIRECT_OPTIONS = _PLAIN_OPTIONS | {"max_length", "return_offsets_mapping", "return_tensors", "truncation"}
 _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
 
 
@@ -289,9 +293,17 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         if isinstance(ids, int):
             return self._tokens.token_of(ids)
-        skipped = set(self.all_special_ids) if skip_special_tokens else ()
-        token_of = self._tokens.token_of
-        return [token_of(id_) for id_ in map(int, ids) if id_ not in skipped]
+        ids = list(map(int, ids))
+        if skip_special_tokens:
+            ids = list(filterfalse(set(self.all_special_ids).__contains__, ids))
+        return tokens_of(self._tokens, ids)
+
+    def convert_tokens_to_ids(self, tokens: Any) -> Any:
+        if type(tokens) is not list:
+            return super().convert_tokens_to_ids(tokens)
+        vocabulary = self._tokens
+        ids = list(map(vocabulary.added_ids.get, tokens, map(vocabulary.model.vocab.get, tokens)))
+        return list(map(self._convert_token_to_id, tokens)) if None in ids else ids
 
     def _convert_id_to_token(self, index: int) -> str | None:
         return self._tokens.token_of(int(index))
@@ -398,6 +410,10 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
             for id_ in ([slot.id] if slot.sequence is None else texts[slot.sequence])
         ]
 
+    def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
+        """Pad encoded rows to one length, with all the options of `PreTrainedTokenizerFast.pad`."""
+        return pad_batch(self, encoded_inputs, arguments, options)
+
     def _pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> Any:
         """Pads `offset_mapping` too, which whole-word masking needs and transformers leaves ragged."""
         padded = super()._pad(encoded_inputs, *arguments, **options)
@@ -412,21 +428,25 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     def __call__(self, text: Any = None, *arguments: Any, **options: Any) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
-        if arguments or not options.keys() <= _DIRECT_OPTIONS:
-            return super().__call__(text, *arguments, **options)
-        live = self._live.current()
-        plain = plain_ids(live.vocabulary, self.split_special_tokens)
-        framed = options.get("add_special_tokens", True)
-        result = call_directly(self, live.vocabulary, self._template_of(live), plain, text, framed)
-        return super().__call__(text, **options) if result is None else result
+        # For one short text, transformers takes longer to hand the options on than we take to encode it.
+        is_direct = options.keys() <= (_DIRECT_OPTIONS if type(text) is str else _PLAIN_OPTIONS)
+        if is_direct and not arguments:
+            settled, live = options, self._live.current()
+            if "truncation" in options or "max_length" in options:
+                _, strategy, max_length, settled = self._get_padding_truncation_strategies(**options)
+                settled |= {"truncation_strategy": strategy, "max_length": max_length}
+            result = call_directly(self, live.vocabulary, self._template_of(live), text, settled)
+            if result is not None:
+                return result
+        return super().__call__(text, *arguments, **options)
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
         """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
-        if arguments or type(text) is not str or not options.keys() <= _DIRECT_OPTIONS:
+        if arguments or type(text) is not str or not options.keys() <= _PLAIN_OPTIONS:
             return super().encode(text, *arguments, **options)
         live = self._live.current()
         template = self._template_of(live) if options.get("add_special_tokens", True) else NO_TEMPLATE
-        ids = live.vocabulary.engine.encode_one(text, plain_ids(live.vocabulary, self.split_special_tokens))
+        ids = live.vocabulary.engine.encode_one(text, plain_ids(self, live.vocabulary))
         if template.before or template.after:
             ids = [*template.before, *ids, *template.after]
         if len(ids) > self.model_max_length:
@@ -460,7 +480,10 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
             raise ValueError("tokenize takes one text; set is_split_into_words=True for a list of words")
         # As in the stock backend, options about the shape of the result have no effect here.
         options = {key: options[key] for key in options.keys() & _TEXT_OPTIONS}
-        return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens, **options))
+        pairs = () if pair is None else (pair,)
+        return tokens_of(
+            self._tokens, self.encode(text, *pairs, add_special_tokens=add_special_tokens, **options)
+        )
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:
         live = self._live.current()

@@ -1,0 +1,71 @@
+"""Rows to tensors. transformers converts them number by number, which takes longer than encoding them."""
+
+import struct
+import sys
+from array import array
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain, starmap
+from typing import Any
+
+import numpy as np
+from transformers import BatchEncoding
+
+TENSOR_TYPES = ("np", "pt")  # transformers makes the others
+
+# What a row is made of. Lists and arrays are sliced, repeated and joined alike, so the same code builds both.
+Kind = Callable[[Any], Any]
+PACKED: Kind = partial(array, "q")
+
+
+def sequence_of(kind: Kind, values: np.ndarray) -> Any:
+    return values.tolist() if kind is list else kind(values.astype(np.int64).tobytes())
+
+
+def packed_matrix(rows: list[Any]) -> Any:
+    """Rows of several lengths come back as lists, which transformers knows how to report."""
+    if len(set(map(len, rows))) != 1:
+        return list(map(list, rows))
+    return _joined(rows, len(rows), len(rows[0]))
+
+
+def span_matrix(rows: list[list[tuple[int, int]]]) -> Any:
+    if len(set(map(len, rows))) != 1 or not rows[0]:
+        return rows
+    return _packed(map(chain.from_iterable, rows), 2 * len(rows[0])).reshape(len(rows), -1, 2)
+
+
+def matrix_if_integers(rows: Any) -> Any:
+    """Anything but lists of `int` of one length comes back as it is."""
+    if type(rows) is not list or set(map(type, rows)) != {list} or not is_int_list(rows[0]):
+        return rows
+    try:
+        return _packed(rows, len(rows[0]))
+    except (struct.error, TypeError):
+        return rows
+
+
+def is_int_list(row: Any) -> bool:
+    return type(row) is list and bool(row) and type(row[0]) is int
+
+
+def to_tensors(batch: BatchEncoding, tensor_type: Any) -> BatchEncoding:
+    """`convert_to_tensors`, without copying the columns that are arrays already."""
+    if tensor_type != "pt" or not (torch := sys.modules.get("torch")):
+        return batch.convert_to_tensors(tensor_type)
+    data, is_done = batch.data, True
+    for key, column in data.items():
+        if type(column) is np.ndarray:
+            data[key] = torch.as_tensor(column)
+        else:
+            is_done = False
+    return batch if is_done else batch.convert_to_tensors(tensor_type)
+
+
+def _packed(rows: Iterable[Iterable[int]], width: int) -> np.ndarray:
+    data = list(starmap(struct.Struct(f"{width}q").pack, rows))
+    return _joined(data, len(data), width)
+
+
+def _joined(rows: list[Any], *shape: int) -> np.ndarray:
+    return np.ndarray(shape, np.int64, bytearray().join(rows))
