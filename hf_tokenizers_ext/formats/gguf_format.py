@@ -19,6 +19,8 @@ from .gguf_splits import approximations_of, choose_split
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
 _FURTHER_STOPS = ("eot_token_id", "eom_token_id")
 
+_Doubts = dict[str, list[str]]  # each with the lines that would show it
+
 
 class _Row(NamedTuple):
     text: str
@@ -28,8 +30,7 @@ class _Row(NamedTuple):
 class _Algorithm(NamedTuple):
     entries: Entries
     caveats: Sequence[str]
-    doubts: Sequence[str] = ()
-    probes: Sequence[str] = ()
+    doubts: _Doubts
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
@@ -68,7 +69,6 @@ def describe(
         **algorithm.entries,
     }
     added = tokenizer.added_tokens_decoder.values()
-    mistaken = [row.text for row in rows if row.type == TokenType.NORMAL and row.text in CONTROL_LOOKING]
     caveats = [
         *(f"llama.cpp has no {type(step).__name__} normaliser" for step in pipeline.normalizers),
         *algorithm.caveats,
@@ -79,14 +79,35 @@ def describe(
         ),
         *(f"llama.cpp cannot hold the token {text!r}, which has a NUL or a namesake" for text in lost[:1]),
     ]
+    doubts = _control_looking(rows) | _overlapping([token.content for token in added]) | algorithm.doubts
     return entries, Counterpart(
         "the llama.cpp rule",
         functools.partial(llama_cpp_encoder, entries),
         caveats,
         applies_template=True,
-        doubts=[*algorithm.doubts, *(f"llama.cpp takes {text!r} for a control token" for text in mistaken)],
-        probes=[*algorithm.probes, *(f"left {text} right{text}" for text in mistaken)],
+        doubts=list(doubts),
+        probes=list(dict.fromkeys(line for lines in doubts.values() for line in lines)),
     )
+
+
+def _control_looking(rows: list[_Row]) -> _Doubts:
+    return {
+        f"llama.cpp takes {text!r} for a control token": [f"left {text} right{text}"]
+        for text, kind in rows
+        if kind == TokenType.NORMAL and text in CONTROL_LOOKING
+    }
+
+
+def _overlapping(added: list[str]) -> _Doubts:
+    """Where the end of one added token is the start of a longer one, we take the first."""
+    by_start = {token[:cut]: token for token in sorted(added, key=len) for cut in range(1, len(token))}
+    lines = [
+        token[:cut] + longer
+        for token in added
+        for cut in range(1, len(token))
+        if len(longer := by_start.get(token[cut:], "")) > len(token) and not longer.startswith(token)
+    ]
+    return {"llama.cpp cuts out the longest added token first, not the leftmost": lines} if lines else {}
 
 
 def _rows(tokenizer: PipelineTokenizer, size: int | None) -> tuple[list[_Row], list[str]]:
@@ -157,7 +178,7 @@ def _bpe(tokenizer: PipelineTokenizer, model: Bpe) -> _Algorithm:
     if split.ignore_merges != model.ignore_merges:
         doubts.append(f"llama.cpp's {split.name} pattern comes with ignore_merges={split.ignore_merges}")
     probes = [model.bytes_of(token).decode(errors="ignore") for token in model.vocab] if doubts else []
-    return _Algorithm(entries, caveats, doubts, probes)
+    return _Algorithm(entries, caveats, dict.fromkeys(doubts, probes))
 
 
 def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]) -> _Algorithm:
@@ -189,5 +210,6 @@ def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]
         for row, score in zip(rows, scores, strict=True)
     ):
         caveats.append("llama.cpp reads scores of -1000 or less as markers")
-    has_mark = any(piece.startswith(BYTE_ORDER_MARK) for piece in model.pieces)
-    return _Algorithm(entries, caveats, ["llama.cpp drops a byte-order mark that opens a text"] * has_mark)
+    marked = [piece for piece in model.pieces if piece.startswith(BYTE_ORDER_MARK)]
+    doubts = {"llama.cpp drops a byte-order mark that opens a text": marked} if marked else {}
+    return _Algorithm(entries, caveats, doubts)

@@ -7,24 +7,12 @@ import tokenizers
 from sentencepiece import sentencepiece_model_pb2 as schema
 from transformers import AddedToken
 
-from hf_tokenizers_ext import AhoCorasickTokenizer, cli, load
+from hf_tokenizers_ext import AhoCorasickTokenizer, load
 from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
 from hf_tokenizers_ext.formats.comparison import Counterpart, compare
 from tests.formats.samples import PROSE, TEXTS, ids_of, train_sentencepiece
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")
-
-
-@pytest.fixture
-def hftok(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["hftok", *map(str, arguments)])
-        monkeypatch.setattr("warnings.formatwarning", None)  # main() sets its own, which this undoes
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def variant(tokenizer, **changes):
