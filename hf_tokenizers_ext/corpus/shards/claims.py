@@ -1,5 +1,6 @@
 """One job at a time in a folder. A claim ends with its process, so a crash leaves nothing to undo by hand."""
 
+import errno
 import threading
 import time
 import uuid
@@ -38,13 +39,17 @@ def leased(filesystem: AbstractFileSystem, path: str, folder: str) -> Iterator[N
             with suppress(Exception):  # If the store stays away, the job's own writes will say so.
                 renew()
 
-    if _has_lapsed(filesystem, path, folder):
-        filesystem.rm_file(path)
+    condition = _condition_for_taking(filesystem, path, folder)
     try:
-        renew(mode="create")
-    except FileExistsError:
-        raise _in_use(folder) from None
-    except OSError as error:  # The job's first write: the bucket may be missing, or read-only.
+        renew(**condition)
+    except OSError as error:
+        # How s3fs reports that the lease is no longer the one that lapsed: it has changed, or is gone.
+        is_taken = "IfMatch" in condition and (
+            isinstance(error, FileNotFoundError) or error.errno == errno.EINVAL
+        )
+        if is_taken or isinstance(error, FileExistsError):
+            raise _in_use(folder) from None
+        # This is the job's first write: the bucket may be missing, or read-only.
         raise OSError(f"cannot write to {folder}: {error}") from error
     ended = threading.Event()
     renewer = threading.Thread(target=keep_renewing, name="hftok-lease", daemon=True)
@@ -58,17 +63,21 @@ def leased(filesystem: AbstractFileSystem, path: str, folder: str) -> Iterator[N
             filesystem.rm_file(path)
 
 
-def _has_lapsed(filesystem: AbstractFileSystem, path: str, folder: str) -> bool:
-    """Whether a dead job left a lease. A live job's is refused."""
+def _condition_for_taking(filesystem: AbstractFileSystem, path: str, folder: str) -> dict[str, str]:
+    """The options of a write that only one of several jobs can make. A live job's lease is refused."""
     try:
-        first = filesystem.cat_file(path)
+        filesystem.invalidate_cache(path)
+        details, first = filesystem.info(path), filesystem.cat_file(path)
         for _ in range(MISSED_RENEWALS):
             time.sleep(RENEWAL_SECONDS)
             if filesystem.cat_file(path) != first:
                 raise _in_use(folder)
+        if "s3" in filesystem.protocol:
+            return {"IfMatch": details["ETag"]}
+        filesystem.rm_file(path)  # fsspec has no conditional replacement, so here two jobs can still race.
     except FileNotFoundError:
-        return False
-    return True
+        pass
+    return {"mode": "create"}
 
 
 def _in_use(folder: str) -> FileExistsError:
