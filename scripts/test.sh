@@ -15,6 +15,10 @@ install_beside "$HFTOK_TOKENIZERS_1" 'tokenizers==1.0.*'
 export HFTOK_MISTRAL_COMMON="$project/.cache/mistral-common"
 install_beside "$HFTOK_MISTRAL_COMMON" mistral-common==1.13.1 pydantic-extra-types pycountry
 
+# Their readers and TRL's trainer run on what .venv has; their other requirements are large.
+export HFTOK_TRAINERS="$project/.cache/trainers"
+install_beside "$HFTOK_TRAINERS" megatron-core==0.16.1 datatrove==0.10.1 trl==1.20.0 humanize loguru
+
 # transformers ships its tokenizer test suite in the sdist only.
 version=$(python -c 'from importlib.metadata import version; print(version("transformers"))')
 export HFTOK_TRANSFORMERS_SDIST="$project/.cache/transformers-$version"

@@ -124,6 +124,30 @@ def test_a_tokenizer_keeps_the_digest_that_its_shards_know_it_by(release, tmp_pa
         )
 
 
+def test_an_unfinished_job_resumes_and_ends_as_that_release_ended_it(release, tmp_path):
+    """The stored job is taken back to when its first two shards were done, and its source is moved here."""
+    source = release / "corpus.jsonl"
+    for folder in found(release, "shards/*"):
+        out, stored = shutil.copytree(folder, tmp_path / folder.name), read_json(folder / "manifest.json")
+        stored["sources"][0]["files"][0] |= {"path": str(source), "version": str(source.stat().st_mtime)}
+        (out / "manifest.json").write_text(json.dumps(stored | {"counts": None, "shards": []}))
+        (out / ".unfinished/receipts").mkdir(parents=True)
+        for shard in stored["shards"][:2]:
+            (out / f".unfinished/receipts/{shard['number']}.json").write_text(json.dumps(shard))
+        for path in out.glob("shard-*"):
+            os.utime(path, (0, 0))
+        options = {name: stored["options"][name] for name in ("format", "shard_bytes")}
+        encode_corpus(load(release / "tokenizers" / folder.name), source, out, eos=True, **options)
+
+        kept = {path.name.split(".")[0] for path in out.iterdir() if not path.stat().st_mtime}
+        assert kept == {"shard-000000", "shard-000001"}
+        TokenShards(out).verify()
+        ended = read_json(out / "manifest.json")
+        if options["format"] == "parquet":  # Its bytes name the release of pyarrow.
+            del ended["shards"][2:], stored["shards"][2:]
+        assert ended == stored
+
+
 def hftok_import(source, out, *flags):
     return CliRunner().invoke(app, ["import", str(source), "--out", str(out), *flags], catch_exceptions=False)
 

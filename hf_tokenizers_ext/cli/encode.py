@@ -17,8 +17,23 @@ def encode(
     tokenizer: Annotated[str, typer.Argument(help="A tokenizer's folder, file or Hub id.")],
     out: Annotated[str, typer.Option(help="The folder or fsspec URL for the shards.")],
     flags: SourceFlags,
-    format: Annotated[Literal["npy", "parquet"], typer.Option(help="The format of the shards.")] = "npy",
+    format: Annotated[
+        Literal["npy", "parquet", "megatron", "datatrove", "llmc"],
+        typer.Option(metavar="FORMAT", help="npy, parquet, or for a trainer megatron, datatrove or llmc."),
+    ] = "npy",
+    bos: Annotated[bool, typer.Option("--bos", help="Start each document with the BOS token.")] = False,
     eos: Annotated[bool, typer.Option("--eos", help="End each document with the EOS token.")] = False,
+    keep_line_ends: Annotated[
+        bool, typer.Option("--keep-line-ends", help="Keep the newline after each line or paragraph of text.")
+    ] = False,
+    shuffle: Annotated[int | None, typer.Option(metavar="SEED", help="Shuffle the documents.")] = None,
+    validation: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Hold out this share of the documents, such as 0.01."),
+    ] = None,
+    validation_seed: Annotated[
+        int, typer.Option(metavar="SEED", help="Chooses the documents that are held out.")
+    ] = 0,
     pack: Annotated[int | None, typer.Option(help="Cut the ids into rows of this length.")] = None,
     split_special_tokens: Annotated[
         bool, typer.Option("--split-special-tokens", help="Treat special tokens in the text as plain text.")
@@ -29,26 +44,42 @@ def encode(
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
     """Encode a corpus to token shards. The same command again does only what is missing."""
-    from ..corpus import encode_corpus
+    from ..corpus import TokenShards, encode_corpus
+    from ..corpus.shards.folder import TRAIN, VALIDATION
+    from ..corpus.shards.request import name_for_trainers
+    from ..corpus.shards.trainer_settings import trainer_settings
     from ..formats import load
 
-    sources = flags.sources()
+    sources, loaded = flags.sources(), load(tokenizer)
     columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
     with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as bar:
         task = bar.add_task("", total=None)
-        manifest = encode_corpus(
-            load(tokenizer),
+        encode_corpus(
+            loaded,
             sources,
             out,
             format=format,
+            bos=bos,
             eos=eos,
+            keep_line_ends=keep_line_ends,
+            shuffle=shuffle,
+            validation=validation,
+            validation_seed=validation_seed,
             pack=pack,
             split_special_tokens=split_special_tokens or None,
             shard_bytes=round(shard_mb * 1e6),
             scheduler=scheduler,
             on_progress=lambda done, total: bar.update(task, completed=done, total=total),
         )
-    _report(manifest, out)
+    folders = [f"{out.rstrip('/')}/{name}" for name in (TRAIN, VALIDATION)] if validation else [out]
+    written = list(map(TokenShards, folders))
+    for shards, folder in zip(written, folders, strict=True):
+        _report(shards.manifest, folder)
+    counts = written[0].manifest.counts
+    if counts and (counts.blank_rows or counts.bad_rows):
+        results.print(f"skipped {counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows")
+    for line in trainer_settings(written[0], written[1] if validation else None, name_for_trainers(loaded)):
+        results.print(printable(line))
 
 
 def _report(manifest: "Manifest", out: str) -> None:
@@ -63,5 +94,3 @@ def _report(manifest: "Manifest", out: str) -> None:
             f"packed into {counts.rows:,} rows of {options.pack:,}; "
             f"dropped {counts.dropped_tokens:,} tokens at the ends of shards"
         )
-    if counts.blank_rows or counts.bad_rows:
-        results.print(f"skipped {counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows")

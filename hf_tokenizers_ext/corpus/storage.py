@@ -67,13 +67,15 @@ def version_tag(filesystem: AbstractFileSystem, info: dict[str, Any]) -> str | N
     return None if tag is None else str(tag)
 
 
-def open_stored(filesystem: AbstractFileSystem, path: str) -> io.BufferedReader:
+def open_stored(
+    filesystem: AbstractFileSystem, path: str, read_ahead: int | None = None
+) -> io.BufferedReader:
     if is_local(filesystem):
         return open(path, "rb")
     filesystem.invalidate_cache(path)
     if is_web(filesystem) and not _serves_ranges(filesystem, path):
         return _Unseekable(_patient(filesystem).open(path, "rb", block_size=0))
-    return buffered(filesystem.open(path, "rb"))
+    return buffered(filesystem.open(path, "rb", block_size=read_ahead))
 
 
 def buffered(file: Any) -> io.BufferedReader:

@@ -18,6 +18,7 @@ from hf_tokenizers_ext.runtime.engine.presets import BpeModel
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
 
+pytestmark = pytest.mark.filterwarnings("ignore:plain text is read by line")
 SMALL = {"shard_bytes": 10_000}
 
 
@@ -75,7 +76,8 @@ def test_parquet_shards_are_indexed_in_any_order(tokenizer, corpus, expected, tm
     assert rows_of(tmp_path / "empty") == [[], [0], []]
 
 
-@pytest.mark.parametrize("format", ["npy", "parquet"])
+@pytest.mark.parametrize("format", ["npy", "parquet", "megatron", "datatrove", "llmc"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_reading_names_a_missing_cut_or_swapped_file(tokenizer, corpus, tmp_path, format):
     manifest = encode_corpus(tokenizer, corpus, tmp_path, format=format, **SMALL)
     first, second = (tmp_path / shard.files[0].name for shard in manifest.shards[:2])
@@ -273,7 +275,7 @@ def test_requests_that_cannot_be_met(tokenizer, corpus, tmp_path):
 
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path):
     for content, message in (
-        (json.dumps({"format_version": 2}), "upgrade"),
+        (json.dumps({"format_version": 3}), "upgrade"),
         ("{", "damaged"),
         ("[]", "damaged"),
     ):

@@ -20,10 +20,19 @@ from tests.corpus.samples import files_of
 
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and POSIX signals")
 
+JOBS = {
+    "npy": {"eos": True},
+    "parquet": {"eos": True},
+    "megatron": {"eos": True, "shuffle": 1},
+    "datatrove": {"eos": True},
+    "llmc": {},
+}
+pytestmark = pytest.mark.filterwarnings("ignore:nanotron loads")
 
-@pytest.fixture(scope="module", params=["npy", "parquet"])
+
+@pytest.fixture(scope="module", params=JOBS)
 def job(request, tokenizer, corpus):
-    options = {"format": request.param, "eos": True, "shard_bytes": 1500}
+    options = {"format": request.param, "shard_bytes": 1500, **JOBS[request.param]}
     return lambda out, **more: encode_corpus(tokenizer, corpus, out, **options, **more)
 
 
@@ -143,6 +152,24 @@ def test_a_full_disk_names_the_folder(job, expected, tmp_path, monkeypatch):
 def test_two_dask_workers(job, expected, cluster, tmp_path):
     job(tmp_path, scheduler=cluster.scheduler_address)
     assert files_of(tmp_path) == expected
+
+
+def test_a_divided_job_resumes_on_a_cluster(tokenizer, corpus, cluster, tmp_path):
+    job = partial(encode_corpus, tokenizer, corpus, shuffle=3, validation=0.3, shard_bytes=3000)
+
+    def stop(done, total):
+        if done > 0.8 * total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        job(tmp_path / "resumed", on_progress=stop)
+    (tmp_path / "resumed/validation/shard-000001.ids.npy").unlink()
+    first = (tmp_path / "resumed/train/shard-000000.ids.npy").stat()
+    job(tmp_path / "resumed", scheduler=cluster.scheduler_address)
+    job(tmp_path / "whole")
+    for side in "train", "validation":
+        assert files_of(tmp_path / "resumed" / side) == files_of(tmp_path / "whole" / side)
+    assert (tmp_path / "resumed/train/shard-000000.ids.npy").stat().st_ino == first.st_ino
 
 
 def test_dask_runs_in_other_processes_and_reports_their_errors(cluster):

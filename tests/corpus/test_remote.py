@@ -4,6 +4,7 @@ import gzip
 import itertools
 import pickle
 import uuid
+from contextlib import ExitStack
 
 import fsspec
 import pytest
@@ -195,6 +196,43 @@ def test_a_job_on_s3_refuses_a_second_and_follows_a_dead_one(
     encode_corpus(tokenizer, corpus, out, on_progress=start_a_second)
     encode_corpus(tokenizer, corpus, tmp_path)
     assert not seconds and bucket.files("out/") == files_of(tmp_path)
+
+
+@pytest.mark.parametrize("rival_has_ended", [False, True])
+def test_only_one_of_two_jobs_takes_over_a_lapsed_lease(bucket, monkeypatch, rival_has_ended):
+    """The rival gets in after this job's last look at the lease, and before its first write."""
+    monkeypatch.setattr(claims, "MISSED_RENEWALS", 0)
+    bucket.put("claim", b"of a job that was killed")
+    store, path = fsspec.filesystem("s3"), f"{bucket.name}/claim"
+    read = store.cat_file
+
+    def read_and_be_overtaken(path):
+        content = read(path)
+        patch.undo()
+        rival.enter_context(claims.leased(store, path, "out"))
+        if rival_has_ended:
+            rival.close()
+        return content
+
+    with ExitStack() as rival, monkeypatch.context() as patch:
+        patch.setattr(store, "cat_file", read_and_be_overtaken)
+        with pytest.raises(FileExistsError, match="another job"), claims.leased(store, path, "out"):
+            pass
+        assert list(bucket.files()) == ([] if rival_has_ended else ["claim"])
+
+
+def test_a_shuffled_and_divided_job_from_s3_to_s3(tokenizer, corpus, bucket, tmp_path):
+    bucket.put("corpus.jsonl", corpus.read_bytes())
+    options = {"format": "megatron", "eos": True, "shuffle": 0, "validation": 0.2, "shard_bytes": 40_000}
+    for out in tmp_path, f"{bucket.url}/out/":
+        encode_corpus(tokenizer, f"{bucket.url}/corpus.jsonl", out, **options)
+    assert bucket.files("out/") == {"corpus.jsonl": corpus.read_bytes()} | {
+        f"{side}/{name}": data
+        for side in ("train", "validation")
+        for name, data in files_of(tmp_path / side).items()
+    }
+    with pytest.raises(FileNotFoundError, match="is divided"):
+        TokenShards(f"{bucket.url}/out")
 
 
 def test_a_store_with_folders_and_renaming(tokenizer, corpus, tmp_path):

@@ -87,7 +87,7 @@ def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None
     for extent in part.extents:
         for batch in read_extent(extent, tally):
             texts, counts = weighted(batch, extent.source.weight, chance)
-            if line_ends and (line_end := _line_end(extent)):
+            if line_ends and (line_end := lost_line_end(extent)):
                 texts = pc.binary_join_element_wise(texts, *text_array([line_end, b""]))
             if len(texts):
                 yield Batch(texts, counts)
@@ -112,7 +112,8 @@ def _tallied(batch: Batch, tally: Tally) -> Batch:
     return batch
 
 
-def _line_end(extent: Extent) -> bytes | None:
+def lost_line_end(extent: Extent) -> bytes | None:
+    """What reading takes from the end of each document of a text file."""
     return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.lost_line_ends else None
 
 

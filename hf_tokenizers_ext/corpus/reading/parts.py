@@ -27,20 +27,25 @@ class Part:
 
 def plan_parts(sources: Iterable[Source], part_bytes: int = PART_BYTES) -> list[Part]:
     """Parts of about `part_bytes` as stored, in document order. The plan depends on nothing but the files."""
-    return group_into_parts([extent for source in sources for extent in list_extents(source)], part_bytes)
+    files = [file for source in sources for file in list_extents(source)]
+    return grouped(cut(files, part_bytes), part_bytes)
 
 
-def group_into_parts(files: Iterable[Extent], part_bytes: int) -> list[Part]:
+def cut(files: Iterable[Extent], extent_bytes: int) -> list[Extent]:
+    """Stretches of about `extent_bytes`, of the files that can be cut."""
+    return [extent for file in files for extent in _cut(file, extent_bytes)]
+
+
+def grouped(extents: Iterable[Extent], part_bytes: int) -> list[Part]:
     groups: list[list[Extent]] = []
     room = 0
-    for file in files:
-        for extent in _cut(file, part_bytes):
-            size = part_bytes if extent.data_set else extent.size
-            if size > room or not groups:
-                groups.append([])
-                room = part_bytes
-            groups[-1].append(extent)
-            room -= size
+    for extent in extents:
+        size = part_bytes if extent.data_set else extent.size
+        if size > room or not groups:
+            groups.append([])
+            room = part_bytes
+        groups[-1].append(extent)
+        room -= size
     return [Part(number, tuple(group)) for number, group in enumerate(groups)]
 
 

@@ -1,5 +1,6 @@
 """What every reader shares: the stretch it reads, the batches it yields and the count it keeps."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -59,8 +60,10 @@ class Extent:
                     yield file
                 return
             filesystem, _ = locate(self.source.path)  # Only this URL knows the host, or the archive.
+            # S3's driver reads 50 MB ahead, which would be many times a shuffled job's stretch.
+            is_short_stretch = self.size < min(self.listed_size, PART_BYTES // 4)
             try:
-                with open_stored(filesystem, self.path) as file:
+                with open_stored(filesystem, self.path, BATCH_BYTES if is_short_stretch else None) as file:
                     yield file
             except ValueError:  # What looks like damage may be a change.
                 self._refuse_change(filesystem)
@@ -127,6 +130,19 @@ def text_array(texts: list[bytes]) -> pa.Array:
 def rows_where(texts: pa.Array, wanted: np.ndarray) -> pa.Array:
     bits = pa.py_buffer(np.packbits(wanted, bitorder="little"))
     return texts.filter(pa.Array.from_buffers(pa.bool_(), len(wanted), [None, bits]))
+
+
+def rows_at(texts: pa.Array, places: np.ndarray) -> pa.Array:
+    indices = pa.py_buffer(places.astype(np.int64, copy=False))
+    return texts.take(pa.Array.from_buffers(pa.int64(), len(places), [None, indices]))
+
+
+def hashes(texts: pa.Array, seed: int = 0) -> np.ndarray:
+    """64 bits of each text. They decide which documents a job holds out, so they must never change."""
+    rows, salt = texts.view(pa.large_binary()).to_pylist(), seed.to_bytes(8, "little")
+    return np.frombuffer(
+        b"".join(hashlib.blake2b(row, digest_size=8, salt=salt).digest() for row in rows), "<u8"
+    )
 
 
 def is_blank(texts: pa.Array) -> np.ndarray:

@@ -16,9 +16,10 @@ from pathlib import Path
 
 from ..storage import full_name, is_local, is_web, locate, reaching, without_credentials
 from .claims import leased, locked
-from .manifest import MANIFEST_FILE, Manifest, Record, Shard
+from .manifest import MANIFEST_FILE, Manifest, Options, Record, Shard
 
 UNFINISHED = ".unfinished"
+TRAIN, VALIDATION = "train", "validation"
 
 
 class ShardFolder:
@@ -33,6 +34,9 @@ class ShardFolder:
         self._scratch = f"{self._unfinished}/scratch"
         # S3 and its like, whose drivers are fsspec's asynchronous ones, have neither folders nor renaming.
         self._is_object_store = self.filesystem.async_impl
+
+    def __truediv__(self, name: str) -> "ShardFolder":
+        return ShardFolder(f"{self.url.rstrip('/')}/{name}")
 
     def read_manifest(self) -> Manifest | None:
         try:
@@ -56,10 +60,36 @@ class ShardFolder:
         }
 
     @contextmanager
-    def claimed(self, job: Manifest) -> Iterator[dict[int, Shard]]:
-        """Hold the folder for `job` alone. Yields the shards that it already has."""
+    def divided(self, options: Options) -> Iterator[list[tuple["ShardFolder", Options]]]:
+        """The folders that a job fills, in order, each with its own options.
+
+        Held-out shards lie beside the others and not below them, where datatrove's reader would find them.
+        They come first, so that a share that holds nothing out is refused before the long work.
+        """
         if is_web(self.filesystem):
             raise ValueError(f"shards cannot be written over HTTP, to {without_credentials(self.name)}")
+        if options.validation is None:
+            yield [(self, options)]
+            return
+        with reaching(self.name):
+            if self.file_sizes().keys() - {TRAIN, VALIDATION}:
+                raise FileExistsError(
+                    f"{self.name} holds more than the folders {TRAIN} and {VALIDATION}; choose another folder"
+                )
+        held_out = options.validation.model_copy(update={"held_out": True})
+        try:
+            yield [
+                (self / VALIDATION, options.model_copy(update={"validation": held_out})),
+                (self / TRAIN, options),
+            ]
+        finally:
+            for name in (TRAIN, VALIDATION) if is_local(self.filesystem) else ():
+                with suppress(OSError):  # Only an empty one goes, which would be in another job's way.
+                    os.rmdir(f"{self.path}/{name}")
+
+    @contextmanager
+    def claimed(self, job: Manifest) -> Iterator[dict[int, Shard]]:
+        """Hold the folder for `job` alone. Yields the shards that it already has."""
         with reaching(self.name):
             self._inspect(job)  # A folder that is refused stays untouched.
         with self._held():
@@ -85,6 +115,10 @@ class ShardFolder:
 
     def _inspect(self, job: Manifest) -> tuple[Manifest | None, dict[str, int]]:
         found, sizes = self.read_manifest(), self.file_sizes()
+        if found is None and sizes.keys() == {TRAIN, VALIDATION}:
+            raise FileExistsError(
+                f"{self.name} is divided into {TRAIN} and {VALIDATION}; give --validation, or another --out"
+            )
         if found is None and sizes.keys() - {UNFINISHED}:
             raise FileExistsError(
                 f"{self.name} is not empty and holds no token shards; choose another folder"

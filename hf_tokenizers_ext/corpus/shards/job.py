@@ -2,26 +2,24 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ..executor import run_tasks
 from ..reading import Corpus, as_sources, read_batches
 from ..reading.listing import list_extents
-from ..reading.parts import Part, group_into_parts
+from ..reading.parts import Part
 from ..reading.rows import PART_BYTES, Tally
+from . import request
 from .folder import ShardFolder
 from .manifest import Counts, Manifest, Options, Shard, ShardFormat, SourceRecord
+from .planning import plan_shards
 from .progress import JobProgress, ProgressCallback
-from .task import Job, encode_part, write_shard
+from .task import Job, arranged, encode_part, write_shard
 from .tokenizer_identity import identify
-from .writers import WRITERS
-
-MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
-MAX_PACK = 1 << 26
 
 
 def encode_corpus(
@@ -30,18 +28,29 @@ def encode_corpus(
     out: str | os.PathLike[str],
     *,
     format: ShardFormat = "npy",
+    bos: bool = False,
     eos: bool = False,
+    keep_line_ends: bool = False,
+    shuffle: int | None = None,
+    validation: float | None = None,
+    validation_seed: int = 0,
     pack: int | None = None,
     split_special_tokens: bool | None = None,
     shard_bytes: int = PART_BYTES,
     scheduler: str | None = None,
     on_progress: ProgressCallback | None = None,
 ) -> Manifest:
-    """Write the corpus to `out` as token shards, in document order. The same call again does what is missing.
+    """Write the corpus to `out` as token shards. The same call again does only what is missing.
 
     Args:
         corpus: As for `read_batches`. Text given in Python can be neither resumed nor sent to a cluster.
+        format: `npy` or `parquet`, or what a trainer reads: `megatron`, `datatrove` or `llmc`.
+        bos: Start each document with the tokenizer's BOS token.
         eos: End each document with the tokenizer's EOS token.
+        keep_line_ends: Keep the line end that closes each line or paragraph of a text file.
+        shuffle: The seed of a shuffle of the documents. By default they keep their order.
+        validation: The share of documents to hold out. They go to `out/validation` and the others to
+            `out/train`, whose manifest is returned. A document's text and `validation_seed` decide its side.
         pack: Cut each shard's ids into rows of this length. The remainder is dropped and counted.
         split_special_tokens: Encode special tokens in the text as plain text. The default is the tokenizer's.
         shard_bytes: How much input, as stored, makes one shard.
@@ -51,74 +60,76 @@ def encode_corpus(
     sources = as_sources(corpus)
     if sources is None and scheduler:
         raise ValueError("workers cannot read text given in Python; save it to files and name those")
-    _check_request(tokenizer, format, eos, pack, shard_bytes)
+    if validation and isinstance(corpus, Iterator):
+        raise ValueError("validation reads the corpus twice, which an iterator does not allow; pass a list")
+    request.check_request(tokenizer, format, pack, shard_bytes)
     identity = identify(tokenizer)
     if split_special_tokens is None:
         split_special_tokens = tokenizer.split_special_tokens
     options = Options(
         format=format,
-        dtype=np.min_scalar_type(identity.highest_id).name if format == "npy" else "int32",  # type: ignore[arg-type]
-        eos_token_id=tokenizer.eos_token_id if eos else None,
+        dtype=request.id_type(format, identity.highest_id),  # type: ignore[arg-type]
+        bos_token_id=request.first_token(tokenizer, format, bos),
+        eos_token_id=request.last_token(tokenizer, eos),
+        keep_line_ends=keep_line_ends,
+        shuffle=None if shuffle is None else request.checked_seed(shuffle, "--shuffle"),
+        validation=request.validation_of(validation, validation_seed),
         pack=pack,
         split_special_tokens=split_special_tokens,
         shard_bytes=shard_bytes,
         skip_bad_rows=any(source.skip_bad_rows for source in sources or ()),
+        tokenizer_name=request.name_in_metadata(tokenizer) if format == "datatrove" else None,
     )
-    folder = ShardFolder(out)
-    files = [  # The output may lie inside a source's folder, and must not become part of it.
-        [file for file in list_extents(source) if not file.path.startswith(f"{folder.name}/")]
+    root = ShardFolder(out)
+    listed = [  # The output may lie inside a source's folder, and must not become part of it.
+        [file for file in list_extents(source) if not file.path.startswith(f"{root.name}/")]
         for source in sources or ()
     ]
-    if sum(file.size for file in chain(*files)) > MAX_SHARDS // 2 * shard_bytes:
-        raise ValueError(f"this could make more than {MAX_SHARDS:,} shards; raise --shard-mb")
-    parts = group_into_parts(chain(*files), shard_bytes)
-    records = None if sources is None else list(map(SourceRecord.of, sources, files))
-    manifest = Manifest(tokenizer=identity, sources=records, options=options)
+    files = list(chain(*listed))
+    records = None if sources is None else list(map(SourceRecord.of, sources, listed))
 
-    with folder.claimed(manifest) as done:
-        missing = [part for part in parts if part.number not in done]
-        progress = JobProgress(on_progress, missing)
-        job = Job(tokenizer, options, folder, None if scheduler else progress.advance)
-        made = (
-            _encode_stream(job, corpus)
-            if sources is None
-            else _encode_parts(job, missing, scheduler, progress)
-        )
-        done |= {shard.number: shard for shard in made}
-        shards = [done[number] for number in sorted(done)]
-        counts = Counts.total(shards)
-        _refuse_empty(counts, pack)
-        manifest = manifest.model_copy(update={"counts": counts, "shards": shards})
-        folder.finish(manifest)
-    return manifest
-
-
-def _check_request(
-    tokenizer: PipelineTokenizer, format: str, eos: bool, pack: int | None, shard_bytes: int
-) -> None:
-    if not hasattr(tokenizer, "with_model"):
-        raise ValueError(
-            f"{type(tokenizer).__name__} is not one of our classes; open it with hf_tokenizers_ext.load"
-        )
-    if tokenizer.model.is_random:
-        raise ValueError("the tokenizer samples its segmentation, so shards would not repeat; turn that off")
-    if format not in WRITERS:
-        raise ValueError(f"the format is npy or parquet, not {format!r}")
-    if eos and tokenizer.eos_token_id is None:
-        raise ValueError("the tokenizer has no EOS token to end documents with; set one, or leave out --eos")
-    if pack is not None and not 0 < pack <= MAX_PACK:
-        raise ValueError(f"a packed row has 1 to {MAX_PACK:,} tokens, not {pack}")
-    if shard_bytes < 1:
-        raise ValueError(f"the shard size must be positive, not {shard_bytes}")
+    with ExitStack() as stack:
+        outputs = []  # All are claimed before any is written, so that no two disagree on what is held out.
+        for folder, own_options in stack.enter_context(root.divided(options)):
+            manifest = Manifest.of(identity, records, own_options)
+            parts = plan_shards(files, own_options)
+            done = stack.enter_context(folder.claimed(manifest))
+            outputs.append((folder, manifest, done, [part for part in parts if part.number not in done]))
+        request.warn_of_surprises(tokenizer, options, files)
+        progress = JobProgress(on_progress, [part for *_, missing in outputs for part in missing])
+        for folder, manifest, done, missing in outputs:
+            progress.begin_folder()
+            job = Job(tokenizer, manifest.options, folder, None if scheduler else progress.advance)
+            made = (
+                _encode_stream(job, corpus)
+                if sources is None
+                else _encode_parts(job, missing, scheduler, progress)
+            )
+            finished = _finish(folder, manifest, done | {shard.number: shard for shard in made})
+    return finished
 
 
-def _refuse_empty(counts: Counts, pack: int | None) -> None:
+def _finish(folder: ShardFolder, manifest: Manifest, done: dict[int, Shard]) -> Manifest:
+    shards = [done[number] for number in sorted(done)]
+    counts = Counts.total(shards)
+    _refuse_empty(counts, manifest.options)
+    finished = manifest.model_copy(update={"counts": counts, "shards": shards})
+    folder.finish(finished)
+    return finished
+
+
+def _refuse_empty(counts: Counts, options: Options) -> None:
     if not counts.documents:
+        skipped = f"{counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows"
+        if not options.validation:
+            raise ValueError(f"the corpus has no text: {skipped}")
+        side = "to hold out" if options.validation.held_out else "to train on"
         raise ValueError(
-            f"the corpus has no text: {counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows"
+            f"--validation {options.validation.share} leaves no document {side} ({skipped}); "
+            "change the share, or add text"
         )
     if not counts.rows:
-        raise ValueError(f"no shard has the {pack:,} tokens of one row; lower --pack")
+        raise ValueError(f"no shard has the {options.pack:,} tokens of one row; lower --pack")
 
 
 def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: JobProgress) -> list[Shard]:
@@ -131,7 +142,7 @@ def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: 
 
 
 def _encode_stream(job: Job, corpus: Corpus) -> Iterator[Shard]:
-    batches = read_batches(corpus)
+    batches = arranged(job, 0, read_batches(corpus))
 
     def one_shard(first: pa.Array) -> Iterator[pa.Array]:
         room = job.options.shard_bytes

@@ -1,17 +1,20 @@
 """The manifest of a folder of token shards: what was asked for, and what was written."""
 
 import json
+from collections.abc import Callable
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_serializer
 
 from ..reading.rows import Extent
 from ..reading.source import Source
 from ..storage import without_credentials
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A job that needs nothing newer is recorded as version 1, so that every release can open and resume it.
+FORMATS_OF_VERSION_1 = ("npy", "parquet")
 MANIFEST_FILE = "manifest.json"
-ShardFormat = Literal["npy", "parquet"]
+ShardFormat = Literal["npy", "parquet", "megatron", "datatrove", "llmc"]
 
 
 class Record(BaseModel):
@@ -47,7 +50,20 @@ class SourceRecord(Record):
         return cls(settings=source.model_dump(exclude={"path", "skip_bad_rows"}), files=list(files))
 
 
+class Validation(Record):
+    """How the documents were divided, and whether this folder has those that were held out."""
+
+    share: float = Field(gt=0, lt=1)
+    seed: NonNegativeInt
+    held_out: bool
+
+    def __str__(self) -> str:
+        return f"{self.share} with seed {self.seed}"
+
+
 class Options(Record):
+    """Those with a default came with version 2, and are stored only where they differ from it."""
+
     format: ShardFormat
     dtype: Literal["uint8", "uint16", "uint32", "int32"]
     eos_token_id: int | None
@@ -55,6 +71,22 @@ class Options(Record):
     split_special_tokens: bool
     shard_bytes: PositiveInt
     skip_bad_rows: bool
+    bos_token_id: int | None = None
+    keep_line_ends: bool = False
+    shuffle: NonNegativeInt | None = None
+    validation: Validation | None = None
+    tokenizer_name: str | None = None  # In datatrove's metadata.
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, serialize: Callable[["Options"], dict[str, Any]]) -> dict[str, Any]:
+        fields = type(self).model_fields
+        return {name: value for name, value in serialize(self).items() if value != fields[name].default}
+
+    @property
+    def format_version(self) -> int:
+        optional = (name for name, field in type(self).model_fields.items() if not field.is_required())
+        is_old = self.format in FORMATS_OF_VERSION_1 and self.model_dump().keys().isdisjoint(optional)
+        return 1 if is_old else 2
 
 
 class Counts(Record):
@@ -86,16 +118,32 @@ class Shard(Record):
     counts: Counts
     files: list[ShardFile]
 
+    @property
+    def stem(self) -> str:
+        return shard_stem(self.number)
+
+
+def shard_stem(number: int) -> str:
+    return f"shard-{number:06}"
+
 
 class Manifest(Record):
     """`counts` is `None` until the job has finished. `sources` is `None` for text given in Python."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int
     tokenizer: TokenizerIdentity
     sources: list[SourceRecord] | None
     options: Options
     counts: Counts | None = None
     shards: list[Shard] = []
+
+    @classmethod
+    def of(
+        cls, tokenizer: TokenizerIdentity, sources: list[SourceRecord] | None, options: Options
+    ) -> "Manifest":
+        return cls(
+            format_version=options.format_version, tokenizer=tokenizer, sources=sources, options=options
+        )
 
     @classmethod
     def parse(cls, data: bytes, place: str) -> "Manifest":

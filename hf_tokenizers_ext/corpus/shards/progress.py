@@ -20,6 +20,10 @@ class JobProgress:
         self._done = 0
         self._lock = threading.Lock()
 
+    def begin_folder(self) -> None:
+        """Each folder numbers its shards from 0, and has tasks of its own."""
+        self._stopped, self._read = False, {}
+
     def stop(self) -> None:
         self._stopped = True
 
@@ -27,7 +31,8 @@ class JobProgress:
         if self._stopped:
             raise CancelledError
         with self._lock:
-            self._done += read - self._read.get(number, 0)
-            self._read[number] = read
+            gained = max(read - self._read.get(number, 0), 0)  # A task reports from two threads.
+            self._done += gained
+            self._read[number] = self._read.get(number, 0) + gained
             if self._callback:
                 self._callback(self._done, self._total)

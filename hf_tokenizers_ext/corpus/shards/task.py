@@ -10,16 +10,19 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.threads import thread_count
 from ..reading import read_part
 from ..reading.parts import Part
-from ..reading.rows import Tally, byte_lengths
+from ..reading.rows import Tally, byte_lengths, hashes, rows_where
 from ..reading.weights import repeated
 from .folder import ShardFolder
-from .manifest import Counts, Options, Shard, ShardFile
-from .writers import WRITERS, Rows
+from .formats import FORMATS
+from .formats.flat import Rows
+from .manifest import Counts, Options, Shard, ShardFile, Validation, shard_stem
+from .shuffling import shuffled
 
 # One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
 # multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.
@@ -35,11 +38,40 @@ class Job:
     folder: ShardFolder
     on_read: Callable[[int, int], None] | None = None
 
+    def report(self, number: int, read: int) -> None:
+        if self.on_read:
+            self.on_read(number, read)
+
 
 def encode_part(job: Job, part: Part) -> Shard:
     tally = Tally()
-    batches = (texts for batch in read_part(part, tally=tally) for texts in repeated(batch))
+
+    def read() -> Iterator[pa.Array]:
+        for batch in read_part(part, line_ends=job.options.keep_line_ends, tally=tally):
+            for texts in repeated(batch):
+                yield texts
+                job.report(part.number, tally.stored_bytes or tally.text_bytes)
+
+    batches = arranged(job, part.number, read())
     return write_shard(job, part.number, _read_ahead(batches) if thread_count() > 1 else batches, tally)
+
+
+def arranged(job: Job, number: int, batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+    """The documents that belong in the job's folder, in the order that they take there."""
+    if validation := job.options.validation:
+        batches = filter(len, (_on_this_side(texts, validation) for texts in batches))
+    if job.options.shuffle is None:
+        yield from batches
+        return
+    with job.folder.scratch() as scratch:
+        bits = np.random.PCG64(np.random.SeedSequence(job.options.shuffle, spawn_key=[number]))
+        yield from shuffled(batches, bits, scratch / "piles")
+
+
+def _on_this_side(texts: pa.Array, validation: Validation) -> pa.Array:
+    """The text alone decides, so every copy of a document falls on one side, wherever it stands."""
+    lots = hashes(pc.ascii_trim_whitespace(texts), validation.seed) / 2.0**64
+    return rows_where(texts, (lots < validation.share) == validation.held_out)
 
 
 def _read_ahead(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
@@ -58,8 +90,7 @@ def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally
         for texts in batches:
             counts.update(documents=len(texts), text_bytes=int(byte_lengths(texts).sum()))
             yield _encode(job, texts)
-            if job.on_read:
-                job.on_read(number, tally.stored_bytes or counts["text_bytes"])
+            job.report(number, tally.stored_bytes or tally.text_bytes or counts["text_bytes"])
 
     def counted(all_rows: Iterable[Rows]) -> Iterator[Rows]:
         for ids, offsets in all_rows:
@@ -68,7 +99,7 @@ def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally
 
     rows = _packed(encoded(), job.options.pack, counts) if job.options.pack else encoded()
     with job.folder.scratch() as scratch:
-        paths = WRITERS[job.options.format](counted(rows), scratch / f"shard-{number:06}", job.options.dtype)
+        paths = FORMATS[job.options.format].write(counted(rows), scratch / shard_stem(number), job.options)
         # `datasets` cannot load a Parquet file without rows, so an empty shard has no files.
         paths = paths if counts["rows"] else []
         files = [_describe(path) for path in paths]
@@ -84,9 +115,10 @@ def _encode(job: Job, texts: pa.Array) -> Rows:
     with _ENCODING:
         ids, offsets = job.tokenizer.encode_flat(texts, split_special_tokens=job.options.split_special_tokens)
     ids = ids.astype(job.options.dtype, copy=False)
-    if job.options.eos_token_id is None:
-        return ids, offsets
-    return np.insert(ids, offsets[1:], job.options.eos_token_id), offsets + np.arange(len(offsets))
+    for token, places in (job.options.bos_token_id, slice(-1)), (job.options.eos_token_id, slice(1, None)):
+        if token is not None:
+            ids, offsets = np.insert(ids, offsets[places], token), offsets + np.arange(len(offsets))
+    return ids, offsets
 
 
 def _packed(documents: Iterable[Rows], length: int, counts: Counter[str]) -> Iterator[Rows]:

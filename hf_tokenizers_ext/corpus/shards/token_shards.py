@@ -5,36 +5,45 @@ import functools
 import hashlib
 import operator
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..storage import is_local, open_stored, reaching
-from .folder import ShardFolder
+from .folder import TRAIN, VALIDATION, ShardFolder
+from .formats import FORMATS
+from .formats.flat import find_stretch
 from .manifest import MANIFEST_FILE, Manifest
-from .readers import READERS, find_stretch
 
-# An open `npy` shard holds two file descriptors, and a process is commonly allowed 256 or 1,024.
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+# A mapped shard holds two file descriptors, and a process is commonly allowed 256 or 1,024.
 OPEN_SHARDS = 64
 
 
 class TokenShards:
     """The output of `hftok encode`. `len` counts the documents and `[i]` is one's ids.
 
-    After packing, the items are the packed rows. `manifest` says how the shards were made.
+    After packing, the items are the packed rows. `manifest` says how the shards were made, and `folder`
+    where they are.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = ShardFolder(folder)
         manifest = self._folder.read_manifest()
         if manifest is None:
+            if (self._folder / TRAIN).read_manifest():
+                raise FileNotFoundError(f"{folder} is divided; open its folder {TRAIN} or {VALIDATION}")
             raise FileNotFoundError(f"{folder} holds no token shards: it has no {MANIFEST_FILE}")
         if manifest.counts is None:
             raise ValueError(f"the job that writes {folder} has not finished; run the same command again")
         self.manifest: Manifest = manifest
+        self.folder: str = self._folder.name
         self._row_starts = np.cumsum([0, *(shard.counts.rows for shard in manifest.shards)])
         self._token_starts = np.cumsum([0, *(shard.counts.tokens for shard in manifest.shards)])
         self._reader = functools.lru_cache(OPEN_SHARDS)(self._open_shard)
@@ -46,19 +55,40 @@ class TokenShards:
         return int(self._row_starts[-1])
 
     def __getitem__(self, index: int) -> np.ndarray:
-        """Read-only, in the stored type. Of `npy` shards, a view of the mapped file."""
+        """Read-only, in the stored type. A view of the mapped file, except of Parquet shards."""
         number, row = find_stretch(self._row_starts, _in_range(index, len(self)))
         with self._reading(number) as shard:
             return shard.row(row)
 
-    def windows(self, length: int) -> "TokenWindows":
-        """Consecutive windows across documents and shards, as a data set for `Trainer` or a `DataLoader`."""
-        if self.manifest.options.format != "npy":
+    def windows(self, length: int) -> "Dataset":
+        """Consecutive windows across documents and shards, for `Trainer`, `SFTTrainer` or a `DataLoader`.
+
+        Item i is `{"input_ids": ids, "labels": ids}` for the i-th `length` tokens. A short end is left out.
+        """
+        from datasets import Dataset
+
+        if self.manifest.options.format == "parquet":
             raise ValueError(
                 f"{self._folder.name} holds Parquet shards, and windows need npy; "
                 "encode with --format npy, or with --pack for rows of one length"
             )
-        return TokenWindows(self, length)
+        if (length := operator.index(length)) < 1:
+            raise ValueError(f"a window has at least one token, not {length}")
+        # TRL takes nothing but a `Dataset`. This one stores the windows' numbers, and reads their ids on
+        # demand. Its columns bear the items' names, because trainers go by those.
+        count = int(self._token_starts[-1]) // length
+        numbers = np.arange(count, dtype=np.min_scalar_type(count))
+        table = pa.table(dict.fromkeys(("input_ids", "labels"), numbers))
+        dataset = Dataset(table, fingerprint=uuid.uuid4().hex)  # Or else it would hash the whole table.
+        dataset.set_transform(functools.partial(self._read_windows, length))
+        return dataset
+
+    def _read_windows(self, length: int, columns: dict[str, list[int]]) -> dict[str, list[np.ndarray]]:
+        """The labels equal the ids, because causal models shift them themselves."""
+        return {
+            name: [self._tokens(number * length, length) for number in numbers]
+            for name, numbers in columns.items()
+        }
 
     def verify(self) -> None:
         """Read every shard, and raise a `ValueError` naming those that are missing or damaged."""
@@ -86,7 +116,9 @@ class TokenShards:
         return np.concatenate(stretches, dtype=np.int64)
 
     def _open_shard(self, number: int) -> Any:
-        return READERS[self.manifest.options.format](self._folder, self.manifest.shards[number])
+        shard, options = self.manifest.shards[number], self.manifest.options
+        paths = [f"{self._folder.path}/{file.name}" for file in shard.files]
+        return FORMATS[options.format].read(paths, shard.counts, options)
 
     @contextmanager
     def _reading(self, number: int) -> Iterator[Any]:
@@ -106,23 +138,6 @@ class TokenShards:
         return ValueError(
             f"{self._folder.name}: missing or damaged: {names}; delete these and run the same job again"
         )
-
-
-class TokenWindows:
-    """Item i is `{"input_ids": ids, "labels": ids}` for the i-th `length` tokens. A short end is left out."""
-
-    def __init__(self, shards: TokenShards, length: int) -> None:
-        self._shards = shards
-        self._length = operator.index(length)
-        if self._length < 1:
-            raise ValueError(f"a window has at least one token, not {length}")
-
-    def __len__(self) -> int:
-        return int(self._shards._token_starts[-1]) // self._length
-
-    def __getitem__(self, index: int) -> dict[str, np.ndarray]:
-        ids = self._shards._tokens(_in_range(index, len(self)) * self._length, self._length)
-        return {"input_ids": ids, "labels": ids.copy()}  # Causal models shift the labels themselves.
 
 
 def _in_range(index: int, count: int) -> int:

@@ -1,0 +1,54 @@
+"""Rows of ids as one flat array and their offsets: how batches arrive, and how most formats store them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from ..manifest import Counts
+
+# Flat ids, and offsets that start at 0: row i is ids[offsets[i]:offsets[i + 1]].
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+def append(file: BinaryIO, values: np.ndarray, dtype: str) -> None:
+    file.write(values.astype(little_endian(dtype), copy=False).data)
+
+
+def append_ids(file: BinaryIO, batches: Iterable[Rows], dtype: str) -> Iterator[np.ndarray]:
+    """Write the ids of each batch, and yield its offsets as counted from the start of the shard."""
+    tokens = 0
+    for ids, offsets in batches:
+        append(file, ids, dtype)
+        yield offsets + tokens
+        tokens += len(ids)
+
+
+def little_endian(dtype: str) -> np.dtype:
+    return np.dtype(dtype).newbyteorder("<")
+
+
+def mapped(path: str, dtype: str, offset: int = 0) -> np.ndarray:
+    """The file from `offset` on, as a read-only array."""
+    if not os.path.getsize(path):  # An empty file cannot be mapped.
+        return np.frombuffer(b"", little_endian(dtype))
+    return np.asarray(np.memmap(path, little_endian(dtype), "r", offset))
+
+
+class FlatShard:
+    """Memory-mapped ids and the end of each row among them, so that a row is a view."""
+
+    def __init__(self, ids: np.ndarray, ends: np.ndarray, counts: Counts) -> None:
+        if (ids.shape, ends.shape) != ((counts.tokens,), (counts.rows,)):
+            raise ValueError("the arrays are not as long as the manifest says")
+        self.ids, self._ends = ids, ends
+
+    def row(self, number: int) -> np.ndarray:
+        return self.ids[self._ends[number - 1] if number else 0 : self._ends[number]]
+
+
+def find_stretch(starts: np.ndarray, position: int) -> tuple[int, int]:
+    """Which of consecutive stretches holds a position, passing over empty ones, and where in it."""
+    number = int(starts.searchsorted(position, side="right")) - 1
+    return number, position - int(starts[number])

@@ -1,0 +1,60 @@
+"""One Parquet file with a list of ids in each row, as `datasets` loads it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..manifest import Counts, Options
+from .flat import Rows, find_stretch
+
+ID_TYPES: tuple[str, ...] = ("int32",)
+SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32())})
+
+
+def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
+    path = stem.with_suffix(".parquet")
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(
+            file, SCHEMA, use_dictionary=False, compression="zstd", write_statistics=False
+        ) as writer,
+    ):
+        for ids, offsets in batches:
+            column = pa.ListArray.from_arrays(offsets.astype(np.int32), ids.astype(np.int32, copy=False))
+            writer.write_batch(pa.record_batch([column], SCHEMA))
+    return [path]
+
+
+def read(paths: list[str], counts: Counts, options: Options) -> "ParquetShard":
+    (path,) = paths
+    return ParquetShard(path, counts)
+
+
+class ParquetShard:
+    """A row costs the decoding of its row group. The latest group is kept, for reading in order.
+
+    The file is not held open, because forked workers would share its position.
+    """
+
+    def __init__(self, path: str, counts: Counts) -> None:
+        self._path = path
+        self._metadata = metadata = pq.read_metadata(path)
+        if metadata.num_rows != counts.rows or metadata.schema.to_arrow_schema() != SCHEMA:
+            raise ValueError("the table is not the one that the manifest describes")
+        sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        self._group_starts = np.cumsum([0, *sizes])
+        self._latest = -1, None
+
+    def row(self, number: int) -> np.ndarray:
+        group, row = find_stretch(self._group_starts, number)
+        held, rows = self._latest
+        if rows is None or held != group:
+            with pq.ParquetFile(self._path, metadata=self._metadata) as file:
+                rows = file.read_row_group(group, use_threads=False).column(0)
+            self._latest = group, rows
+        ids = np.from_dlpack(rows[row].values).copy()  # A view would keep the whole group alive.
+        ids.flags.writeable = False
+        return ids

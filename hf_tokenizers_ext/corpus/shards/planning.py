@@ -1,0 +1,48 @@
+"""Which input makes which shard. The plan depends only on the files and the options."""
+
+import numpy as np
+
+from ..reading.parts import Part, cut, grouped
+from ..reading.rows import Extent
+from .formats import TRAINER_FORMATS
+from .manifest import Options
+from .shuffling import permutation
+
+MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
+STRETCHES = 16  # of the input, from anywhere in it, that make one shuffled shard
+# A held-out shard draws on more input, to be of the usual size. One task reads it all, hence the limit.
+MAX_GROWTH = 100
+
+
+def plan_shards(files: list[Extent], options: Options) -> list[Part]:
+    size = options.shard_bytes
+    if sum(file.size for file in files) > MAX_SHARDS // 2 * size:
+        raise ValueError(f"this could make more than {MAX_SHARDS:,} shards; raise --shard-mb")
+    if options.shuffle is None:
+        extents = cut(files, size)
+    else:
+        stretches = cut(files, max(size // STRETCHES, 1))
+        extents = [
+            stretches[index] for index in permutation(len(stretches), np.random.PCG64(options.shuffle))
+        ]
+    parts = grouped(extents, size)
+    if options.validation and options.validation.held_out:
+        return _joined(parts, size * min(1 / options.validation.share, MAX_GROWTH), size)
+    # llm.c stops at a shard of less than one batch, and the others make no sample of a tiny one.
+    return _joined(parts, size / 2, size) if options.format in TRAINER_FORMATS else parts
+
+
+def _joined(parts: list[Part], least_bytes: float, unknown_bytes: int) -> list[Part]:
+    """Join neighbours until each has `least_bytes`, unless all together have less."""
+    groups: list[list[Extent]] = []
+    pending: list[Extent] = []
+    size = 0
+    for part in parts:
+        pending += part.extents
+        size += part.size or unknown_bytes
+        if size >= least_bytes:
+            groups.append(pending)
+            pending, size = [], 0
+    if pending:
+        groups[-1:] = [[*groups[-1], *pending] if groups else pending]
+    return [Part(number, tuple(group)) for number, group in enumerate(groups)]

@@ -1,0 +1,224 @@
+"""What surrounds each document, in which order the documents come, and which are held out."""
+
+import json
+import pickle
+import warnings
+from collections import Counter
+from itertools import pairwise
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hf_tokenizers_ext import RegexBPETokenizer, TokenShards
+from hf_tokenizers_ext.corpus import Source, encode_corpus
+from hf_tokenizers_ext.corpus.reading.rows import text_array
+from hf_tokenizers_ext.corpus.shards import shuffling
+from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+SMALL = {"shard_bytes": 10_000}
+CODE = "def f(x):\n    return x\nprint(f(1))\n"
+
+
+@pytest.fixture
+def texts_in(stock):
+    return lambda folder: stock.decode_batch([row.tolist() for row in TokenShards(folder)])
+
+
+def number_of(text):
+    return int(text.split()[0])
+
+
+@pytest.fixture(scope="module")
+def with_bos(stock):
+    return RegexBPETokenizer(tokenizer_object=stock, bos_token="<s>", eos_token="</s>", add_bos_token=True)
+
+
+@pytest.mark.parametrize("format", ["npy", "parquet", "megatron", "llmc"])
+def test_bos_starts_each_document(with_bos, tmp_path, format):
+    texts = ["", "the cat", "", "a"]
+    encode_corpus(with_bos, texts, tmp_path, format=format, bos=True, eos=True)
+    assert [row.tolist() for row in TokenShards(tmp_path)] == [[*ids, 0] for ids in with_bos(texts).input_ids]
+    assert TokenShards(tmp_path)[0].tolist() == [400, 0]
+
+
+def test_a_missing_bos_is_named(with_bos, tokenizer, tmp_path):
+    with pytest.warns(UserWarning, match="adds a BOS token at inference.*--bos"):
+        encode_corpus(with_bos, ["a"], tmp_path / "warned")
+    encode_corpus(with_bos, ["a"], tmp_path / "delimited", format="llmc")
+    assert TokenShards(tmp_path / "delimited")[0].tolist() == with_bos.encode("a")
+    with pytest.raises(ValueError, match="no BOS token"):
+        encode_corpus(tokenizer, ["a"], tmp_path / "refused", bos=True)
+
+
+def test_lost_newlines_are_named_once_and_the_remedies_work(tokenizer, texts_in, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.py").write_text(CODE)
+    with pytest.warns(UserWarning, match="no newlines.*--unit.*--keep-line-ends") as caught:
+        encode_corpus(tokenizer, tmp_path / "*.py", tmp_path / "lost", shard_bytes=20, validation=0.5)
+    assert len(caught) == 1
+    encode_corpus(tokenizer, tmp_path / "*.py", tmp_path / "kept", keep_line_ends=True, shard_bytes=20)
+    encode_corpus(tokenizer, Source(tmp_path / "*.py", unit="file"), tmp_path / "whole")
+    assert texts_in(tmp_path / "kept") == CODE.splitlines(keepends=True) * 2
+    assert texts_in(tmp_path / "whole") == [CODE] * 2
+    with pytest.warns(UserWarning, match="changes nothing"):
+        encode_corpus(tokenizer, [CODE], tmp_path / "needless", keep_line_ends=True)
+
+
+def test_the_command_passes_on_every_setting(with_bos, tmp_path, monkeypatch):
+    with_bos.save_pretrained(tmp_path / "tok")
+    (source := tmp_path / "a.txt").write_text("\n".join(DOCUMENTS), encoding="utf-8")
+    flags = "--bos --keep-line-ends --shuffle 0 --validation 0.2 --validation-seed 3".split()  # noqa: SIM905
+    assert (
+        hftok(monkeypatch, "encode", tmp_path / "tok", "--data", source, "--out", tmp_path / "a", *flags) == 0
+    )
+    options = {"bos": True, "keep_line_ends": True, "shuffle": 0, "validation": 0.2, "validation_seed": 3}
+    manifest = encode_corpus(with_bos, source, tmp_path / "b", **options)
+    assert manifest == TokenShards(tmp_path / "a/train").manifest and manifest.options.shuffle == 0
+    assert files_of(tmp_path / "a/validation") == files_of(tmp_path / "b/validation")
+
+
+def test_a_shuffled_shard_draws_on_the_whole_corpus(tokenizer, corpus, texts_in, tmp_path):
+    for seed in 0, 1:
+        manifest = encode_corpus(tokenizer, corpus, tmp_path / str(seed), shuffle=seed, **SMALL)
+        texts = texts_in(tmp_path / str(seed))
+        assert sorted(texts, key=number_of) == DOCUMENTS
+        order = list(map(number_of, texts))
+        assert {number // 200 for number in order[: manifest.shards[0].counts.documents]} == {0, 1, 2}
+        assert sum(b == a + 1 for a, b in pairwise(order)) < 20
+    assert texts_in(tmp_path / "0") != texts
+
+
+def test_copies_from_a_weight_are_parted(tokenizer, corpus, texts_in, tmp_path):
+    encode_corpus(tokenizer, Source(corpus, weight=3), tmp_path, shuffle=0, **SMALL)
+    texts = texts_in(tmp_path)
+    assert Counter(texts) == dict.fromkeys(DOCUMENTS, 3)
+    assert sum(a == b for a, b in pairwise(texts)) < 40  # 1,200 without the shuffle, and 14 by chance.
+
+
+def shuffle(batches, seed, folder):
+    arrays = (text_array([text.encode() for text in batch]) for batch in batches)
+    return shuffling.shuffled(arrays, np.random.PCG64(seed), folder / "piles")
+
+
+@given(st.lists(st.lists(st.text(max_size=80), max_size=20), max_size=8))
+@settings(derandomize=True, deadline=None, max_examples=15)
+def test_a_shuffle_loses_nothing_and_leaves_no_file(tmp_path_factory, batches):
+    folder = tmp_path_factory.mktemp("spill")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shuffling, "HELD_BYTES", 50)
+        texts = [text for batch in shuffle(batches, 0, folder) for text in batch.to_pylist()]
+    assert sorted(texts) == sorted(text for batch in batches for text in batch) and files_of(folder) == {}
+
+
+def test_a_spilled_shuffle_mixes_fully_in_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(shuffling, "HELD_BYTES", 100_000)
+    batches = ([f"{row:<200}" for row in range(first, first + 100)] for first in range(0, 20_000, 100))
+    before, held, order = pa.total_allocated_bytes(), [], []
+    for texts in shuffle(batches, 0, tmp_path):
+        held.append(pa.total_allocated_bytes() - before)
+        order += map(int, texts.to_pylist())
+    assert sorted(order) == list(range(20_000)) and max(held) < 500_000  # of 4 MB
+    assert abs(np.corrcoef(order, range(20_000))[0, 1]) < 0.03
+    assert np.abs(np.diff(order)).mean() == pytest.approx(20_000 / 3, rel=0.03)
+
+
+def test_no_copy_of_a_held_out_document_is_trained_on(tokenizer, corpus, texts_in, tmp_path):
+    (tmp_path / "again.txt").write_text("\n".join(reversed(DOCUMENTS)), encoding="utf-8")
+    sources, progress = [Source(corpus, weight=2), Source(tmp_path / "again.txt")], []
+    options = {"validation": 0.1, "keep_line_ends": True, "on_progress": lambda *done: progress.append(done)}
+    encode_corpus(tokenizer, sources, tmp_path / "out", **options, **SMALL)
+    train, held = (
+        Counter(map(str.strip, texts_in(tmp_path / "out" / side))) for side in ("train", "validation")
+    )
+    assert not train & held and train + held == dict.fromkeys(DOCUMENTS, 3) and 40 < len(held) < 80
+    assert progress == sorted(progress) and progress[-1][0] == progress[-1][1]
+
+
+def test_only_the_share_and_its_seed_choose_what_is_held_out(tokenizer, corpus, texts_in, tmp_path):
+    def held_out(name, corpus, **options):
+        encode_corpus(tokenizer, corpus, tmp_path / name, validation=0.1, **options)
+        return set(texts_in(tmp_path / name / "validation"))
+
+    first = held_out("first", corpus)
+    assert first == held_out("shuffled", corpus, shuffle=5, **SMALL) == held_out("list", DOCUMENTS, shuffle=1)
+    assert len(first & held_out("seeded", corpus, validation_seed=1)) < len(first) / 2
+    assert sorted(texts_in(tmp_path / "list/train")) == sorted(set(DOCUMENTS) - first)
+
+
+def test_the_order_and_the_sides_are_pinned_so_that_stored_jobs_resume(tokenizer, corpus, texts_in, tmp_path):
+    encode_corpus(tokenizer, corpus, tmp_path, shuffle=7, validation=0.1, **SMALL)
+    starts = [list(map(number_of, texts_in(tmp_path / side)[:4])) for side in ("train", "validation")]
+    assert starts == [[139, 349, 168, 350], [418, 404, 117, 41]]
+
+
+def test_datasets_finds_both_splits(tokenizer, corpus, tmp_path):
+    manifest = encode_corpus(tokenizer, corpus, tmp_path / "out", format="parquet", validation=0.1, **SMALL)
+    loaded = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
+    assert loaded.num_rows == {"train": manifest.counts.rows, "validation": 600 - manifest.counts.rows}
+
+
+def test_the_two_folders_never_disagree(tokenizer, corpus, tmp_path):
+    encode_corpus(tokenizer, corpus, tmp_path, validation=0.1)
+    with pytest.raises(FileNotFoundError, match="open its folder train or validation"):
+        TokenShards(tmp_path)
+    with pytest.raises(FileExistsError, match="give --validation"):
+        encode_corpus(tokenizer, corpus, tmp_path)
+    with pytest.raises(FileExistsError, match="holds more than"):
+        encode_corpus(tokenizer, corpus, tmp_path / "train", validation=0.1)
+    for path in (tmp_path / "validation").iterdir():
+        path.unlink()
+    with pytest.raises(FileExistsError, match=r"validation was 0\.1 with seed 0"):
+        encode_corpus(tokenizer, corpus, tmp_path, validation=0.2)
+    assert [path.name for path in tmp_path.iterdir()] == ["train"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        *(({"validation": share}, "between 0 and 1") for share in (0, 1, 5, float("nan"))),
+        *(({"shuffle": seed}, "takes a seed") for seed in (-1, True, False, 2**64)),
+        ({"validation": 1e-9}, "no document to hold out"),
+        ({"validation_seed": 1}, "not given"),
+    ],
+)
+def test_a_refused_request_leaves_nothing(tokenizer, corpus, tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        encode_corpus(tokenizer, corpus, tmp_path, **options)
+    assert files_of(tmp_path) == {}
+
+
+def test_an_iterator_cannot_be_divided(tokenizer, tmp_path):
+    with pytest.raises(ValueError, match="pass a list"):
+        encode_corpus(tokenizer, iter(DOCUMENTS), tmp_path, validation=0.1)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"format": "llmc"}, {"shuffle": 0}, {"bos": True}, {"keep_line_ends": True}, {"validation": 0.5}],
+)
+def test_only_a_new_setting_raises_the_format_version(with_bos, tmp_path, option):
+    """An earlier release answers version 2 with the advice to upgrade."""
+    (source := tmp_path / "a.jsonl").write_bytes(json_lines(DOCUMENTS[:20]))
+    warnings.simplefilter("ignore")
+    assert encode_corpus(with_bos, source, tmp_path / "new", **option).format_version == 2
+    encode_corpus(with_bos, source, tmp_path / "old", eos=True)
+    assert json.loads((tmp_path / "old/manifest.json").read_bytes())["format_version"] == 1
+    with pytest.raises(FileExistsError, match=r"other options|holds more than"):
+        encode_corpus(with_bos, source, tmp_path / "old", eos=True, **option)
+
+
+def test_windows_travel_to_a_worker_without_the_ids(tokenizer, corpus, tmp_path):
+    manifest = encode_corpus(tokenizer, corpus, tmp_path)
+    windows = TokenShards(tmp_path).windows(1000)
+    sent = pickle.dumps(windows)
+    assert len(sent) < manifest.counts.tokens / 2
+    last = pickle.loads(sent)[np.int64(-1)]
+    assert last["labels"].tolist() == windows[-1]["input_ids"].tolist() and last["labels"].dtype == np.int64
+    with pytest.raises(IndexError):
+        windows[len(windows)]
+    assert list(TokenShards(tmp_path).windows(10**9)) == []
