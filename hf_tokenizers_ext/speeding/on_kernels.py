@@ -2,9 +2,10 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import wraps
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,8 +14,9 @@ from transformers import BatchEncoding, PreTrainedTokenizerFast
 from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
-from ..runtime.api.call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_nested
-from ..runtime.api.calls import call_flat, call_with_options
+from ..runtime.api.batch_decode import decode_at_once
+from ..runtime.api.call_options import direct_options
+from ..runtime.api.calls import call_directly, call_flat, call_with_options
 from ..runtime.api.live import DECODING, EVERYTHING, Live
 from ..runtime.api.padding import pad_batch
 from ..runtime.engine.decoding import Decoding
@@ -25,6 +27,19 @@ from ..runtime.steps.templates import NO_TEMPLATE
 # Input that the engine refuses goes to the original, for the result or the error that its users expect.
 _ODD_INPUT = (ValueError, TypeError, OverflowError)
 _V4_OPTIONS = inspect.signature(PreTrainedTokenizerFast._encode_plus).parameters.keys()
+# What a call goes through on its way to the backend, in either version of transformers.
+_CALL_STEPS = frozenset(
+    {
+        "_switch_to_input_mode",
+        "_call_one",
+        "encode_plus",
+        "batch_encode_plus",
+        "_encode_plus",
+        "_batch_encode_plus",
+    }
+)
+# The backend decodes fewer ids than this in the time that it takes to see whether it has changed.
+IDS_WORTH_A_CHECK = 32
 _decodes_alike: WeakKeyDictionary[Vocabulary, bool] = WeakKeyDictionary()
 
 
@@ -36,6 +51,13 @@ class OnKernels(PreTrainedTokenizerFast):
 
     # Not in `__dict__`, which is all that a copy, a pickle or a `datasets` fingerprint takes.
     __slots__ = ("_live", "_refusal")
+
+    _has_stock_steps: ClassVar[bool]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        own = set(cls.__mro__) - set(OnKernels.__mro__)
+        cls._has_stock_steps = all(_CALL_STEPS.isdisjoint(vars(kind)) for kind in own)
 
     def _follow(self, parts: Sequence[str] = EVERYTHING) -> Live:
         """A `ValueError` says why the kernels cannot run the backend as it is now."""
@@ -68,10 +90,19 @@ class OnKernels(PreTrainedTokenizerFast):
         template = live.template if add_special_tokens else NO_TEMPLATE
         return call_flat(self, live.vocabulary, template, texts, split_special_tokens)
 
+    @wraps(PreTrainedTokenizerFast.__call__)
+    def __call__(self, text: Any = None, *arguments: Any, **options: Any) -> BatchEncoding:
+        is_direct = self._has_stock_steps and not arguments
+        settled = direct_options(self, text, options) if is_direct else None
+        result = None if settled is None else self._on_kernels(call_directly, settled, text)
+        return super().__call__(text, *arguments, **options) if result is None else result
+
+    @wraps(PreTrainedTokenizerFast.pad)
     def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
         return pad_batch(self, encoded_inputs, arguments, options)
 
-    def _call_kernels(self, text: Any, text_pair: Any, options: dict[str, Any]) -> BatchEncoding | None:
+    def _on_kernels(self, call: Callable[..., Any], options: dict[str, Any], *texts: Any) -> Any:
+        """The result of the call, or None if the original has to make it."""
         if options.get("sanitize_control_tokens") or not (live := self._follow_or_warn(EVERYTHING)):
             return None
         # The original leaves these on its backend, and saves them from there.
@@ -85,7 +116,7 @@ class OnKernels(PreTrainedTokenizerFast):
         )
         options.pop("allowed_special", None)  # the original does not know it
         try:
-            return call_with_options(self, live.vocabulary, live.template, text, text_pair, options)
+            return call(self, live.vocabulary, live.template, *texts, options)
         except _ODD_INPUT:
             return None
 
@@ -95,7 +126,7 @@ class OnKernels(PreTrainedTokenizerFast):
             batch = batch_text_or_text_pairs
             options.setdefault("split_special_tokens", False)
             is_usual = not arguments and isinstance(batch, list | tuple)
-            result = self._call_kernels(batch, None, options) if is_usual else None
+            result = self._on_kernels(call_with_options, options, batch, None) if is_usual else None
             return result or super()._batch_encode_plus(batch, *arguments, **options)
 
         def _encode_plus(self, text: Any, text_pair: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -110,7 +141,7 @@ class OnKernels(PreTrainedTokenizerFast):
     else:
 
         def _encode_plus(self, text: Any, text_pair: Any = None, *arguments: Any, **options: Any) -> Any:
-            result = None if arguments else self._call_kernels(text, text_pair, options)
+            result = None if arguments else self._on_kernels(call_with_options, options, text, text_pair)
             return result or super()._encode_plus(text, text_pair, *arguments, **options)
 
     # Decoding
@@ -122,14 +153,11 @@ class OnKernels(PreTrainedTokenizerFast):
         clean_up_tokenization_spaces: bool | None = None,
         **options: Any,
     ) -> str:
-        if decoding := self._decoding(skip_special_tokens):
+        is_long = type(token_ids) is list and len(token_ids) >= IDS_WORTH_A_CHECK
+        if is_long and (decoding := self._decoding(skip_special_tokens)):
             with suppress(*_ODD_INPUT):
-                text = decoding.text(as_id_list(token_ids))
-                return (
-                    self.clean_up_tokenization(text)
-                    if self._cleans_up(clean_up_tokenization_spaces)
-                    else text
-                )
+                text, cleans_up = decoding.text(token_ids), self._cleans_up(clean_up_tokenization_spaces)
+                return self.clean_up_tokenization(text) if cleans_up else text
         return super()._decode(token_ids, skip_special_tokens, clean_up_tokenization_spaces, **options)
 
     def batch_decode(
@@ -140,14 +168,16 @@ class OnKernels(PreTrainedTokenizerFast):
         **options: Any,
     ) -> list[str]:
         kind = type(self)
-        if kind.decode is OnKernels.decode and kind._decode is OnKernels._decode:
+        if (
+            kind.decode is OnKernels.decode
+            and kind._decode is OnKernels._decode
+            and not hasattr(sequences, "keys")
+        ):
             with suppress(*_ODD_INPUT):
-                is_large = len(sequences) >= ROWS_WORTH_A_KERNEL and not hasattr(sequences, "keys")
-                rows = as_id_list(sequences) if is_large else []
-                if is_nested(rows) and (decoding := self._decoding(skip_special_tokens)):
-                    texts = decoding.texts(list(map(as_id_list, rows)))
-                    cleans_up = self._cleans_up(clean_up_tokenization_spaces)
-                    return list(map(self.clean_up_tokenization, texts)) if cleans_up else texts
+                if texts := decode_at_once(
+                    self, sequences, skip_special_tokens, clean_up_tokenization_spaces
+                ):
+                    return texts
         return super().batch_decode(sequences, skip_special_tokens, clean_up_tokenization_spaces, **options)
 
     def _decoding(self, skip_special_tokens: bool) -> Decoding | None:

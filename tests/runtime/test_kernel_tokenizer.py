@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizer
 
-from hf_tokenizers_ext.runtime.api.call_inputs import ROWS_WORTH_A_KERNEL as MANY_ROWS
+from hf_tokenizers_ext.runtime.api.batch_decode import ROWS_WORTH_A_KERNEL as MANY_ROWS
 from hf_tokenizers_ext.runtime.engine.engine import Engine
 from tests.runtime.tiny_tokenizers import KINDS, LINES, LOSSLESS_KINDS, tiny
 from tests.versions import UNNAMED_TOKENS

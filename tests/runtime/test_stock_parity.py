@@ -1,15 +1,18 @@
 """The call and decoding against `PreTrainedTokenizerFast`, on the same vocabulary."""
 
+from copy import deepcopy
 from functools import cache
+from importlib.util import find_spec
+from operator import attrgetter
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
-from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer
+from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer, speed_up
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
 from tests.versions import ON_TRANSFORMERS_4, UNNAMED_TOKENS, needs_transformers_5
@@ -139,9 +142,8 @@ def alignment(encoded):
             [(row.word_to_tokens(i, s), row.word_to_chars(i, s)) for i in range(5) for s in sequences],
         )
 
-    return [
-        (row.ids, row.offsets, row.word_ids, row.sequence_ids, look_ups(row)) for row in encoded.encodings
-    ]
+    fields = attrgetter("ids", "offsets", "word_ids", "sequence_ids", "attention_mask", "special_tokens_mask")
+    return [(fields(row), look_ups(row)) for row in encoded.encodings]
 
 
 def is_ragged(encoded):
@@ -197,6 +199,133 @@ def test_the_call_without_options_gives_the_stock_result(variant, text, special)
     assert alignment(result) == alignment(expected)
 
 
+@cache
+def all_three(variant):
+    ours, stock = both(variant)
+    return ours, speed_up(stock), stock
+
+
+def outcome(function, *arguments, **options):
+    """Equal only for results with the same keys, types, shapes and values, or for the same kind of error."""
+
+    def described(column):
+        if isinstance(column, np.ndarray) and column.dtype.hasobject:
+            return [row.tolist() for row in column]
+        return (
+            (type(column), column.dtype, column.shape, column.tolist())
+            if hasattr(column, "dtype")
+            else column
+        )
+
+    try:
+        result = function(*deepcopy(arguments), **options)
+    except (ValueError, TypeError, AssertionError) as error:
+        return type(error)
+    return type(result), [(key, described(column)) for key, column in result.items()]
+
+
+tensor_types = st.sampled_from(["np", "pt"] if find_spec("torch") else ["np"])
+one_text_options = st.fixed_dictionaries(
+    {},
+    optional={
+        "add_special_tokens": st.booleans(),
+        "truncation": st.sampled_from([True, False, "only_first"]),
+        "max_length": st.integers(2, 9),
+        "return_offsets_mapping": st.booleans(),
+        "return_tensors": tensor_types,
+    },
+)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@settings(max_examples=100)
+@given(text=texts, options=one_text_options, side=st.sampled_from(["left", "right"]))
+def test_the_direct_call_of_one_text_gives_the_stock_result(variant, text, options, side):
+    *fast, stock = all_three(variant)
+    for tokenizer in fast:
+        tokenizer.truncation_side = stock.truncation_side = side
+        assert outcome(tokenizer, text, **options) == outcome(stock, text, **options)
+        assert alignment(tokenizer(text, **options)) == alignment(stock(text, **options))
+    assert fast[1].backend_tokenizer.truncation == stock.backend_tokenizer.truncation
+
+
+@pytest.mark.parametrize("variant", ["gpt2", "prefix-space", "bert"])
+@settings(max_examples=100)
+@given(call=calls(), tensor_type=tensor_types)
+def test_any_call_gives_tensors_of_its_lists(variant, call, tensor_type):
+    def converted(**call):
+        """As the stock class does it. A text that came alone becomes a batch of one."""
+        lists = ours(**call)
+        is_alone = not any(isinstance(row, list) for row in lists["input_ids"])
+        rows = {key: [row] if is_alone and key != "length" else row for key, row in lists.items()}
+        return BatchEncoding(rows, tensor_type=tensor_type)
+
+    ours, _ = both(variant)
+    assert outcome(ours, **call, return_tensors=tensor_type) == outcome(converted, **call)
+
+
+EXTRAS = {
+    "attention_mask": lambda ids: [1] * len(ids),
+    "token_type_ids": lambda ids: [id_ % 2 for id_ in ids],
+    "special_tokens_mask": lambda ids: [id_ < 4 for id_ in ids],
+    "label": len,
+    "labels": list,  # which nobody pads
+    "scores": lambda ids: [1, len(ids) / 2],
+    "flags": lambda ids: [True, bool(ids)],
+    "names": lambda ids: [1, "one"],
+}
+
+
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@settings(max_examples=300)
+@given(
+    rows=st.lists(st.lists(st.integers(0, 99), max_size=5), min_size=1, max_size=3),
+    extras=st.sets(st.sampled_from(list(EXTRAS)), max_size=2),
+    form=st.sampled_from(["rows", "rows", "columns", "one row", "arrays"]),
+    tensor_type=tensor_types | st.none(),
+    options=st.fixed_dictionaries(
+        {},
+        optional={
+            "padding": st.sampled_from([False, "longest", "max_length"]),
+            "max_length": st.just(4),
+            "pad_to_multiple_of": st.just(4),
+            "padding_side": st.just("left"),
+            "return_attention_mask": st.booleans(),
+        },
+    ),
+)
+def test_pad_gives_the_stock_result(rows, extras, form, tensor_type, options):
+    batch = [{"input_ids": ids, **{key: EXTRAS[key](ids) for key in sorted(extras)}} for ids in rows]
+    batch = {
+        "rows": batch,
+        "columns": {key: [row[key] for row in batch] for key in batch[0]},
+        "one row": batch[0],
+        "arrays": [row | {"input_ids": np.array(row["input_ids"], np.int32)} for row in batch],
+    }[form]
+    ours, fast, stock = (
+        outcome(tokenizer.pad, batch, return_tensors=tensor_type, **options)
+        for tokenizer in all_three("bert")
+    )
+    assert ours == fast == stock
+
+
+def test_tensors_go_to_torchs_default_device(torch):
+    with torch.device("meta"):
+        for text in "the dog", ["the", "dog"]:
+            assert {each(text, return_tensors="pt").input_ids.device.type for each in both("bert")} == {
+                "meta"
+            }
+
+
+@pytest.mark.parametrize("text", ["the dog", ["the dog"], ["the dog", "a"]])
+@pytest.mark.parametrize("options", [{}, {"return_offsets_mapping": True}, {"return_length": True}])
+def test_changing_a_result_leaves_its_encodings_alone(text, options):
+    result, expected = (tokenizer(text, **options) for tokenizer in both("gpt2"))
+    for column in result.values():
+        (column[0] if isinstance(column[0], list) else column).clear()
+    assert alignment(result) == alignment(expected)
+
+
 @pytest.mark.parametrize("variant", ["roberta", "bert"])
 @pytest.mark.parametrize("text", ["the dog", "", LINES[:3]])
 @pytest.mark.parametrize("tensor_type", ["np", "pt"])
@@ -222,6 +351,9 @@ def test_any_ids_decode_to_the_stock_text(variant, data, skip, clean_up):
     tokens = stock.convert_ids_to_tokens(ids)
     assert ours.convert_ids_to_tokens(ids) == tokens
     known = [token for token in tokens if token is not None]
+    for row in known, [*known, "no such token"]:
+        assert ours.convert_tokens_to_ids(row) == stock.convert_tokens_to_ids(row)
+    assert ours.convert_ids_to_tokens(ids, skip) == stock.convert_ids_to_tokens(ids, skip)
     assert ours.convert_tokens_to_string(known) == stock.convert_tokens_to_string(known)
 
 

@@ -10,6 +10,7 @@ from unittest import mock
 from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import speed_up
+from hf_tokenizers_ext.speeding.on_kernels import IDS_WORTH_A_CHECK
 
 MODELS = [
     "openai-community/gpt2",
@@ -61,12 +62,13 @@ def results(tokenizer):
             "input_ids"
         ].tolist(),
     }
+    long_rows = [row * IDS_WORTH_A_CHECK for row in batch.input_ids if row]  # the backend keeps short ones
     for skips in False, True:
         for cleans in None, True:
             options = {"skip_special_tokens": skips, "clean_up_tokenization_spaces": cleans}
             found[f"decoded {options}"] = [
-                tokenizer.batch_decode(batch.input_ids, **options),
-                tokenizer.decode(batch.input_ids[0], **options),
+                tokenizer.batch_decode(long_rows, **options),
+                tokenizer.decode(long_rows[0], **options),
             ]
     return found
 

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models, normalizers, processors
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import patch_transformers, speed_up
+from hf_tokenizers_ext.speeding.on_kernels import IDS_WORTH_A_CHECK
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.test_other_libraries import as_vllm_caches
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, tiny, wordpiece_backend
@@ -57,6 +58,15 @@ def test_the_overrides_of_a_class_run_around_the_kernels():
     assert saved(fast) == saved(original)
 
 
+def test_a_further_subclass_is_not_bypassed_by_the_direct_call():
+    class Shouting(type(fast := speed_up(stock()))):
+        def _encode_plus(self, text, *arguments, **options):
+            return super()._encode_plus(text.upper(), *arguments, **options)
+
+    fast.__class__ = Shouting
+    assert fast("the dog") == stock()("THE DOG")
+
+
 def test_the_check_that_the_backend_is_unused_can_fail():
     with backend_unused(original := stock()), pytest.raises(AssertionError, match="stock backend ran"):
         original("the dog")
@@ -100,9 +110,11 @@ def test_odd_input_gets_the_originals_answer():
     original.add_tokens(["Déjà"])
     fast = speed_up(original)
     assert fast(["a", ("a", "b")]) == original(["a", ("a", "b")])
-    assert fast.decode(fast.encode("Déjà vu")) == original.decode(original.encode("Déjà vu"))
+    ids = original.encode("Déjà vu") * IDS_WORTH_A_CHECK
+    assert fast.decode(ids) == original.decode(ids)
+    assert fast.batch_decode([ids] * 9) == original.batch_decode([ids] * 9)
     with pytest.raises(OverflowError):
-        speed_up(stock()).decode([-100])
+        speed_up(stock()).decode([-100] * IDS_WORTH_A_CHECK)
 
 
 def with_python_normalizer():

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-ROWS_WORTH_A_KERNEL = 8  # in decoding
-
 _LISTS = (list, tuple)
 
 

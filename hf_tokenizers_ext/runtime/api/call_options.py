@@ -11,6 +11,24 @@ from ..steps.templates import Slot
 from .rows import Padding
 from .truncation import Truncation
 
+PLAIN_OPTIONS = frozenset({"add_special_tokens"})
+_ONE_TEXT_OPTIONS = PLAIN_OPTIONS | {"max_length", "return_offsets_mapping", "return_tensors", "truncation"}
+
+
+def direct_options(
+    tokenizer: PreTrainedTokenizer, text: Any, options: dict[str, Any]
+) -> dict[str, Any] | None:
+    """A caller's own options in that form, if `call_directly` obeys them all.
+
+    transformers takes longer to hand options on than we take to encode a short text.
+    """
+    if not options.keys() <= (_ONE_TEXT_OPTIONS if type(text) is str else PLAIN_OPTIONS):
+        return None
+    if "truncation" not in options and "max_length" not in options:
+        return options
+    _, strategy, max_length, others = tokenizer._get_padding_truncation_strategies(**options)
+    return {**others, "truncation_strategy": strategy, "max_length": max_length}
+
 
 def read_truncation(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> Truncation | None:
     strategy = options.get("truncation_strategy", "do_not_truncate")

@@ -1,7 +1,9 @@
 """Stand-ins for `tokenizers.Encoding`, through which a `BatchEncoding` answers `word_ids` and its kin."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from ..folder.forks import lazy
@@ -55,7 +57,14 @@ class Encoding:
         return tokens and (self.offsets[tokens[0]][0], self.offsets[tokens[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
-        return self._token_by_character[sequence_index].get(char_pos) if sequence_index in (0, 1) else None
+        if sequence_index not in self._reaches:
+            return None
+        first, starts, ends = self._reaches[sequence_index]
+        for index in range(first + bisect_right(ends, char_pos), first + bisect_right(starts, char_pos)):
+            start, end = self.offsets[index]
+            if start <= char_pos < end:
+                return index
+        return None
 
     def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
         token = self.char_to_token(char_pos, sequence_index)
@@ -68,13 +77,18 @@ class Encoding:
         return {key: (firsts[key], stop) for stop, key in enumerate(keys, 1)}
 
     @lazy
-    def _token_by_character(self) -> tuple[dict[int, int], ...]:
-        tokens = list(enumerate(zip(self.sequence_ids, self.offsets, strict=True)))
-        tokens.reverse()  # so that the first token of a character stays
-        return tuple(
-            {at: index for index, (sequence, span) in tokens if sequence == wanted for at in range(*span)}
-            for wanted in (0, 1)
-        )
+    def _reaches(self) -> dict[int, tuple[int, list[int], list[int]]]:
+        """By text: its first token, the least start from each token on, and the greatest end up to each.
+
+        The two lists are sorted, which the spans themselves need not be.
+        """
+        reaches, sequences = {}, self.sequence_ids
+        for sequence in range(self.n_sequences):
+            if count := sequences.count(sequence):
+                first = sequences.index(sequence)
+                starts, ends = zip(*self.offsets[first : first + count], strict=True)
+                reaches[sequence] = first, [*accumulate(starts[::-1], min)][::-1], [*accumulate(ends, max)]
+        return reaches
 
 
 class _Columns(dict[str, Sequence[Any]]):

@@ -37,14 +37,14 @@ from ..models.model import Model
 from ..steps.added_tokens import Added
 from ..steps.pre_tokenizers import ByteLevel, Split
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
-from .call_inputs import ROWS_WORTH_A_KERNEL, as_id_list, is_batch, is_nested
+from .batch_decode import decode_at_once
+from .call_inputs import as_id_list, is_batch, is_nested
+from .call_options import PLAIN_OPTIONS, direct_options
 from .calls import call_directly, call_flat, call_with_options, plain_ids
 from .encoded_texts import tokens_of
 from .live import DECODING, TOKENS, Live, read_backend
 from .padding import pad_batch
 
-_PLAIN_OPTIONS = frozenset({"add_special_tokens"})
-_DIRECT_OPTIONS = _PLAIN_OPTIONS | {"max_length", "return_offsets_mapping", "return_tensors", "truncation"}
 _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
 
 
@@ -428,13 +428,8 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     def __call__(self, text: Any = None, *arguments: Any, **options: Any) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
-        # For one short text, transformers takes longer to hand the options on than we take to encode it.
-        is_direct = options.keys() <= (_DIRECT_OPTIONS if type(text) is str else _PLAIN_OPTIONS)
-        if is_direct and not arguments:
-            settled, live = options, self._live.current()
-            if "truncation" in options or "max_length" in options:
-                _, strategy, max_length, settled = self._get_padding_truncation_strategies(**options)
-                settled |= {"truncation_strategy": strategy, "max_length": max_length}
+        if not arguments and (settled := direct_options(self, text, options)) is not None:
+            live = self._live.current()
             result = call_directly(self, live.vocabulary, self._template_of(live), text, settled)
             if result is not None:
                 return result
@@ -442,7 +437,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
         """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
-        if arguments or type(text) is not str or not options.keys() <= _PLAIN_OPTIONS:
+        if arguments or type(text) is not str or not options.keys() <= PLAIN_OPTIONS:
             return super().encode(text, *arguments, **options)
         live = self._live.current()
         template = self._template_of(live) if options.get("add_special_tokens", True) else NO_TEMPLATE
@@ -535,15 +530,9 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     def _decode_rows(
         self, rows: Sequence[Any], skip_special_tokens: bool, clean_up: bool | None
     ) -> list[str]:
-        is_overridden = type(self).decode is not PipelineTokenizer.decode
-        if len(rows) >= ROWS_WORTH_A_KERNEL and not is_overridden:
-            texts = (
-                self._live.current(DECODING)
-                .vocabulary.decoding(skip_special_tokens)
-                .texts(list(map(as_id_list, rows)))
-            )
-            return list(map(self.clean_up_tokenization, texts)) if self._cleans_up(clean_up) else texts
-        return [self.decode(row, skip_special_tokens, clean_up) for row in rows]
+        is_ours = type(self).decode is PipelineTokenizer.decode
+        texts = is_ours and decode_at_once(self, rows, skip_special_tokens, clean_up)
+        return texts or [self.decode(row, skip_special_tokens, clean_up) for row in rows]
 
     def _cleans_up(self, asked: bool | None) -> bool:
         wanted = self.clean_up_tokenization_spaces if asked is None else asked
