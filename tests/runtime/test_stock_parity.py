@@ -13,6 +13,7 @@ from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processor
 from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer, speed_up
+from hf_tokenizers_ext.runtime.api.spans import MANY_SPANS
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
 from tests.versions import ON_TRANSFORMERS_4, UNNAMED_TOKENS, needs_transformers_5
@@ -197,6 +198,16 @@ def test_the_call_without_options_gives_the_stock_result(variant, text, special)
     result, expected = ours(text, add_special_tokens=special), stock(text, add_special_tokens=special)
     assert dict(result) == dict(expected)
     assert alignment(result) == alignment(expected)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_large_call_gives_the_stock_offsets(variant):
+    """Its tuples are shared, but for those of wide tokens and of tokens far into a text."""
+    text = " ".join([*LINES * 12, "<end>" + " " * 20, "x" * 120, *LINES * 8])
+    call = {"text": ["a dog", " the"], "text_pair": [text, text[::-1]], "return_offsets_mapping": True}
+    call |= {"truncation": "only_second", "max_length": 384, "stride": 9, "return_overflowing_tokens": True}
+    result, expected = (tokenizer(**call).offset_mapping for tokenizer in both(variant))
+    assert result == expected and sum(map(len, result)) > 2 * MANY_SPANS
 
 
 @cache

@@ -59,7 +59,9 @@ def test_the_overrides_of_a_class_run_around_the_kernels():
 
 
 def test_a_further_subclass_is_not_bypassed_by_the_direct_call():
-    class Shouting(type(fast := speed_up(stock()))):
+    fast = speed_up(stock())
+
+    class Shouting(type(fast)):
         def _encode_plus(self, text, *arguments, **options):
             return super()._encode_plus(text.upper(), *arguments, **options)
 

@@ -15,10 +15,6 @@ class Inputs(NamedTuple):
     is_pair: bool = False
     word_counts: tuple[int, ...] | None = None  # of each text, if pre-split
 
-    @property
-    def is_split(self) -> bool:
-        return self.word_counts is not None
-
 
 def is_batch(text: Any, is_split_into_words: bool) -> bool:
     if not isinstance(text, (str, *_LISTS)):

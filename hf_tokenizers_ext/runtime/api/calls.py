@@ -15,9 +15,10 @@ from ..folder.transformers_versions import encode_marked_chat
 from ..steps.templates import Template
 from .call_inputs import Inputs, is_batch, read_inputs
 from .call_options import disallowed_ids, read_padding, read_truncation, wanted_columns
-from .encoded_texts import EncodedTexts, as_tuples
+from .encoded_texts import EncodedTexts
 from .encodings import LazyEncodings
 from .rows import Layout, Rows
+from .spans import as_tuples
 from .tensors import PACKED, TENSOR_TYPES, Kind, packed_matrix, span_matrix, to_tensors
 from .truncation import Truncation
 
@@ -143,12 +144,12 @@ def _rows_later(
     vocabulary: Vocabulary,
     texts: tuple[str, ...],
     plain: frozenset[int],
-    ids: list[list[int]] | None,
+    known: list[list[int]] | None,
     template: Template,
     add_special_tokens: bool,
     truncation: Truncation | None,
 ) -> Rows:
-    encoded = EncodedTexts(vocabulary, Inputs(texts, len(texts)), plain, align=True, ids=ids)
+    encoded = EncodedTexts(vocabulary, Inputs(texts, len(texts)), plain, align=True, known=known)
     return Rows(encoded, Layout(template, add_special_tokens, truncation))
 
 
@@ -195,12 +196,12 @@ def _encode_texts(
         plain = plain_ids(tokenizer, vocabulary, options.get("split_special_tokens"))
     else:
         plain = disallowed_ids(vocabulary, options["allowed_special"], inputs.strings)
-    align, ids = bool(options.get("return_offsets_mapping")), None
+    align, known = bool(options.get("return_offsets_mapping")), None
     if options.get("sanitize_control_tokens"):
         if align:
             raise ValueError("offsets are not available together with sanitize_control_tokens")
-        ids = [kind(encode_marked_chat(tokenizer, chat)) for chat in inputs.strings]
-    return EncodedTexts(vocabulary, inputs, plain, kind, align, ids)
+        known = [encode_marked_chat(tokenizer, chat) for chat in inputs.strings]
+    return EncodedTexts(vocabulary, inputs, plain, kind, align, known)
 
 
 def _warn_if_too_long(tokenizer: PreTrainedTokenizer, length: int, options: dict[str, Any]) -> None:

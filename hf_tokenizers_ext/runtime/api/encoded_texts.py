@@ -1,10 +1,7 @@
 """The tokens of a call's texts, before any template. Spans and words are found only on request."""
 
-import struct
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Any
-from weakref import WeakKeyDictionary
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -12,19 +9,14 @@ from ..engine.alignment import Alignment
 from ..engine.decoding import refuse_negative
 from ..engine.vocabulary import Vocabulary
 from ..folder.forks import lazy
+from ..steps.templates import Template
 from .call_inputs import Inputs
+from .spans import Span, as_tuples, edge_spaces, trimmed
 from .tensors import Kind, sequence_of
-
-# What the stock backend trims from a span: Unicode's White_Space, and the byte-level spelling of a space.
-_SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
-_VARIES = -1  # the token swallows the white space beside it, so only the text can tell
-_spaces_by_id: WeakKeyDictionary[Vocabulary, np.ndarray] = WeakKeyDictionary()
 
 
 class EncodedTexts:
-    """Has one sequence for each text, in the order of `Inputs`. Give it `ids` if they are known."""
+    """Text i is `ids[bounds[i]:bounds[i + 1]]`, in the order of `Inputs`. `known` has each text's ids."""
 
     def __init__(
         self,
@@ -33,73 +25,47 @@ class EncodedTexts:
         plain: frozenset[int],
         kind: Kind = list,
         align: bool = False,
-        ids: list[Any] | None = None,
+        known: list[list[int]] | None = None,
     ) -> None:
         self.vocabulary, self.inputs, self._plain = vocabulary, inputs, plain
-        self.ids = self._encode(kind, align) if ids is None else ids
-
-    def _encode(self, kind: Kind, align: bool) -> list[Any]:
-        engine, strings, is_split = self.vocabulary.engine, self.inputs.strings, self.inputs.is_split
-        if align or engine.is_random:  # a random encoder, asked later, would align other tokens than it gave
-            ids, bounds = self._alignment[:2]
-        elif self.inputs.samples == 1 and not is_split:
-            return [kind(engine.encode_one(string, self._plain)) for string in strings]
-        elif kind is list and not is_split:
-            return engine.encode_lists(strings, plain=self._plain)
+        engine, strings, word_counts = vocabulary.engine, inputs.strings, inputs.word_counts
+        align = align or engine.is_random  # asked later, a random encoder would align other tokens
+        if known is None and inputs.samples == 1 and word_counts is None and not align:
+            known = [engine.encode_one(string, plain) for string in strings]
+        if known is None:
+            ids, self._string_bounds = (
+                self._alignment[:2] if align else engine.encode_flat(strings, plain=plain)
+            )
+            self.ids, self.bounds = sequence_of(kind, ids), self._string_bounds.tolist()
         else:
-            ids, bounds = engine.encode_flat(strings, plain=self._plain)
-        self._string_bounds = bounds
-        return self._by_text(sequence_of(kind, ids))
+            self.ids, self.bounds = kind(chain.from_iterable(known)), [0, *accumulate(map(len, known))]
+        if word_counts is not None:
+            self.bounds = [self.bounds[word] for word in accumulate(word_counts, initial=0)]
 
-    def spans(self, trim: bool, keep_prefix_space: bool) -> list[list[tuple[int, int]]]:
+    def spans(self, template: Template) -> list[Span]:
         """In characters of the text, or of the word if the text came pre-split."""
         spans = self._alignment.spans
-        if trim:
-            spans = _trimmed(spans, self._edge_spaces(), keep_prefix_space & (spans[:, 0] == 0))
-        return self._by_text(as_tuples(spans))
+        if template.trim_offsets:
+            spans = trimmed(spans, self._edge_spaces, template.keep_prefix_space & (spans[:, 0] == 0))
+        return as_tuples(spans)
 
-    def opening_spans(self, places: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-        """The trimmed span of each (text, token), where that token keeps its space since it opens a row."""
-        tokens = [self._bounds[text] + token for text, token in places]
-        return as_tuples(_trimmed(self._alignment.spans[tokens], self._edge_spaces()[tokens], True))
+    def opening_spans(self, tokens: list[int]) -> list[Span]:
+        """The trimmed spans of some tokens, each with its prefix space kept."""
+        return as_tuples(trimmed(self._alignment.spans[tokens], self._edge_spaces[tokens], True))
 
-    def words(self) -> list[list[int]]:
-        if self.inputs.word_counts is None:
-            return self._by_text(self._alignment.words.tolist())
-        firsts = np.array(self._first_words[:-1], np.int64).repeat(self.inputs.word_counts)
-        lengths = self._string_bounds[1:] - self._string_bounds[:-1]
-        return self._by_text((np.arange(len(firsts)) - firsts).repeat(lengths).tolist())
-
-    def _by_text(self, tokens: Any) -> list[Any]:
-        return [tokens[start:stop] for start, stop in pairwise(self._bounds)]
+    def words(self) -> list[int]:
+        if (word_counts := self.inputs.word_counts) is None:
+            return self._alignment.words.tolist()
+        words = np.fromiter(chain.from_iterable(map(range, word_counts)), np.int64)
+        return words.repeat(self._string_bounds[1:] - self._string_bounds[:-1]).tolist()
 
     @lazy
     def _alignment(self) -> Alignment:
         return self.vocabulary.engine.encode_aligned(self.inputs.strings, plain=self._plain)
 
     @lazy
-    def _string_bounds(self) -> np.ndarray:
-        return self._alignment.offsets
-
-    @lazy
-    def _first_words(self) -> list[int]:
-        return list(accumulate(self.inputs.word_counts or (), initial=0))
-
-    @lazy
-    def _bounds(self) -> list[int]:
-        bounds = self._string_bounds
-        return (bounds[self._first_words] if self.inputs.is_split else bounds).tolist()
-
     def _edge_spaces(self) -> np.ndarray:
-        """[tokens, 2]: how many spaces each token starts and ends with."""
-        ids, bounds, spans, _ = self._alignment
-        if (table := _spaces_by_id.get(self.vocabulary)) is None:
-            table = _spaces_by_id[self.vocabulary] = _space_table(self.vocabulary)
-        spaces = table[ids]
-        for at in (spaces[:, 0] == _VARIES).nonzero()[0]:
-            text = self.inputs.strings[bounds.searchsorted(at, "right") - 1]
-            spaces[at] = _edge_spaces(text[slice(*spans[at])])
-        return spaces
+        return edge_spaces(self.vocabulary, self._alignment, self.inputs.strings)
 
 
 def tokens_of(vocabulary: Vocabulary, ids: Sequence[int]) -> list[str | None]:
@@ -107,28 +73,3 @@ def tokens_of(vocabulary: Vocabulary, ids: Sequence[int]) -> list[str | None]:
     refuse_negative(min(ids, default=0))
     added, token = vocabulary.added, vocabulary.model.tokens.get
     return [added[id_].content if id_ in added else token(id_) for id_ in ids]
-
-
-def as_tuples(spans: np.ndarray) -> list[tuple[int, int]]:
-    return list(struct.iter_unpack("2q", spans))
-
-
-def _space_table(vocabulary: Vocabulary) -> np.ndarray:
-    table = np.zeros((vocabulary.size, 2), np.int32)
-    for tokens in vocabulary.model.vocab, vocabulary.added_ids:
-        table[list(tokens.values())] = np.reshape(list(map(_edge_spaces, tokens)), (-1, 2))
-    table[[id_ for id_, token in vocabulary.added.items() if token.lstrip or token.rstrip]] = _VARIES
-    return table
-
-
-def _edge_spaces(token: str) -> tuple[int, int]:
-    return len(token) - len(token.lstrip(_SPACES)), len(token) - len(token.rstrip(_SPACES))
-
-
-def _trimmed(spans: np.ndarray, spaces: np.ndarray, keeps_space: np.ndarray | bool) -> np.ndarray:
-    """The spans without the spaces that byte-level tokens carry, by the stock backend's rule."""
-    (starts, ends), (leading, trailing) = spans.T, spaces.T
-    trimmed = np.empty_like(spans)
-    trimmed[:, 0] = starts = np.minimum(starts + leading - (keeps_space & (leading == 1)), ends)
-    trimmed[:, 1] = np.where(ends >= trailing, np.maximum(ends - trailing, starts), ends)
-    return trimmed

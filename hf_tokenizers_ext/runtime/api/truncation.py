@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
-Window = tuple[int, int]  # the first token of a text that a row shows, and the one after the last
-
 
 class Truncation(NamedTuple):
     strategy: str  # longest_first, only_first or only_second
@@ -25,14 +23,17 @@ class Truncation(NamedTuple):
     def shown(self, length: int, special_count: int) -> slice:
         """What a row shows of a single text."""
         room = self.room(special_count)
-        return slice(*self._window(length, length if length <= room else self._kept([length], room, 0)[0]))
+        return self._window(slice(0, length), length if length <= room else self._kept([length], room, 0)[0])
 
-    def windows(self, lengths: Sequence[int], room: int, sample: int) -> list[tuple[Window, ...]]:
-        """The rows for one text or a pair of these lengths, each with a window on either text."""
-        kept = lengths if sum(lengths) <= room else self._kept(lengths, room, sample)
+    def windows(self, texts: Sequence[slice], room: int, sample: int) -> list[tuple[slice, ...]]:
+        """The rows for one text or a pair, each with a window on either text. All are slices of the ids."""
+        lengths = [text.stop - text.start for text in texts]
+        if sum(lengths) <= room:
+            return [tuple(texts)]
+        kept = self._kept(lengths, room, sample)
         if not self.overflow:
-            return [tuple(map(self._window, lengths, kept))]
-        first, *second = map(self._slide, lengths, kept)
+            return [tuple(map(self._window, texts, kept))]
+        first, *second = map(self._slide, texts, kept)
         # Every window of one text meets every window of the other, in the stock backend's order.
         head, *rest = product(first[:1], *second)
         return [head, *product(first[1:], *second), *rest]
@@ -57,16 +58,17 @@ class Truncation(NamedTuple):
             )
         return (room - second, second) if cuts_first else (first, room - first)
 
-    def _window(self, length: int, width: int, skipped: int = 0) -> Window:
-        stop = min(skipped + width, length)
-        return (length - stop, length - skipped) if self.side == "left" else (skipped, stop)
+    def _window(self, text: slice, width: int, skipped: int = 0) -> slice:
+        if self.side == "left":
+            return slice(max(text.stop - skipped - width, text.start), text.stop - skipped)
+        return slice(text.start + skipped, min(text.start + skipped + width, text.stop))
 
-    def _slide(self, length: int, width: int) -> list[Window]:
+    def _slide(self, text: slice, width: int) -> list[slice]:
         """The windows that cover a text, each sharing `stride` tokens with the last."""
-        if width == length:
-            return [(0, length)]
+        if width == (length := text.stop - text.start):
+            return [text]
         if width == 0:
-            return [(0, 0), (0, length)]
+            return [slice(0, 0), text]
         if not 0 <= self.stride < width:
             raise ValueError(f"stride={self.stride} must be between 0 and {width - 1}, below a row's text")
-        return [self._window(length, width, at) for at in range(0, length - self.stride, width - self.stride)]
+        return [self._window(text, width, at) for at in range(0, length - self.stride, width - self.stride)]
