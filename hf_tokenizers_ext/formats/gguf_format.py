@@ -140,7 +140,8 @@ def _rows(tokenizer: PipelineTokenizer, size: int | None) -> tuple[list[_Row], l
 def _special_ids(tokenizer: PipelineTokenizer, stop_ids: Sequence[int], size: int) -> Entries:
     names = [f"{role}_token_id" for role in _ROLES]
     entries = {name: id_ for name in names if (id_ := getattr(tokenizer, name)) is not None}
-    stops = [id_ for id_ in dict.fromkeys([tokenizer.eos_token_id, *stop_ids]) if id_ in range(size)]
+    candidates = dict.fromkeys([tokenizer.eos_token_id, *stop_ids])
+    stops = [id_ for id_ in candidates if id_ is not None and 0 <= id_ < size]
     if not stops:
         warnings.warn(
             "the tokenizer has no eos_token, so llama.cpp will end its output at an id of its own choice",
@@ -160,10 +161,8 @@ def _bpe(tokenizer: PipelineTokenizer, model: Bpe) -> _Algorithm:
     # Of a merge that is listed twice, the last rank counts here and the first there.
     merges = dict.fromkeys(f"{left} {right}" for left, right in reversed(model.merges))
     template = tokenizer.pipeline.template
-    adds_bos, adds_eos = (
-        template.before == (tokenizer.bos_token_id,),
-        template.after == (tokenizer.eos_token_id,),
-    )
+    adds_bos = template.before == (tokenizer.bos_token_id,)
+    adds_eos = template.after == (tokenizer.eos_token_id,)
     entries = {
         "tokenizer_model": "gpt2",
         "tokenizer_pre": split.name,

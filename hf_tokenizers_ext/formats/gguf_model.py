@@ -42,7 +42,9 @@ class ModelFolder(NamedTuple):
 
 def _read_config(path: Path) -> _Config:
     content = read_json_object(path)
-    return validated(_Config, content | (content.get("text_config") or {}), path)
+    if isinstance(language_model := content.get("text_config"), dict):  # in a model that also takes images
+        content |= language_model
+    return validated(_Config, content, path)
 
 
 def require_converter(llama_cpp: Path, outtype: str) -> None:

@@ -88,7 +88,7 @@ def test_a_failure_of_the_converter_is_one_line_and_keeps_the_old_file(hftok, ll
     ("name", "config", "options", "cause"),
     [
         ("bpe", None, [], "has no config.json"),
-        ("bpe", {"vocab_size": 300}, [], "330 ids, but the model's vocab_size is 300"),
+        ("bpe", {"vocab_size": 300, "text_config": "none"}, [], "330 ids, but the model's vocab_size is 300"),
         ("bpe", {"text_config": {"vocab_size": 300}}, [], "vocab_size is 300"),
         ("bpe", {"vocab_size": "many"}, [], "config.json: vocab_size cannot be 'many'"),
         ("bpe", {}, ["--llama-cpp", "."], "has no convert_hf_to_gguf.py"),
