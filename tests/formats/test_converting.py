@@ -43,7 +43,7 @@ def test_import_takes_a_pattern_special_tokens_and_data(hftok, pristine, tmp_pat
         (["import", "ranks", "--column", "text"], "--data"),
         (["import", "absent.json"], "no such file"),
         (["import", "sentencepiece"], "--allow-different-ids"),
-        (["export", "bpe", "--format", "gguf"], "choose from tokenizers"),
+        (["export", "bpe", "--format", "onnx"], "choose from tokenizers"),
         (["export", "bpe", "--format", "plamo"], "only a Unigram"),
         (["export", "wordpiece", "--format", "sentencepiece"], "only a Unigram"),
         (["export", "wordpiece", "--format", "tiktoken"], "only byte-level BPE"),
