@@ -21,8 +21,8 @@ _WARM_UPS, _COMPARED = 2, 20  # calls before and after those that are timed
 class Call(NamedTuple):
     make_input: Callable[[Any, Lines], Any]  # off the clock, with the stock tokenizer
     run: Callable[[Any, Any], Any]
-    at_least: float = 1  # times the stock class's speed
-    count: int = 3000
+    at_least: float = 1  # our speed over the stock class's
+    times: int = 3000
 
 
 def _short(_: Any, lines: Lines) -> str:
@@ -77,13 +77,13 @@ CALLS = {
     "with offsets": Call(_short, lambda tokenizer, text: tokenizer(text, return_offsets_mapping=True), 2),
     "to tensors": Call(_short, lambda tokenizer, text: tokenizer(text, return_tensors="pt"), 3),
     "truncated": Call(_short, lambda tokenizer, text: tokenizer(text, truncation=True, max_length=8), 4),
-    "1,000 split sentences, word_ids": Call(_sentences, _tag, 5, count=10),
-    "100 questions and contexts": Call(_questions, _answer, 8, count=8),
+    "1,000 split sentences, word_ids": Call(_sentences, _tag, 5, times=10),
+    "100 questions and contexts": Call(_questions, _answer, 8, times=8),
     "pad 32 rows": Call(_examples, lambda tokenizer, rows: tokenizer.pad(rows, return_tensors="pt"), 3, 200),
     "32 texts to tensors": Call(
         lambda _, lines: list(islice(lines, 32)),
         lambda tokenizer, texts: tokenizer(texts, padding=True, truncation=True, return_tensors="pt"),
-        count=100,
+        times=100,
     ),
     "two texts": Call(_shorts(2), lambda tokenizer, texts: tokenizer(texts)),
     "two texts, padded": Call(_shorts(2), lambda tokenizer, texts: tokenizer(texts, padding=True)),
@@ -99,6 +99,7 @@ CALLS = {
     "convert_ids_to_tokens": Call(_short_ids, lambda tokenizer, ids: tokenizer.convert_ids_to_tokens(ids)),
     "convert_tokens_to_ids": Call(_short_tokens, lambda tokenizer, row: tokenizer.convert_tokens_to_ids(row)),
 }
+_LEFT = ("decode", "convert_ids_to_tokens", "convert_tokens_to_ids")  # by `speed_up` to the stock backend
 
 
 def real_calls(engine: str, vocabulary: str) -> dict[str, Any]:
@@ -107,8 +108,8 @@ def real_calls(engine: str, vocabulary: str) -> dict[str, Any]:
     tokenizer.chat_template, tokenizer.model_input_names = _CHAT_TEMPLATE, stock.model_input_names
     lines, figures, checksums = iter(read_lines(Path("English.txt"))), {}, []
     for name, call in CALLS.items():
-        inputs = [call.make_input(stock, lines) for _ in range(_WARM_UPS + call.count)]
-        figures[f"µs, {name}"] = _seconds(tokenizer, call, inputs) / call.count * 1e6
+        inputs = [call.make_input(stock, lines) for _ in range(_WARM_UPS + call.times)]
+        figures[f"µs, {name}"] = _seconds(tokenizer, call, inputs) / call.times * 1e6
         results = [_plain(call.run(tokenizer, each)) for each in inputs[-_COMPARED:]]
         checksums.append(zlib.crc32(repr(results).encode()))
     return figures | {"ids": checksums}
@@ -134,7 +135,11 @@ CELLS = [
         {engine: ("real_calls", engine, vocabulary) for engine in ("ours", "speed_up", "stock")},
         [
             *(Goal(f"µs, {name}", ["stock"], at_least=call.at_least) for name, call in CALLS.items()),
-            *(Goal(f"µs, {name}", ["stock"], contestant="speed_up") for name in CALLS),
+            *(
+                Goal(f"µs, {name}", ["stock"], 1, contestant="speed_up")
+                for name in CALLS
+                if name not in _LEFT
+            ),
         ],
     )
     for vocabulary in ("SmolLM2", "BERT")

@@ -33,10 +33,8 @@ class EncodedTexts:
         if known is None and inputs.samples == 1 and word_counts is None and not align:
             known = [engine.encode_one(string, plain) for string in strings]
         if known is None:
-            ids, self._string_bounds = (
-                self._alignment[:2] if align else engine.encode_flat(strings, plain=plain)
-            )
-            self.ids, self.bounds = sequence_of(kind, ids), self._string_bounds.tolist()
+            ids, bounds = self._alignment[:2] if align else engine.encode_flat(strings, plain=plain)
+            self.ids, self.bounds, self._string_bounds = sequence_of(kind, ids), bounds.tolist(), bounds
         else:
             self.ids, self.bounds = kind(chain.from_iterable(known)), [0, *accumulate(map(len, known))]
         if word_counts is not None:
@@ -68,7 +66,7 @@ class EncodedTexts:
         return edge_spaces(self.vocabulary, self._alignment, self.inputs.strings)
 
 
-def tokens_of(vocabulary: Vocabulary, ids: Sequence[int]) -> list[str | None]:
+def tokens_of(vocabulary: Vocabulary, ids: Sequence[int]) -> list[Any]:
     """`token_of` for each id."""
     refuse_negative(min(ids, default=0))
     added, token = vocabulary.added, vocabulary.model.tokens.get

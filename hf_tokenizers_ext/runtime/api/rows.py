@@ -35,6 +35,8 @@ class Rows:
     Each public method makes a new column: a list with the field of that name of every row's `Encoding`.
     """
 
+    lengths: list[int]
+
     def __init__(self, texts: EncodedTexts, layout: Layout) -> None:
         self._texts, (self._template, add_special_tokens, truncation, padding) = texts, layout
         _, count, is_pair, _ = texts.inputs
@@ -42,16 +44,8 @@ class Rows:
         special_count = len(self._slots) - 1 - is_pair
         whole = list(map(slice, texts.bounds, texts.bounds[1:]))
         self._show(range(count), [whole[:count], whole[count:]] if is_pair else [whole], special_count)
-        if truncation and (room := truncation.room(special_count)) + special_count < max(
-            self.lengths, default=0
-        ):
-            rows = [
-                (sample, *windows)
-                for sample, pair in enumerate(zip(*self._windows, strict=True))
-                for windows in truncation.windows(pair, room, sample)
-            ]
-            samples, *windows = zip(*rows, strict=True)
-            self._show(samples, windows, special_count)
+        if truncation:
+            self._truncate(truncation, special_count)
         self._padding = padding and padding.slot
         if padding:
             width = padding.width(max(self.lengths, default=0))
@@ -59,6 +53,17 @@ class Rows:
             self.lengths = list(map(max, self.lengths, repeat(width)))
             is_left = padding.side == "left"
             self._slots = (padding.slot, *self._slots) if is_left else (*self._slots, padding.slot)
+
+    def _truncate(self, truncation: Truncation, special_count: int) -> None:
+        room = truncation.room(special_count)
+        if max(self.lengths, default=0) > truncation.max_length:
+            rows = [
+                (sample, *windows)
+                for sample, texts in enumerate(zip(*self._windows, strict=True))
+                for windows in truncation.windows(texts, room, sample)
+            ]
+            samples, *windows = zip(*rows, strict=True)
+            self._show(samples, windows, special_count)
 
     def _show(self, samples: Sequence[int], windows: Sequence[Sequence[slice]], special_count: int) -> None:
         """Row r shows the tokens `windows[s][r]`, of text s of the sample `samples[r]`."""
@@ -108,7 +113,7 @@ class Rows:
                 runs = map(kind([value(slot)]).__mul__, self._sizes[slot.sequence])
             else:
                 runs = map(tokens.__getitem__, self._windows[slot.sequence])
-            for row, run in zip(rows, runs):  # noqa: B905
+            for row, run in zip(rows, runs, strict=False):
                 row += run
         return rows
 

@@ -1,8 +1,9 @@
 """Spans as a call returns them: as tuples, and for some templates without their spaces."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..engine.vocabulary import Vocabulary
 Span = tuple[int, int]
 
 MANY_SPANS = 4096
+_unpack: Callable[[Any], Iterator[Span]] = struct.Struct("2q").iter_unpack
 _SHARED_STARTS, _SHARED_WIDTHS = 4096, 16
 
 # What the stock backend trims from a span: Unicode's White_Space, and the byte-level spelling of a space.
@@ -26,11 +28,11 @@ _spaces_by_id: WeakKeyDictionary[Vocabulary, np.ndarray] = WeakKeyDictionary()
 def as_tuples(spans: np.ndarray) -> list[Span]:
     """Making and freeing a tuple takes longer than encoding a token, so large calls share the usual ones."""
     if len(spans) < MANY_SPANS:
-        return list(struct.iter_unpack("2q", spans))
+        return list(_unpack(spans))
     starts, widths = spans[:, 0], spans[:, 1] - spans[:, 0]
     tuples = _shared_spans().take(starts * _SHARED_WIDTHS + widths, mode="clip")
     others = ((starts >= _SHARED_STARTS) | (widths >= _SHARED_WIDTHS) | (widths < 0)).nonzero()[0]
-    tuples[others] = np.fromiter(struct.iter_unpack("2q", spans[others]), object, len(others))
+    tuples[others] = np.fromiter(_unpack(spans[others]), object, len(others))
     return tuples.tolist()
 
 

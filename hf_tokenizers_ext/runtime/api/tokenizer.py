@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import wraps
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -410,8 +411,8 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
             for id_ in ([slot.id] if slot.sequence is None else texts[slot.sequence])
         ]
 
+    @wraps(PreTrainedTokenizerBase.pad)
     def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
-        """Pad encoded rows to one length, with all the options of `PreTrainedTokenizerFast.pad`."""
         return pad_batch(self, encoded_inputs, arguments, options)
 
     def _pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> Any:
