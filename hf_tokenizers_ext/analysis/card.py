@@ -72,6 +72,8 @@ def model_card(
         figures=_held_out_figures(steady, held_out) if held_out else None,
         special_tokens=special_tokens,
         lost=list(round_trip_failures(steady)),
+        has_superwords=bool(config.get("superwords_after")),
+        parity=[markdown_text(language) for language in config.get("parity") or ()],
         kinds_checked=len(AWKWARD_TEXTS),
         config=_fenced_yaml(_published_settings(config)),
     )
@@ -104,6 +106,8 @@ def _published_settings(config: Mapping[str, Any]) -> dict[str, Any]:
         if given := settings.get(key):
             sources = given if isinstance(given, list | tuple) else [given]  # a recipe may name one alone
             settings[key] = [_published_source(Source.model_validate(source)) for source in sources]
+    if parity := settings.get("parity"):
+        settings["parity"] = {name: _published_source(Source.model_validate(parity[name])) for name in parity}
     return settings
 
 

@@ -64,7 +64,11 @@ def summarise(tokenizer: Tokenizer) -> Summary:
     by_length = sorted(
         vocabulary.contents.keys() - vocabulary.added_ids, key=lambda id: -len(vocabulary.contents[id])
     )
-    facts = describe(tokenizer, vocabulary) | {
+    superwords = [id for id in sorted(by_length) if len(vocabulary.contents[id].split()) > 1]
+    facts = describe(tokenizer, vocabulary)
+    if superwords:
+        facts["Tokens that span words"] = f"{len(superwords):,}  {examples(vocabulary, superwords)}"
+    facts |= {
         "Longest tokens": examples(vocabulary, by_length[:3]),
         "Unreachable tokens": f"{len(unreachable):,}  {examples(vocabulary, unreachable)}".strip(),
     }
@@ -79,6 +83,8 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
     }
     if vocabulary.own is not None:
         facts |= _pipeline_facts(vocabulary.own.pipeline)
+    if getattr(tokenizer, "chat_template", None):
+        facts["Chat template"] = "yes"
     if tokenizer.model_max_length < _NO_LIMIT:
         facts["Model length"] = f"{tokenizer.model_max_length:,} tokens"
     marked = tokenizer("a", return_special_tokens_mask=True)

@@ -35,6 +35,16 @@ def train(
         str | None, typer.Option(help="gpt2 (default), cl100k, qwen, o200k or a regex.")
     ] = None,
     backend: Annotated[str | None, typer.Option(help="native (default for bpe) or tokenizers.")] = None,
+    superwords_after: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Past N tokens, let merges span words. Try 60% of the size."),
+    ] = None,
+    chat_template: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A Jinja chat template, or the file that holds it.")
+    ] = None,
+    reserved_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="Set N special tokens aside, to be named later.")
+    ] = None,
     held_out: Annotated[
         list[str] | None, typer.Option(metavar="SOURCE", help="Other text to measure on. Repeatable.")
     ] = None,
@@ -45,7 +55,15 @@ def train(
     from .. import training
     from ..training.destination import check_destination
 
-    given = {"algorithm": algorithm, "vocab_size": vocab_size, "pattern": pattern, "backend": backend}
+    given = {
+        "algorithm": algorithm,
+        "vocab_size": vocab_size,
+        "pattern": pattern,
+        "backend": backend,
+        "superwords_after": superwords_after,
+        "chat_template": chat_template,
+        "reserved_tokens": reserved_tokens,
+    }
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     recipe = (
         training.TrainingConfig.from_file(config, **settings)

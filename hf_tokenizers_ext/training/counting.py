@@ -1,12 +1,13 @@
 """The first half of all training: split a corpus into pre-tokens, "words" for short, and count them.
 
 Every trainer learns from these counts alone, so memory follows the distinct words and not the corpus.
+For superwords, the same pass splits and counts the text a second time, as phrases.
 Batches are counted on any thread or machine, but added up in order, so the result is always the same.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -24,107 +25,138 @@ from ..runtime.engine.pipeline import Preparation, SplitPlan
 from ..runtime.engine.vocabulary import as_added
 from .pre_token_table import PreTokenTable
 from .progress import stage
+from .totals import Bounds
 
 MAX_PIECE_BYTES = 4096  # a longer word is cut
 MAX_DISTINCT_BYTES = 1 << 29  # past this the rarest words go; it keeps the learner's indices in 32 bits
+BYTES_PER_ID = 4  # in a usual phrase. Words are learned from at one id a byte, so they get less room
+
+Tables = list[PreTokenTable]  # the words, and then the phrases if they are counted
 
 
 @dataclass(frozen=True)
 class PreTokenCounts:
-    """A corpus as the trainers see it."""
+    """A corpus as the trainers see it. For parity, it is the sum of its `languages`."""
 
     pieces: PreTokenTable
-    read: Tally
+    phrases: PreTokenTable | None = None
+    read: Tally = field(default_factory=Tally)
+    languages: tuple["PreTokenCounts", ...] = ()
+    translations: tuple["PreTokenCounts", ...] = ()  # one for each language
+
+    @property
+    def tables(self) -> Tables:
+        return [self.pieces] if self.phrases is None else [self.pieces, self.phrases]
+
+    @property
+    def room_taken(self) -> int:
+        """Of a counter's `max_bytes`."""
+        words = len(self.pieces.text)
+        return words if self.phrases is None else max(words * BYTES_PER_ID, len(self.phrases.text))
 
 
 @dataclass(frozen=True)
 class PreTokenCounter:
-    """Counts the words that `steps` split text into, leaving out `added_tokens`."""
+    """Counts the words that `steps` split text into, and the phrases, leaving out `added_tokens`."""
 
     steps: Preparation
     added_tokens: Mapping[int, AddedToken]
     max_pieces: int | None = None
     sample_bytes: int | None = None
     seed: int = 0
+    phrase_steps: Preparation | None = None
+    max_bytes: int | None = None  # of distinct phrases, or else of distinct words
 
     def count(
-        self, corpus: Corpus, *, scheduler: str | None = None, show_progress: bool = False
+        self,
+        corpus: Corpus,
+        *,
+        scheduler: str | None = None,
+        show_progress: bool = False,
+        title: str = "Counting pieces",
     ) -> PreTokenCounts:
         sources, read = as_sources(corpus), Tally()
         if scheduler and (sources is None or self.sample_bytes):
             raise ValueError(
                 "a scheduler counts whole sources: it takes no texts from Python and no sample_bytes"
             )
-        with stage("Counting pieces", show_progress, amount="{:,.1f} MB") as advance:
+        with stage(title, show_progress, amount="{:,.1f} MB") as advance:
 
             def watched(batches: Iterable[Batch]) -> Iterator[Batch]:
                 for batch in batches:
                     yield batch
                     advance(read.text_bytes / 1e6)
 
-            def from_cluster(parts: list[Part]) -> Iterator[PreTokenTable]:
-                for counted in run_tasks(PreTokenCounter._count_part, self, parts, scheduler):
-                    read.add(counted.read)
+            def from_cluster(parts: list[Part]) -> Iterator[Tables]:
+                for tables, tally in run_tasks(PreTokenCounter._count_part, self, parts, scheduler):
+                    read.add(tally)
                     advance(read.text_bytes / 1e6)
-                    yield counted.pieces
+                    yield tables
 
             if sources is None or self.sample_bytes:
                 batches: Iterable[Batch] = watched(read_counted(corpus, line_ends=True, tally=read))
                 if self.sample_bytes:
                     batches = bounded(sample(batches, self.sample_bytes, self.seed))
-                words = self._count_batches(batches)
+                tables = self._count_batches(batches)
             elif scheduler:
-                words = self._add_up(from_cluster(plan_parts(sources)))
+                tables = self._add_up(from_cluster(plan_parts(sources)))
             else:  # part by part, as a cluster does, so that a cap drops the same words
                 parts = map(partial(read_part, line_ends=True, tally=read), plan_parts(sources))
-                words = self._add_up(self._count_batches(watched(part)) for part in parts)
+                tables = self._add_up(self._count_batches(watched(part)) for part in parts)
         if read.bad_rows:
             warnings.warn(f"skipped {read.bad_rows:,} bad rows", stacklevel=2)
-        if not len(words):
+        if not len(tables[0]):
             raise ValueError("the corpus holds no text to train on")
-        return PreTokenCounts(self._most_frequent(words), read)
+        return self._bounded(tables, read)
 
-    def _count_part(self, part: Part) -> PreTokenCounts:
+    def sum_of(self, parts: Sequence[PreTokenCounts]) -> PreTokenCounts:
         read = Tally()
-        return PreTokenCounts(self._count_batches(read_part(part, line_ends=True, tally=read)), read)
+        for part in parts:
+            read.add(part.read)
+        return self._bounded(self._add_up(iter([self._empty(), *(part.tables for part in parts)])), read)
 
-    def _count_batches(self, batches: Iterable[Batch]) -> PreTokenTable:
-        plan = SplitPlan(self.steps, {id_: as_added(token) for id_, token in self.added_tokens.items()})
-        return self._add_up(run_tasks(_count_batch, plan, batches))
+    @property
+    def bounds(self) -> list[Bounds]:
+        """One for each table."""
+        max_bytes = self.max_bytes or MAX_DISTINCT_BYTES
+        if self.phrase_steps is None:
+            return [Bounds(max_bytes, self.max_pieces, seed=self.seed)]
+        return [
+            Bounds(max_bytes // BYTES_PER_ID, self.max_pieces, samples=True, seed=self.seed),
+            Bounds(max_bytes, samples=True, seed=self.seed),
+        ]
 
-    def _add_up(self, tables: Iterator[PreTokenTable]) -> PreTokenTable:
-        total = next(tables, PreTokenTable())
-        for table in tables:
-            total.update(table)
-            # Room for as many again gives a late word the time to prove frequent.
-            if len(total) > 2 * (self.max_pieces or len(total)) or len(total.text) > 2 * MAX_DISTINCT_BYTES:
-                total = self._most_frequent(total)
-        return total
+    def _count_part(self, part: Part) -> tuple[Tables, Tally]:
+        read = Tally()
+        return self._count_batches(read_part(part, line_ends=True, tally=read)), read
 
-    def _most_frequent(self, words: PreTokenTable) -> PreTokenTable:
-        """The words that fit the limits. Among equally frequent ones, a seeded sample."""
-        if len(words) <= (self.max_pieces or len(words)) and len(words.text) <= MAX_DISTINCT_BYTES:
-            return words
-        lots = np.random.default_rng(self.seed).random(len(words))
-        ranked = np.lexsort((lots, -words.counts))[: self.max_pieces]
-        fits = np.cumsum(np.diff(words.offsets)[ranked]) <= MAX_DISTINCT_BYTES
-        if not fits.all():
-            warnings.warn(
-                f"the distinct pieces take over {MAX_DISTINCT_BYTES >> 20} MiB, so the rarest are left out",
-                stacklevel=1,
-            )
-        keep = np.zeros(len(words), bool)
-        keep[ranked[fits]] = True
-        return words.select(keep)
+    def _count_batches(self, batches: Iterable[Batch]) -> Tables:
+        added = {id_: as_added(token) for id_, token in self.added_tokens.items()}
+        plans = [SplitPlan(steps, added) for steps in (self.steps, self.phrase_steps) if steps]
+        return self._add_up(run_tasks(_count_batch, plans, batches))
+
+    def _add_up(self, counted: Iterator[Tables]) -> Tables:
+        totals = next(counted, None) or self._empty()
+        for tables in counted:
+            totals = list(map(Bounds.add, self.bounds, totals, tables))
+        return totals
+
+    def _empty(self) -> Tables:
+        return [PreTokenTable() for _ in self.bounds]
+
+    def _bounded(self, tables: Tables, read: Tally) -> PreTokenCounts:
+        words, *phrases = map(Bounds.apply, self.bounds, tables)
+        return PreTokenCounts(words, next(iter(phrases), None), read)
 
 
-def _count_batch(plan: SplitPlan, batch: Batch) -> PreTokenTable:
-    table = PreTokenTable()
+def _count_batch(plans: Sequence[SplitPlan], batch: Batch) -> Tables:
+    tables = [PreTokenTable() for _ in plans]
     for texts, count in _grouped_by_count(batch):
-        for text, starts, ends in split_texts(plan, texts):
-            starts, ends = _cut_long_pieces(text, starts, ends)
-            table.add(text, starts, ends, np.full(len(starts), count))
-    return table
+        for plan, table in zip(plans, tables, strict=True):
+            for text, starts, ends in split_texts(plan, texts):
+                starts, ends = _cut_long_pieces(text, starts, ends)
+                table.add(text, starts, ends, np.full(len(starts), count))
+    return tables
 
 
 def _grouped_by_count(batch: Batch) -> Iterator[tuple[Any, int]]:

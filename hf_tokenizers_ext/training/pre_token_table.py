@@ -31,7 +31,12 @@ class _Spans(Struct):
 
 
 class PreTokenTable:
-    """Word i is text[offsets[i]:offsets[i + 1]], and occurs counts[i] times. The table grows as it fills."""
+    """Word i is text[offsets[i]:offsets[i + 1]], and occurs counts[i] times. The table grows as it fills.
+
+    `share` is the chance that an occurrence in the corpus had to be counted: below 1, the table is a sample.
+    """
+
+    share = 1.0
 
     def __init__(self, max_pieces: int = 1 << 14, max_bytes: int = 1 << 17) -> None:
         self._arrays = _Arrays(
@@ -68,7 +73,7 @@ class PreTokenTable:
             yield text[start:end], count
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PreTokenTable.of, self._spans()
+        return PreTokenTable.of, self._spans(), {"share": self.share}
 
     def add(self, text: Bytes, starts: np.ndarray, ends: np.ndarray, counts: Int64s) -> None:
         """Count each text[start:end]. `text` must be readable for a word past the last end."""
@@ -84,8 +89,15 @@ class PreTokenTable:
 
     def select(self, keep: np.ndarray) -> "PreTokenTable":
         """A table of the words where the mask `keep` is true."""
-        text, starts, ends, counts = self._spans()
-        return self if keep.all() else PreTokenTable.of(text, starts[keep], ends[keep], counts[keep])
+        return self if keep.all() else self.recounted(self.counts * keep, self.share)
+
+    def recounted(self, counts: Int64s, share: float) -> "PreTokenTable":
+        """The same words with other counts, but for those that are now 0."""
+        text, starts, ends, _ = self._spans()
+        keep = counts > 0
+        table = PreTokenTable.of(text, starts[keep], ends[keep], counts[keep])
+        table.share = share
+        return table
 
     def _spans(self) -> tuple[Bytes, Int64s, Int64s, Int64s]:
         return self._arrays.text[: len(self.text) + WORD], self.offsets[:-1], self.offsets[1:], self.counts

@@ -1,6 +1,7 @@
 """Everything that decides what `train` produces, checked before any text is read."""
 
 import os
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -12,12 +13,16 @@ from ..analysis import CardDetails
 from ..corpus import Source
 from ..runtime.engine.presets import byte_level_steps
 from ..runtime.text.byte_alphabet import ALPHABET
+from .chat_template import read_chat_template
+from .languages import by_language
+from .phrase_patterns import phrase_pattern_source
 from .recipe_files import parse_json, parse_yaml, read_recipe
 from .special_tokens import with_special_tokens, without_orphaned_roles
 
 RECIPE_FILE = "training_config.yaml"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_VOCAB_SIZE = 2_000_000
+MAX_RESERVED_TOKENS = 65_536
 
 # The algorithms that have a use for each setting. Those not listed here apply to all three.
 _USED_BY = {
@@ -34,17 +39,33 @@ _USED_BY = {
     "end_of_word_suffix": ("bpe",),
     "dropout": ("bpe",),
     "log_merges": ("bpe",),
+    "superwords_after": ("bpe",),
+    "phrase_pattern": ("bpe",),
+    "max_token_words": ("bpe",),
+    "superword_bytes": ("bpe",),
+    "parity": ("bpe",),
+    "parity_after": ("bpe",),
     "span_words": ("unigram",),
     "limit_alphabet": ("unigram", "wordpiece"),
     "lowercase": ("wordpiece",),
     "strip_accents": ("wordpiece",),
 }
 
+# The settings of format 2, under the one that turns them on. They are written only while it is on, so a
+# recipe without them stays a recipe of format 1, which earlier releases read and stored sweeps are named by.
+FEATURES = {
+    "superwords_after": ("phrase_pattern", "max_token_words", "superword_bytes"),
+    "parity": ("parity_after",),
+    **dict.fromkeys(("chat_template", "reserved_tokens", "added_tokens"), ()),
+}
+SWITCH_OF = {name: switch for switch, names in FEATURES.items() for name in (switch, *names)}
+
 # The settings that decide which pieces are counted, and how often.
 _COUNTING = (
     *("algorithm", "data", "special_tokens", "sample_bytes", "max_pieces", "seed"),
     *("pattern", "normalizer", "add_prefix_space", "split_digits"),
     *("span_words", "lowercase", "strip_accents"),
+    *("phrase_pattern", "superword_bytes", "parity", "reserved_tokens", "added_tokens"),
 )
 
 Text = Annotated[str, Field(min_length=1)]
@@ -56,7 +77,7 @@ class TrainingConfig(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
-    version: int = FORMAT_VERSION
+    version: int = 1
     algorithm: Literal["bpe", "unigram", "wordpiece"] = "bpe"
     vocab_size: int = Field(default=32_000, gt=0, le=MAX_VOCAB_SIZE)
     backend: Literal["native", "tokenizers"] | None = None
@@ -74,6 +95,9 @@ class TrainingConfig(pydantic.BaseModel):
     add_bos_token: bool = False
     add_eos_token: bool = False
     model_max_length: PositiveInt | None = None
+    reserved_tokens: int = Field(default=0, ge=0, le=MAX_RESERVED_TOKENS)
+    added_tokens: list[Text] = []
+    chat_template: Text | None = None
 
     pattern: Text = "gpt2"
     normalizer: Literal["nfc", "nfkc"] | None = None
@@ -90,6 +114,13 @@ class TrainingConfig(pydantic.BaseModel):
     continuing_subword_prefix: Text | None = None
     end_of_word_suffix: Text | None = None
     dropout: float = Field(default=0.0, ge=0, le=1)
+
+    superwords_after: PositiveInt | None = None
+    phrase_pattern: Text | None = None
+    max_token_words: int | None = Field(default=4, ge=2, le=512)
+    superword_bytes: int = Field(default=100_000_000, ge=10_000, le=2_000_000_000)
+    parity: dict[Text, Source] = {}
+    parity_after: int = Field(default=0, ge=0)
 
     min_piece_frequency: PositiveInt = 1
     max_pieces: PositiveInt | None = None
@@ -142,6 +173,9 @@ class TrainingConfig(pydantic.BaseModel):
                     del settings[name]
         if isinstance(specials := changes.get("special_tokens"), list | tuple):
             settings = without_orphaned_roles(settings, specials)
+        for switch in FEATURES.keys() & changes.keys():
+            if not changes[switch]:
+                settings = {name: value for name, value in settings.items() if SWITCH_OF.get(name) != switch}
         return self.from_dict(settings | changes)
 
     def counting_key(self) -> Hashable:
@@ -153,13 +187,46 @@ class TrainingConfig(pydantic.BaseModel):
         """Whether tokens are marked by their place in the word."""
         return bool(self.continuing_subword_prefix or self.end_of_word_suffix)
 
+    @property
+    def first_tokens(self) -> list[str]:
+        """The tokens that are given rather than learned, by id."""
+        reserved = (f"<|reserved_{number}|>" for number in range(self.reserved_tokens))
+        return [*self.special_tokens, *reserved, *self.added_tokens]
+
+    @property
+    def phrases(self) -> str | None:
+        """The pattern that a tokenizer with superwords splits by."""
+        if not self.superwords_after:
+            return None
+        return phrase_pattern_source(self.phrase_pattern, self.pattern)
+
     @pydantic.model_serializer(mode="wrap")
     def _leave_out_unused_settings(self, serialize: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in serialize(self).items() if self._uses(name)}
+        return {
+            name: value
+            for name, value in serialize(self).items()
+            if is_used_by(name, self.algorithm) and not self._is_switched_off(name)
+        }
 
     @pydantic.field_serializer("data", "held_out")
     def _write_sources_briefly(self, sources: list[Source]) -> list[dict[str, Any]]:
         return [source.model_dump(exclude_defaults=True) for source in sources]
+
+    @pydantic.field_serializer("parity")
+    def _write_translations_briefly(self, parity: dict[str, Source]) -> dict[str, dict[str, Any]]:
+        return dict(zip(parity, self._write_sources_briefly(list(parity.values())), strict=True))
+
+    @pydantic.field_validator("parity", mode="before")
+    @classmethod
+    def _explain_norwegian(cls, parity: Any) -> Any:
+        if isinstance(parity, dict) and any(language is False for language in parity):
+            raise ValueError('YAML reads the language no as false: write "no"')
+        return parity
+
+    @pydantic.field_validator("chat_template", mode="before")
+    @classmethod
+    def _read_the_chat_template(cls, given: Any) -> Any:
+        return read_chat_template(given) if given and isinstance(given, str | os.PathLike) else given
 
     @pydantic.field_validator("data", "held_out", mode="before")
     @classmethod
@@ -179,10 +246,15 @@ class TrainingConfig(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _check_settings_together(self) -> Self:
-        if unused := sorted(name for name in self.model_fields_set if not self._uses(name)):
+        if unused := sorted(name for name in self.model_fields_set if not is_used_by(name, self.algorithm)):
             raise ValueError(f"{self.algorithm} has no use for {', '.join(unused)}")
+        for name, switch in SWITCH_OF.items():
+            if self._is_switched_off(name) and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} needs {switch}")
         if len(set(self.special_tokens)) < len(self.special_tokens):
             raise ValueError("special_tokens lists a token twice")
+        if twice := [token for token, count in Counter(self.first_tokens).items() if count > 1]:
+            raise ValueError(f"{twice[0]!r} is twice among the special, reserved and added tokens")
         for flag, role in (("add_bos_token", "bos_token"), ("add_eos_token", "eos_token")):
             if getattr(self, flag) and not getattr(self, role):
                 raise ValueError(f"{flag} needs a {role}")
@@ -198,22 +270,70 @@ class TrainingConfig(pydantic.BaseModel):
         if self.algorithm == "wordpiece":
             if not self.unk_token:
                 raise ValueError("wordpiece needs an unk_token")
-        elif self.vocab_size < (least := len(self.special_tokens) + len(ALPHABET)):
+        elif self.vocab_size < (least := len(self.first_tokens) + len(ALPHABET)):
             raise ValueError(f"vocab_size must be at least {least}, for the 256 bytes and the special tokens")
         if self.algorithm == "bpe":
             self._check_bpe()
+        has_languages = any(source.language for source in (*self.data, *self.held_out))
+        vars(self)["version"] = 2 if has_languages or any(getattr(self, name) for name in FEATURES) else 1
         return self
 
     def _check_bpe(self) -> None:
         if self.add_prefix_space and self.split_digits:
             raise ValueError("add_prefix_space with split_digits would put a space before every number")
         byte_level_steps(self.pattern, add_prefix_space=self.add_prefix_space)  # checks the pattern
-        for text in (*self.special_tokens, self.continuing_subword_prefix, self.end_of_word_suffix):
-            if text in tuple(ALPHABET):
-                raise ValueError(f"{text!r} is how bpe spells a byte: give a longer special token or affix")
+        for text in (*self.first_tokens, self.continuing_subword_prefix, self.end_of_word_suffix):
+            if text and len(text) == 1 and text in ALPHABET:
+                raise ValueError(f"{text!r} is how bpe spells a byte: give a longer token or affix")
+        for name in "superwords_after", "parity":
+            if getattr(self, name) and (self.has_affixes or self.backend == "tokenizers"):
+                raise ValueError(f"{name} needs backend native, and no subword prefix or suffix")
+        if self.superwords_after:
+            self._check_superwords(self.superwords_after)
+        if self.parity:
+            self._check_parity()
 
-    def _uses(self, name: str) -> bool:
-        return name not in _USED_BY or self.algorithm in _USED_BY[name]
+    def _check_superwords(self, transition: int) -> None:
+        least = len(self.first_tokens) + len(ALPHABET)
+        if not least <= transition < self.vocab_size:
+            raise ValueError(
+                f"superwords_after must be below vocab_size ({self.vocab_size:,}), and at least {least:,} "
+                f"for the 256 bytes and the special tokens, not {transition:,}"
+            )
+        if self.add_prefix_space:
+            raise ValueError("superwords_after cannot go with add_prefix_space, which needs the gpt2 split")
+        byte_level_steps(phrase_pattern_source(self.phrase_pattern, self.pattern))  # checks it
+
+    def _check_parity(self) -> None:
+        if len(self.parity) < 2:
+            raise ValueError("parity needs at least two languages")
+        if self.parity_after > (learned := self.vocab_size - len(self.first_tokens) - len(ALPHABET)):
+            raise ValueError(
+                f"parity_after is {self.parity_after:,}, but vocab_size leaves {learned:,} tokens to learn"
+            )
+        for language, source in self.parity.items():
+            if source.weight != 1 or source.language not in (None, language):
+                raise ValueError(f"the translation into {language} takes no weight and no other language")
+        if self.data:
+            by_language(self.data, self.parity)
+
+    def _is_switched_off(self, name: str) -> bool:
+        return name in SWITCH_OF and not getattr(self, SWITCH_OF[name])
+
+
+def is_used_by(name: str, algorithm: str) -> bool:
+    return name not in _USED_BY or algorithm in _USED_BY[name]
+
+
+def stopped_at(config: TrainingConfig, size: int) -> TrainingConfig:
+    """The recipe for the first `size` tokens of what `config` gives."""
+    changes: dict[str, Any] = {"vocab_size": size}
+    if config.superwords_after and config.superwords_after >= size:
+        changes["superwords_after"] = None
+    if config.parity:
+        learned = size - len(config.first_tokens) - len(ALPHABET)
+        changes["parity_after"] = max(min(config.parity_after, learned), 0)
+    return config.replace(**changes)
 
 
 def _describe(mistake: Any) -> str:

@@ -61,6 +61,20 @@ def test_flags_override_the_recipe_and_the_saved_one_repeats_the_run(hftok):
     assert Path("first/tokenizer.json").read_bytes() == Path("again/tokenizer.json").read_bytes()
 
 
+def test_flags_for_superwords_and_chat(hftok):
+    Path("chat.jinja").write_text("{{ messages[0].content }}</s>")
+    flags = "--superwords-after 400 --chat-template chat.jinja --reserved-tokens 3"
+    assert (
+        "Learning superwords: 200" in hftok(f"train --data en.txt --vocab-size 600 {flags} --out first").err
+    )
+    tokenizer = load("first")
+    assert "ĠofĠthe" in tokenizer.get_vocab() and tokenizer.encode("<|reserved_2|>") == [6]
+    assert tokenizer.chat_template == Path("chat.jinja").read_text()
+    Path("chat.jinja").unlink()
+    hftok("train first/training_config.yaml --out again")
+    assert files_of(Path("first")) == files_of(Path("again"))
+
+
 def test_the_wikitext_script_runs_the_reference_recipe_on_other_data(hftok, data):
     def script():
         runpy.run_path(str(ROOT / "scripts" / "train_wikitext.py"), run_name="__main__")

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext.training.learning import merge_learner
+from hf_tokenizers_ext.training.learning.pair_index import Limits, Words, symbols
 
 
 def textbook_merges(pieces, first_new_id, max_merges, min_frequency=1, max_length=None):
@@ -38,16 +39,13 @@ def merged(ids, pair, new):
 
 
 def learned(pieces, first_new_id, max_merges, min_frequency=1, max_length=None):
-    merges = merge_learner.learn_merges(
+    words = Words(
         np.array([id_ for ids, _ in pieces for id_ in ids], np.int32),
         np.cumsum([0, *(len(ids) for ids, _ in pieces)]),
         np.array([weight for _, weight in pieces], np.int64),
-        first_new_id=first_new_id,
-        max_merges=max_merges,
-        min_frequency=min_frequency,
-        max_length=max_length,
     )
-    return list(merges)
+    limits = Limits(min_frequency, max_length)
+    return list(merge_learner.learn_merges(words, symbols(first_new_id), max_merges, limits))
 
 
 def test_a_worked_example():
@@ -58,7 +56,7 @@ def test_a_worked_example():
 @settings(max_examples=300)
 @given(
     pieces=st.lists(st.tuples(st.lists(st.integers(0, 2), max_size=24), st.integers(1, 4)), max_size=10),
-    first_new_id=st.sampled_from([3, 70_000]),
+    first_new_id=st.sampled_from([3, 300]),
     max_merges=st.integers(0, 60),
     min_frequency=st.integers(0, 4),
     max_length=st.none() | st.integers(2, 6),

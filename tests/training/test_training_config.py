@@ -8,6 +8,7 @@ from tests.training.samples import ALGORITHMS
 
 ROOT = Path(__file__).parents[2]
 RECIPES = [path for path in sorted(ROOT.glob("configs/*.yaml")) if "sweep" not in path.name]
+PARITY = {"a": "a.txt", "b": "b.txt"}
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -72,7 +73,34 @@ def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
         ({"add_prefix_space": True, "split_digits": "individual"}, "before every number"),
         ({"min_frequency": 2**63}, "min_frequency: .*less than"),
         ({"pattern": "("}, "pattern"),
-        ({"version": 2, "novelty": 1}, "version 2 is newer"),
+        ({"superwords_after": 32_000}, r"superwords_after must be below vocab_size \(32,000\)"),
+        ({"superwords_after": 259}, "at least 260"),
+        ({"superwords_after": 0.6}, "superwords_after: .*integer"),
+        ({"superwords_after": 999, "algorithm": "unigram"}, "unigram has no use for superwords_after"),
+        ({"superwords_after": 999, "backend": "tokenizers"}, "superwords_after needs backend native"),
+        ({"superwords_after": 999, "add_prefix_space": True}, "cannot go with add_prefix_space"),
+        ({"superwords_after": 999, "pattern": r"\w+"}, "needs a phrase_pattern too"),
+        ({"superwords_after": 999, "phrase_pattern": "cl100k"}, "phrase_pattern is k-exaone or a regular"),
+        ({"superwords_after": 999, "phrase_pattern": "("}, "pattern"),
+        ({"max_token_words": 3}, "max_token_words needs superwords_after"),
+        ({"parity_after": 3}, "parity_after needs parity"),
+        ({"parity": {"a": "a.txt"}}, "at least two languages"),
+        ({"parity": {False: "no.txt"}}, 'write "no"'),
+        ({"parity": PARITY, "algorithm": "wordpiece"}, "wordpiece has no use for parity"),
+        ({"parity": PARITY, "end_of_word_suffix": "</w>"}, "parity needs backend native"),
+        ({"parity": PARITY, "parity_after": 31_741}, "leaves 31,740 tokens to learn"),
+        ({"parity": PARITY | {"c": {"path": "c", "weight": 2}}}, "translation into c takes no weight"),
+        ({"parity": PARITY, "data": "x.txt"}, "x.txt has none"),
+        ({"parity": PARITY, "data": {"path": "x", "language": "c"}}, "c has no translation"),
+        ({"parity": PARITY, "data": {"path": "x", "language": "a"}}, "b has a translation, but no source"),
+        ({"added_tokens": ["<s>"]}, "'<s>' is twice"),
+        ({"added_tokens": ["a"]}, "spells a byte"),
+        ({"reserved_tokens": 99, "added_tokens": ["<a>"], "vocab_size": 300}, "at least 360"),
+        (
+            {"chat_template": "missing.jinja"},
+            "chat_template: 'missing.jinja' is not Jinja, nor a readable file",
+        ),
+        ({"version": 3, "novelty": 1}, "version 3 is newer"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(settings, message):
@@ -86,6 +114,26 @@ def test_a_damaged_recipe_is_named(content, tmp_path):
     (tmp_path / "recipe.yaml").write_bytes(content)
     with pytest.raises(ValueError, match=r"recipe\.yaml: "):
         TrainingConfig.from_file(tmp_path / "recipe.yaml")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"superwords_after": 999, "max_token_words": None},
+        {"parity": PARITY, "parity_after": 9},
+        {"chat_template": "{{ messages }}\n"},
+        {"reserved_tokens": 1},
+        {"added_tokens": ["<a>"]},
+    ],
+)
+def test_only_a_recipe_that_earlier_releases_cannot_read_is_of_format_2(settings):
+    plain, config = TrainingConfig(), TrainingConfig(version=1, **settings)
+    assert (plain.version, config.version) == (1, 2)
+    assert settings.keys().isdisjoint(plain.to_dict())
+    assert TrainingConfig.from_yaml(config.to_yaml()) == config
+    switch = next(iter(settings))
+    assert config.replace(**{switch: getattr(plain, switch)}) == plain
+    assert plain.replace(data={"path": "a.txt", "language": "a"}).version == 2
 
 
 def test_counting_key_ignores_what_only_the_learner_reads():

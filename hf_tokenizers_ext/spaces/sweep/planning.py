@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_origin
 
 from ...training import TrainingConfig
 from ...training.recipe_files import read_recipe
+from ...training.training_config import FEATURES, SWITCH_OF, is_used_by
 from ..composites import Product, Union
 from ..names import config_name
 from ..space import Choice, Space
@@ -53,13 +54,18 @@ def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
     if "held_out" in varied:
         raise ValueError("held_out cannot vary: all tokenizers are compared on the same text")
 
-    used = {name: TrainingConfig.from_dict({"algorithm": name}).to_dict().keys() for name in algorithms}
+    used = {name: _settings_of(name) for name in algorithms}
     if unused := sorted({*fixed, *varied}.difference(*used.values())):
         raise ValueError(f"{' and '.join(used)} can make no use of {', '.join(unused)}")
     space = Union(*(Product(algorithm=Choice(name), **_only(used[name], varied)) for name in algorithms))
 
     def configure(settings: dict[str, Any]) -> TrainingConfig:
-        return TrainingConfig.from_dict(_only(used[settings["algorithm"]], fixed) | settings)
+        # A run without superwords or parity, for comparison, does without the settings that tune them.
+        off = {switch for switch in FEATURES.keys() & settings.keys() if not settings[switch]}
+        chosen = _only(used[settings["algorithm"]], fixed) | settings
+        return TrainingConfig.from_dict(
+            {name: chosen[name] for name in chosen if SWITCH_OF.get(name) not in off}
+        )
 
     valid = _valid(space, configure)
     count = min(sample or len(valid), len(valid))
@@ -67,6 +73,11 @@ def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
         raise ValueError(f"{count:,} runs are over the limit of {MAX_RUNS:,}: draw fewer with `sample`")
     chosen = sorted(valid.sample(count, seed=seed), key=valid.index)
     return [Run(settings, configure(settings)) for settings in chosen]
+
+
+def _settings_of(algorithm: str) -> set[str]:
+    TrainingConfig.from_dict({"algorithm": algorithm})  # refuses an unknown one
+    return {field for field in TrainingConfig.model_fields if is_used_by(field, algorithm)}
 
 
 def _varies(field: str, value: Any) -> bool:

@@ -52,7 +52,7 @@ def run_sweep(
     held_out_files = file_states(held_out)
     folders: dict[Path, Run] = {}
     for run in runs:
-        files = files_of(tuple(run.config.data))
+        files = files_of((*run.config.data, *run.config.parity.values()))
         warn_of_overlap(files, held_out_files)
         first = folders.setdefault(Path(out, _folder_name(run.config, files)), run)
         if first is not run:

@@ -11,10 +11,11 @@ from ...formats.own import require_own
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.models.bpe import Bpe
 from ..counting import PreTokenCounter
-from ..training_config import MAX_VOCAB_SIZE
-from .encoding import word_steps
+from ..learning.pair_index import Limits
+from ..training_config import MAX_VOCAB_SIZE, RECIPE_FILE, TrainingConfig
 from .growing import grow
 from .id_map import IdMap
+from .word_steps import word_steps
 
 
 def extend(
@@ -39,10 +40,18 @@ def extend(
 
     # The stock loader numbers added tokens from the table's end unless they are in it, so put them in.
     model = replace(model, vocab=model.vocab | {token.content: number for number, token in added.items()})
-    model, old_ids = grow(pipeline, model, words, add, min_frequency, show_progress)
+    model, old_ids = grow(
+        pipeline, model, words, add, Limits(min_frequency, max_words=_max_words(tokenizer)), show_progress
+    )
     if len(old_ids) < add:
         warnings.warn(f"the text fills only {len(old_ids):,} of the {add:,} new tokens", stacklevel=2)
     extended = tokenizer.with_model(model, added)
     kept = [[number] for number in range(len(tokenizer))]
     IdMap(old_size=len(tokenizer), old_ids=kept + old_ids).attach_to(extended)
     return extended
+
+
+def _max_words(tokenizer: PipelineTokenizer) -> int | None:
+    """The limit that a superword tokenizer was trained under."""
+    config = TrainingConfig.from_yaml(tokenizer.attachments.get(RECIPE_FILE, "{}"))
+    return config.max_token_words if config.superwords_after else None

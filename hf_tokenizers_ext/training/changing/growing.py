@@ -15,9 +15,10 @@ from ...runtime.engine.pipeline import Pipeline
 from ...runtime.models.bpe import Bpe
 from ...runtime.models.model import Model
 from ..learning.merge_learner import learn_merges
+from ..learning.pair_index import Limits, Words, symbols
+from ..learning.pre_token_ids import encode_pre_tokens
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
-from .encoding import encode_pre_tokens
 
 
 class _Candidate(NamedTuple):
@@ -32,17 +33,16 @@ def grow(
     model: Bpe,
     words: PreTokenTable,
     add: int,
-    min_frequency: int,
+    limits: Limits,
     show_progress: bool,
-    max_length: int | None = None,
 ) -> tuple[Bpe, list[list[int]]]:
     """`model`, in the place of the pipeline's own, with up to `add` more tokens. And the old ids of each.
 
     A character that has no token gets one. Characters and merges are taken in the order of what they save,
     and no merge saves more than its characters, so these always come first.
     """
-    characters = [] if pipeline.is_byte_level else _missing_characters(model, words, min_frequency)
-    merged = _merges(pipeline, model, characters, words, add, min_frequency, max_length)
+    characters = [] if pipeline.is_byte_level else _missing_characters(model, words, limits.min_frequency)
+    merged = _merges(pipeline, model, characters, words, add, limits)
     vocab, merges, old_ids = dict(model.vocab), list(map(tuple, model.merges)), list[list[int]]()
     with stage("Learning merges", show_progress, add) as advance:
         for _, token, parts, merge in heapq.merge(characters, merged, key=attrgetter("gain"), reverse=True):
@@ -84,29 +84,23 @@ def _merges(
     characters: list[_Candidate],
     words: PreTokenTable,
     add: int,
-    min_frequency: int,
-    max_length: int | None,
+    limits: Limits,
 ) -> Iterator[_Candidate]:
     # The learner gives each merge a number of its own, even one that spells a token the table already has.
     known = {id_: _Candidate(0, token, [id_]) for token, id_ in model.vocab.items()}
     known |= dict(enumerate(characters, model.id_count))
     table = replace(model, vocab={each.token: id_ for id_, each in known.items()}) if characters else model
-    ids, offsets = encode_pre_tokens(replace(pipeline, model=table), words)
+    ids, offsets, _ = encode_pre_tokens(replace(pipeline, model=table), words)
 
     apart = [model.vocab[token] for token in _never_merged(pipeline, model) if token in model.vocab]
     lone = np.flatnonzero(np.isin(ids, apart))
     edges = np.union1d(offsets, np.concatenate([lone, lone + 1]))
     weights = words.counts[np.searchsorted(offsets, edges[:-1], side="right") - 1]
     first = model.id_count + len(characters)
-    pairs = learn_merges(
-        ids,
-        edges,
-        weights,
-        first_new_id=first,
-        max_merges=add + first,
-        min_frequency=min_frequency,
-        max_length=max_length,
-    )
+    texts = symbols(first)
+    if pipeline.is_byte_level:
+        texts = [model.bytes_of(model.tokens.get(id_, "")) for id_ in range(first)]
+    pairs = learn_merges(Words(ids, edges, weights), texts, add + first, limits)
     bare, reserved = Contents(pipeline).bare, {model.tokens[id_] for id_ in apart}
     for number, (left, right, count) in enumerate(pairs, first):
         if left in known and right in known:

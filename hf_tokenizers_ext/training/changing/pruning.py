@@ -23,12 +23,13 @@ from ...runtime.models.model import Model
 from ...runtime.models.plamo import PlamoUnigram
 from ...runtime.models.unigram import Unigram
 from ..counting import PreTokenCounter
+from ..learning.pre_token_ids import encode_pre_tokens
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
-from ..training_config import RECIPE_FILE, TrainingConfig
-from .encoding import encode_pre_tokens, word_steps
+from ..training_config import RECIPE_FILE, TrainingConfig, stopped_at
 from .growing import fallback_ids
 from .id_map import IdMap
+from .word_steps import word_steps
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
 
@@ -76,13 +77,15 @@ def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineToke
     recipe = tokenizer.attachments.get(RECIPE_FILE)
     if recipe is None or (config := TrainingConfig.from_yaml(recipe)).has_affixes:
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
-    size = min(vocab_size, len(tokenizer))
-    config = config.replace(vocab_size=size)
+    size, had_superwords = min(vocab_size, len(tokenizer)), bool(config.superwords_after)
+    config = stopped_at(config, size)
     if max(tokenizer.added_tokens_decoder, default=0) >= size:
         raise ValueError(
             "this tokenizer got added tokens after training, which a cut would lose; use `prune`"
         )
     smaller = _with_only(tokenizer, range(size))
+    if had_superwords and not config.superwords_after:
+        smaller = smaller.with_model(replace(smaller.model, pattern=config.pattern))
     smaller.attachments = {RECIPE_FILE: config.to_yaml()}
     return smaller
 
@@ -94,8 +97,8 @@ def _with_only(tokenizer: PipelineTokenizer, kept: Sequence[int]) -> PipelineTok
 
 
 def _uses(pipeline: Pipeline, words: PreTokenTable) -> list[float]:
-    ids, offsets = encode_pre_tokens(pipeline, words)
-    return np.bincount(ids, np.repeat(words.counts, np.diff(offsets)), pipeline.model.id_count).tolist()
+    ids, offsets, counts = encode_pre_tokens(pipeline, words)
+    return np.bincount(ids, np.repeat(counts, np.diff(offsets)), pipeline.model.id_count).tolist()
 
 
 def _beyond_the_alphabet(pipeline: Pipeline, model: Model) -> set[int]:

@@ -13,13 +13,15 @@ from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
 from ...runtime.models.unigram import Unigram
 from ...runtime.models.word_level import WordLevel
 from ...runtime.models.wordpiece import WordPiece
+from ..counting import PreTokenCounts
 from ..learning.bpe_trainer import learn_table
+from ..learning.pair_index import Limits
 from ..learning.unigram_trainer import learn_unigram, unigram_steps
 from ..learning.wordpiece_trainer import learn_wordpiece
 from ..pre_token_table import PreTokenTable
 from ..training_config import TrainingConfig
-from .encoding import word_steps
 from .growing import grow
+from .word_steps import word_steps
 
 
 class Relearner(NamedTuple):
@@ -30,7 +32,7 @@ class Relearner(NamedTuple):
 
 
 def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, words: PreTokenTable) -> Model:
-    vocab, merges = learn_table(config, words)
+    vocab, merges = learn_table(config, PreTokenCounts(words))[:2]
     return replace(old, vocab=vocab, merges=merges)
 
 
@@ -48,9 +50,8 @@ def _character_bpe(
     vocab = {token: id_ for id_, token in enumerate(first)}
     seed = replace(old, vocab=vocab, merges=[], unk_token=old.unk_token and config.unk_token)
     add = config.vocab_size - len(first)
-    return grow(
-        pipeline, seed, words, add, config.min_frequency, config.show_progress, config.max_token_length
-    )[0]
+    limits = Limits(config.min_frequency, config.max_token_length)
+    return grow(pipeline, seed, words, add, limits, config.show_progress)[0]
 
 
 def _wordpiece(pipeline: Pipeline, old: WordPiece, config: TrainingConfig, words: PreTokenTable) -> Model:

@@ -55,7 +55,7 @@ def retrain(
         "unk_token": names.get(unknown, unknown),
     }
     config = TrainingConfig.from_dict(learner.settings_of(old) | settings | options)
-    words = frequent(config, count_with(learner.steps(pipeline, config), config, texts).pieces)
+    words = frequent(config, count_with(learner.steps(pipeline, config), config, texts)).pieces
     model = learner.learn(pipeline, old, config, words)
     retrained = with_renamed(tokenizer, model, dict(enumerate(specials.values())), names)
     if new_special_tokens:

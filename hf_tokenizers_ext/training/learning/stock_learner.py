@@ -10,6 +10,7 @@ from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import TrainingConfig
 from .merge_learner import learn_merges
+from .pair_index import Limits, Words, symbols
 
 MAX_PAIR_COUNT = 2**31 - 1  # its trainer counts pairs in 32 bits
 LINE_LENGTH = 1 << 14
@@ -45,8 +46,8 @@ def learn_with_tokenizers(
 def refuse_overflow(words: PreTokenTable) -> None:
     if np.dot(words.counts.astype(np.float64), np.diff(words.offsets)) <= MAX_PAIR_COUNT:
         return
-    ids = words.text.astype(np.int32)
-    for *_, count in learn_merges(ids, words.offsets, words.counts, first_new_id=256, max_merges=1):
+    in_bytes = Words(words.text.astype(np.int32), words.offsets, words.counts)
+    for *_, count in learn_merges(in_bytes, symbols(256), 1, Limits()):
         if count > MAX_PAIR_COUNT:
             raise ValueError(
                 f"a pair occurs {count:,} times, and backend tokenizers counts only to {MAX_PAIR_COUNT:,}: "

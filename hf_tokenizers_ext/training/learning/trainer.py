@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
@@ -11,15 +12,14 @@ from ...analysis import model_card
 from ...corpus.reading import Corpus
 from ...corpus.reading.listing import file_states
 from ...corpus.reading.source import published
-from ...runtime.api.preset_tokenizers import (
-    class_for,
-)
+from ...runtime.api.preset_tokenizers import class_for
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.engine.presets import Preset, bert_steps
+from ..chat_template import warn_of_unknown_markers
 from ..counting import PreTokenCounter, PreTokenCounts
 from ..held_out import require_text, warn_of_overlap
-from ..pre_token_table import PreTokenTable
+from ..languages import count_languages
 from ..special_tokens import ROLES
 from ..training_config import RECIPE_FILE, TrainingConfig
 from .bpe_trainer import byte_level_steps_of, learn_bpe
@@ -33,13 +33,17 @@ class Learner(NamedTuple):
     """All that differs between the algorithms."""
 
     steps: Callable[[TrainingConfig], Preparation]  # that split the corpus
-    learn: Callable[[TrainingConfig, PreTokenTable], Preset | Pipeline]
+    # Gives the model, and the recipe as it came true: the corpus may fill fewer tokens than were wanted.
+    learn: Callable[[TrainingConfig, PreTokenCounts], tuple[Preset | Pipeline, TrainingConfig]]
 
 
 LEARNERS = {
     "bpe": Learner(byte_level_steps_of, learn_bpe),
-    "wordpiece": Learner(lambda config: bert_steps(config.lowercase, config.strip_accents), learn_wordpiece),
-    "unigram": Learner(unigram_steps, learn_unigram),
+    "wordpiece": Learner(
+        lambda config: bert_steps(config.lowercase, config.strip_accents),
+        lambda config, counts: (learn_wordpiece(config, counts.pieces), config),
+    ),
+    "unigram": Learner(unigram_steps, lambda config, counts: (learn_unigram(config, counts.pieces), config)),
 }
 
 
@@ -52,10 +56,13 @@ def train(
         texts: Any iterable of `str`, a `Dataset`, a path, or one or more `Source`s. It is read once.
         scheduler: The address of a Dask scheduler whose workers read and count the sources.
     """
+    warn_of_unknown_markers(config.chat_template or "", config.first_tokens)
     if config.held_out:
         require_text(config.held_out)
         if texts is None:
-            warn_of_overlap(file_states(config.data), file_states(config.held_out))
+            warn_of_overlap(
+                file_states([*config.data, *config.parity.values()]), file_states(config.held_out)
+            )
     counts = count_pieces(config, texts, scheduler=scheduler)
     if texts is not None:
         config = config.replace(data=[])
@@ -63,7 +70,7 @@ def train(
     del counts  # frees the pieces before the card's evaluation
     tokenizer.attachments[CARD_FILE] = model_card(
         tokenizer,
-        config.replace(vocab_size=len(tokenizer)).to_dict(),
+        TrainingConfig.from_yaml(tokenizer.attachments[RECIPE_FILE]).to_dict(),
         details=config.card,
         trained_on=(read.rows, read.text_bytes),
         held_out=config.held_out,
@@ -87,15 +94,34 @@ def count_with(
     counter = PreTokenCounter(
         steps, _added_tokens(config), config.max_pieces, config.sample_bytes, config.seed
     )
-    return counter.count(texts, scheduler=scheduler, show_progress=config.show_progress)
+    if config.superwords_after:
+        phrase_steps = byte_level_steps_of(config, config.phrases)
+        counter = replace(counter, phrase_steps=phrase_steps, max_bytes=config.superword_bytes)
+    if config.parity:
+        counts = count_languages(counter, texts, config.parity, scheduler, config.show_progress)
+    else:
+        counts = counter.count(texts, scheduler=scheduler, show_progress=config.show_progress)
+    if (share := min(table.share for each in counts.languages or [counts] for table in each.tables)) < 1:
+        warnings.warn(
+            f"the corpus exceeds superword_bytes, so a seeded sample of {100 * share:.2g}% or more is used",
+            stacklevel=3,
+        )
+    return counts
 
 
 def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> PipelineTokenizer:
     """The tokenizer that `train` gives, without a model card."""
-    tokenizer = _tokenizer(config, LEARNERS[config.algorithm].learn(config, frequent(config, counts.pieces)))
+    if (config.superwords_after and counts.phrases is None) or len(config.parity) != len(counts.languages):
+        raise ValueError("these counts are for other settings of superwords or parity: call count_pieces")
+    model, recipe = LEARNERS[config.algorithm].learn(config, frequent(config, counts))
+    tokenizer = _tokenizer(config, model)
     warn_if_short(tokenizer, config.vocab_size)
-    sources = {name: list(map(published, getattr(config, name))) for name in ("data", "held_out")}
-    tokenizer.attachments = {RECIPE_FILE: config.replace(vocab_size=len(tokenizer), **sources).to_yaml()}
+    sources: dict[str, Any] = {
+        name: list(map(published, getattr(config, name))) for name in ("data", "held_out")
+    }
+    if config.parity:
+        sources["parity"] = {language: published(source) for language, source in config.parity.items()}
+    tokenizer.attachments = {RECIPE_FILE: recipe.replace(vocab_size=len(tokenizer), **sources).to_yaml()}
     return tokenizer
 
 
@@ -104,22 +130,30 @@ def warn_if_short(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> None:
         warnings.warn(f"the corpus fills only {len(tokenizer):,} of the {vocab_size:,} tokens", stacklevel=3)
 
 
-def frequent(config: TrainingConfig, pieces: PreTokenTable) -> PreTokenTable:
-    pieces = pieces.select(pieces.counts >= config.min_piece_frequency)
-    if not len(pieces):
+def frequent(config: TrainingConfig, counts: PreTokenCounts) -> PreTokenCounts:
+    """Without the rare words. Phrases all stay, since few of them repeat."""
+
+    def common(each: PreTokenCounts) -> PreTokenCounts:
+        return replace(each, pieces=each.pieces.select(each.pieces.counts >= config.min_piece_frequency))
+
+    counts = replace(common(counts), languages=tuple(map(common, counts.languages)))
+    if not len(counts.pieces):
         raise ValueError(f"no piece occurs min_piece_frequency ({config.min_piece_frequency}) times")
-    return pieces
+    return counts
 
 
 def _tokenizer(config: TrainingConfig, model: Preset | Pipeline) -> PipelineTokenizer:
-    settings = config.model_dump(include={*ROLES, "add_bos_token", "add_eos_token", "model_max_length"})
+    flags = {"add_bos_token", "add_eos_token", "model_max_length", "chat_template"}
+    settings, added = config.model_dump(include={*ROLES, *flags}), _added_tokens(config)
     roles = {settings[role] for role in ROLES}
     settings["additional_special_tokens"] = [token for token in config.special_tokens if token not in roles]
     kind = class_for(model.pipeline if isinstance(model, Preset) else model)
-    return kind(model=model, added_tokens_decoder=_added_tokens(config), **settings)
+    return kind(model=model, added_tokens_decoder=added, **settings)
 
 
 def _added_tokens(config: TrainingConfig) -> dict[int, AddedToken]:
-    return dict(
-        enumerate(AddedToken(token, special=True, normalized=False) for token in config.special_tokens)
-    )
+    ordinary = set(config.added_tokens)
+    return {
+        id_: AddedToken(token, special=token not in ordinary, normalized=False)
+        for id_, token in enumerate(config.first_tokens)
+    }

@@ -22,6 +22,7 @@ from ..progress import stage
 from ..training_config import TrainingConfig
 from .alphabet import rank_characters
 from .merge_learner import learn_merges
+from .pair_index import Limits, Words, symbols
 
 # No piece reaches out of a word (or of a run of words), a number, a run of symbols or one of white space.
 _NOT_WORDS = r" ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
@@ -50,9 +51,9 @@ def learn_unigram(config: TrainingConfig, pieces: PreTokenTable, mark: str = " "
 
     `mark` is how the words spell a space, and so how the pieces do.
     """
-    rows = [
-        (token, 0.0, "UNKNOWN" if token == config.unk_token else "CONTROL") for token in config.special_tokens
-    ]
+    first = config.first_tokens
+    kinds_of_first = dict.fromkeys(config.added_tokens, "USER_DEFINED") | {config.unk_token: "UNKNOWN"}
+    rows = [(token, 0.0, kinds_of_first.get(token, "CONTROL")) for token in first]
     rows += [(piece, 0.0, "BYTE") for piece in BYTE_TOKENS]
     room = config.vocab_size - len(rows)
     words = [(piece.decode().replace(mark, " "), count) for piece, count in pieces] + [
@@ -64,7 +65,7 @@ def learn_unigram(config: TrainingConfig, pieces: PreTokenTable, mark: str = " "
         rows += [
             (piece.replace(" ", mark), score, "NORMAL")
             for piece, score in scores.items()
-            if piece not in config.special_tokens
+            if piece not in first
         ]
     texts, row_scores, kinds = zip(*rows, strict=True)
     return UnigramModel(texts, row_scores, kinds)
@@ -117,15 +118,10 @@ def _merged(
         ids.extend(numbers.setdefault(symbol, len(numbers)) for symbol in split(text))
         offsets.append(len(ids))
     tokens, found = list(numbers), {}
-    for left, right, count in learn_merges(
-        np.asarray(ids, np.int32),
-        np.array(offsets, np.int64),
-        np.array(list(counts.values()), np.int64),
-        first_new_id=len(tokens),
-        max_merges=wanted,
-        min_frequency=2,
-        max_length=max_length,
-    ):
+    words = Words(
+        np.asarray(ids, np.int32), np.array(offsets, np.int64), np.fromiter(counts.values(), np.int64)
+    )
+    for left, right, count in learn_merges(words, symbols(len(tokens)), wanted, Limits(2, max_length)):
         tokens.append(tokens[left] + tokens[right])
         found[tokens[-1]] = count
     return found

@@ -19,9 +19,7 @@ def learn_wordpiece(config: TrainingConfig, table: PreTokenTable) -> WordPieceMo
     alphabet = _choose_alphabet(config, words, continuing)
     marked = [f"{config.continuing_subword_prefix}{char}" for char in sorted(alphabet & continuing)]
     known_words = ((word, count) for word, count in words if alphabet.issuperset(word))
-    vocab, _ = learn_with_tokenizers(
-        config, [*config.special_tokens, *sorted(alphabet), *marked], known_words
-    )
+    vocab, _ = learn_with_tokenizers(config, [*config.first_tokens, *sorted(alphabet), *marked], known_words)
     settings = config.model_dump(
         include={"unk_token", "continuing_subword_prefix", "lowercase", "strip_accents"}
     )
@@ -32,13 +30,13 @@ def _choose_alphabet(config: TrainingConfig, words: list[tuple[str, int]], conti
     counts = rank_characters(words, config.initial_alphabet)
     ranked = list(counts)[: config.limit_alphabet]
     rows_needed = [0, *accumulate(1 + (char in continuing) for char in ranked)]  # by the first n characters
-    room = config.vocab_size - len(config.special_tokens)
+    room = config.vocab_size - len(config.first_tokens)
     if rows_needed[-1] <= room:
         return set(ranked)
 
     kept = max(sum(rows <= room // 2 for rows in rows_needed[1:]), len(set(config.initial_alphabet)), 1)
     if config.limit_alphabet or kept > len(ranked) or rows_needed[kept] > room:
-        needed = len(config.special_tokens) + rows_needed[-1]
+        needed = len(config.first_tokens) + rows_needed[-1]
         raise ValueError(
             f"the alphabet and special tokens take {needed:,} ids: raise vocab_size or lower limit_alphabet"
         )

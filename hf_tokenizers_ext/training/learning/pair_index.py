@@ -1,0 +1,240 @@
+"""Words as ids, with every pair of neighbouring tokens counted and located, so that merging is quick.
+
+The words lie end to end as linked lists of nodes, one node a token. Each node knows the pair that it starts,
+and each pair knows its count and the nodes where it was found, so a merge visits only its own occurrences and
+their two neighbours:
+
+    x [a b] y   ->   x [ab] y        (x, a) and (b, y) lose the word's count; (x, ab) and (ab, y) gain it
+
+Every pair that a merge creates holds the new token. That has two uses. A pair gets all its occurrences during
+one merge, so they fit one slice of an array and its count only falls afterwards. And a new pair is found by
+its other token, in a plain array, so merging needs no hash table.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...runtime.jit.compiler import inlined, kernel
+
+NONE = -1
+NO_LIMIT = 2**31 - 1
+SPREAD = 0x9E3779B1  # an odd multiplier that scatters token ids over the slots
+
+# `back` and `ahead` are the distances to the neighbouring nodes; `back` is 0 at the start of a word.
+NODE = np.dtype([("pair", "i4"), ("word", "i4"), ("back", "u2"), ("ahead", "u2")], align=True)
+# A pair was found at the nodes occurrences[start:stop], left to right. Some may have changed since, and one
+# may be listed twice in a row. `start` is NONE if the pair can never be merged.
+PAIR = np.dtype(
+    [("count", "i8"), ("left", "i4"), ("right", "i4"), ("start", "i4"), ("stop", "i4")], align=True
+)
+# `before_new` and `after_new` are the latest pairs (token, new token) and (new token, token).
+# `words` counts the runs of text between white space; the flags say whether one lies at either end.
+TOKEN = np.dtype(
+    [
+        *[("before_new", "i4"), ("after_new", "i4")],
+        *[("length", "i4"), ("words", "u2"), ("starts_in_word", "?"), ("ends_in_word", "?")],
+    ],
+    align=True,
+)
+# How much of each array is in use.
+SIZES = np.dtype([("tokens", "i8"), ("pairs", "i8"), ("occurrences", "i8")], align=True)
+
+
+class Words(NamedTuple):
+    """Word i is ids[offsets[i]:offsets[i + 1]], has fewer than 2**16 ids, and occurs counts[i] times."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Words"]) -> "Words":
+        offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
+        ids, _, counts = zip(*parts, strict=True)
+        return cls(np.concatenate(ids), offsets, np.concatenate(counts))
+
+    def recounted(self, counts: np.ndarray) -> "Words":
+        """The same words with other counts, but for those that are now 0."""
+        lengths, keep = np.diff(self.offsets), counts > 0
+        return Words(self.ids[np.repeat(keep, lengths)], np.append(0, lengths[keep].cumsum()), counts[keep])
+
+
+class Limits(NamedTuple):
+    """What a pair must be like to be merged."""
+
+    min_frequency: int = 1
+    max_length: int | None = None  # in bytes
+    max_words: int | None = None
+
+
+class PairIndex(NamedTuple):
+    nodes: np.ndarray
+    weights: np.ndarray  # int64, by word
+    tokens: np.ndarray
+    pairs: np.ndarray
+    occurrences: np.ndarray
+    changed: np.ndarray  # scratch: the nodes that start a new pair
+    sizes: np.ndarray  # one record
+    min_count: int
+    max_length: int
+    max_words: int
+
+
+def symbols(count: int) -> list[bytes]:
+    """Stand-ins for the texts of ids that are not made of bytes. Each has a length of 1."""
+    return [b"?"] * count
+
+
+def index_pairs(words: Words, texts: Sequence[bytes], max_merges: int, limits: Limits) -> PairIndex:
+    """`texts` has the text of every id so far. Merges make the ids that follow."""
+    size = len(words.ids)
+    first_pairs = min(size, len(texts) ** 2)
+    tokens = np.empty(len(texts) + max_merges, TOKEN)
+    tokens[: len(texts)] = [
+        (NONE, NONE, len(text), len(text.split()), bool(text[:1].strip()), bool(text[-1:].strip()))
+        for text in texts
+    ]
+    # Each node starts one pair, and a merge turns at most two pairs into new ones and removes a node. These
+    # are bounds, and cost memory only as far as they are written.
+    index = PairIndex(
+        nodes=np.empty(size, NODE),
+        weights=words.counts,
+        tokens=tokens,
+        pairs=np.empty(first_pairs + 2 * size, PAIR),
+        occurrences=np.empty(3 * size, np.int32),
+        changed=np.empty(size, np.int32),
+        sizes=np.array([(len(texts), 0, 0)], SIZES),
+        min_count=max(limits.min_frequency, 1),
+        max_length=limits.max_length or NO_LIMIT,
+        max_words=limits.max_words or NO_LIMIT,
+    )
+    slots = np.full(1 << (first_pairs * 5 // 4).bit_length(), NONE, np.int32)
+    _find_first_pairs(index, words.ids, words.offsets, slots)
+    return index
+
+
+@kernel
+def _find_first_pairs(index: PairIndex, ids: np.ndarray, offsets: np.ndarray, slots: np.ndarray) -> None:
+    for word in range(len(offsets) - 1):
+        first, last = offsets[word], offsets[word + 1] - 1
+        for place in range(first, last + 1):
+            node = index.nodes[place]
+            node.word, node.back, node.ahead, node.pair = word, place > first, 1, NONE
+            if place < last:
+                node.pair = _look_up_pair(index, slots, ids[place], ids[place + 1])
+                index.pairs[node.pair].count += index.weights[word]
+    _list_occurrences(index, 0, range(len(ids)))
+
+
+@inlined
+def _look_up_pair(index: PairIndex, slots: np.ndarray, left: int, right: int) -> int:
+    slot = (left * SPREAD + right) & (len(slots) - 1)
+    while slots[slot] != NONE:
+        pair = index.pairs[slots[slot]]
+        if pair.left == left and pair.right == right:
+            return slots[slot]
+        slot = (slot + 1) & (len(slots) - 1)
+    slots[slot] = _new_pair(index, left, right)
+    return slots[slot]
+
+
+@inlined
+def merge_pair(index: PairIndex, best: int) -> None:
+    """Replace a pair by a new token. Its occurrences are then just the places where that happened."""
+    nodes, pairs, tokens, changed = index.nodes, index.pairs, index.tokens, index.changed
+    merged, first_new_pair, changes = pairs[best], index.sizes[0].pairs, 0
+    new = _new_token(index, merged.left, merged.right)
+    places = index.occurrences[merged.start : merged.stop]
+    merged.stop = merged.start
+
+    for place in places:
+        node = nodes[place]
+        if node.pair != best:
+            continue
+        index.occurrences[merged.stop] = place
+        merged.stop += 1
+        second, weight = nodes[place + node.ahead], index.weights[node.word]
+        following = second.pair
+        node.pair = second.pair = NONE
+        node.ahead += second.ahead
+
+        if node.back:
+            before = nodes[place - node.back]
+            left = pairs[before.pair].left
+            if tokens[left].before_new < first_new_pair:
+                tokens[left].before_new = _new_pair(index, left, new)
+            pairs[before.pair].count -= weight
+            before.pair = tokens[left].before_new
+            pairs[before.pair].count += weight
+            changed[changes] = place - node.back
+            changes += 1
+
+        if following != NONE:
+            nodes[place + node.ahead].back = node.ahead
+            right = pairs[following].right
+            if tokens[right].after_new < first_new_pair:
+                tokens[right].after_new = _new_pair(index, new, right)
+            pairs[following].count -= weight
+            node.pair = tokens[right].after_new
+            pairs[node.pair].count += weight
+            changed[changes] = place
+            changes += 1
+
+    merged.count = 0
+    _list_occurrences(index, first_new_pair, changed[:changes])
+
+
+@inlined
+def _new_token(index: PairIndex, left: int, right: int) -> int:
+    tokens, sizes = index.tokens, index.sizes[0]
+    token = tokens[sizes.tokens]
+    token.before_new = token.after_new = NONE
+    token.length, token.words = tokens[left].length + tokens[right].length, _words_in(tokens, left, right)
+    token.starts_in_word, token.ends_in_word = tokens[left].starts_in_word, tokens[right].ends_in_word
+    sizes.tokens += 1
+    return sizes.tokens - 1
+
+
+@inlined
+def _words_in(tokens: np.ndarray, left: int, right: int) -> int:
+    shared = 1 if tokens[left].ends_in_word and tokens[right].starts_in_word else 0
+    return int(tokens[left].words) + int(tokens[right].words) - shared
+
+
+@inlined
+def _new_pair(index: PairIndex, left: int, right: int) -> int:
+    sizes = index.sizes[0]
+    pair = index.pairs[sizes.pairs]
+    pair.left, pair.right, pair.count, pair.start, pair.stop = left, right, 0, 0, 0
+    sizes.pairs += 1
+    return sizes.pairs - 1
+
+
+@inlined
+def _list_occurrences(index: PairIndex, first_new_pair: int, places: Iterable[int]) -> None:
+    """Sort `places` by the pair that starts there (a counting sort)."""
+    nodes, pairs, tokens, sizes = index.nodes, index.pairs, index.tokens, index.sizes[0]
+    for place in places:
+        if nodes[place].pair != NONE:
+            pairs[nodes[place].pair].stop += 1
+
+    for pair in pairs[first_new_pair : sizes.pairs]:
+        if (
+            pair.count < index.min_count
+            or tokens[pair.left].length + tokens[pair.right].length > index.max_length
+            or _words_in(tokens, pair.left, pair.right) > index.max_words
+        ):
+            pair.start = NONE
+            continue
+        pair.start = sizes.occurrences
+        sizes.occurrences += pair.stop
+        pair.stop = pair.start
+
+    for place in places:
+        if nodes[place].pair != NONE:
+            pair = pairs[nodes[place].pair]
+            if pair.start != NONE:
+                index.occurrences[pair.stop] = place
+                pair.stop += 1

@@ -1,0 +1,29 @@
+"""The patterns that split text into phrases, inside which superwords are learned and found."""
+
+from ..runtime.steps.patterns.named import pattern_name
+
+# K-EXAONE's: runs of words with single spaces between them, and single digits. llama.cpp knows it.
+NAMED = {
+    "k-exaone": r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?(?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n/]?|\s*[\r\n]|\s+(?!\S)|\s+"
+}
+
+# Each matches every character, as tiktoken needs.
+_BETWEEN_NUMBERS = r"[^\p{N}\r\n]+[\r\n]*|[\r\n]+"
+_DEFAULTS = {
+    **dict.fromkeys(("cl100k", "o200k"), rf"\p{{N}}{{1,3}}|{_BETWEEN_NUMBERS}"),
+    "qwen": rf"\p{{N}}|{_BETWEEN_NUMBERS}",
+    # A number takes the space before it, which a phrase must leave.
+    "gpt2": r" ?\p{N}+|[^\p{N}\r\n]*[^ \p{N}\r\n][\r\n]*|\s+(?!\S)|\s+",
+}
+
+
+def phrase_pattern_source(given: str | None, word_pattern: str) -> str:
+    """By default phrases end only at digits and line ends, and digits are grouped as the words group them."""
+    if given:
+        if not given.replace("-", "").isalnum() or given in NAMED:
+            return NAMED.get(given, given)
+        raise ValueError(f"phrase_pattern is {', '.join(NAMED)} or a regular expression, not {given!r}")
+    if (name := pattern_name(word_pattern)) is None:
+        raise ValueError("superwords_after with a pattern of your own needs a phrase_pattern too")
+    return _DEFAULTS[name]

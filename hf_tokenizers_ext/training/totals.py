@@ -1,0 +1,62 @@
+"""Adding up tables of counts in bounded memory. The result depends only on the tables and their order."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from .pre_token_table import PreTokenTable
+
+SMALLEST_STEP = 0.95  # by which a sample shrinks
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """How much distinct text a table may hold, and what goes when there is more.
+
+    Words repeat, so the rarest go. Phrases hardly do, and the frequent ones are boilerplate, so a table that
+    `samples` gives every occurrence the same chance to stay, wherever in the corpus it is.
+    """
+
+    max_bytes: int
+    max_pieces: int | None = None
+    samples: bool = False
+    seed: int = 0
+
+    def add(self, total: PreTokenTable, table: PreTokenTable) -> PreTokenTable:
+        """The sum of the two. It may be `total` itself, changed."""
+        share = min(total.share, table.share)
+        total = self._thinned(total, share)
+        total.update(self._thinned(table, share))
+        # Room for as many again gives a late word the time to prove frequent.
+        if len(total) > 2 * (self.max_pieces or len(total)) or len(total.text) > 2 * self.max_bytes:
+            return self.apply(total)
+        return total
+
+    def apply(self, table: PreTokenTable) -> PreTokenTable:
+        while self.samples and len(table.text) > self.max_bytes:
+            table = self._thinned(table, table.share * min(self.max_bytes / len(table.text), SMALLEST_STEP))
+        return self._most_frequent(table)
+
+    def _thinned(self, table: PreTokenTable, share: float) -> PreTokenTable:
+        if share == table.share:
+            return table
+        # Seeded by the table too, since the same lots drawn twice would keep the same occurrences twice.
+        chance = np.random.default_rng([self.seed, len(table), int(table.counts.sum())])
+        return table.recounted(chance.binomial(table.counts, share / table.share), share)
+
+    def _most_frequent(self, words: PreTokenTable) -> PreTokenTable:
+        """Among equally frequent words, a seeded sample."""
+        if len(words) <= (self.max_pieces or len(words)) and len(words.text) <= self.max_bytes:
+            return words
+        lots = np.random.default_rng(self.seed).random(len(words))
+        ranked = np.lexsort((lots, -words.counts))[: self.max_pieces]
+        fits = np.cumsum(np.diff(words.offsets)[ranked]) <= self.max_bytes
+        if not fits.all():
+            warnings.warn(
+                f"the distinct pieces take over {self.max_bytes >> 20} MiB, so the rarest are left out",
+                stacklevel=1,
+            )
+        keep = np.zeros(len(words), bool)
+        keep[ranked[fits]] = True
+        return words.select(keep)
