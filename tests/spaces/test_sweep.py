@@ -104,7 +104,7 @@ def test_a_sample_is_seeded_and_grows():
         ),
         ("held_out: [[a.txt], [b.txt]]", "held_out cannot vary"),
         ("sample: 0", "sample must be a positive"),
-        ("version: 2", "version 2 is newer"),
+        ("version: 3", "version 3 is newer"),
         (f"seed: {list(range(1001))}", "1,001 runs are over the limit"),
         (f"seed: {list(range(400))}\nmin_frequency: {list(range(400))}", "160,000 combinations"),
     ],

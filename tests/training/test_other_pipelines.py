@@ -188,6 +188,14 @@ def test_what_cannot_work_is_refused_by_name(tokenizers, tmp_path):
             call()
 
 
+def test_a_table_without_bytes_needs_no_room_for_them(tokenizers):
+    small = tokenizers["t5"].train_new_from_iterator(ENGLISH, 120, show_progress=False)
+    assert len(small) == 120
+    assert small.decode(small.encode("the value", add_special_tokens=False)) == "the value"
+    with pytest.raises(ValueError, match="the number of special tokens"):
+        tokenizers["t5"].train_new_from_iterator(ENGLISH, 1)
+
+
 @pytest.mark.slow
 def test_mistral_extended_on_japanese_and_pruned_on_english(data, tmp_path):
     (file := tmp_path / "mistral.json").write_bytes(

@@ -16,7 +16,7 @@ from hf_tokenizers_ext.corpus.reading import parts
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from hf_tokenizers_ext.spaces.sweep import plan_sweep, run_sweep
 from hf_tokenizers_ext.training import count_pieces, counting, cut_bpe, extend, prune, train_from_counts
-from hf_tokenizers_ext.training.learning import bpe_trainer
+from hf_tokenizers_ext.training.learning import merging
 from tests.corpus.samples import files_of
 from tests.training.samples import ENGLISH, LINES, OTHER_ENGLISH, merges_of, saved_files, token_count, trained
 from tests.training.textbook import textbook_merges
@@ -149,7 +149,7 @@ def test_inspect_and_the_card_tell_of_them(tokenizer):
     facts = inspect(tokenizer).facts
     spanning = sum(len(text.split()) > 1 for text in tokenizer.model.token_bytes() if text)
     assert facts["Tokens that span words"].startswith(f"{spanning} ")
-    assert facts["Unreachable tokens"] == "0"
+    assert facts["Unreachable tokens"].startswith("13 ")  # the bytes that no UTF-8 holds
     view = inspect(tokenizer, "one of the best", trace=True)
     assert " of the" in [run.text for run in view.runs]
     assert "ĠofĠthe" in str([table.rows for table in view.tables()])
@@ -176,13 +176,13 @@ def test_past_the_bound_every_occurrence_has_the_same_chance(tmp_path, monkeypat
 
 
 def test_phrases_that_stay_long_in_ids_are_sampled_too(monkeypatch):
-    sizes, learn = [], bpe_trainer.learn_merges
+    sizes, learn = [], merging.learn_merges
     monkeypatch.setattr(
-        bpe_trainer, "learn_merges", lambda words, *rest: sizes.append(len(words.ids)) or learn(words, *rest)
+        merging, "learn_merges", lambda words, *rest: sizes.append(len(words.ids)) or learn(words, *rest)
     )
-    with pytest.warns(UserWarning, match="exceeds superword_bytes"):
-        trained(**SUPERWORDS | {"superwords_after": 261, "superword_bytes": 20_000})
-    assert len(sizes) == 2 and sizes[1] > 4000 and max(sizes) <= 5000
+    with pytest.warns(UserWarning, match="tokens than superword_bytes allows"):
+        trained(**SUPERWORDS | {"superwords_after": 261, "superword_bytes": 100_000})
+    assert len(sizes) == 2 and 20_000 < sizes[1] <= 25_000
 
 
 @pytest.mark.parametrize("bound", [20_000, 10**8])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ...formats.contents import Contents, space_mark
@@ -16,7 +17,7 @@ from ...runtime.models.wordpiece import WordPiece
 from ..counting import PreTokenCounts
 from ..learning.bpe_trainer import learn_table
 from ..learning.pair_index import Limits
-from ..learning.unigram_trainer import learn_unigram, unigram_steps
+from ..learning.unigram_trainer import learn_rows, learn_unigram, unigram_steps
 from ..learning.wordpiece_trainer import learn_wordpiece
 from ..pre_token_table import PreTokenTable
 from ..training_config import TrainingConfig
@@ -29,6 +30,7 @@ class Relearner(NamedTuple):
     learn: Callable[[Pipeline, Any, TrainingConfig, PreTokenTable], Model]
     steps: Callable[[Pipeline, TrainingConfig], Preparation] = lambda pipeline, _: pipeline.preparation
     refused: tuple[str, ...] = ()  # settings of its algorithm that it has no use for
+    has_bytes: Callable[[Any], bool] = lambda _: True  # whether its table needs room for them all
 
 
 def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, words: PreTokenTable) -> Model:
@@ -74,13 +76,9 @@ def _plamo(pipeline: Pipeline, old: PlamoUnigram, config: TrainingConfig, words:
 def _unigram(pipeline: Pipeline, old: Unigram, config: TrainingConfig, words: PreTokenTable) -> Model:
     if old.byte_fallback:  # or the text "<0x41>" could only be the row of that name
         config = config.replace(initial_alphabet=sorted({*config.initial_alphabet, *"".join(BYTE_TOKENS)}))
-    else:  # the learner always leaves room for the bytes
-        config = config.replace(vocab_size=config.vocab_size + len(BYTE_TOKENS))
-    new = learn_unigram(config, words, space_mark(pipeline))
     rows = [
         (piece, unmatchable_score(piece) if kind == "BYTE" else score)
-        for piece, score, kind in zip(new.pieces, new.scores, new.kinds, strict=True)
-        if kind != "BYTE" or old.byte_fallback
+        for piece, score, kind in learn_rows(config, words, space_mark(pipeline), old.byte_fallback)
     ]
     pieces, scores = zip(*rows, strict=True)
     unknown = pieces.index(config.unk_token) if config.unk_token else None
@@ -99,7 +97,11 @@ def _merging(algorithm: str, **settings: Any) -> dict[str, Any]:
 RELEARNERS: dict[type[Model], Relearner] = {
     Bpe: Relearner(lambda _: _merging("bpe"), _bytes_bpe),
     CharacterBpe: Relearner(
-        lambda _: _merging("bpe"), _character_bpe, _words, refused=("backend", "log_merges")
+        lambda _: _merging("bpe"),
+        _character_bpe,
+        _words,
+        refused=("backend", "log_merges"),
+        has_bytes=lambda _: False,
     ),
     WordPiece: Relearner(
         lambda old: _merging("wordpiece", continuing_subword_prefix=old.continuing_subword_prefix), _wordpiece
@@ -109,7 +111,13 @@ RELEARNERS: dict[type[Model], Relearner] = {
         _word_level,
         refused=("backend", "max_token_length", "limit_alphabet", "initial_alphabet"),
     ),
-    Unigram: Relearner(lambda _: {"algorithm": "unigram"}, _unigram, _words, refused=("span_words",)),
+    Unigram: Relearner(
+        lambda _: {"algorithm": "unigram"},
+        _unigram,
+        _words,
+        refused=("span_words",),
+        has_bytes=attrgetter("byte_fallback"),
+    ),
     PlamoUnigram: Relearner(
         lambda old: {"algorithm": "unigram", "span_words": any(" " in piece.strip() for piece in old.pieces)},
         _plamo,

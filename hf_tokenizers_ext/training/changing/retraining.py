@@ -9,8 +9,9 @@ from transformers import PreTrainedTokenizerBase
 from ...corpus.reading import Corpus
 from ...formats.own import require_own
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.text.byte_alphabet import ALPHABET
 from ..learning.trainer import count_with, frequent, warn_if_short
-from ..training_config import TrainingConfig
+from ..training_config import MAX_VOCAB_SIZE, TrainingConfig
 from .relearning import RELEARNERS
 from .renaming import with_renamed
 
@@ -49,12 +50,17 @@ def retrain(
     unknown = tokenizer.unk_token if old.unknown_id is None else old.tokens[old.unknown_id]
     if old.unknown_id is not None:
         specials.setdefault(unknown, AddedToken(unknown, special=True, normalized=False))
+    # A recipe insists on room for the 256 bytes, which not every kind of table holds.
+    spare = 0 if learner.has_bytes(old) else len(ALPHABET)
+    if spare and vocab_size <= len(specials):
+        raise ValueError(f"vocab_size must be above {len(specials)}, the number of special tokens")
     settings = {
-        "vocab_size": vocab_size,
+        "vocab_size": min(vocab_size + spare, max(vocab_size, MAX_VOCAB_SIZE)),
         "special_tokens": [names.get(token, token) for token in specials],
         "unk_token": names.get(unknown, unknown),
     }
     config = TrainingConfig.from_dict(learner.settings_of(old) | settings | options)
+    config = config.model_copy(update={"vocab_size": vocab_size})
     words = frequent(config, count_with(learner.steps(pipeline, config), config, texts)).pieces
     model = learner.learn(pipeline, old, config, words)
     retrained = with_renamed(tokenizer, model, dict(enumerate(specials.values())), names)

@@ -30,7 +30,7 @@ _SPELLING_ORDER = bytes(map(sorted(ALPHABET).index, ALPHABET))
 
 
 class _Contest(NamedTuple):
-    index: PairIndex
+    shared: PairIndex
     languages: np.ndarray
     heaps: np.ndarray  # one for each language
     seen: np.ndarray  # one number: the pairs from this one on are on no heap yet
@@ -62,7 +62,7 @@ def learn_parity_merges(
     known = np.frombuffer(b"".join(texts).translate(_SPELLING_ORDER), np.uint8)
     longest = min(int(np.diff(words.offsets).max(initial=0)) * max(map(len, texts)), MAX_PIECE_BYTES)
     contest = _Contest(
-        index=index_pairs(words._replace(counts=words.counts - in_translation), texts, max_merges, limits),
+        shared=index_pairs(words._replace(counts=words.counts - in_translation), texts, max_merges, limits),
         languages=languages,
         heaps=np.empty(PAIRS_PER_NODE * edges[-1], ENTRY),
         seen=np.zeros(1, np.int64),
@@ -77,7 +77,7 @@ def learn_parity_merges(
 
 @kernel
 def _make_fair_merges(contest: _Contest, merges: np.ndarray) -> int:
-    index, row = contest.index, 0
+    index, row = contest.shared, 0
     while row < len(merges):
         _queue_new_pairs(contest)
         language = _costliest(contest.languages)
@@ -109,7 +109,7 @@ def _costliest(languages: np.ndarray) -> int:
 @inlined
 def _queue_new_pairs(contest: _Contest) -> None:
     """Put each on the heap of every language that has it often enough."""
-    index = contest.index
+    index = contest.shared
     for pair in range(contest.seen[0], index.sizes[0].pairs):
         at = index.pairs[pair].start
         while at != NONE and at < index.pairs[pair].stop:
@@ -128,7 +128,7 @@ def _queue_new_pairs(contest: _Contest) -> None:
 @inlined
 def _pop_best(contest: _Contest, number: int) -> tuple[int, int]:
     """The language's most frequent pair and its count there, or NONE."""
-    index, language = contest.index, contest.languages[number]
+    index, language = contest.shared, contest.languages[number]
     heap = contest.heaps[PAIRS_PER_NODE * language.start :]
     while language.heap_size:
         top = pair = heap[0].pair
@@ -178,7 +178,7 @@ def _spell(contest: _Contest, new: int, left: int, right: int) -> None:
 
 @inlined
 def _sorts_later(contest: _Contest, number: int, rival_number: int) -> bool:
-    pair, rival = contest.index.pairs[number], contest.index.pairs[rival_number]
+    pair, rival = contest.shared.pairs[number], contest.shared.pairs[rival_number]
     token, other = (pair.right, rival.right) if pair.left == rival.left else (pair.left, rival.left)
     starts = contest.spelling_starts
     ours = contest.spellings[starts[token] : starts[token + 1]]

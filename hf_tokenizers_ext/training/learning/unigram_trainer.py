@@ -46,15 +46,22 @@ def unigram_steps(config: TrainingConfig) -> Preparation:
     return Preparation(pre_tokenizers=(Split(PHRASES if config.span_words else WORDS),))
 
 
-def learn_unigram(config: TrainingConfig, pieces: PreTokenTable, mark: str = " ") -> UnigramModel:
-    """Ids go to the special tokens, then the 256 bytes, then the pieces from the highest score down.
+def learn_unigram(config: TrainingConfig, pieces: PreTokenTable) -> UnigramModel:
+    texts, scores, kinds = zip(*learn_rows(config, pieces), strict=True)
+    return UnigramModel(texts, scores, kinds)
+
+
+def learn_rows(
+    config: TrainingConfig, pieces: PreTokenTable, mark: str = " ", with_bytes: bool = True
+) -> list[tuple[str, float, str]]:
+    """Piece, score and kind: the special tokens, the 256 bytes, then the pieces from the highest score down.
 
     `mark` is how the words spell a space, and so how the pieces do.
     """
     first = config.first_tokens
     kinds_of_first = dict.fromkeys(config.added_tokens, "USER_DEFINED") | {config.unk_token: "UNKNOWN"}
     rows = [(token, 0.0, kinds_of_first.get(token, "CONTROL")) for token in first]
-    rows += [(piece, 0.0, "BYTE") for piece in BYTE_TOKENS]
+    rows += [(piece, 0.0, "BYTE") for piece in BYTE_TOKENS if with_bytes]
     room = config.vocab_size - len(rows)
     words = [(piece.decode().replace(mark, " "), count) for piece, count in pieces] + [
         (char, 1) for char in config.initial_alphabet
@@ -67,8 +74,7 @@ def learn_unigram(config: TrainingConfig, pieces: PreTokenTable, mark: str = " "
             for piece, score in scores.items()
             if piece not in first
         ]
-    texts, row_scores, kinds = zip(*rows, strict=True)
-    return UnigramModel(texts, row_scores, kinds)
+    return rows
 
 
 def _runs_within_alphabet(config: TrainingConfig, words: list[tuple[str, int]], room: int) -> Counter[str]:
