@@ -7,9 +7,11 @@ card says which. The tokenizers are saved under out/recipes/.
 """
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
+from benchmarking.parity_trial import LANGUAGES, parity_trial
 
 from hf_tokenizers_ext import TrainingConfig, train
 
@@ -23,7 +25,7 @@ ARTICLES = "1,906 English Wikipedia articles by Wikipedia contributors, from Joh
 WIKITEXT_HELD_OUT = "The held-out text is WikiText's complete validation and test splits."
 
 
-def stand_ins(data: Path) -> dict[str, dict[str, Any]]:
+def stand_ins(data: Path, scratch: Path) -> dict[str, dict[str, Any]]:
     """For each recipe, the settings that replace its own."""
     wikitext, articles = data / "wikitext-2-raw", data / "corpora" / "enwiki.txt"
     english = {"data_license": "CC BY-SA 3.0", "language": ["en"]}
@@ -56,8 +58,23 @@ def stand_ins(data: Path) -> dict[str, dict[str, Any]]:
             },
         },
         "wikitext-103-bpe-32k": instead_of_wikitext_103("Byte-level BPE"),
+        "wikitext-103-superword-bpe-32k": instead_of_wikitext_103("Byte-level BPE with superwords"),
         "wikitext-103-unigram-32k": instead_of_wikitext_103("Unigram"),
         "wikitext-103-wordpiece-32k": instead_of_wikitext_103("WordPiece"),
+        "multilingual-chat-bpe-16k": {
+            **parity_trial(data / "ntrex", articles, scratch),
+            "card": {
+                "title": "Multilingual byte-level BPE for chat, on a little news and English Wikipedia",
+                "data": (
+                    "Not the Wikipedia dumps that the recipe names, but lines 1 to 1,200 of NTREX-128 "
+                    "(Federmann, Kocmi and Xin, 2022) in each language, and for English also a sample of "
+                    f"{ARTICLES}. The languages were balanced on lines 1,201 to 1,500, and the held-out text "
+                    "is the remaining lines. That is too little text for a tokenizer in real use."
+                ),
+                "data_license": "CC BY-SA 4.0 (NTREX-128), CC BY-SA 3.0 (Wikipedia)",
+                "language": list(LANGUAGES.values()),
+            },
+        },
         "japanese-english-unigram-50k": {
             "data": [data / "corpora" / "aozora.txt", {"path": str(articles), "weight": 0.5}],
             "held_out": [data / "ntrex" / "jpn.txt", data / "ntrex" / "eng.txt"],
@@ -79,11 +96,12 @@ def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False, reso
     """Train every recipe on the test corpora in DATA, and rewrite model_cards/."""
     cards = PROJECT / "model_cards"
     cards.mkdir(exist_ok=True)
-    for recipe, settings in stand_ins(data).items():
-        tokenizer = train(TrainingConfig.from_file(PROJECT / "configs" / f"{recipe}.yaml", **settings))
-        tokenizer.save_pretrained(PROJECT / "out" / "recipes" / recipe)
-        (cards / f"{recipe}.md").write_text(tokenizer.attachments["README.md"], encoding="utf-8")
-        print(f"model_cards/{recipe}.md")
+    with TemporaryDirectory() as scratch:
+        for recipe, settings in stand_ins(data, Path(scratch)).items():
+            tokenizer = train(TrainingConfig.from_file(PROJECT / "configs" / f"{recipe}.yaml", **settings))
+            tokenizer.save_pretrained(PROJECT / "out" / "recipes" / recipe)
+            (cards / f"{recipe}.md").write_text(tokenizer.attachments["README.md"], encoding="utf-8")
+            print(f"model_cards/{recipe}.md")
 
 
 if __name__ == "__main__":

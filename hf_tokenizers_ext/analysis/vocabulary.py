@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from transformers import PreTrainedTokenizerBase
@@ -18,52 +19,50 @@ _BYTE_ROW = re.compile(r"<0x([0-9A-F]{2})>")
 _BYTE_ALPHABET = frozenset(ALPHABET)
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    algorithm: str
-    pieces: dict[int, str]  # as the vocabulary spells them: "Ġthe", "##ing", "<0xE3>"
-    contents: dict[int, bytes]  # as they stand in a text: b" the", b"ing", b"\xe3"
-    added_ids: frozenset[int]
-    fallback_ids: frozenset[int]  # byte rows, and tokens that hold part of a character
-    unknown_id: int | None
-    own: PipelineTokenizer | None  # the tokenizer, if it runs on our kernels
-
-    def __len__(self) -> int:
-        return len(self.pieces)
-
-
 class _ModelFacts(NamedTuple):
     algorithm: str
-    contents: dict[int, bytes]
+    read_contents: Callable[[], dict[int, bytes]]
     byte_rows: set[int]
     # The model's own, not the role: GPT-2 calls its end-of-text marker "unknown"; a bare file has no roles.
     unknown_id: int | None
 
 
+class Vocabulary:
+    """The contents are read when they are first needed, which for a model card is never."""
+
+    def __init__(
+        self, model: _ModelFacts, pieces: dict[int, str], added: dict[int, str], own: PipelineTokenizer | None
+    ) -> None:
+        self._model, self._added = model, added
+        self.algorithm, self.unknown_id, self.added_ids = model.algorithm, model.unknown_id, frozenset(added)
+        self.pieces = dict(sorted((pieces | added).items()))  # as it spells them: "Ġthe", "##ing", "<0xE3>"
+        self.own = own  # the tokenizer, if it runs on our kernels
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    @cached_property
+    def contents(self) -> dict[int, bytes]:
+        """The tokens as they stand in a text: b" the", b"ing", b"\\xe3"."""
+        return self._model.read_contents() | {
+            index: text.encode() for index, text in self._added.items() if index not in self._model.byte_rows
+        }
+
+    @cached_property
+    def fallback_ids(self) -> frozenset[int]:
+        """Byte rows, and tokens that hold part of a character."""
+        partial = {index for index, content in self.contents.items() if not is_whole_text(content)}
+        return frozenset(self._model.byte_rows | partial)
+
+
 def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
     pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
-    if (own := as_own(tokenizer)) is not None:
-        table = own.pipeline.model
-        pieces |= table.tokens  # get_vocab hides repeated rows
-        model = _ModelFacts(
-            table.name, Contents(own.pipeline).by_id(), set(table.byte_rows), table.unknown_id
-        )
-    else:
-        model = _read_stock(tokenizer, pieces)
-    contents = model.contents | {
-        index: text.encode() for index, text in added.items() if index not in model.byte_rows
-    }
-    partial = {index for index, content in contents.items() if not is_whole_text(content)}
-    return Vocabulary(
-        algorithm=model.algorithm,
-        pieces=dict(sorted((pieces | added).items())),
-        contents=contents,
-        added_ids=frozenset(added),
-        fallback_ids=frozenset(model.byte_rows | partial),
-        unknown_id=model.unknown_id,
-        own=own,
-    )
+    if (own := as_own(tokenizer)) is None:
+        return Vocabulary(_read_stock(tokenizer, pieces), pieces, added, None)
+    table = own.pipeline.model
+    model = _ModelFacts(table.name, Contents(own.pipeline).by_id, set(table.byte_rows), table.unknown_id)
+    return Vocabulary(model, pieces | table.tokens, added, own)  # get_vocab hides repeated rows
 
 
 def is_whole_text(content: bytes) -> bool:
@@ -93,4 +92,4 @@ def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:
         unknown_id = (
             backend.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
         )
-    return _ModelFacts(model.get("type", "other"), contents, byte_rows, unknown_id)
+    return _ModelFacts(model.get("type", "other"), contents.copy, byte_rows, unknown_id)

@@ -25,7 +25,7 @@ from ..runtime.engine.pipeline import Preparation, SplitPlan
 from ..runtime.engine.vocabulary import as_added
 from .pre_token_table import PreTokenTable
 from .progress import stage
-from .totals import Bounds
+from .totals import Bounds, room_in_sample
 
 MAX_PIECE_BYTES = 4096  # a longer word is cut
 MAX_DISTINCT_BYTES = 1 << 29  # past this the rarest words go; it keeps the learner's indices in 32 bits
@@ -51,8 +51,9 @@ class PreTokenCounts:
     @property
     def room_taken(self) -> int:
         """Of a counter's `max_bytes`."""
-        words = len(self.pieces.text)
-        return words if self.phrases is None else max(words * BYTES_PER_ID, len(self.phrases.text))
+        if self.phrases is None:
+            return len(self.pieces.text)
+        return max(room_in_sample(self.pieces) * BYTES_PER_ID, room_in_sample(self.phrases))
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from ..corpus import Source, read_batches
 from ..corpus.reading import Corpus, as_sources
 from ..corpus.reading.listing import file_states
+from ..corpus.reading.rows import byte_lengths
 from .counting import MAX_DISTINCT_BYTES, PreTokenCounter, PreTokenCounts
 
-MAX_TRANSLATED_BYTES = 128_000_000  # in all languages together, since translations are never sampled
+MAX_TRANSLATED_BYTES = 16_000_000  # in all languages together, since translations are never sampled
 
 
 def by_language(sources: Sequence[Source], parity: Mapping[str, Source]) -> dict[str, list[Source]]:
@@ -62,7 +63,7 @@ def _require_equal_translations(parity: Mapping[str, Source]) -> None:
         lengths[language] = text_bytes = 0
         for texts in read_batches(source):
             lengths[language] += len(texts)
-            text_bytes += texts.nbytes
+            text_bytes += int(byte_lengths(texts).sum())
             if text_bytes * len(parity) > MAX_TRANSLATED_BYTES:
                 raise ValueError(
                     f"the translation into {language} is over {MAX_TRANSLATED_BYTES // len(parity):,} bytes: "

@@ -1,12 +1,10 @@
 """The patterns that split text into phrases, inside which superwords are learned and found."""
 
+from ..formats.gguf_splits import SPLITS
 from ..runtime.steps.patterns.named import pattern_name
 
 # K-EXAONE's: runs of words with single spaces between them, and single digits. llama.cpp knows it.
-NAMED = {
-    "k-exaone": r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?(?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+|\p{N}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n/]?|\s*[\r\n]|\s+(?!\S)|\s+"
-}
+NAMED = {"k-exaone": next(split.patterns[0] for split in SPLITS if split.name == "exaone-moe")}
 
 # Each matches every character, as tiktoken needs.
 _BETWEEN_NUMBERS = r"[^\p{N}\r\n]+[\r\n]*|[\r\n]+"

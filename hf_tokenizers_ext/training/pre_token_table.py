@@ -8,15 +8,15 @@ import numpy as np
 
 from ..runtime.jit.compiler import inlined, kernel
 from ..runtime.jit.intrinsics import copy_items, load_u64, low_bits, shift_right, wrapping_multiply
-from ..runtime.jit.structs import Bytes, Int32s, Int64s, Struct
+from ..runtime.jit.structs import Bytes, Int64s, Struct
 
-EMPTY = -1
+EMPTY = 0
 WORD = 8  # bytes are hashed and compared a word at a time, so buffers are readable a word past their end
 SPREAD = 0x2545F4914F6CDD1D  # an odd multiplier with well-mixed bits
 
 
 class _Arrays(Struct):
-    slots: Int32s  # word numbers, by hash
+    slots: Int64s  # by hash, two numbers each: a word's key, or EMPTY, and its number
     text: Bytes
     offsets: Int64s
     counts: Int64s
@@ -40,7 +40,7 @@ class PreTokenTable:
 
     def __init__(self, max_pieces: int = 1 << 14, max_bytes: int = 1 << 17) -> None:
         self._arrays = _Arrays(
-            slots=np.full(2 << (max_pieces - 1).bit_length(), EMPTY, np.int32),
+            slots=np.zeros(4 << (max_pieces - 1).bit_length(), np.int64),
             text=np.zeros(max_bytes + WORD, np.uint8),
             offsets=np.zeros(max_pieces + 1, np.int64),
             counts=np.zeros(max_pieces, np.int64),
@@ -108,28 +108,33 @@ def _add(table: _Arrays, spans: _Spans, first: int) -> int:
     """Add the spans from number `first` on, until the table is full. Return the number of the next."""
     for number in range(first, len(spans.starts)):
         start, length = spans.starts[number], spans.ends[number] - spans.starts[number]
-        slot = _find_slot(table, spans.text, start, length)
+        key = _key(spans.text, start, length)
+        slot = _find_slot(table, key, spans.text, start, length)
         if table.slots[slot] == EMPTY:
             end = table.offsets[table.size]
             if table.size == len(table.counts) or end + length + WORD > len(table.text):
                 return number
             copy_items(table.text, end, spans.text, start, length)
-            table.slots[slot] = table.size
+            table.slots[slot], table.slots[slot + 1] = key, table.size
             table.size += 1
             table.offsets[table.size] = end + length
-        table.counts[table.slots[slot]] += spans.counts[number]
+        table.counts[table.slots[slot + 1]] += spans.counts[number]
     return len(spans.starts)
 
 
 @inlined
-def _find_slot(table: _Arrays, text: Bytes, start: int, length: int) -> int:
+def _find_slot(table: _Arrays, key: int, text: Bytes, start: int, length: int) -> int:
     """The slot that holds this word, or else the empty one where it belongs."""
-    slot = _hash(text, start, length) & (len(table.slots) - 1)
+    last = len(table.slots) - 2
+    slot = shift_right(wrapping_multiply(key ^ shift_right(key, 29), SPREAD), 32) & last
     while table.slots[slot] != EMPTY:
-        held, held_end = table.offsets[table.slots[slot]], table.offsets[table.slots[slot] + 1]
-        if held_end - held == length and _same(table.text, held, text, start, length):
-            break
-        slot = (slot + 1) & (len(table.slots) - 1)
+        if table.slots[slot] == key:
+            if length < WORD:
+                break
+            held, held_end = table.offsets[table.slots[slot + 1]], table.offsets[table.slots[slot + 1] + 1]
+            if held_end - held == length and _same(table.text, held, text, start, length):
+                break
+        slot = (slot + 2) & last
     return slot
 
 
@@ -140,12 +145,15 @@ def _word(text: Bytes, start: int, length: int) -> int:
 
 
 @inlined
-def _hash(text: Bytes, start: int, length: int) -> int:
+def _key(text: Bytes, start: int, length: int) -> int:
+    """Most words are short, and are their own key: the bytes and a closing 1. Others get a negative hash."""
+    if length < WORD:
+        return _word(text, start, length) | 1 << 8 * length
     state = length
     for done in range(0, length, WORD):
         state = wrapping_multiply(state ^ _word(text, start + done, length - done), SPREAD)
         state ^= shift_right(state, 32)
-    return shift_right(wrapping_multiply(state, SPREAD), 32)
+    return state | -1 << 63
 
 
 @inlined

@@ -8,6 +8,11 @@ import numpy as np
 from .pre_token_table import PreTokenTable
 
 SMALLEST_STEP = 0.95  # by which a sample shrinks
+LEAST_ROOM = 16  # bytes that a word counts for in a sample, since even a short one takes an entry
+
+
+def room_in_sample(table: PreTokenTable) -> int:
+    return int(np.maximum(np.diff(table.offsets), LEAST_ROOM).sum())
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,19 @@ class Bounds:
         total = self._thinned(total, share)
         total.update(self._thinned(table, share))
         # Room for as many again gives a late word the time to prove frequent.
-        if len(total) > 2 * (self.max_pieces or len(total)) or len(total.text) > 2 * self.max_bytes:
+        if len(total) > 2 * (self.max_pieces or len(total)) or self._size(total) > 2 * self.max_bytes:
             return self.apply(total)
         return total
 
     def apply(self, table: PreTokenTable) -> PreTokenTable:
-        while self.samples and len(table.text) > self.max_bytes:
-            table = self._thinned(table, table.share * min(self.max_bytes / len(table.text), SMALLEST_STEP))
+        while self.samples and room_in_sample(table) > self.max_bytes:
+            table = self._thinned(
+                table, table.share * min(self.max_bytes / room_in_sample(table), SMALLEST_STEP)
+            )
         return self._most_frequent(table)
+
+    def _size(self, table: PreTokenTable) -> int:
+        return room_in_sample(table) if self.samples else len(table.text)
 
     def _thinned(self, table: PreTokenTable, share: float) -> PreTokenTable:
         if share == table.share:

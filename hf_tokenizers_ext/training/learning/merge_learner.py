@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,17 @@ MERGES_PER_CALL = 500  # between calls, Python can show progress and hear Ctrl-C
 Merge = tuple[int, int, int]  # the left id, the right id, and how often they were found together
 
 
-class _Queue(NamedTuple):
-    heap: np.ndarray
-    size: np.ndarray  # one number
-    seen: np.ndarray  # one number: the pairs from this one on are not on the heap yet
+# Most pairs are too rare ever to be merged, so the heap holds only those whose count reaches `floor`.
+# The pairs from number `seen` on have not been looked at yet.
+QUEUE = np.dtype([("size", "i8"), ("floor", "i8"), ("seen", "i8")])
+DEPTH = 8  # when the heap runs empty, the floor falls to this fraction of the highest count
 
 
 def learn_merges(words: Words, texts: Sequence[bytes], max_merges: int, limits: Limits) -> Iterator[Merge]:
     """Merge i makes the id `len(texts) + i`. The lowest pair of ids wins a tie."""
     index = index_pairs(words, texts, max_merges, limits)
-    queue = _Queue(np.empty(len(index.pairs), ENTRY), np.zeros(1, np.int64), np.zeros(1, np.int64))
-    return in_rounds(partial(_make_merges, index, queue), max_merges)
+    heap, queues = np.empty(len(index.pairs), ENTRY), np.array([(0, np.iinfo(np.int64).max, 0)], QUEUE)
+    return in_rounds(partial(_make_merges, index, heap, queues), max_merges)
 
 
 def in_rounds(fill: Callable[[np.ndarray], int], max_merges: int) -> Iterator[Merge]:
@@ -39,41 +39,54 @@ def in_rounds(fill: Callable[[np.ndarray], int], max_merges: int) -> Iterator[Me
 
 
 @kernel
-def _make_merges(index: PairIndex, queue: _Queue, merges: np.ndarray) -> int:
-    for row in range(len(merges)):
-        _queue_new_pairs(index, queue)
-        best = _pop_best(index, queue)
-        if best == NONE:
-            return row
-        pair = index.pairs[best]
-        merges[row, 0], merges[row, 1], merges[row, 2] = pair.left, pair.right, pair.count
-        merge_pair(index, best)
-    return len(merges)
+def _make_merges(index: PairIndex, heap: np.ndarray, queues: np.ndarray, merges: np.ndarray) -> int:
+    queue, row = queues[0], 0
+    while row < len(merges):
+        _queue_new_pairs(index, heap, queue)
+        best = _pop_best(index, heap, queue)
+        if best != NONE:
+            pair = index.pairs[best]
+            merges[row, 0], merges[row, 1], merges[row, 2] = pair.left, pair.right, pair.count
+            merge_pair(index, best)
+            row += 1
+        elif queue.floor > index.min_count:
+            queue.floor, queue.seen = max(_highest_count(index) // DEPTH, index.min_count), 0
+        else:
+            break
+    return row
 
 
 @inlined
-def _queue_new_pairs(index: PairIndex, queue: _Queue) -> None:
-    for pair in range(queue.seen[0], index.sizes[0].pairs):
-        if index.pairs[pair].start != NONE:
-            push(queue.heap, queue.size[0], index.pairs[pair].count, pair, _has_lower_ids, index.pairs)
-            queue.size[0] += 1
-    queue.seen[0] = index.sizes[0].pairs
+def _queue_new_pairs(index: PairIndex, heap: np.ndarray, queue: Any) -> None:
+    for pair in range(queue.seen, index.sizes[0].pairs):
+        if index.pairs[pair].count >= queue.floor and index.pairs[pair].start != NONE:
+            push(heap, queue.size, index.pairs[pair].count, pair, _has_lower_ids, index.pairs)
+            queue.size += 1
+    queue.seen = index.sizes[0].pairs
 
 
 @inlined
-def _pop_best(index: PairIndex, queue: _Queue) -> int:
-    heap, size = queue.heap, queue.size
-    while size[0]:
+def _pop_best(index: PairIndex, heap: np.ndarray, queue: Any) -> int:
+    while queue.size:
         top = pair = heap[0].pair
         count = index.pairs[top].count
         is_best = count == heap[0].count
-        if is_best or count < index.min_count:
-            size[0] -= 1
-            count, pair = heap[size[0]].count, heap[size[0]].pair
-        replace_top(heap, size[0], count, pair, _has_lower_ids, index.pairs)
+        if is_best or count < queue.floor:
+            queue.size -= 1
+            count, pair = heap[queue.size].count, heap[queue.size].pair
+        replace_top(heap, queue.size, count, pair, _has_lower_ids, index.pairs)
         if is_best:
             return top
     return NONE
+
+
+@inlined
+def _highest_count(index: PairIndex) -> int:
+    highest = 0
+    for pair in index.pairs[: index.sizes[0].pairs]:
+        if pair.count > highest and pair.start != NONE:
+            highest = pair.count
+    return highest
 
 
 @inlined

@@ -17,10 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.jit.compiler import inlined, kernel
+from ...runtime.jit.intrinsics import prefetch, shift_right, wrapping_multiply
+from ..pre_token_table import SPREAD
 
 NONE = -1
 NO_LIMIT = 2**31 - 1
-SPREAD = 0x9E3779B1  # an odd multiplier that scatters token ids over the slots
+SOON = 8  # merging waits for memory, so it asks for what it will need this many occurrences later
 
 # `back` and `ahead` are the distances to the neighbouring nodes; `back` is 0 at the start of a word.
 NODE = np.dtype([("pair", "i4"), ("word", "i4"), ("back", "u2"), ("ahead", "u2")], align=True)
@@ -130,7 +132,8 @@ def _find_first_pairs(index: PairIndex, ids: np.ndarray, offsets: np.ndarray, sl
 
 @inlined
 def _look_up_pair(index: PairIndex, slots: np.ndarray, left: int, right: int) -> int:
-    slot = (left * SPREAD + right) & (len(slots) - 1)
+    key = wrapping_multiply(left << 32 | right, SPREAD)
+    slot = shift_right(wrapping_multiply(key ^ shift_right(key, 32), SPREAD), 32) & (len(slots) - 1)
     while slots[slot] != NONE:
         pair = index.pairs[slots[slot]]
         if pair.left == left and pair.right == right:
@@ -149,7 +152,9 @@ def merge_pair(index: PairIndex, best: int) -> None:
     places = index.occurrences[merged.start : merged.stop]
     merged.stop = merged.start
 
-    for place in places:
+    for number in range(len(places)):
+        _fetch_ahead(index, places, number)
+        place = places[number]
         node = nodes[place]
         if node.pair != best:
             continue
@@ -184,6 +189,21 @@ def merge_pair(index: PairIndex, best: int) -> None:
 
     merged.count = 0
     _list_occurrences(index, first_new_pair, changed[:changes])
+
+
+@inlined
+def _fetch_ahead(index: PairIndex, places: np.ndarray, number: int) -> None:
+    if number == 0:
+        for place in places[: 2 * SOON]:
+            prefetch(index.nodes, place)
+    if number + 2 * SOON < len(places):
+        prefetch(index.nodes, places[number + 2 * SOON])
+    if number + SOON < len(places):
+        place = places[number + SOON]
+        node = index.nodes[place]
+        prefetch(index.weights, node.word)
+        prefetch(index.pairs, index.nodes[place - node.back].pair)
+        prefetch(index.pairs, index.nodes[min(place + node.ahead, len(index.nodes) - 1)].pair)
 
 
 @inlined
