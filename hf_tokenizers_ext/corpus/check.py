@@ -1,15 +1,17 @@
 """What a corpus holds and what is wrong with it, file by file, in one pass."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from .reading import Corpus, as_sources, read_counted, read_extent
 from .reading.listing import list_extents
-from .reading.rows import Batch, Tally, byte_lengths, hashes
+from .reading.rows import Batch, Tally, byte_lengths
 from .reading.sampling import Sampler
 from .reading.source import Source
 from .reading.weights import weighted
@@ -133,12 +135,12 @@ class _Survey:
         longest, failure = 0, None
         try:
             for batch in batches:
-                lengths, digests = byte_lengths(batch.texts), hashes(batch.texts)
+                lengths, hashes = byte_lengths(batch.texts), _hashes(batch.texts)
                 longest = max(longest, int(lengths.max()))
                 self.counted_bytes += np.sum(lengths * (1.0 if batch.counts is None else batch.counts * 1.0))
                 self.has_word_counts |= batch.counts is not None
-                rows.add(digests)
-                self.rows.add(digests)
+                rows.add(hashes)
+                self.rows.add(hashes)
                 sampler.add(batch)
                 self.sampler.add(weighted(batch, weight, self._chance))
         except (ValueError, OSError) as error:
@@ -155,6 +157,11 @@ class _Survey:
             scripts=script_shares(count_characters(sampler.result().texts.to_pylist())),
             error=failure,
         )
+
+
+def _hashes(texts: pa.Array) -> np.ndarray:
+    rows = texts.view(pa.large_binary()).to_pylist()
+    return np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), "<u8")
 
 
 class _RowCounter:

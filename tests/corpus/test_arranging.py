@@ -17,6 +17,7 @@ from hf_tokenizers_ext import RegexBPETokenizer, TokenShards
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading.rows import text_array
 from hf_tokenizers_ext.corpus.shards import shuffling
+from hf_tokenizers_ext.corpus.shards.holding_out import lots_of
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -139,6 +140,27 @@ def test_no_copy_of_a_held_out_document_is_trained_on(tokenizer, corpus, texts_i
     assert progress == sorted(progress) and progress[-1][0] == progress[-1][1]
 
 
+def test_texts_that_are_nearly_equal_draw_unrelated_lots():
+    texts = text_array([b"", *(b"row %d" % row for row in range(50_000))])
+    lots, others = lots_of(texts, 0), lots_of(texts, 1)
+    assert np.histogram(lots, 10, (0, 1))[0] == pytest.approx([5000] * 10, rel=0.06)
+    assert abs(np.corrcoef(lots[1:], lots[:-1])[0, 1]) < 0.02
+    assert abs(np.corrcoef(lots, others)[0, 1]) < 0.02
+    assert [*lots_of(text_array([b""]), 0), *lots_of(texts[1:3], 0)] == lots[:3].tolist()
+
+
+def test_a_second_job_leaves_a_divided_one_alone(tokenizer, corpus, tmp_path):
+    seconds = [True]
+
+    def start_a_second(done, total):
+        if done > 0.6 * total and seconds and seconds.pop():
+            with pytest.raises(FileExistsError, match="another job is writing"):
+                encode_corpus(tokenizer, corpus, tmp_path, validation=0.1)
+
+    encode_corpus(tokenizer, corpus, tmp_path, validation=0.1, on_progress=start_a_second)
+    assert not seconds and not list(tmp_path.rglob(".unfinished"))
+
+
 def test_only_the_share_and_its_seed_choose_what_is_held_out(tokenizer, corpus, texts_in, tmp_path):
     def held_out(name, corpus, **options):
         encode_corpus(tokenizer, corpus, tmp_path / name, validation=0.1, **options)
@@ -153,7 +175,7 @@ def test_only_the_share_and_its_seed_choose_what_is_held_out(tokenizer, corpus, 
 def test_the_order_and_the_sides_are_pinned_so_that_stored_jobs_resume(tokenizer, corpus, texts_in, tmp_path):
     encode_corpus(tokenizer, corpus, tmp_path, shuffle=7, validation=0.1, **SMALL)
     starts = [list(map(number_of, texts_in(tmp_path / side)[:4])) for side in ("train", "validation")]
-    assert starts == [[139, 349, 168, 350], [418, 404, 117, 41]]
+    assert starts == [[566, 307, 168, 308], [284, 383, 173, 48]]
 
 
 def test_datasets_finds_both_splits(tokenizer, corpus, tmp_path):

@@ -196,6 +196,13 @@ def test_small_files_make_no_small_shard_for_llmc(tokenizer, tmp_path):
     assert min(sizes["npy"]) == 1 and min(sizes["llmc"]) > 100 and sum(sizes["llmc"]) == 602
 
 
+def test_python_text_ends_in_no_small_shard_for_llmc(tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_tokenizers_ext.corpus.reading.rows.BATCH_ROWS", 1)
+    for format, sizes in {"npy": [10, 10, 1], "llmc": [10, 11]}.items():
+        manifest = encode_corpus(tokenizer, ["a" * 992] * 21, tmp_path / format, format=format, **SMALL)
+        assert [shard.counts.documents for shard in manifest.shards] == sizes
+
+
 def test_a_count_that_llmc_cannot_hold_is_refused(tokenizer, tmp_path, monkeypatch):
     assert np.iinfo(np.int32).max == llmc.MAX_TOKENS
     monkeypatch.setattr(llmc, "MAX_TOKENS", 4)

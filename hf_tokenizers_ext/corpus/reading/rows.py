@@ -1,6 +1,5 @@
 """What every reader shares: the stretch it reads, the batches it yields and the count it keeps."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -135,14 +134,6 @@ def rows_where(texts: pa.Array, wanted: np.ndarray) -> pa.Array:
 def rows_at(texts: pa.Array, places: np.ndarray) -> pa.Array:
     indices = pa.py_buffer(places.astype(np.int64, copy=False))
     return texts.take(pa.Array.from_buffers(pa.int64(), len(places), [None, indices]))
-
-
-def hashes(texts: pa.Array, seed: int = 0) -> np.ndarray:
-    """64 bits of each text. They decide which documents a job holds out, so they must never change."""
-    rows, salt = texts.view(pa.large_binary()).to_pylist(), seed.to_bytes(8, "little")
-    return np.frombuffer(
-        b"".join(hashlib.blake2b(row, digest_size=8, salt=salt).digest() for row in rows), "<u8"
-    )
 
 
 def is_blank(texts: pa.Array) -> np.ndarray:

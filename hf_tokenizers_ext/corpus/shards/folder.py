@@ -61,10 +61,9 @@ class ShardFolder:
 
     @contextmanager
     def divided(self, options: Options) -> Iterator[list[tuple["ShardFolder", Options]]]:
-        """The folders that a job fills, in order, each with its own options.
+        """The folders that a job fills, each with its own options.
 
         Held-out shards lie beside the others and not below them, where datatrove's reader would find them.
-        They come first, so that a share that holds nothing out is refused before the long work.
         """
         if is_web(self.filesystem):
             raise ValueError(f"shards cannot be written over HTTP, to {without_credentials(self.name)}")
@@ -79,8 +78,8 @@ class ShardFolder:
         held_out = options.validation.model_copy(update={"held_out": True})
         try:
             yield [
-                (self / VALIDATION, options.model_copy(update={"validation": held_out})),
                 (self / TRAIN, options),
+                (self / VALIDATION, options.model_copy(update={"validation": held_out})),
             ]
         finally:
             for name in (TRAIN, VALIDATION) if is_local(self.filesystem) else ():

@@ -15,8 +15,9 @@ from ..reading.parts import Part
 from ..reading.rows import PART_BYTES, Tally
 from . import request
 from .folder import ShardFolder
+from .formats import TRAINER_FORMATS
 from .manifest import Counts, Manifest, Options, Shard, ShardFormat, SourceRecord
-from .planning import plan_shards
+from .planning import plan_shards, with_a_large_last
 from .progress import JobProgress, ProgressCallback
 from .task import Job, arranged, encode_part, write_shard
 from .tokenizer_identity import identify
@@ -97,7 +98,8 @@ def encode_corpus(
             outputs.append((folder, manifest, done, [part for part in parts if part.number not in done]))
         request.warn_of_surprises(tokenizer, options, files)
         progress = JobProgress(on_progress, [part for *_, missing in outputs for part in missing])
-        for folder, manifest, done, missing in outputs:
+        # The held-out side goes first, so that a share that leaves it empty is refused before the long work.
+        for folder, manifest, done, missing in reversed(outputs):
             progress.begin_folder()
             job = Job(tokenizer, manifest.options, folder, None if scheduler else progress.advance)
             made = (
@@ -143,6 +145,8 @@ def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: 
 
 def _encode_stream(job: Job, corpus: Corpus) -> Iterator[Shard]:
     batches = arranged(job, 0, read_batches(corpus))
+    if job.options.format in TRAINER_FORMATS:
+        batches = with_a_large_last(batches, job.options.shard_bytes)
 
     def one_shard(first: pa.Array) -> Iterator[pa.Array]:
         room = job.options.shard_bytes

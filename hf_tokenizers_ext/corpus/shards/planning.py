@@ -1,6 +1,10 @@
 """Which input makes which shard. The plan depends only on the files and the options."""
 
+from collections import deque
+from collections.abc import Iterator
+
 import numpy as np
+import pyarrow as pa
 
 from ..reading.parts import Part, cut, grouped
 from ..reading.rows import Extent
@@ -12,6 +16,7 @@ MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
 STRETCHES = 16  # of the input, from anywhere in it, that make one shuffled shard
 # A held-out shard draws on more input, to be of the usual size. One task reads it all, hence the limit.
 MAX_GROWTH = 100
+MAX_HELD_BACK_BYTES = 16 << 20
 
 
 def plan_shards(files: list[Extent], options: Options) -> list[Part]:
@@ -46,3 +51,18 @@ def _joined(parts: list[Part], least_bytes: float, unknown_bytes: int) -> list[P
     if pending:
         groups[-1:] = [[*groups[-1], *pending] if groups else pending]
     return [Part(number, tuple(group)) for number, group in enumerate(groups)]
+
+
+def with_a_large_last(batches: Iterator[pa.Array], shard_bytes: int) -> Iterator[pa.Array]:
+    """Text of unknown length has no plan. Its end comes as one batch, so that the last shard is not tiny."""
+    least_bytes = min(shard_bytes / 2, MAX_HELD_BACK_BYTES)
+    held: deque[pa.Array] = deque()
+    size = 0
+    for texts in batches:
+        held.append(texts)
+        size += texts.nbytes
+        while size - held[0].nbytes >= least_bytes:
+            size -= held[0].nbytes
+            yield held.popleft()
+    if held:
+        yield pa.concat_arrays(list(held))

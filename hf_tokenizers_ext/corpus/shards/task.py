@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.threads import thread_count
 from ..reading import read_part
 from ..reading.parts import Part
-from ..reading.rows import Tally, byte_lengths, hashes, rows_where
+from ..reading.rows import Tally, byte_lengths
 from ..reading.weights import repeated
 from .folder import ShardFolder
 from .formats import FORMATS
 from .formats.flat import Rows
-from .manifest import Counts, Options, Shard, ShardFile, Validation, shard_stem
+from .holding_out import on_this_side
+from .manifest import Counts, Options, Shard, ShardFile, shard_stem
 from .shuffling import shuffled
 
 # One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
@@ -59,19 +59,13 @@ def encode_part(job: Job, part: Part) -> Shard:
 def arranged(job: Job, number: int, batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
     """The documents that belong in the job's folder, in the order that they take there."""
     if validation := job.options.validation:
-        batches = filter(len, (_on_this_side(texts, validation) for texts in batches))
+        batches = filter(len, (on_this_side(texts, validation) for texts in batches))
     if job.options.shuffle is None:
         yield from batches
         return
     with job.folder.scratch() as scratch:
         bits = np.random.PCG64(np.random.SeedSequence(job.options.shuffle, spawn_key=[number]))
         yield from shuffled(batches, bits, scratch / "piles")
-
-
-def _on_this_side(texts: pa.Array, validation: Validation) -> pa.Array:
-    """The text alone decides, so every copy of a document falls on one side, wherever it stands."""
-    lots = hashes(pc.ascii_trim_whitespace(texts), validation.seed) / 2.0**64
-    return rows_where(texts, (lots < validation.share) == validation.held_out)
 
 
 def _read_ahead(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
