@@ -24,7 +24,7 @@ PACKAGE = "hf_tokenizers_ext"
 _PREFIX = "hftok_"  # keeps our files apart from a model's own
 _ENTRY_FILE = f"{_PREFIX}auto"
 _NOTICE = f"Written by {PACKAGE} {VERSION}. Licence: Apache-2.0."
-_LIBRARIES = ("huggingface_hub", "llvmlite", "numba", "numpy", "regex", "tokenizers", "transformers")
+_LIBRARIES = ("huggingface_hub", "numpy", "regex", "tokenizers", "transformers")
 _LINE_LENGTH = 110
 _SEEN_BY_TRANSFORMERS = re.compile(r"^\s*(?:from\s+\.(\S+)\s+import|import\s+\.(\S+))", re.MULTILINE)
 

@@ -6,17 +6,13 @@ passing an array to a helper; it also rules out `np.empty` and slice assignment 
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from inspect import Parameter, Signature, getfile, signature
+from inspect import Parameter, Signature, signature
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
-from numba.core.registry import cpu_target
-from numba.extending import intrinsic
-
-from .cache import load_or_compile, named_by
+from .background import load_kernel
 from .fingerprints import fingerprint, source_lines
+from .libraries import codegen, extending, numba, numba_compiler, registry
+from .machine_code import Helper, compilable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Typer = Callable[..., tuple[object, Callable[..., Any]]]  # argument types to a signature and a code generator
@@ -44,7 +40,8 @@ def subroutine(function: Function) -> Function:
 
 def skeleton(function: Function) -> Function:
     """A loop that takes helpers as arguments, and is pasted into each kernel that supplies them."""
-    return _traceable(numba.njit(function, inline="always"), [function])
+    helper = Helper(lambda: numba.njit(compilable(function, "skeleton"), inline="always"), [function])
+    return cast(Function, helper)
 
 
 def named_intrinsic(typer: Typer, parameters: Iterable[str], made_from: Sequence[Any]) -> Any:
@@ -56,33 +53,20 @@ def named_intrinsic(typer: Typer, parameters: Iterable[str], made_from: Sequence
     listed = [Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in ("_typing_context", *parameters)]
     vars(declared).update(__signature__=Signature(listed))
     declared.__name__ = made_from[0].__name__
-    return _traceable(intrinsic(declared), made_from)
-
-
-def _traceable(wrapper: Any, made_from: Sequence[Any]) -> Any:
-    """Note the Python behind one of numba's objects, for the fingerprints of the kernels that use it."""
-    for part in made_from:
-        source_lines(getfile(part))
-    wrapper.made_from = made_from
-    return wrapper
+    return Helper(lambda: extending.intrinsic(declared), made_from)
 
 
 def _entry_point(function: Function, **options: bool) -> Function:
     """A `partial` that swaps in the compiled function once it exists, and so adds no Python frame."""
     source_lines(function.__code__.co_filename)
 
-    def compile_and_call(*arguments: object) -> object:
-        kinds = tuple(map(numba.typeof, arguments))
-        compiled = load_or_compile(
-            function, kinds, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options
-        )
-        # Choosing among signatures takes longer than encoding a word. Only an array's type can vary.
-        if not any(isinstance(kind, numba.types.Array) for kind in kinds):
-            compiled = compiled.overloads[kinds].entry_point
-        caller.__setstate__((compiled, (), None, None))  # type: ignore[attr-defined]
-        return compiled(*arguments)
+    def load_and_call(*arguments: object) -> object:
+        load_kernel(caller, arguments)
+        return caller(*arguments)
 
-    caller = partial(compile_and_call)
+    caller = partial(load_and_call)
+    always = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    vars(caller).update(function=function, options=always | options)
     return cast(Function, caller)
 
 
@@ -91,13 +75,13 @@ def _helper(function: Function, always_inline: bool) -> Function:
 
     @cache
     def typer(*kinds: object) -> tuple[object, Callable[..., Any]]:
-        flags = Flags()
+        flags = numba_compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", always_inline
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _LinkOnlyLibrary(target.codegen(), function.__name__)
-        named = named_by(fingerprint(function), function)
-        helper = compile_extra(typing, target, named, kinds, None, flags, {}, library=library)
+        typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
+        library = _link_only_library(target, function.__name__)
+        named = compilable(function, fingerprint(function))
+        helper = numba_compiler.compile_extra(typing, target, named, kinds, None, flags, {}, library=library)
 
         def call(context: Any, builder: Any, called_as: object, arguments: object) -> object:
             context.add_linking_libs([library])
@@ -108,11 +92,14 @@ def _helper(function: Function, always_inline: bool) -> Function:
     return named_intrinsic(typer, signature(function).parameters, (function, _helper))
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):
+def _link_only_library(target: Any, name: str) -> Any:
     """numba would optimise each helper and make machine code of it, only to do both again in the kernel."""
 
-    def _optimize_final_module(self) -> None:
-        pass
+    class LinkOnlyLibrary(codegen.JITCodeLibrary):
+        def _optimize_final_module(self) -> None:
+            pass
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+    return LinkOnlyLibrary(target.codegen(), name)

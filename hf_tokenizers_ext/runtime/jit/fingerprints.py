@@ -5,7 +5,7 @@ covers its own text, and the text or value of every global that it reads, so all
 code, and an edit reaches exactly the kernels that it changes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import sha256
 from inspect import unwrap
 from opcode import opmap
@@ -14,7 +14,6 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 _PACKAGE = __name__.partition(".")[0]
 _sources: dict[str, list[str]] = {}
@@ -37,8 +36,6 @@ def fingerprint(*roots: object) -> str:
 def _describe(value: Any, seen: set[int]) -> Iterator[str]:
     if isinstance(value, int | float | str | bytes | tuple | np.dtype):
         yield repr(value)
-    elif isinstance(value, ir.Type):
-        yield str(value)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype} {value.shape} {value.tobytes().hex()}"
     elif isinstance(value, FunctionType | type) and _is_ours(value):
@@ -61,10 +58,13 @@ def _is_ours(value: FunctionType | type) -> bool:
 def _parts_of(value: FunctionType | type) -> list[object]:
     if isinstance(value, type):
         return [member for member in vars(value).values() if isinstance(member, FunctionType)]
-    function = unwrap(value)
+    return list(globals_read_by(unwrap(value)).values())
+
+
+def globals_read_by(function: Callable[..., Any]) -> dict[str, object]:
     # Not `co_names`, which lists attributes too: in a joined file, some other global may have such a name.
     names = {name for code in _nested(function.__code__) for name in _global_reads(code)}
-    return [function.__globals__.get(name) for name in sorted(names)]
+    return {name: function.__globals__.get(name) for name in sorted(names)}
 
 
 def _global_reads(code: CodeType) -> Iterator[str]:

@@ -8,61 +8,63 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from .compiler import named_intrinsic
+from .libraries import cgutils, ir, numba
 from .numba_types import element_pointer
 
 WINDOW = 64  # bytes compared at once
 LANES = 32  # values that `lowest_lane` compares
 
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-POINTER = I8.as_pointer()
-
 
 class Emitter:
     """What the definitions below need from numba's code generator."""
 
-    def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
+    def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.ir = context, builder
+        self.i1, self.i8, self.i32, self.i64 = map(ir.IntType, (1, 8, 32, 64))
+        self.address = self.i8.as_pointer()
 
-    def pointer(self, array: Any, index: Any, pointee: ir.Type, size: int) -> Any:
+    def pointer(self, array: Any, index: Any, pointee: Any, size: int) -> Any:
         kind, value = array
         return self.ir.bitcast(
             element_pointer(self.context, self.ir, kind, value, index, size), pointee.as_pointer()
         )
 
-    def load(self, array: Any, index: Any, pointee: ir.Type, size: int) -> Any:
+    def load(self, array: Any, index: Any, pointee: Any, size: int) -> Any:
         return self.ir.load(self.pointer(array, index, pointee, size), align=1)
 
-    def call(self, name: str, returns: ir.Type, *arguments: Any) -> Any:
+    def call(self, name: str, returns: Any, *arguments: Any) -> Any:
         prototype = ir.FunctionType(returns, [argument.type for argument in arguments])
         return self.ir.call(cgutils.get_or_insert_function(self.ir.module, prototype, name), arguments)
 
     def prefetch(self, pointer: Any) -> None:
-        for_reading, keep_in_all_levels, as_data = I32(0), I32(3), I32(1)
+        for_reading, keep_in_all_levels, as_data = self.i32(0), self.i32(3), self.i32(1)
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_in_all_levels, as_data)
 
     def repeat_byte(self, value: Any) -> Any:
-        vector = ir.VectorType(I8, WINDOW)(ir.Undefined)
-        first = self.ir.insert_element(vector, self.ir.trunc(value, I8), I32(0))
-        return self.ir.shuffle_vector(first, vector, ir.VectorType(I32, WINDOW)(None))
+        vector = ir.VectorType(self.i8, WINDOW)(ir.Undefined)
+        first = self.ir.insert_element(vector, self.ir.trunc(value, self.i8), self.i32(0))
+        return self.ir.shuffle_vector(first, vector, ir.VectorType(self.i32, WINDOW)(None))
 
 
 def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function that emits LLVM into one that kernels call. It returns an int64."""
 
     def typer(*given: Any) -> tuple[object, Callable[..., Any]]:
-        taken = [types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind for kind in given]
+        taken = [
+            numba.types.int64 if isinstance(kind, numba.types.Integer | numba.types.Boolean) else kind
+            for kind in given
+        ]
 
-        def generate(context: Any, builder: ir.IRBuilder, _signature: object, values: Any) -> Any:
-            typed = (v if kind == types.int64 else (kind, v) for kind, v in zip(taken, values, strict=True))
-            result = define(Emitter(context, builder), *typed)
-            return I64(0) if result is None else result
+        def generate(context: Any, builder: Any, _signature: object, values: Any) -> Any:
+            typed = (
+                v if kind == numba.types.int64 else (kind, v) for kind, v in zip(taken, values, strict=True)
+            )
+            result = define(emit := Emitter(context, builder), *typed)
+            return emit.i64(0) if result is None else result
 
-        return types.int64(*taken), generate
+        return numba.types.int64(*taken), generate
 
     _emit, *parameters = signature(define).parameters
     return named_intrinsic(typer, parameters, (define, Emitter, instruction))
@@ -71,60 +73,62 @@ def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
 @instruction
 def bytes_in_range(emit: Emitter, text: Any, at: Any, low: Any, high: Any) -> Any:
     """Bit i is set if `low <= text[at + i] <= high`, for a whole window."""
-    window = emit.load(text, at, ir.VectorType(I8, WINDOW), WINDOW)
+    window = emit.load(text, at, ir.VectorType(emit.i8, WINDOW), WINDOW)
     above_low = emit.ir.sub(window, emit.repeat_byte(low))
     inside = emit.ir.icmp_unsigned("<=", above_low, emit.repeat_byte(emit.ir.sub(high, low)))
-    return emit.ir.bitcast(inside, I64)
+    return emit.ir.bitcast(inside, emit.i64)
 
 
 @instruction
 def lowest_lane(emit: Emitter, values: Any, at: Any) -> Any:
     """The lowest of `LANES` int32 values."""
-    lanes = emit.load(values, at, ir.VectorType(I32, LANES), 4 * LANES)
-    return emit.ir.sext(emit.call(f"llvm.vector.reduce.smin.v{LANES}i32", I32, lanes), I64)
+    lanes = emit.load(values, at, ir.VectorType(emit.i32, LANES), 4 * LANES)
+    return emit.ir.sext(emit.call(f"llvm.vector.reduce.smin.v{LANES}i32", emit.i32, lanes), emit.i64)
 
 
 @instruction
 def load_u64(emit: Emitter, array: Any, at: Any) -> Any:
     """Eight bytes from any position, the first one lowest."""
-    return emit.load(array, at, I64, 8)
+    return emit.load(array, at, emit.i64, 8)
 
 
 @instruction
 def store_u64(emit: Emitter, array: Any, at: Any, value: Any) -> None:
-    emit.ir.store(value, emit.pointer(array, at, I64, 8), align=1)
+    emit.ir.store(value, emit.pointer(array, at, emit.i64, 8), align=1)
 
 
 @instruction
 def copy_items(emit: Emitter, target: Any, target_at: Any, source: Any, source_at: Any, count: Any) -> None:
     """`target[target_at:][:count] = source[source_at:][:count]`, for arrays of one type."""
-    with emit.ir.if_then(emit.ir.icmp_signed(">", count, I64(0))):
+    with emit.ir.if_then(emit.ir.icmp_signed(">", count, emit.i64(0))):
         ends = []
         for array, at in (target, target_at), (source, source_at):
-            emit.pointer(array, emit.ir.add(at, emit.ir.sub(count, I64(1))), I8, 1)  # for its bounds check
-            ends.append(emit.pointer(array, at, I8, 1))
+            emit.pointer(
+                array, emit.ir.add(at, emit.ir.sub(count, emit.i64(1))), emit.i8, 1
+            )  # for its bounds check
+            ends.append(emit.pointer(array, at, emit.i8, 1))
         cgutils.raw_memmove(emit.ir, *ends, count, target[0].dtype.bitwidth // 8)
 
 
 @instruction
 def prefetch(emit: Emitter, array: Any, at: Any) -> None:
-    emit.prefetch(emit.pointer(array, at, I8, 1))
+    emit.prefetch(emit.pointer(array, at, emit.i8, 1))
 
 
 @instruction
 def prefetch_address(emit: Emitter, address: Any) -> None:
-    emit.prefetch(emit.ir.inttoptr(address, POINTER))
+    emit.prefetch(emit.ir.inttoptr(address, emit.address))
 
 
 @instruction
 def trailing_zeros(emit: Emitter, bits: Any) -> Any:
     """The position of the lowest set bit, or 64."""
-    return emit.ir.cttz(bits, I1(0))
+    return emit.ir.cttz(bits, emit.i1(0))
 
 
 @instruction
 def bit_length(emit: Emitter, bits: Any) -> Any:
-    return emit.ir.sub(I64(64), emit.ir.ctlz(bits, I1(0)))
+    return emit.ir.sub(emit.i64(64), emit.ir.ctlz(bits, emit.i1(0)))
 
 
 @instruction
@@ -135,12 +139,12 @@ def count_ones(emit: Emitter, bits: Any) -> Any:
 @instruction
 def low_bits(emit: Emitter, count: Any) -> Any:
     """A mask of the lowest `count` bits, fewer than 64."""
-    return emit.ir.not_(emit.ir.shl(I64(-1), count))
+    return emit.ir.not_(emit.ir.shl(emit.i64(-1), count))
 
 
 @instruction
 def without_lowest_bit(emit: Emitter, bits: Any) -> Any:
-    return emit.ir.and_(bits, emit.ir.sub(bits, I64(1)))
+    return emit.ir.and_(bits, emit.ir.sub(bits, emit.i64(1)))
 
 
 @instruction
@@ -157,7 +161,7 @@ def wrapping_multiply(emit: Emitter, left: Any, right: Any) -> Any:
 @instruction
 def choose(emit: Emitter, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A conditional move, for a choice that the branch predictor cannot learn."""
-    choice = emit.ir.select(emit.ir.icmp_signed("!=", condition, I64(0)), if_true, if_false)
+    choice = emit.ir.select(emit.ir.icmp_signed("!=", condition, emit.i64(0)), if_true, if_false)
     choice.set_metadata("unpredictable", emit.ir.module.add_metadata([]))
     return choice
 
@@ -165,31 +169,33 @@ def choose(emit: Emitter, condition: Any, if_true: Any, if_false: Any) -> Any:
 @instruction
 def read_unit(emit: Emitter, address: Any, size: Any) -> Any:
     """The unsigned integer of 1, 2 or 4 bytes at an address in memory that Python owns."""
-    result = cgutils.alloca_once_value(emit.ir, I64(0))
+    result = cgutils.alloca_once_value(emit.ir, emit.i64(0))
     for known_size in 1, 2, 4:
-        with emit.ir.if_then(emit.ir.icmp_signed("==", size, I64(known_size))):
+        with emit.ir.if_then(emit.ir.icmp_signed("==", size, emit.i64(known_size))):
             pointer = emit.ir.inttoptr(address, ir.IntType(8 * known_size).as_pointer())
-            emit.ir.store(emit.ir.zext(emit.ir.load(pointer), I64), result)
+            emit.ir.store(emit.ir.zext(emit.ir.load(pointer), emit.i64), result)
     return emit.ir.load(result)
 
 
 @instruction
 def copy_from_address(emit: Emitter, text: Any, at: Any, address: Any, count: Any) -> None:
-    emit.pointer(text, emit.ir.add(at, count), I8, 1)  # for its bounds check
-    cgutils.raw_memcpy(emit.ir, emit.pointer(text, at, I8, 1), emit.ir.inttoptr(address, POINTER), count, 1)
+    emit.pointer(text, emit.ir.add(at, count), emit.i8, 1)  # for its bounds check
+    cgutils.raw_memcpy(
+        emit.ir, emit.pointer(text, at, emit.i8, 1), emit.ir.inttoptr(address, emit.address), count, 1
+    )
 
 
 @instruction
 def copy_ascii_units(emit: Emitter, text: Any, at: Any, address: Any, size: Any) -> Any:
     """Narrow 16 characters of `size` bytes each into `text`; count how many in front were ASCII."""
-    result = cgutils.alloca_once_value(emit.ir, I64(0))
-    narrow = ir.VectorType(I8, 16)
+    result = cgutils.alloca_once_value(emit.ir, emit.i64(0))
+    narrow = ir.VectorType(emit.i8, 16)
     for known_size in 1, 2, 4:
-        with emit.ir.if_then(emit.ir.icmp_signed("==", size, I64(known_size))):
+        with emit.ir.if_then(emit.ir.icmp_signed("==", size, emit.i64(known_size))):
             wide = ir.VectorType(ir.IntType(8 * known_size), 16)
             units = emit.ir.load(emit.ir.inttoptr(address, wide.as_pointer()), align=1)
             narrowed = units if wide == narrow else emit.ir.trunc(units, narrow)
             emit.ir.store(narrowed, emit.pointer(text, at, narrow, 16), align=1)
             beyond = emit.ir.bitcast(emit.ir.icmp_unsigned(">", units, wide([0x7F] * 16)), ir.IntType(16))
-            emit.ir.store(emit.ir.zext(emit.ir.cttz(beyond, I1(0)), I64), result)
+            emit.ir.store(emit.ir.zext(emit.ir.cttz(beyond, emit.i1(0)), emit.i64), result)
     return emit.ir.load(result)

@@ -1,25 +1,14 @@
 """The two types that we teach numba: a view of an array, and a pointer to a struct of views and integers."""
 
 import operator
+from functools import cache
 from types import ModuleType
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
-from numba.extending import (
-    NativeValue,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    unbox,
-)
-
-from .cache import shared_module
 from .fingerprints import fingerprint
+from .libraries import cgutils, extending, ir, numba, typing_templates
+from .machine_code import shared_module
+from .self_check import FIRST_SLOT
 
 
 def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, size: int) -> Any:
@@ -34,38 +23,42 @@ def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, ind
 
 
 def _define_view(home: ModuleType) -> type:
-    class View(types.Type):
-        def __init__(self, dtype: types.Number) -> None:
+    class View(numba.types.Type):
+        def __init__(self, dtype: Any) -> None:
             self.dtype = dtype
-            self.value_type = types.int64 if isinstance(dtype, types.Integer) else dtype
+            self.value_type = numba.types.int64 if isinstance(dtype, numba.types.Integer) else dtype
             super().__init__(f"{home.__name__}.View({dtype})")
 
-    @register_model(View)
-    class Layout(models.StructModel):
+    @extending.register_model(View)
+    class Layout(extending.models.StructModel):
         def __init__(self, manager: object, view: View) -> None:
-            super().__init__(manager, view, [("data", types.CPointer(view.dtype)), ("nitems", types.int64)])
+            super().__init__(
+                manager, view, [("data", numba.types.CPointer(view.dtype)), ("nitems", numba.types.int64)]
+            )
 
     def declare(operation: object, signature_for: Any) -> None:
         def generic(self: object, arguments: tuple[Any, ...], _keywords: object) -> object:
             return signature_for(arguments[0]) if isinstance(arguments[0], View) else None
 
-        infer_global(operation)(type("Typing", (AbstractTemplate,), {"generic": generic, "key": operation}))
+        typing_templates.infer_global(operation)(
+            type("Typing", (typing_templates.AbstractTemplate,), {"generic": generic, "key": operation})
+        )
 
-    declare(len, lambda view: types.int64(view))
-    declare(operator.getitem, lambda view: view.value_type(view, types.int64))
-    declare(operator.setitem, lambda view: types.none(view, types.int64, view.value_type))
+    declare(len, lambda view: numba.types.int64(view))
+    declare(operator.getitem, lambda view: view.value_type(view, numba.types.int64))
+    declare(operator.setitem, lambda view: numba.types.none(view, numba.types.int64, view.value_type))
 
-    @lower_builtin(len, View)
+    @extending.lower_builtin(len, View)
     def length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.extract_value(arguments[0], 1)
 
-    @lower_builtin(operator.getitem, View, types.int64)
+    @extending.lower_builtin(operator.getitem, View, numba.types.int64)
     def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = signature.args[0]
         value = builder.load(element_pointer(context, builder, view, arguments[0], arguments[1], 1))
         return context.cast(builder, value, view.dtype, view.value_type)
 
-    @lower_builtin(operator.setitem, View, types.int64, types.Number)
+    @extending.lower_builtin(operator.setitem, View, numba.types.int64, numba.types.Number)
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         view = signature.args[0]
         value = context.cast(builder, arguments[2], view.value_type, view.dtype)
@@ -76,8 +69,8 @@ def _define_view(home: ModuleType) -> type:
 
 
 def _define_struct_pointer(home: ModuleType) -> type:
-    class StructPointer(types.Type):
-        def __init__(self, fields: dict[str, tuple[int, types.Type]]) -> None:
+    class StructPointer(numba.types.Type):
+        def __init__(self, fields: dict[str, tuple[int, Any]]) -> None:
             self.fields = fields  # name: (byte offset, type)
             super().__init__(f"{home.__name__}.Struct({fields})")
 
@@ -85,13 +78,13 @@ def _define_struct_pointer(home: ModuleType) -> type:
         def mangling_args(self) -> tuple[str, tuple[int]]:
             return "Struct", (len(self.fields),)
 
-    register_model(StructPointer)(models.OpaqueModel)
+    extending.register_model(StructPointer)(extending.models.OpaqueModel)
 
-    @infer_getattr
-    class Fields(AttributeTemplate):
+    @typing_templates.infer_getattr
+    class Fields(typing_templates.AttributeTemplate):
         key = StructPointer
 
-        def generic_resolve(self, struct: StructPointer, name: str) -> types.Type | None:
+        def generic_resolve(self, struct: StructPointer, name: str) -> Any:
             return struct.fields[name][1] if name in struct.fields else None
 
     def field_pointer(context: Any, builder: Any, struct: StructPointer, base: Any, name: str) -> Any:
@@ -99,27 +92,28 @@ def _define_struct_pointer(home: ModuleType) -> type:
         address = builder.gep(base, [ir.IntType(64)(offset)], inbounds=True)
         return builder.bitcast(address, context.get_value_type(kind).as_pointer())
 
-    @lower_getattr_generic(StructPointer)
+    @extending.lower_getattr_generic(StructPointer)
     def read(context: Any, builder: Any, struct: StructPointer, base: Any, name: str) -> Any:
         return builder.load(field_pointer(context, builder, struct, base, name))
 
-    @lower_setattr_generic(StructPointer)
+    @extending.lower_setattr_generic(StructPointer)
     def write(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-        value = context.cast(builder, arguments[1], signature.args[1], types.int64)
+        value = context.cast(builder, arguments[1], signature.args[1], numba.types.int64)
         builder.store(value, field_pointer(context, builder, signature.args[0], arguments[0], name))
 
-    @unbox(StructPointer)
-    def from_python(struct: StructPointer, python_object: Any, call: Any) -> NativeValue:
-        """The address is in the object's only slot, which follows its header."""
-        slot = call.builder.gep(python_object, [ir.IntType(64)(object.__basicsize__)])
+    @extending.unbox(StructPointer)
+    def from_python(struct: StructPointer, python_object: Any, call: Any) -> Any:
+        """The address is in the object's only slot."""
+        slot = call.builder.gep(python_object, [ir.IntType(64)(FIRST_SLOT)])
         address = call.builder.load(call.builder.bitcast(slot, python_object.type.as_pointer()))
         pointer = call.pyapi.long_as_voidptr(address)
-        return NativeValue(pointer)
+        return extending.NativeValue(pointer)
 
     return StructPointer
 
 
-def _define_once() -> ModuleType:
+@cache
+def our_types() -> ModuleType:
     """Cached kernels name their argument types, so all copies of this file must agree on the classes."""
     home = shared_module(f"hftok_types_{fingerprint(_define_view, _define_struct_pointer)}")
     if not hasattr(home, "View"):
@@ -127,7 +121,3 @@ def _define_once() -> ModuleType:
             defined.__module__, defined.__qualname__ = home.__name__, defined.__name__
             setattr(home, defined.__name__, defined)
     return home
-
-
-View = _define_once().View
-StructPointer = _define_once().StructPointer

@@ -12,14 +12,15 @@ counting from the end. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
 import ctypes
+from functools import cache
 from inspect import get_annotations
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numba import from_dtype, types
 from numpy.typing import DTypeLike, NDArray
 
-from .numba_types import StructPointer, View
+from .libraries import numba
+from .numba_types import our_types
 
 Bytes = NDArray[np.uint8]
 UInt16s = NDArray[np.uint16]
@@ -44,17 +45,20 @@ class Struct:
     """Fields are integers, arrays or other structs. Kernels may assign to the integers."""
 
     __slots__ = ("__dict__", "_address")
-    _numba_type_: ClassVar[types.Type]
+    _layout: ClassVar[dict[str, Any]]
     _size: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        layout, word = {}, 0
+        cls._layout, word = {}, 0
         for name, annotation in get_annotations(cls).items():
-            field = _field(name, word, annotation)
+            field = cls._layout[name] = _field(name, word, annotation)
             setattr(cls, name, field)
-            layout[name] = word * _WORD, field.numba_type
             word += field.words
-        cls._numba_type_, cls._size = StructPointer(layout), word
+        cls._size = word
+
+    @property
+    def _numba_type_(self) -> object:
+        return _pointer_type(type(self))
 
     def __init__(self, **fields: object) -> None:
         self._words = (ctypes.c_int64 * self._size)()
@@ -71,6 +75,12 @@ class Struct:
     @classmethod
     def array_types(cls) -> dict[str, np.dtype[Any]]:
         return {name: field.dtype for name, field in vars(cls).items() if isinstance(field, _ArrayField)}
+
+
+@cache
+def _pointer_type(struct: type[Struct]) -> object:
+    fields = {name: (field.word * _WORD, field.numba_type()) for name, field in struct._layout.items()}
+    return our_types().StructPointer(fields)
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -90,10 +100,12 @@ def huge_page_zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
 
 class _IntegerField:
     words = 1
-    numba_type = types.int64
 
     def __init__(self, word: int) -> None:
         self.word = word
+
+    def numba_type(self) -> object:
+        return numba.types.int64
 
     def __get__(self, struct: Struct, owner: type) -> int:
         return struct._words[self.word]
@@ -110,7 +122,9 @@ class _ArrayField:
     def __init__(self, name: str, word: int, annotation: object) -> None:
         self.name, self.word = name, word
         self.dtype = np.dtype(_DTYPES[annotation])
-        self.numba_type = View(from_dtype(self.dtype))
+
+    def numba_type(self) -> object:
+        return our_types().View(numba.from_dtype(self.dtype))
 
     def __set__(self, struct: Struct, values: object) -> None:
         array = vars(struct)[self.name] = np.ascontiguousarray(values, self.dtype)
@@ -120,9 +134,11 @@ class _ArrayField:
 class _StructField:
     words = 1
 
-    def __init__(self, name: str, word: int, annotation: type[Struct]) -> None:
-        self.name, self.word = name, word
-        self.numba_type = annotation._numba_type_
+    def __init__(self, name: str, word: int, annotation: Any) -> None:
+        self.name, self.word, self.struct = name, word, annotation
+
+    def numba_type(self) -> object:
+        return _pointer_type(self.struct)
 
     def __set__(self, struct: Struct, inner: Struct) -> None:
         vars(struct)[self.name] = inner

@@ -1,0 +1,159 @@
+"""Who waits for a kernel that is not compiled yet.
+
+An ordinary call does: it compiles the kernel there and then. Work given to `if_ready` does not. It is given up,
+its caller answers some other way, and a thread of ours has the kernels compiled in the meantime.
+"""
+
+import atexit
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
+from threading import Thread, current_thread
+from typing import Any, TypeVar
+
+from ..folder.forks import after_fork
+from .cache import cache_is_empty, cache_lock
+from .compiler_process import CompilerProcess
+from .machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine, numba_lock, plan_build
+
+Outcome = TypeVar("Outcome")
+Job = Callable[[], object]
+
+_REMEDY = (
+    "install or upgrade numba, and run `hftok compile` or set HFTOK_ENGINE=kernels to see the full error; "
+    "HFTOK_ENGINE=stand-in silences this warning"
+)
+_may_wait = ContextVar("may_wait", default=True)
+
+
+class _NotCompiled(Exception):
+    """Its argument is the job that loads the kernel."""
+
+
+class _Background:
+    def __init__(self) -> None:
+        self.jobs: dict[Hashable, Sequence[Job]] = {}  # by who waits for them, oldest first
+        self.thread: Thread | None = None
+        self.compiler = CompilerProcess()
+        self.has_kernels = False  # any at all, in this process or in the cache
+        self.failure: str | None = None
+        self.has_warned = False
+
+    def submit(self, owner: Hashable, *jobs: Job) -> None:
+        with numba_lock, suppress(RuntimeError):  # no new threads while Python shuts down
+            self.jobs.setdefault(owner, jobs)
+            if self.thread is None:
+                self.thread = Thread(target=self._work, name="hftok-compiler", daemon=True)
+                self.thread.start()
+
+    def _work(self) -> None:
+        while owner := self._next_owner():
+            with cache_lock("background"):  # the other processes then need no compiler of their own
+                try:
+                    for job in self.jobs[owner]:
+                        job()
+                except KernelsUnavailable as error:
+                    self.failure = str(error)
+                except Exception:  # a fault of the tokenizer's, which its next call meets and reports
+                    pass
+            del self.jobs[owner]
+
+    def _next_owner(self) -> Hashable:
+        with numba_lock:
+            if self.jobs and not self.failure:
+                return next(iter(self.jobs))
+            self.compiler.stop()
+            self.thread = None
+            return None
+
+    def end(self) -> None:
+        if self.thread is not None:
+            numba_lock.acquire()  # for good: LLVM would crash if the thread were in it while Python ends
+            self.compiler.stop()
+
+    def forget(self) -> None:
+        self.jobs, self.thread = {}, None
+        self.compiler.disown()
+
+
+_background = _Background()
+atexit.register(_background.end)
+after_fork(_background.forget)
+
+
+def if_ready(work: Callable[[], Outcome], owner: Hashable, *rehearsals: Job) -> Outcome | None:
+    """The result of `work`, or None while it lacks kernels, and from then on if they cannot run.
+
+    `rehearsals` are run in the background, to call for all the kernels that the owner will need.
+    """
+    if _background.failure is None and owner not in _background.jobs:
+        if rehearsals and not _background.has_kernels and cache_is_empty():  # spares us importing numba
+            _background.submit(owner, *rehearsals)
+            return None
+        patience = _may_wait.set(False)
+        try:
+            return work()
+        except _NotCompiled as missing:
+            _background.submit(owner, *missing.args, *rehearsals)
+        except KernelsUnavailable as error:
+            _background.failure = str(error)
+        finally:
+            _may_wait.reset(patience)
+    _warn_of_failure()
+    return None
+
+
+def if_possible(work: Callable[[], Outcome]) -> Outcome | None:
+    """The result of `work`, after waiting for its kernels, or None if they cannot run."""
+    if _background.failure is None:
+        try:
+            return work()
+        except KernelsUnavailable as error:
+            _background.failure = str(error)
+    _warn_of_failure()
+    return None
+
+
+def as_allowed(work: Callable[[], Outcome]) -> Outcome | None:
+    """`if_ready` for a kernel outside the engine, unless HFTOK_ENGINE decides."""
+    forced = forced_engine()
+    return None if forced == STAND_IN else work() if forced == KERNELS else if_ready(work, work.__code__)
+
+
+def is_rehearsal() -> bool:
+    return current_thread() is _background.thread
+
+
+def _warn_of_failure() -> None:
+    if _background.failure and not _background.has_warned:
+        _background.has_warned = True
+        warnings.warn(
+            f"the tokenizer's kernels cannot run, because {_background.failure}. A slower stand-in gives the "
+            f"same results. To get the speed back, {_REMEDY}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def load_kernel(entry_point: Any, arguments: Sequence[object]) -> None:
+    """Make an entry point call its machine code from now on."""
+    function, options, compiler = entry_point.function, entry_point.options, _background.compiler
+    built = compiler.compile(function, arguments) if is_rehearsal() and cache_is_empty() else None
+    build = plan_build(function, options, arguments)
+    if (compiled := build.load()) is None:
+        if not _may_wait.get():
+            samples = [type(argument).__new__(type(argument)) for argument in arguments]
+            raise _NotCompiled(partial(load_kernel, entry_point, samples))
+        if is_rehearsal():
+            digest, code = built or compiler.compile(function, arguments)
+            if digest != build.digest:
+                raise KernelsUnavailable(
+                    "their source or numba's settings have changed since they were imported"
+                )
+        else:
+            code = build.compile()
+        compiled = build.load(code)
+    entry_point.__setstate__((compiled, (), None, vars(entry_point)))
+    _background.has_kernels = True
