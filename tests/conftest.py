@@ -10,6 +10,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=["kernels", "stand-in"], default="kernels")
+
+
+def pytest_configure(config):
+    """Left to choose, a tokenizer might answer with the stock backend, and be compared with itself."""
+    os.environ["HFTOK_ENGINE"] = config.getoption("engine")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("kernels_only") and item.config.getoption("engine") != "kernels":
+        pytest.skip("only the kernels can do this")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real corpora and vocabularies, which are not part of the project."""

@@ -14,7 +14,7 @@ import hf_tokenizers_ext
 PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
 ROOMS = ["folder", "jit", "text", "steps", "models", "engine", "api"]
-RUNTIME_NEEDS = {"numpy", "numba", "llvmlite", "regex", "transformers", "tokenizers", "huggingface_hub"}
+RUNTIME_NEEDS = {"numpy", "regex", "transformers", "tokenizers", "huggingface_hub"}
 OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # for `train_new_from_iterator`
 
 
@@ -42,7 +42,7 @@ def test_imports_lead_from_the_command_line_to_the_runtime_without_a_cycle():
     assert sorted(order) == PARTS
 
 
-def test_the_runtime_needs_only_what_transformers_and_numba_bring():
+def test_the_runtime_needs_only_what_transformers_brings():
     libraries = {name.split(".")[0] for name in imports_of("runtime")}
     assert libraries - sys.stdlib_module_names - {PACKAGE.name} <= RUNTIME_NEEDS
 
@@ -56,7 +56,6 @@ def test_each_folder_of_the_runtime_imports_only_those_before_it():
         }
         libraries = {name.split(".")[0] for name in names}
         assert ("transformers" in libraries) == (room in ("folder", "api"))
-        assert ("numba" in libraries) == (room == "jit")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ import sys
 
 import typer
 
+from ..runtime.jit.machine_code import KernelsUnavailable
 from .check import check
+from .compile import compile_
 from .convert import export, import_
 from .encode import encode
 from .evaluate import evaluate
@@ -43,6 +45,7 @@ app.command("sweep")(sweep)
 app.command("evaluate")(evaluate)
 app.command("inspect")(inspect)
 app.command("push")(push)
+app.command("compile")(compile_)
 
 
 def main() -> None:
@@ -51,7 +54,7 @@ def main() -> None:
     escape_what_output_cannot_encode()
     try:
         app(prog_name="hftok")
-    except (ValueError, OSError) as mistake:
+    except (ValueError, OSError, KernelsUnavailable) as mistake:
         report_mistake(mistake)
         sys.exit(USAGE_ERROR)
     except MemoryError as error:

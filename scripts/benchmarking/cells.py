@@ -138,10 +138,10 @@ def _start_cells() -> Iterator[Cell]:
     """transformers imports torch where it finds it, which lengthens every start alike."""
     goals = [
         Goal("s", ["stock"], at_most=1.3),
-        Goal("s", ["stock"], at_most=2.5, contestant="ours, first time"),
+        Goal("s", ["stock"], at_most=1.3, contestant="ours, first time"),
     ]
     settings = ["with torch", "without torch"] if find_spec("torch") else ["without torch"]
-    for torch, vocabulary in product(settings, ["cl100k", "mBERT", "unigram"]):
+    for torch, vocabulary in product(settings, ["cl100k", "mBERT", "unigram", "Mistral"]):
         yield _cell(
             f"start: {vocabulary}, {torch}",
             ["ours, first time", "stock"],

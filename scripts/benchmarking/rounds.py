@@ -67,13 +67,15 @@ def _measure_start(folder: Path, engine: str, vocabulary: str, torch: str) -> di
     saved = stock_folder(folder / vocabulary) if engine == "stock" else folder / vocabulary
     program = _START.format(hide_torch=torch == "without torch", folder=str(saved), ours=engine != "stock")
     with TemporaryDirectory() as empty:
-        caches = {"NUMBA_CACHE_DIR": empty, "HF_MODULES_CACHE": empty} if "first time" in engine else {}
+        first_time = {"NUMBA_CACHE_DIR": empty, "HF_MODULES_CACHE": empty, "HFTOK_ENGINE": ""}
+        caches = first_time if "first time" in engine else {}
         return {"s": timed(lambda: _python(["-c", program], folder, **caches))[0]}
 
 
 def _python(arguments: list[str], folder: Path, **environment: str) -> str:
     command = [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    environment = os.environ | {"HFTOK_ENGINE": "kernels"} | environment
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
     return done.stdout

@@ -4,7 +4,7 @@ import json
 
 from tokenizers import Tokenizer, models
 
-from hf_tokenizers_ext.runtime.engine.engine import split_texts
+from hf_tokenizers_ext.runtime.engine.kernel_engine import split_texts
 from hf_tokenizers_ext.runtime.engine.pipeline import Preparation, SplitPlan
 from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS
 from hf_tokenizers_ext.runtime.text.byte_alphabet import spell

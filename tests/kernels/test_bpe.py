@@ -100,6 +100,7 @@ def test_preparation_equals_the_stock_backend(options, texts):
     assert_same_as_stock(engine_for(model, {}), stock_bpe(model), texts)
 
 
+@pytest.mark.kernels_only
 @pytest.mark.parametrize("pattern", ["gpt2", "o200k", r"\w+"])
 @given(data=st.binary(max_size=200))
 def test_any_bytes_round_trip(pattern, data):
@@ -120,6 +121,7 @@ def test_a_byte_without_a_token_is_dropped_with_a_warning_every_time():
             assert engine.encode_one(text) == stock.encode(text).ids
 
 
+@pytest.mark.kernels_only
 def test_dropout_is_distributed_as_in_the_stock_backend():
     model = bpe_from([(b"a", b"b"), (b"b", b"c"), (b"ab", b"c"), (b"c", b"d")], dropout=0.3)
     stock, runs = stock_bpe(model), 20_000
@@ -130,6 +132,7 @@ def test_dropout_is_distributed_as_in_the_stock_backend():
     assert max(abs(ours[ids] - theirs[ids]) for ids in ours) < 0.03 * runs  # six standard deviations
 
 
+@pytest.mark.kernels_only
 def test_full_dropout_leaves_bytes():
     assert engine_for(bpe_from([(b"a", b"b")], dropout=1.0), {}).encode_one("ab" * 40) == list(b"ab" * 40)
 

@@ -14,7 +14,7 @@ from tokenizers import AddedToken
 
 from hf_tokenizers_ext.runtime.engine import long_texts
 from hf_tokenizers_ext.runtime.engine.cache_entries import CACHE_BYTES
-from hf_tokenizers_ext.runtime.engine.engine import split_texts
+from hf_tokenizers_ext.runtime.engine.kernel_engine import split_texts
 from hf_tokenizers_ext.runtime.jit.structs import address_of
 from hf_tokenizers_ext.runtime.text.batch import TextBatch, measure
 from tests.kernels.vocabularies import (
@@ -116,7 +116,7 @@ def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(engine.encode_lists, [texts] * 12))
     assert results == [[engine.encode_one(text) for text in texts]] * 12
-    assert len(engine._plan(frozenset()).workspaces.idle) <= 6 + 1
+    assert len(engine._kernels._plan(frozenset()).workspaces.idle) <= 6 + 1
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
@@ -135,7 +135,7 @@ def test_a_long_text_is_shared_out_without_changing_its_ids(model, as_bytes, mon
         whole = engine.encode_aligned(texts)
     assert all(map(np.array_equal, engine.encode_aligned(texts), whole))
     assert engine.encode_lists(texts, after=[5]) == [[*row, 5] for row in rows_of(whole.ids, whole.offsets)]
-    assert sum(1 for _ in split_texts(engine._plan(frozenset()), texts)) > 1
+    assert sum(1 for _ in split_texts(engine._kernels._plan(frozenset()), texts)) > 1
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     last = text[-90_000:].decode().partition(" ")
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
-    (workspace,) = engine._plan(frozenset()).workspaces.idle
+    (workspace,) = engine._kernels._plan(frozenset()).workspaces.idle
     assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes <= CACHE_BYTES <= 10 << 20
 
 

@@ -78,6 +78,7 @@ def test_chains_give_the_stock_text_and_offsets(normalizer, texts):
     assert_same_offsets(normalizer, texts)
 
 
+@pytest.mark.kernels_only
 @settings(max_examples=300)
 @given(normalizer=st.one_of(*NORMALIZER_COMPONENTS.values()), text=normalizer_texts)
 def test_a_harmless_cut_changes_nothing(normalizer, text):
@@ -127,6 +128,7 @@ def test_precompiled_books_removals_as_the_stock_backend_does():
     assert_same_offsets(precompiled({"a": "xyz", "b": "", "e": "", "é": "e"}), texts)
 
 
+@pytest.mark.kernels_only
 def test_precompiled_finds_the_stock_grapheme_clusters():
     """With a rule for every character, the length of the result shows which clusters are short."""
     texts = ["".join(parts) + "\u0301" for parts in product(GRAPHEME_PARTS, repeat=3)]
@@ -148,6 +150,7 @@ def test_every_code_point(kind):
     assert_same_text(normalizer, [separator.join(block) for block in blocks for separator in ("", "ª")])
 
 
+@pytest.mark.kernels_only
 def test_all_white_space_is_stripped_and_collapsed():
     texts = [f"{character}a{character}{character}b {character}" for character in EVERY_CHARACTER[:0x3100]]
     assert_same_text({"type": "Strip", "strip_left": True, "strip_right": True}, texts)

@@ -80,5 +80,5 @@ def test_long_runs_of_marks_do_not_make_the_scratch_memory_grow_with_each_call()
     model, text = sample_bpe(normalizer="nfc"), "a" + "\u0301\u0323" * 300
     engine, expected = engine_for(model, {}), stock_bpe(model).encode(text).ids
     assert [engine.encode_one(text) for _ in range(40)] == [expected] * 40
-    (workspace,) = engine._plan(frozenset()).workspaces.idle
+    (workspace,) = engine._kernels._plan(frozenset()).workspaces.idle
     assert workspace.chunk.capacity < 100 * len(text)

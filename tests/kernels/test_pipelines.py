@@ -180,6 +180,7 @@ def test_cutting_a_long_text_changes_nothing(steps, table, added):
     assert (cut.data, cut.word_ids()) == (whole.data, whole.word_ids())
 
 
+@pytest.mark.kernels_only
 @given(table=TABLES["BPE"], text=texts)
 def test_dropout_on_characters_gives_the_symbols_at_one_and_a_covering_in_between(table, text):
     table = table | {"ignore_merges": False}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Regex, pre_tokenizers
 
-from hf_tokenizers_ext.runtime.engine.engine import split_texts
+from hf_tokenizers_ext.runtime.engine.kernel_engine import split_texts
 from hf_tokenizers_ext.runtime.engine.pipeline import Preparation, SplitPlan
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name, usual_pattern
 from hf_tokenizers_ext.runtime.steps.pre_tokenizers import BertPreTokenizer, Split, WhitespaceSplit

@@ -46,6 +46,7 @@ def test_a_control_row_competes_but_a_new_token_is_cut_out():
     assert engine.encode_lists(["<s>", "<s>x", "<s>xy"]) == [[0], [1], [0, 258]]
 
 
+@pytest.mark.kernels_only
 @given(data=st.binary(max_size=60))
 def test_any_bytes_round_trip(data):
     model = sample_unigram()
@@ -53,6 +54,7 @@ def test_any_bytes_round_trip(data):
     assert b"".join(tokens[i] for i in engine_for(model, {}).encode_one(data)) == data
 
 
+@pytest.mark.kernels_only
 def test_samples_follow_the_scores():
     scores = {"a": -1.0, "b": -1.5, "c": -0.5, "ab": -2.0, "bc": -3.0, "abc": -4.0}
     model = unigram_from([(piece, score, "NORMAL") for piece, score in scores.items()] + BYTE_ROWS, alpha=0.7)

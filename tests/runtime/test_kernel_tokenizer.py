@@ -127,6 +127,7 @@ def test_any_text_round_trips(lossless, text):
     assert lossless.decode(bare(lossless, text)) == text
 
 
+@pytest.mark.kernels_only
 @given(data=st.binary())
 def test_any_bytes_round_trip(lossless, data):
     assert lossless.decode_bytes(lossless.encode_bytes(data)) == data
@@ -325,6 +326,7 @@ def test_with_model_follows_renamed_tokens():
     assert other.encode("a<hole>") == tokenizer.encode("a<mask>")
 
 
+@pytest.mark.kernels_only
 @pytest.mark.parametrize(("kind", "option"), [("bpe", {"dropout": 0.5}), ("unigram", {"alpha": 0.1})])
 def test_a_random_tokenizer_aligns_the_tokens_it_gave_and_saves_its_seed(kind, option, tmp_path):
     exact = tiny(kind)

@@ -150,6 +150,7 @@ def test_a_first_merge_that_names_a_version_is_passed_over():
     assert_same_tokens(ours, Tokenizer.from_str(json.dumps(document)))
 
 
+@pytest.mark.kernels_only
 @pytest.mark.parametrize(
     ("saved", "pattern"),
     [
@@ -180,6 +181,7 @@ def test_a_folder_of_format_1_keeps_its_pattern_and_its_ids(tmp_path, saved, pat
     assert Tokenizer.from_file(str(tmp_path / "new/tokenizer.json")).encode(text).ids == ours.encode(text)
 
 
+@pytest.mark.kernels_only
 @pytest.mark.filterwarnings("ignore:.*runs on `regex`")
 def test_a_folder_of_format_1_that_only_regex_can_run_is_upgraded_and_needs_its_code(tmp_path):
     tiny("bpe").save_pretrained(tmp_path)

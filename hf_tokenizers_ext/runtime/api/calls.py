@@ -9,7 +9,6 @@ import numpy as np
 from transformers import BatchEncoding, PreTrainedTokenizer
 
 from ..engine.engine import NOTHING
-from ..engine.list_output import ones_like_lists
 from ..engine.vocabulary import Vocabulary
 from ..folder.transformers_versions import encode_marked_chat
 from ..steps.templates import Template
@@ -124,7 +123,7 @@ def call_directly(
         if "token_type_ids" in names:
             data["token_type_ids"] = [[0] * len(row) for row in rows]
         if "attention_mask" in names:
-            data["attention_mask"] = ones_like_lists(rows)
+            data["attention_mask"] = engine.ones_like(rows)
     else:
         return None
     if len(longest) > tokenizer.model_max_length:

@@ -36,7 +36,7 @@ from ..folder.transformers_versions import (
 )
 from ..models.model import Model
 from ..steps.added_tokens import Added
-from ..steps.pre_tokenizers import ByteLevel, Split
+from ..steps.pre_tokenizers import ByteLevel
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
 from .batch_decode import decode_at_once
 from .call_inputs import as_id_list, is_batch, is_nested
@@ -161,6 +161,11 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         return {**vars(self), "_live": copy(self._live)}
 
     @property
+    def engine(self) -> str:
+        """What encodes now: "kernels", or "stand-in" while they compile and where they cannot run."""
+        return self._vocabulary.engine.name
+
+    @property
     def pipeline(self) -> Pipeline:
         return replace(self._vocabulary.pipeline, template=self._template)
 
@@ -237,7 +242,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     @property
     def _needs_code(self) -> str | None:  # type: ignore[override]
-        if any(isinstance(step, Split) and step.is_verbatim for step in self.pipeline.pre_tokenizers):
+        if not all(step.has_stock_twin for step in self.pipeline.pre_tokenizers):
             return "its split pattern has syntax that the stock backend lacks"
         return None
 

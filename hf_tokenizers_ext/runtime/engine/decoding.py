@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ..folder.forks import lazy
+from ..jit.background import as_allowed
 from ..steps.decoders import (
     BYTE_OF_TOKEN,
     REPLACEMENT_CHARACTER,
@@ -137,7 +138,8 @@ class Decoding:
 
     def texts(self, rows: Sequence[list[int]]) -> list[str]:
         """For many rows."""
-        texts = None if self._texts is None else self._texts.table.decode(rows)
+        by_id = self._texts
+        texts = None if by_id is None else as_allowed(lambda: by_id.table.decode(rows))
         if texts is None:
             return list(map(self.text, rows))
         return [

@@ -1,35 +1,29 @@
-"""Texts to ids: dealing a batch out in chunks to threads, and collecting what they make."""
+"""Texts to ids, by the kernels where they are ready and by their stand-in where they are not."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
-from threading import Lock
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
-
-from ..folder.forks import fork_safe, lazy, paused_collector
-from ..jit.structs import Bytes, Int32s, Int64s
+from ..jit.background import Job, if_possible, if_ready, why_unavailable
+from ..jit.machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine
+from ..jit.structs import Int32s, Int64s
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
-from ..text.batch import TextBatch, locate_items, locate_texts
-from ..text.chunk import Chunk, Frame
-from ..text.utf8 import LONGEST_CHARACTER
-from .alignment import Alignment, align, join_parts
-from .flat_output import FlatOutput
-from .list_output import IntPool, ListOutput, fill_rows
-from .long_texts import LONG_TEXT, cut_long_rows, out_of_memory
-from .pipeline import Pipeline, Plan, SplitPlan
-from .scheduling import SMALLEST_CHUNK, plan_chunks
-from .threads import share_tasks, spare_threads, thread_count
-from .workspace import Workspace
+from ..text.batch import Texts, checked_texts
+from ..text.chunk import NO_FRAME, Frame
+from .alignment import Alignment
+from .kernel_engine import KernelEngine
+from .long_texts import LONG_TEXT
+from .pipeline import Pipeline
+from .stand_in import NeedsKernels, StandIn
 
-Texts = Iterable[str | bytes]
-Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, and its number of ids
+Answer = TypeVar("Answer")
 
 NOTHING: frozenset[int] = frozenset()
 
-_KEPT_PLANS = 4  # each may have tables and caches of its own
-_counting = fork_safe(Lock())
-_NO_FRAME = Frame(before=[], after=[])
+_SECONDS_TO_COMPILE = 10
+# Some kernels run only for some texts: one that has a long word, a space mark, or a Japanese phrase.
+_REHEARSED = "It's  1 café\n▁ " + "microscopic" * 30 + " 日本語の文章には空白がないのです。" * 3
 
 
 class Engine:
@@ -45,11 +39,17 @@ class Engine:
                 raise ValueError(
                     f"token {added_tokens[id_].content!r} has id {id_}; ids run from 0 to {MAX_ID:,}"
                 )
-        self._pipeline, self._added_tokens, model = pipeline, dict(added_tokens), pipeline.model
-        self.special_ids = model.control_ids | {i for i, token in added_tokens.items() if token.special}
-        self.is_random = model.is_random
-        self._plans: dict[frozenset[int], Plan] = {}
-        self._texts_sampled = 0
+        self._added, self._model, self._forced = dict(added_tokens), pipeline.model, forced_engine()
+        self.special_ids = self._model.control_ids | {i for i, token in self._added.items() if token.special}
+        self.is_random = self._model.is_random
+        self._id_count = max(self._model.id_count, max(self._added, default=-1) + 1)
+        self._kernels = KernelEngine(pipeline, self._added, self._id_count)
+        self._stand_in = StandIn(pipeline, self._added)
+
+    @property
+    def name(self) -> str:
+        """Which of the two would answer now."""
+        return self._serve(lambda engine: engine.name(), ())
 
     def encode_flat(
         self,
@@ -60,7 +60,8 @@ class Engine:
         after: Sequence[int] = (),
     ) -> tuple[Int32s, Int64s]:
         """Text i has `ids[offsets[i]:offsets[i + 1]]`."""
-        return self._flat(self._plan(plain), locate_texts(texts), self._frame(before, after))
+        texts, frame = _reusable(texts), self._frame(before, after)
+        return self._serve(lambda engine: engine.encode_flat(texts, plain, frame), texts)
 
     def encode_lists(
         self,
@@ -70,114 +71,58 @@ class Engine:
         before: Sequence[int] = (),
         after: Sequence[int] = (),
     ) -> list[list[int]]:
-        plan, batch, frame = self._plan(plain), locate_texts(texts), self._frame(before, after)
-        if batch.largest > LONG_TEXT:
-            ids, offsets = self._flat(plan, batch, frame)
-            return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
-        output = ListOutput(len(batch), self._ints)
-        self._run(plan, batch, frame, output.add)
-        return output.finish()
+        texts, frame = _reusable(texts), self._frame(before, after)
+        return self._serve(lambda engine: engine.encode_lists(texts, plain, frame), texts)
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
-        """`encode_lists([text])[0]`, without the planning that would take longer than the work."""
-        if type(text) is not str or len(text) > SMALLEST_CHUNK or self.is_random:
-            return self.encode_lists([text], plain=plain)[0]
-        plan = self._plans.get(plain) or self._plan(plain)
-        workspace = plan.workspaces.take()
-        row: list = [text]
-        locate_items(workspace.one_text, id(row), id(str), id(bytes))
-        plan.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
-        plan.encode(workspace, _NO_FRAME)
-        fill_rows(self._ints, id(row), 0, workspace.chunk)
-        plan.workspaces.give_back([workspace])
-        return row[0]
+        return self._serve(lambda engine: engine.encode_one(text, plain), (text,))
 
     def encode_aligned(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Alignment:
-        plan, whole = self._plan(plain), locate_texts(texts)
-        batch = whole if self.is_random else cut_long_rows(whole, plan.can_cut_aligned)
-        output = FlatOutput(len(batch), batch.size)
-        parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int64))}
+        texts = _reusable(texts)
+        return self._serve(lambda engine: engine.encode_aligned(texts, plain), texts)
 
-        def collect(first_row: int, chunk: Chunk, count: int) -> None:
-            parts[first_row] = align(chunk, count, plan.encoder)
-            output.add(first_row, chunk, count)
+    def ones_like(self, rows: list[list[int]]) -> list[list[int]]:
+        """The attention masks of rows without padding."""
+        return self._serve(lambda engine: engine.ones_like(rows), ())
 
-        self._run(plan, batch, _NO_FRAME, collect, aligned=True)
-        spans, words, word_counts = map(
-            np.concatenate, zip(*(parts[row] for row in sorted(parts)), strict=True)
-        )
-        alignment = Alignment(*output.finish(), spans, words)
-        shared = plan.encoder.has_words and not plan.splits  # a word that goes on in the next part
-        return alignment if batch is whole else join_parts(alignment, word_counts - shared, batch)
+    def rehearsals(self) -> list[Job]:
+        """Calls that between them need all the kernels of this pipeline."""
+        text = _REHEARSED + "".join(token.content for token in [*self._added.values()][-1:])
+        kernels = self._kernels
+        return [
+            partial(kernels.encode_lists, [text], NOTHING, NO_FRAME),
+            partial(kernels.encode_aligned, [text], NOTHING),
+            partial(kernels.encode_flat, ["a b c d " * (LONG_TEXT // 8 + 1)], NOTHING, NO_FRAME),
+            partial(kernels.ones_like, [[]]),
+        ]
 
-    def _flat(self, plan: Plan, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
-        batch = whole if self.is_random else cut_long_rows(whole, plan.can_cut)
-        output = FlatOutput(len(batch), batch.size + frame.length * len(batch))
-        self._run(plan, batch, frame if batch is whole else _NO_FRAME, output.add)
-        ids, offsets = output.finish()
-        return (ids, offsets) if batch is whole else frame.around(ids, offsets[batch.first_parts])
-
-    def _run(
-        self, plan: Plan, batch: TextBatch, frame: Frame, collect: Collect, aligned: bool = False
-    ) -> None:
-        size = batch.size + (frame.length + 1) * len(batch)
-        threads = thread_count() if size >= 2 * SMALLEST_CHUNK else 1
-        chunks = plan_chunks(batch, frame.length + 1, threads)
-        texts_before = self._count_sampled(len(batch)) if self.is_random else None
-
-        def encode_chunk(workspace: Workspace, task: int) -> None:
-            chunk, (first_row, stop_row, size) = workspace.chunk, chunks[task]
-            if texts_before is not None:
-                workspace.rng.first_text = texts_before + first_row
-            chunk.whole_pre_tokens = aligned or self.is_random
-            try:
-                plan.split(chunk, batch, first_row, stop_row, size, aligned)
-                collect(first_row, chunk, plan.encode(workspace, frame, aligned))
-            except MemoryError as error:
-                raise out_of_memory(error, size) from None
-            chunk.whole_pre_tokens = False
-
-        with spare_threads(len(chunks) - 1, threads) as helpers:
-            workspaces = [plan.workspaces.take() for _ in range(1 + helpers)]
-            share_tasks(len(chunks), workspaces, encode_chunk)
-            plan.workspaces.give_back(workspaces)  # not after an error: a helper may still be at work
-
-    def _count_sampled(self, count: int) -> int:
-        with _counting:
-            self._texts_sampled += count
-            return self._texts_sampled - count
-
-    def _plan(self, plain: frozenset[int]) -> Plan:
-        if (plan := self._plans.get(plain)) is None:
-            with paused_collector():
-                plan = Plan(self._pipeline, self._added_tokens, plain)
-            self._plans = dict([*self._plans.items(), (plain, plan)][-_KEPT_PLANS:])
-        return plan
+    def _serve(self, call: Callable[[KernelEngine | StandIn], Answer], texts: Texts) -> Answer:
+        on_kernels = partial(call, self._kernels)
+        if self._forced == KERNELS:
+            return on_kernels()
+        may_compile = self._forced != STAND_IN
+        if may_compile and not self.is_random:
+            if (answer := if_ready(on_kernels, self._model, self.rehearsals)) is not None:
+                return answer
+            if self._stand_in.seconds_for(texts) > _SECONDS_TO_COMPILE and (
+                answer := if_possible(on_kernels)
+            ):
+                return answer
+        try:
+            return call(self._stand_in)
+        except NeedsKernels as need:
+            reason = str(need)
+        if may_compile and (answer := if_possible(on_kernels)) is not None:
+            return answer
+        raise KernelsUnavailable(f"only the kernels can encode {reason}, but {why_unavailable()}")
 
     def _frame(self, before: Sequence[int], after: Sequence[int]) -> Frame:
         for token_id in (*before, *after):
             if not 0 <= token_id < self._id_count:
                 raise ValueError(f"the template has id {token_id}, which is not in the vocabulary")
-        return Frame(before=before, after=after) if before or after else _NO_FRAME
-
-    @lazy
-    def _id_count(self) -> int:
-        return max(self._pipeline.model.id_count, max(self._added_tokens, default=-1) + 1)
-
-    @lazy
-    def _ints(self) -> IntPool:
-        return IntPool(self._id_count)
+        return Frame(before=before, after=after) if before or after else NO_FRAME
 
 
-def split_texts(plan: SplitPlan, texts: Texts) -> Iterator[tuple[Bytes, Int32s, Int32s]]:
-    """For trainers: each chunk's normalised text, and where its pre-tokens start and end in it.
-
-    The arrays are reused for the next chunk. The text is readable for 64 bytes past the last pre-token.
-    """
-    batch, chunk = cut_long_rows(locate_texts(texts), plan.can_cut), Chunk()
-    for first_row, stop_row, size in plan_chunks(batch, extra=1, threads=1):
-        try:
-            plan.split(chunk, batch, first_row, stop_row, size)
-        except MemoryError as error:
-            raise out_of_memory(error, size) from None
-        yield chunk.text, chunk.starts[: chunk.pre_token_count], chunk.ends[: chunk.pre_token_count]
+def _reusable(texts: Texts) -> Texts:
+    """Both engines may read them in turn."""
+    return texts if isinstance(texts, list | tuple) else checked_texts(texts)

@@ -166,6 +166,17 @@ class SplitPlan:
         )
 
 
+def sought_tokens(model: Model, added: Mapping[int, Added]) -> dict[int, Added]:
+    """The added tokens but for those that the model finds by itself."""
+    return {
+        id_: token
+        for id_, token in added.items()
+        if id_ not in model.control_ids or token.lstrip or token.rstrip or token.single_word
+    }
+
+
+KEPT_PLANS = 4  # each may have tables and caches of its own
+
 # Adding a token makes a new plan, which should not cost the model's tables and caches.
 _compiled: WeakKeyDictionary[Model, dict[Spelling, Workspaces]] = WeakKeyDictionary()
 
@@ -182,12 +193,7 @@ class Plan(SplitPlan):
             spelling, Workspaces(model.encoder(spelling, banned))
         )
         self.encoder, self._seed = self.workspaces.encoder, model.seed if model.is_random else None
-        sought = {
-            id_: token
-            for id_, token in added.items()
-            if id_ not in model.control_ids or token.lstrip or token.rstrip or token.single_word
-        }
-        super().__init__(Preparation(*steps), sought, plain, self.encoder.cuts)
+        super().__init__(Preparation(*steps), sought_tokens(model, added), plain, self.encoder.cuts)
 
     def can_cut_aligned(self, before: str, after: str) -> bool:
         """Words must be numbered across the cuts, so they are all between words, or all inside one."""

@@ -16,7 +16,6 @@ from ..steps.decoders import ByteLevelDecoder, Decoder
 from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
 from ..steps.templates import Template
 from ..text.byte_alphabet import spell
-from ..text.gathering import rewritten
 from .decoding import Decoding, refuse_negative
 from .engine import Engine
 from .pipeline import Pipeline
@@ -173,9 +172,8 @@ class Vocabulary:
             if isinstance(step, Prepend | Replace | ByteLevelNormalizer)
         ]
         marked = [id_ for id_, token in self.added.items() if token.normalized and marking]
-        stages = [stage for step in marking if marked and (stage := step.rewriter())]
-        for id_, data in zip(marked, rewritten(stages, [texts[id_] for id_ in marked]), strict=True):
-            texts[id_] = data.decode()
+        for step in marking:
+            texts |= {id_: step.applied_to(texts[id_]) for id_ in marked}
         if isinstance(next(iter(self._decoders), None), ByteLevelDecoder):
             spelled = set(marked if ByteLevelNormalizer() in marking else ())
             for id_, text in texts.items():

@@ -1,7 +1,7 @@
 """Who waits for a kernel that is not compiled yet.
 
-An ordinary call does: it compiles the kernel there and then. Work given to `if_ready` does not. It is given up,
-its caller answers some other way, and a thread of ours has the kernels compiled in the meantime.
+An ordinary call does: it compiles the kernel there and then. Work given to `if_ready` does not. It is given
+up, its caller answers some other way, and a thread of ours has the kernels compiled in the meantime.
 """
 
 import atexit
@@ -51,14 +51,18 @@ class _Background:
     def _work(self) -> None:
         while owner := self._next_owner():
             with cache_lock("background"):  # the other processes then need no compiler of their own
-                try:
-                    for job in self.jobs[owner]:
-                        job()
-                except KernelsUnavailable as error:
-                    self.failure = str(error)
-                except Exception:  # a fault of the tokenizer's, which its next call meets and reports
-                    pass
+                for job in self.jobs[owner]:
+                    self._run(job)
             del self.jobs[owner]
+
+    def _run(self, job: Job) -> None:
+        try:
+            if not self.failure:
+                job()
+        except KernelsUnavailable as error:
+            self.failure = str(error)
+        except Exception:  # the tokenizer refuses a rehearsal's text, as it would refuse a caller's
+            pass
 
     def _next_owner(self) -> Hashable:
         with numba_lock:
@@ -83,20 +87,22 @@ atexit.register(_background.end)
 after_fork(_background.forget)
 
 
-def if_ready(work: Callable[[], Outcome], owner: Hashable, *rehearsals: Job) -> Outcome | None:
+def if_ready(
+    work: Callable[[], Outcome], owner: Hashable, rehearsals: Callable[[], list[Job]] = list
+) -> Outcome | None:
     """The result of `work`, or None while it lacks kernels, and from then on if they cannot run.
 
-    `rehearsals` are run in the background, to call for all the kernels that the owner will need.
+    The jobs that `rehearsals` lists are run in the background, to call for all that the owner will need.
     """
     if _background.failure is None and owner not in _background.jobs:
-        if rehearsals and not _background.has_kernels and cache_is_empty():  # spares us importing numba
-            _background.submit(owner, *rehearsals)
+        if not _background.has_kernels and cache_is_empty() and (jobs := rehearsals()):
+            _background.submit(owner, *jobs)  # at once, for finding out would import numba
             return None
         patience = _may_wait.set(False)
         try:
             return work()
         except _NotCompiled as missing:
-            _background.submit(owner, *missing.args, *rehearsals)
+            _background.submit(owner, *missing.args, *rehearsals())
         except KernelsUnavailable as error:
             _background.failure = str(error)
         finally:
@@ -124,6 +130,10 @@ def as_allowed(work: Callable[[], Outcome]) -> Outcome | None:
 
 def is_rehearsal() -> bool:
     return current_thread() is _background.thread
+
+
+def why_unavailable() -> str:
+    return _background.failure or f"HFTOK_ENGINE is {STAND_IN}"
 
 
 def _warn_of_failure() -> None:

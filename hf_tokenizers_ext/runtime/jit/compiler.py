@@ -17,6 +17,8 @@ from .machine_code import Helper, compilable
 Function = TypeVar("Function", bound=Callable[..., Any])
 Typer = Callable[..., tuple[object, Callable[..., Any]]]  # argument types to a signature and a code generator
 
+ENTRY_POINTS: list[Any] = []
+
 
 def kernel(function: Function) -> Function:
     """An entry point that Python calls. It runs without the GIL; keep it to one signature."""
@@ -67,6 +69,7 @@ def _entry_point(function: Function, **options: bool) -> Function:
     caller = partial(load_and_call)
     always = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
     vars(caller).update(function=function, options=always | options)
+    ENTRY_POINTS.append(caller)
     return cast(Function, caller)
 
 

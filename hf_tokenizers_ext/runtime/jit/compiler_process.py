@@ -1,6 +1,5 @@
-"""Compiling in a child process, which takes no turns at our GIL, prints nowhere, and may crash or be killed."""
+"""Compiling in a child process, which takes no turns at our GIL, prints nowhere, and may safely crash."""
 
-import os
 import pickle
 import subprocess
 import sys

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-
 from .compiler import named_intrinsic
 from .libraries import cgutils, ir, numba
 from .numba_types import element_pointer

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-
 from .intrinsics import Emitter, instruction
 from .libraries import cgutils, ir
 from .self_check import LIST_ITEMS, TYPE_FIELD

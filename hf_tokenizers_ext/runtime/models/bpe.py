@@ -1,14 +1,16 @@
 """Byte-level BPE: a vocabulary, its merges, and the tables that the kernels read."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, starmap
 from typing import Self
 
 import numpy as np
+from tokenizers import models
 
 from ..folder.forks import lazy
+from ..jit.background import is_rehearsal
 from ..jit.structs import Int64s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
@@ -19,7 +21,7 @@ from ..text.rng import Rng
 from ..text.trie import Strings, Trie
 from .bpe_kernels import BpeScratch, merge_leftovers, merge_misses, sample_chunk
 from .bpe_merging import GROUP, LOST, MAX_MERGES, Merges, Symbols
-from .model import Encoder, Model, Spelling, check_seed, check_vocab
+from .model import LOSS, Encoder, Model, Spelling, StockModel, check_seed, check_vocab
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,25 @@ class Bpe(Model):
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> Encoder:
         return BpeEncoder(self)
+
+    def stock_model(self, banned: frozenset[int]) -> StockModel:
+        vocab, ids = self._without_gaps()
+        options = {name: value for name in CHARACTER_OPTIONS if (value := getattr(self, name, None))}
+        table = models.BPE(vocab, list(map(tuple, self.merges)), ignore_merges=self.ignore_merges, **options)
+        if not self._may_drop_text:
+            return StockModel(table, ids)
+        unknown = "\0" * max(map(len, vocab), default=0) + "\0"
+        options |= {"unk_token": unknown, "ignore_merges": self.ignore_merges}
+        finder = StockModel(models.BPE(vocab | {unknown: len(ids)}, [], **options), [*ids, LOSS])
+        return StockModel(table, ids, loss_finder=finder, report_loss=self._loss_report)
+
+    @property
+    def _may_drop_text(self) -> bool:
+        return not all(character in self.vocab for character in ALPHABET)
+
+    @property
+    def _loss_report(self) -> Callable[[], None]:
+        return warn_of_loss
 
     def bytes_of(self, token: str) -> bytes:
         return unspell(token)
@@ -166,11 +187,11 @@ class BpeEncoder(Encoder):
     def encode_misses(self, chunk: Chunk, scratch: BpeScratch) -> None:
         if merge_misses(chunk, scratch) and merge_leftovers(chunk, scratch):
             chunk.lossy = True
-            _warn_of_lost_bytes()
+            warn_of_loss()
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: BpeScratch) -> None:
         if sample_chunk(chunk, rng, scratch):
-            _warn_of_lost_bytes()
+            warn_of_loss()
 
     def _add_wholes(self, tokens: Strings, ids: Int64s) -> None:
         """Merging gives almost every token from its bytes, so only the exceptions need looking up."""
@@ -198,8 +219,9 @@ def cuts_between_merges(model: Bpe, tokens: Strings, in_ascii: bool) -> SafeCuts
     return SafeCuts.at_junctions(tokens.symbols, starts[result] + widths[left], reaches, in_ascii)
 
 
-def _warn_of_lost_bytes() -> None:
-    warnings.warn("some bytes of the text have no token in this vocabulary, and were dropped", stacklevel=2)
+def warn_of_loss(symbols: str = "bytes of the text") -> None:
+    if not is_rehearsal():
+        warnings.warn(f"some {symbols} have no token in this vocabulary, and were dropped", stacklevel=2)
 
 
 def _token_bytes(spellings: list[str]) -> Strings:

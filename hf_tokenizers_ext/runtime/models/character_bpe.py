@@ -5,9 +5,9 @@ A pre-token is first spelled as symbols, and these are then merged as in bpe_mer
 or else the unknown token.
 """
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings, Trie, longest_match
 from ..text.utf8 import FIRST_NON_ASCII, SPACE, read_character
-from .bpe import CHARACTER_OPTIONS, Bpe, cuts_between_merges, merge_tables, read_merges
+from .bpe import CHARACTER_OPTIONS, Bpe, cuts_between_merges, merge_tables, read_merges, warn_of_loss
 from .bpe_merging import (
     GROUP,
     SHORT_PRE_TOKEN,
@@ -82,6 +82,14 @@ class CharacterBpe(Bpe):
             self.continuing_subword_prefix or self.end_of_word_suffix
         )
 
+    @property
+    def _may_drop_text(self) -> bool:
+        return self.unk_token is None
+
+    @property
+    def _loss_report(self) -> Callable[[], None]:
+        return partial(_report_loss, self.unk_token)
+
     bytes_of = Model.bytes_of
     spells_other_bytes = Model.spells_other_bytes
 
@@ -138,7 +146,7 @@ class CharacterBpeEncoder(Encoder):
         fallbacks = [
             model.vocab.get(token, MISSING) if model.byte_fallback else MISSING for token in BYTE_TOKENS
         ]
-        self._lacks_unknown = model.unknown_id is None and model.unk_token
+        self._report_loss = model._loss_report
         self._merges = merge_tables(
             model.vocab, model.merge_ids, np.zeros(model.id_count, np.int64), model.dropout
         )
@@ -171,10 +179,11 @@ class CharacterBpeEncoder(Encoder):
         if _sample_characters(chunk, rng, scratch):
             self._report_loss()
 
-    def _report_loss(self) -> None:
-        if self._lacks_unknown:
-            raise ValueError(f"the text needs the unknown token {self._lacks_unknown!r}, which has no id")
-        warnings.warn("some characters have no token in this vocabulary, and were dropped", stacklevel=2)
+
+def _report_loss(unk_token: str | None) -> None:
+    if unk_token:
+        raise ValueError(f"the text needs the unknown token {unk_token!r}, which has no id")
+    warn_of_loss("characters")
 
 
 def _symbol_table(model: CharacterBpe, spelling: Spelling) -> PerfectTable:

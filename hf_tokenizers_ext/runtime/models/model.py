@@ -1,7 +1,7 @@
 """What an algorithm gives the engine: a model, which is plain data, and an encoder compiled from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Self
@@ -17,7 +17,7 @@ from ..text.rng import Rng
 from ..text.trie import NO_VALUE
 
 MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
-
+LOSS = -1
 
 BYTE_TOKENS = {f"<0x{byte:02X}>": byte for byte in range(256)}
 
@@ -35,6 +35,16 @@ class Spelling(NamedTuple):
         return None if self.space != " " and " " in token else token.replace(self.space, " ").encode()
 
 
+class StockModel(NamedTuple):
+    """A model as the stand-in runs it."""
+
+    table: Any  # of `tokenizers.models`
+    ids: Sequence[int]  # ours for each of its own
+    finish: Callable[..., Any] | None = None  # makes the tokens of a text from those of `table`
+    loss_finder: "StockModel | None" = None  # gives LOSS where `table` would silently drop text
+    report_loss: Callable[[], None] = lambda: None
+
+
 class Model(ABC):
     """A table from a pre-token to its ids, and nothing else: a frozen dataclass that checks its data."""
 
@@ -45,6 +55,8 @@ class Model(ABC):
     beside_json: ClassVar[tuple[str, ...]] = ("seed",)  # what a saved folder keeps in its config instead
     control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
     has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
+    has_stock_twin = True
+    stand_in_speed = 4e6  # characters a second
 
     def to_json(self, added: Mapping[str, int]) -> Json:
         """`added` are the added tokens that the table lacks."""
@@ -62,6 +74,16 @@ class Model(ABC):
     @abstractmethod
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "Encoder":
         """Build the tables. `banned` are those of `control_ids` that text must not produce."""
+
+    @abstractmethod
+    def stock_model(self, banned: frozenset[int]) -> StockModel:
+        """The same for the stand-in."""
+
+    def _without_gaps(self) -> tuple[dict[str, int], list[int]]:
+        """The vocabulary numbered from 0, after which the stock backend numbers added tokens, and our ids."""
+        if self.id_count == len(self.vocab):
+            return self.vocab, list(range(self.id_count))
+        return dict(zip(self.vocab, range(len(self.vocab)), strict=True)), list(self.vocab.values())
 
     @lazy
     def id_count(self) -> int:

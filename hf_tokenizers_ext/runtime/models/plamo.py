@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from tokenizers import models
 
 from ..folder.forks import lazy
 from ..jit.compiler import inlined, kernel
@@ -17,7 +18,8 @@ from ..steps.safe_cuts import SafeCuts
 from ..text.chunk import Chunk
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings
-from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, check_encodable, check_seed
+from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, StockModel, check_encodable, check_seed
+from .plamo_rule import WHOLE_STRETCH, PlamoRule
 from .plamo_search import (
     FALLBACK_SCORE,
     PIECE,
@@ -53,6 +55,8 @@ class PlamoUnigram(Model):
     control_ids: frozenset[int] = field(init=False, repr=False)
 
     name = "Unigram"
+    has_stock_twin = False
+    stand_in_speed = 4e5
 
     def __post_init__(self) -> None:
         if not len(self.pieces) == len(self.scores) == len(self.kinds) <= MAX_ID + 1:
@@ -116,11 +120,20 @@ class PlamoUnigram(Model):
         return table
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "PlamoEncoder":
+        return PlamoEncoder(self, *self._reachable(banned))
+
+    def stock_model(self, banned: frozenset[int]) -> StockModel:
+        matching, byte_ids = self._reachable(banned)
+        rule = PlamoRule(matching, list(map(float, self.scores)), byte_ids)
+        return StockModel(models.WordLevel({"": 0}, ""), [WHOLE_STRETCH], rule.finish)
+
+    def _reachable(self, banned: frozenset[int]) -> tuple[dict[str, int], list[int]]:
+        """The id of each piece that text can produce, and of each byte."""
         byte_rows = self.byte_rows
         byte_ids = {BYTE_TOKENS[self.pieces[row]]: row for row in byte_rows}
         never = banned.union(byte_rows)
         matching = {piece: row for row, piece in enumerate(self.pieces) if piece and row not in never}
-        return PlamoEncoder(self, matching, [byte_ids[byte] for byte in range(256)])
+        return matching, [byte_ids[byte] for byte in range(256)]
 
     def _check_rows(self) -> None:
         all_strings = set(map(type, [*self.pieces, *self.kinds])) <= {str}
@@ -145,7 +158,6 @@ class PlamoEncoder(Encoder):
     has_words = False
 
     def __init__(self, model: PlamoUnigram, matching: dict[str, int], byte_ids: list[int]) -> None:
-        """`matching` gives the id of each piece that text can produce."""
         ids = np.fromiter(matching.values(), np.int64)
         encoded = Strings.of_bytes(list(map(str.encode, matching)))
         automaton = self._automaton = Automaton.of(matching, model.id_count)

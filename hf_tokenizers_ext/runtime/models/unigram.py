@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from tokenizers import models
 
 from ..folder.forks import lazy
 from ..jit.compiler import inlined, kernel
@@ -19,7 +20,7 @@ from ..jit.structs import Floats, Int32s, Struct
 from ..steps.step import Json
 from ..text.chunk import Chunk
 from ..text.trie import NO_VALUE
-from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, check_encodable
+from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, StockModel, check_encodable
 from .plamo_search import (
     CHARACTERS,
     PIECE,
@@ -78,6 +79,13 @@ class Unigram(Model):
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "UnigramEncoder":
         return UnigramEncoder(self, spelling)
 
+    def stock_model(self, banned: frozenset[int]) -> StockModel:
+        rows = list(zip(self.pieces, self.scores_as_read(), strict=True))
+        return StockModel(models.Unigram(rows, self.unk_id, self.byte_fallback), range(len(rows)))
+
+    def scores_as_read(self) -> Sequence[float]:
+        return self.scores if self.has_exact_scores else list(map(_as_stock_reads, self.scores))
+
     def can_fold(self, spelling: Spelling) -> bool:
         return not spelling.is_byte_level and spelling.space in self.vocab
 
@@ -125,7 +133,7 @@ class _Viterbi(Struct):
 
 class UnigramEncoder(Encoder):
     def __init__(self, model: Unigram, spelling: Spelling) -> None:
-        scores = model.scores if model.has_exact_scores else list(map(_as_stock_reads, model.scores))
+        scores = model.scores_as_read()
         matching = {
             piece.replace(spelling.space, " "): id_
             for piece, id_ in model.vocab.items()

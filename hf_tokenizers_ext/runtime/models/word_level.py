@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from tokenizers import models
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import shift_right, wrapping_multiply
@@ -13,7 +14,7 @@ from ..steps.step import Json
 from ..text.chunk import MAX_CAPACITY, Chunk
 from ..text.perfect_table import SPREAD
 from ..text.trie import NO_VALUE, Strings
-from .model import Encoder, Model, Spelling, check_vocab
+from .model import Encoder, Model, Spelling, StockModel, check_vocab
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,11 @@ class WordLevel(Model):
 
     def to_json(self, added: Mapping[str, int]) -> Json:
         return {"vocab": self._vocab_for_json(added), "unk_token": self.unk_token}
+
+    def stock_model(self, banned: frozenset[int]) -> StockModel:
+        vocab, ids = self._without_gaps()
+        table = models.WordLevel(vocab, self.unk_token)
+        return StockModel(table, ids)
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "WordLevelEncoder":
         return WordLevelEncoder(self)

@@ -9,6 +9,7 @@ from itertools import compress
 from typing import Self
 
 import numpy as np
+from tokenizers import models
 
 from ..jit.compiler import inlined, kernel
 from ..jit.structs import Bytes, Struct
@@ -16,7 +17,7 @@ from ..steps.step import Json
 from ..text.chunk import Chunk
 from ..text.trie import NO_VALUE, Strings, Trie, longest_match
 from ..text.utf8 import is_continuation
-from .model import Encoder, Model, Spelling, check_encodable, check_vocab
+from .model import Encoder, Model, Spelling, StockModel, check_encodable, check_vocab
 
 _OPTIONS = ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word")
 
@@ -58,6 +59,16 @@ class WordPiece(Model):
 
     def content_of(self, token: bytes) -> bytes:
         return token.removeprefix(self.continuing_subword_prefix.encode()) or token
+
+    def stock_model(self, banned: frozenset[int]) -> StockModel:
+        vocab, ids = self._without_gaps()
+        table = models.WordPiece(
+            vocab,
+            unk_token=self.unk_token,
+            continuing_subword_prefix=self.continuing_subword_prefix,
+            max_input_chars_per_word=self.max_input_chars_per_word,
+        )
+        return StockModel(table, ids)
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "WordPieceEncoder":
         return WordPieceEncoder(self)

@@ -9,7 +9,6 @@ from string import hexdigits
 from typing import Self
 
 from ..text.byte_alphabet import unspell
-from ..text.gathering import rewritten
 from .normalizers import TEXT_STARTS, Replace
 from .step import Json, Step, StepKind
 
@@ -106,7 +105,7 @@ class ReplaceDecoder(TokenDecoder, Replace):
     def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
         if string := self.literal:
             return [token.replace(string, self.content) for token in tokens]
-        return [text.decode() for text in rewritten([self.rewriter()], tokens)]
+        return list(map(self.applied_to, tokens))
 
 
 @dataclass(frozen=True)

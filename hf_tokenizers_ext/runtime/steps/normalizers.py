@@ -9,10 +9,12 @@ from functools import cache, lru_cache
 import numpy as np
 
 from ..jit.structs import Int64s
+from ..text.byte_alphabet import spell
 from ..text.chunk import Stage
 from ..text.unicode_tables import character_mapping, code_point_ranges
 from ..text.utf8 import NOT_A_CHARACTER, SPACE
 from .charsmap import CharsMapper, CharsTrie
+from .patterns.backtracking import compile_pattern, find_matches
 from .patterns.dialects import ONIGURUMA, OURS
 from .patterns.printer import translate_pattern
 from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
@@ -143,6 +145,14 @@ class Replace(Normalizer):
     def rewriter(self) -> Stage:
         return replacer(self._finder(), self.content)
 
+    def applied_to(self, text: str) -> str:
+        """For a token, which is not worth a kernel."""
+        if self.literal or not text:
+            return text.replace(self.literal or "\0", self.content)
+        spans = find_matches(compile_pattern(str(self._rule.pattern)), text)
+        edges = [0, *(edge for span in spans for edge in span), len(text)]
+        return self.content.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
     def _finder(self) -> Stage:
         if self.literal:
             return string_finder(self.literal)
@@ -194,6 +204,9 @@ class Prepend(Normalizer):
     def rewriter(self) -> Stage | None:
         return prepender(self.prepend) if self.prepend else None
 
+    def applied_to(self, text: str) -> str:
+        return text and self.prepend + text
+
 
 @dataclass(frozen=True)
 class Strip(Normalizer):
@@ -211,6 +224,9 @@ class Strip(Normalizer):
 class ByteLevelNormalizer(Normalizer):
     def rewriter(self) -> Stage:
         return byte_speller()
+
+    def applied_to(self, text: str) -> str:
+        return spell(text.encode())
 
     def _separates(self, before: str, after: str) -> bool:
         return True

@@ -119,6 +119,10 @@ class Split(PreTokenizer):
         return self.only_splits and self.pattern.startswith(VERBATIM)
 
     @property
+    def has_stock_twin(self) -> bool:
+        return not self.is_verbatim
+
+    @property
     def only_splits(self) -> bool:
         """Whether a pattern's matches and the gaps between them are the pre-tokens."""
         # A named pattern matches every character, so keeping only its matches drops nothing.

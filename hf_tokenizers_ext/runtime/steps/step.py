@@ -43,6 +43,11 @@ class Cut(Enum):
 
 @dataclass(frozen=True)
 class Step:
+    @property
+    def has_stock_twin(self) -> bool:
+        """Whether the stock backend does exactly the same."""
+        return True
+
     def __post_init__(self) -> None:
         for each in fields(self):
             if not isinstance(value := getattr(self, each.name), each.type):  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ pass notes each text's address, and the threads transcode for themselves.
 """
 
 import ctypes
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ from .utf8 import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
 # units; and its size, summed over the rows so far, is the most bytes that its UTF-8 can take.
 ADDRESS, LENGTH, UNIT, RUNNING_SIZE, COLUMNS = range(5)
 UTF8 = 0
+
+Texts = Iterable[str | bytes]
 
 _PREFETCH_DISTANCE = 16  # texts
 _NO_PARTS = np.empty(0, np.int64)
@@ -66,32 +68,39 @@ class TextBatch(Struct):
     def surrogate_error(self, row: int) -> ValueError:
         if self.whole is not None:
             return self.whole.surrogate_error(int(np.searchsorted(self.first_parts, row, "right")) - 1)
-        text = self.read(row, 0, self.table[row, LENGTH])
-        at = next(i for i, char in enumerate(text) if FIRST_SURROGATE <= ord(char) <= LAST_SURROGATE)
-        return ValueError(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
+        return lone_surrogate_error(row, self.read(row, 0, self.table[row, LENGTH]))
 
 
-def locate_texts(texts: Iterable[str | bytes] | TextBatch) -> TextBatch:
-    """Find a sequence of `str` or `bytes`, or an Arrow array of either, without copying any text."""
+def lone_surrogate_error(row: int, text: str) -> ValueError:
+    at = next(i for i, char in enumerate(text) if FIRST_SURROGATE <= ord(char) <= LAST_SURROGATE)
+    return ValueError(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
+
+
+def checked_texts(texts: Texts) -> Any:
+    """A list of our own, which no other thread can change, or else an Arrow array that is sound."""
     if isinstance(texts, str | bytes):
         raise TypeError(f"expected a sequence of texts, but got one {type(texts).__name__}; put it in a list")
-    if isinstance(texts, TextBatch):
-        return texts
     if isinstance(texts, Mapping) or hasattr(type(texts), "columns") or hasattr(type(texts), "column_names"):
         raise TypeError(
             f"expected a sequence of texts, but got a {type(texts).__name__}; pass one column of it"
         )
-    if type(texts).__module__.startswith("pyarrow"):
-        return _locate_arrow(texts)
-    items = list(texts)  # our own list, which no other thread can change
+    return _checked_arrow(texts) if type(texts).__module__.startswith("pyarrow") else list(texts)
+
+
+def locate_texts(texts: Texts | TextBatch) -> TextBatch:
+    """Find a sequence of `str` or `bytes`, or an Arrow array of either, without copying any text."""
+    if isinstance(texts, TextBatch):
+        return texts
+    if not isinstance(items := checked_texts(texts), list):
+        return _locate_arrow(items)
     batch = TextBatch(np.empty((len(items), COLUMNS), np.int64), items)
     if not locate_items(batch, id(items), id(str), id(bytes)):
-        items[:] = (_exact(item, row) for row, item in enumerate(items))
+        items[:] = (exact_text(item, row) for row, item in enumerate(items))
         locate_items(batch, id(items), id(str), id(bytes))
     return batch
 
 
-def _exact(item: object, row: int) -> str | bytes:
+def exact_text(item: object, row: int) -> str | bytes:
     if isinstance(item, str):
         return str.__str__(item)
     if isinstance(item, bytes | bytearray | memoryview):
@@ -99,23 +108,33 @@ def _exact(item: object, row: int) -> str | bytes:
     raise TypeError(f"row {row} is {type(item).__name__}, not str or bytes")
 
 
-def _locate_arrow(column: Any) -> TextBatch:
+def _checked_arrow(column: Any) -> Any:
     if str(column.type) in ("string_view", "binary_view"):
         column = column.cast("large_binary")
     if str(column.type).removeprefix("large_") not in ("string", "binary"):
         raise TypeError(f"expected an Arrow array of strings or bytes, but got {column.type}")
     if column.null_count:
         raise ValueError(f"row {column.is_null().index(True).as_py()} is null, not text")
-    offset_type: type[np.integer[Any]] = np.int64 if str(column.type).startswith("large_") else np.int32
-    rows, row = np.full((len(column), COLUMNS), UTF8, np.int64), 0
-    for array in filter(len, getattr(column, "chunks", [column])):
-        _, offset_buffer, data = array.buffers()
-        offsets = np.frombuffer(offset_buffer, offset_type, array.offset + len(array) + 1)[array.offset :]
-        lengths = np.diff(offsets)
-        if offsets.min() < 0 or lengths.min() < 0 or offsets[-1] > data.size:
+    for array, offsets in _arrow_chunks(column):
+        if offsets[0] < 0 or (offsets[1:] < offsets[:-1]).any() or offsets[-1] > array.buffers()[2].size:
             raise ValueError("the Arrow array is damaged: its offsets lie outside its data")
-        rows[row : row + len(array), ADDRESS] = offsets[:-1].astype(np.int64) + data.address
-        rows[row : row + len(array), LENGTH] = lengths
+    return column
+
+
+def _arrow_chunks(column: Any) -> Iterator[tuple[Any, Any]]:
+    offset_type: type[np.integer[Any]] = np.int64 if str(column.type).startswith("large_") else np.int32
+    for array in filter(len, getattr(column, "chunks", [column])):
+        yield (
+            array,
+            np.frombuffer(array.buffers()[1], offset_type, array.offset + len(array) + 1)[array.offset :],
+        )
+
+
+def _locate_arrow(column: Any) -> TextBatch:
+    rows, row = np.full((len(column), COLUMNS), UTF8, np.int64), 0
+    for array, offsets in _arrow_chunks(column):
+        rows[row : row + len(array), ADDRESS] = offsets[:-1].astype(np.int64) + array.buffers()[2].address
+        rows[row : row + len(array), LENGTH] = np.diff(offsets)
         row += len(array)
     measure(batch := TextBatch(rows, column))
     return batch

@@ -116,6 +116,9 @@ class Frame(Struct):
         return framed, offsets + self.length * np.arange(len(offsets))
 
 
+NO_FRAME = Frame(before=[], after=[])
+
+
 @inlined
 def origin_start(origin: int) -> int:
     return max(origin, ~origin)

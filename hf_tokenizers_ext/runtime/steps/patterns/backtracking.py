@@ -1,7 +1,7 @@
 """The stage that splits by a pattern that has no automaton, through `regex`, and slowly."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -22,6 +22,7 @@ _NEVER_ASSIGNED = 0xFFFF
 _MAX_UNROLLED = 1_000_000
 
 
+@lru_cache
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
     try:
         if pattern.startswith(VERBATIM):

@@ -1,0 +1,151 @@
+"""Texts to ids: dealing a batch out in chunks to threads, and collecting what they make."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from threading import Lock
+
+import numpy as np
+
+from ..folder.forks import fork_safe, lazy, paused_collector
+from ..jit.machine_code import KERNELS
+from ..jit.structs import Bytes, Int32s, Int64s
+from ..steps.added_tokens import Added
+from ..text.batch import TextBatch, Texts, locate_items, locate_texts
+from ..text.chunk import NO_FRAME, Chunk, Frame
+from ..text.utf8 import LONGEST_CHARACTER
+from .alignment import Alignment, align, join_parts
+from .flat_output import FlatOutput
+from .list_output import IntPool, ListOutput, fill_rows, ones_like_lists
+from .long_texts import LONG_TEXT, cut_long_rows, out_of_memory
+from .pipeline import KEPT_PLANS, Pipeline, Plan, SplitPlan
+from .scheduling import SMALLEST_CHUNK, plan_chunks
+from .threads import share_tasks, spare_threads, thread_count
+from .workspace import Workspace
+
+Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, and its number of ids
+
+
+_counting = fork_safe(Lock())
+
+
+class KernelEngine:
+    """`Engine`'s methods on the kernels."""
+
+    def __init__(self, pipeline: Pipeline, added_tokens: Mapping[int, Added], id_count: int) -> None:
+        self._pipeline, self._added_tokens, self._id_count = pipeline, added_tokens, id_count
+        self._is_random = pipeline.model.is_random
+        self._plans: dict[frozenset[int], Plan] = {}
+        self._texts_sampled = 0
+
+    def name(self) -> str:
+        self.encode_one("", frozenset())  # which fails unless they run
+        return KERNELS
+
+    def encode_flat(self, texts: Texts, plain: frozenset[int], frame: Frame) -> tuple[Int32s, Int64s]:
+        batch = locate_texts(texts)
+        return self._flat(self._plan(plain), batch, frame)
+
+    def encode_lists(self, texts: Texts, plain: frozenset[int], frame: Frame) -> list[list[int]]:
+        batch, plan = locate_texts(texts), self._plan(plain)
+        if batch.largest > LONG_TEXT:
+            ids, offsets = self._flat(plan, batch, frame)
+            return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
+        output = ListOutput(len(batch), self._ints)
+        self._run(plan, batch, frame, output.add)
+        return output.finish()
+
+    def encode_one(self, text: str | bytes, plain: frozenset[int]) -> list[int]:
+        """`encode_lists([text])[0]`, without the planning that would take longer than the work."""
+        if type(text) is not str or len(text) > SMALLEST_CHUNK or self._is_random:
+            return self.encode_lists([text], plain, NO_FRAME)[0]
+        plan = self._plans.get(plain) or self._plan(plain)
+        workspace = plan.workspaces.take()
+        row: list = [text]
+        locate_items(workspace.one_text, id(row), id(str), id(bytes))
+        plan.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
+        plan.encode(workspace, NO_FRAME)
+        fill_rows(self._ints, id(row), 0, workspace.chunk)
+        plan.workspaces.give_back([workspace])
+        return row[0]
+
+    def encode_aligned(self, texts: Texts, plain: frozenset[int]) -> Alignment:
+        whole, plan = locate_texts(texts), self._plan(plain)
+        batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut_aligned)
+        output = FlatOutput(len(batch), batch.size)
+        parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int64))}
+
+        def collect(first_row: int, chunk: Chunk, count: int) -> None:
+            parts[first_row] = align(chunk, count, plan.encoder)
+            output.add(first_row, chunk, count)
+
+        self._run(plan, batch, NO_FRAME, collect, aligned=True)
+        spans, words, word_counts = map(
+            np.concatenate, zip(*(parts[row] for row in sorted(parts)), strict=True)
+        )
+        alignment = Alignment(*output.finish(), spans, words)
+        shared = plan.encoder.has_words and not plan.splits  # a word that goes on in the next part
+        return alignment if batch is whole else join_parts(alignment, word_counts - shared, batch)
+
+    ones_like = staticmethod(ones_like_lists)
+
+    def _flat(self, plan: Plan, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
+        batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut)
+        output = FlatOutput(len(batch), batch.size + frame.length * len(batch))
+        self._run(plan, batch, frame if batch is whole else NO_FRAME, output.add)
+        ids, offsets = output.finish()
+        return (ids, offsets) if batch is whole else frame.around(ids, offsets[batch.first_parts])
+
+    def _run(
+        self, plan: Plan, batch: TextBatch, frame: Frame, collect: Collect, aligned: bool = False
+    ) -> None:
+        size = batch.size + (frame.length + 1) * len(batch)
+        threads = thread_count() if size >= 2 * SMALLEST_CHUNK else 1
+        chunks = plan_chunks(batch, frame.length + 1, threads)
+        texts_before = self._count_sampled(len(batch)) if self._is_random else None
+
+        def encode_chunk(workspace: Workspace, task: int) -> None:
+            chunk, (first_row, stop_row, size) = workspace.chunk, chunks[task]
+            if texts_before is not None:
+                workspace.rng.first_text = texts_before + first_row
+            chunk.whole_pre_tokens = aligned or self._is_random
+            try:
+                plan.split(chunk, batch, first_row, stop_row, size, aligned)
+                collect(first_row, chunk, plan.encode(workspace, frame, aligned))
+            except MemoryError as error:
+                raise out_of_memory(error, size) from None
+            chunk.whole_pre_tokens = False
+
+        with spare_threads(len(chunks) - 1, threads) as helpers:
+            workspaces = [plan.workspaces.take() for _ in range(1 + helpers)]
+            share_tasks(len(chunks), workspaces, encode_chunk)
+            plan.workspaces.give_back(workspaces)  # not after an error: a helper may still be at work
+
+    def _count_sampled(self, count: int) -> int:
+        with _counting:
+            self._texts_sampled += count
+            return self._texts_sampled - count
+
+    def _plan(self, plain: frozenset[int]) -> Plan:
+        if (plan := self._plans.get(plain)) is None:
+            with paused_collector():
+                plan = Plan(self._pipeline, self._added_tokens, plain)
+            self._plans = dict([*self._plans.items(), (plain, plan)][-KEPT_PLANS:])
+        return plan
+
+    @lazy
+    def _ints(self) -> IntPool:
+        return IntPool(self._id_count)
+
+
+def split_texts(plan: SplitPlan, texts: Texts) -> Iterator[tuple[Bytes, Int32s, Int32s]]:
+    """For trainers: each chunk's normalised text, and where its pre-tokens start and end in it.
+
+    The arrays are reused for the next chunk. The text is readable for 64 bytes past the last pre-token.
+    """
+    batch, chunk = cut_long_rows(locate_texts(texts), plan.can_cut), Chunk()
+    for first_row, stop_row, size in plan_chunks(batch, extra=1, threads=1):
+        try:
+            plan.split(chunk, batch, first_row, stop_row, size)
+        except MemoryError as error:
+            raise out_of_memory(error, size) from None
+        yield chunk.text, chunk.starts[: chunk.pre_token_count], chunk.ends[: chunk.pre_token_count]

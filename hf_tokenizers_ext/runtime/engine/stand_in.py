@@ -1,0 +1,162 @@
+"""`Engine`'s methods without kernels: on the stock backend, and for PLaMo's rule in plain Python.
+
+The stock backend only turns texts into tokens here. Templates, truncation and decoding stay ours.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from tokenizers import AddedToken, Tokenizer
+
+from ..folder.forks import lazy
+from ..jit.machine_code import STAND_IN
+from ..jit.structs import Int32s, Int64s
+from ..models.model import LOSS, Model, StockModel
+from ..steps.added_tokens import Added
+from ..steps.normalizers import NORMALIZERS
+from ..steps.pre_tokenizers import PRE_TOKENIZERS
+from ..text.batch import Texts, exact_text, lone_surrogate_error
+from ..text.chunk import Frame
+from .alignment import Alignment
+from .pipeline import KEPT_PLANS, Pipeline, sought_tokens
+from .threads import thread_count
+
+# Adding a token makes a new stand-in, which should not cost the model's tables.
+_stock_models: WeakKeyDictionary[Model, StockModel] = WeakKeyDictionary()
+
+
+class NeedsKernels(Exception):
+    """Its message completes "only the kernels can encode"."""
+
+
+class _Backend(NamedTuple):
+    tokenizer: Tokenizer
+    our_ids: Int32s  # by the stock backend's id, which has no gaps
+
+
+_Backends = tuple[StockModel, _Backend, _Backend | None]
+
+
+class StandIn:
+    def __init__(self, pipeline: Pipeline, added_tokens: Mapping[int, Added]) -> None:
+        self._pipeline, self._model, self._added = pipeline, pipeline.model, added_tokens
+        self._backends: dict[frozenset[int], _Backends] = {}
+
+    def name(self) -> str:
+        if self._obstacle:
+            raise NeedsKernels(self._obstacle)
+        return STAND_IN
+
+    def seconds_for(self, texts: Any) -> float:
+        """Roughly."""
+        sizes = (len(text) for text in texts if isinstance(text, str | bytes))
+        return (texts.nbytes if hasattr(texts, "nbytes") else sum(sizes)) / self._model.stand_in_speed
+
+    def encode_flat(self, texts: Texts, plain: frozenset[int], frame: Frame) -> tuple[Int32s, Int64s]:
+        ids, offsets, _, _ = self._encode(texts, plain, aligned=False)
+        return frame.around(ids, offsets) if len(offsets) > 1 else (ids, offsets)
+
+    def encode_lists(self, texts: Texts, plain: frozenset[int], frame: Frame) -> list[list[int]]:
+        ids, offsets = self.encode_flat(texts, plain, frame)
+        return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
+
+    def encode_one(self, text: str | bytes, plain: frozenset[int]) -> list[int]:
+        return self._encode([text], plain, aligned=False).ids.tolist()
+
+    def encode_aligned(self, texts: Texts, plain: frozenset[int]) -> Alignment:
+        return self._encode(texts, plain, aligned=True)
+
+    def ones_like(self, rows: list[list[int]]) -> list[list[int]]:
+        return [[1] * len(row) for row in rows]
+
+    @lazy
+    def _obstacle(self) -> str | None:
+        steps = [*self._pipeline.normalizers, *self._pipeline.pre_tokenizers]
+        if self._model.is_random:
+            return f"with {self._model.sampling}"
+        if steps and not self._model.has_stock_twin:
+            return f"with {steps[0]} before this model"
+        return next((f"with {step}" for step in steps if not step.has_stock_twin), None)
+
+    def _encode(self, texts: Any, plain: frozenset[int], aligned: bool) -> Alignment:
+        self.name()
+        strings = _as_strings(texts.to_pylist() if hasattr(texts, "to_pylist") else texts)
+        stock, backend, finder = self._backends.get(plain) or self._build(plain)
+        encodings = _encodings(backend.tokenizer, strings, aligned or stock.finish is not None)
+        rows: list[Any] = encodings
+        if stock.finish:
+            rows = [
+                stock.finish(string, backend.our_ids[encoding.ids].tolist(), encoding.offsets)
+                for string, encoding in zip(strings, encodings, strict=True)
+            ]
+        if finder and any(
+            LOSS in finder.our_ids[row.ids] for row in _encodings(finder.tokenizer, strings, False)
+        ):
+            stock.report_loss()
+
+        def column(name: str) -> Any:
+            return chain.from_iterable(getattr(row, name) for row in rows if aligned or name == "ids")
+
+        ids = np.fromiter(column("ids"), np.int32)
+        return Alignment(
+            ids if stock.finish else backend.our_ids[ids],
+            np.cumsum([0, *map(len, rows)], dtype=np.int64),
+            np.fromiter(chain.from_iterable(column("offsets")), np.int64).reshape(-1, 2),
+            np.fromiter(column("word_ids"), np.int64),
+        )
+
+    def _build(self, plain: frozenset[int]) -> _Backends:
+        model, banned = self._model, plain & self._model.control_ids
+        kept = WeakKeyDictionary() if banned else _stock_models
+        stock = kept.get(model) or kept.setdefault(model, model.stock_model(banned))
+        around = partial(_stock_backend, self._pipeline, sought_tokens(model, self._added), plain)
+        built = stock, around(stock), around(stock.loss_finder) if stock.loss_finder else None
+        self._backends = dict([*self._backends.items(), (plain, built)][-KEPT_PLANS:])
+        return built
+
+
+def _stock_backend(
+    pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int], stock: StockModel
+) -> _Backend:
+    steps = {
+        "normalizer": NORMALIZERS.write(pipeline.normalizers),
+        "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
+        "model": {"type": "BPE", "vocab": {}, "merges": []},
+    }
+    tokenizer = Tokenizer.from_str(json.dumps(steps))
+    # The special tokens are the ones that it can read as plain text. Of two that look alike, the first wins.
+    tokenizer.model, tokenizer.encode_special_tokens = stock.table, True
+    order = sorted(added, key=lambda id_: (not added[id_].special, id_))
+    tokenizer.add_tokens([AddedToken(**added[id_]._replace(special=id_ in plain)._asdict()) for id_ in order])
+    our_ids = np.append(stock.ids, np.zeros(len(order))).astype(np.int32)
+    our_ids[[tokenizer.token_to_id(added[id_].content) for id_ in order]] = order
+    return _Backend(tokenizer, our_ids)
+
+
+def _encodings(tokenizer: Tokenizer, strings: list[str], aligned: bool) -> list[Any]:
+    is_serial = len(strings) == 1 or thread_count() == 1
+    try:
+        if is_serial:
+            return list(map(tokenizer.encode, strings))
+        return (tokenizer.encode_batch if aligned else tokenizer.encode_batch_fast)(strings)
+    except Exception as error:  # the library raises nothing narrower
+        raise ValueError(f"the text needs the unknown token, which has no id ({error})") from None
+
+
+def _as_strings(texts: Texts) -> list[str]:
+    strings = []
+    for row, item in enumerate(texts):
+        text = exact_text(item, row)
+        try:
+            strings.append(text.decode() if isinstance(text, bytes) else text)
+            strings[-1].encode()
+        except UnicodeDecodeError:
+            raise NeedsKernels("bytes that are not UTF-8") from None
+        except UnicodeEncodeError:
+            raise lone_surrogate_error(row, strings[-1]) from None
+    return strings

@@ -1,0 +1,60 @@
+"""PLaMo's rule in plain Python, for the stand-in. `plamo_search` states it, and does the same quickly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .plamo_search import FALLBACK_SCORE, SCORE_SCALE
+
+WHOLE_STRETCH = -1  # in place of an id: the text between two added tokens
+
+
+@dataclass
+class PlamoTokens:
+    """With the names of `tokenizers.Encoding`."""
+
+    ids: list[int] = field(default_factory=list)
+    offsets: list[tuple[int, int]] = field(default_factory=list)
+    word_ids: list[int] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def append(self, id_: int, start: int, end: int, starts_word: bool) -> None:
+        self.ids.append(id_)
+        self.offsets.append((start, end))
+        self.word_ids.append((self.word_ids[-1] if self.word_ids else -1) + starts_word)
+
+
+class PlamoRule:
+    def __init__(self, matching: Mapping[str, int], scores: Sequence[float], byte_ids: Sequence[int]) -> None:
+        self._matching, self._scores, self._byte_ids = matching, scores, byte_ids
+        self._longest = {piece[:2]: len(piece) for piece in sorted(matching, key=len)}
+
+    def finish(self, text: str, ids: Sequence[int], spans: Sequence[tuple[int, int]]) -> PlamoTokens:
+        """The tokens of a text whose added tokens have been found."""
+        tokens = PlamoTokens()
+        for id_, (start, end) in zip(ids, spans, strict=True):
+            if id_ != WHOLE_STRETCH:
+                tokens.append(id_, start, end, starts_word=True)
+                continue
+            at, choices = start, self._best_pieces(text[start:end])
+            while at < end:
+                piece = choices[at - start]
+                stop, opens = at + max(len(piece), 1), at == start or text[at] <= " " or text[at - 1] < " "
+                written = [self._matching[piece]] if piece else [self._byte_ids[b] for b in text[at].encode()]
+                for index, each in enumerate(written):
+                    tokens.append(each, at, stop, opens and not index)
+                at = stop
+        return tokens
+
+    def _best_pieces(self, text: str) -> list[str]:
+        """By position, the piece that starts the best way from there to the end, or "" for bytes."""
+        totals, choices = [0] * (len(text) + 1), [""] * len(text)
+        for at in reversed(range(len(text))):
+            totals[at] = FALLBACK_SCORE + totals[at + 1]
+            for end in range(at + 1, min(at + self._longest.get(text[at : at + 2], 1), len(text)) + 1):
+                if (row := self._matching.get(text[at:end])) is not None:
+                    total = round(self._scores[row] * SCORE_SCALE) + totals[end]
+                    if total >= totals[at]:  # so a longer piece wins a tie, and bytes lose it
+                        totals[at], choices[at] = total, text[at:end]
+        return choices
