@@ -82,7 +82,7 @@ class OnKernels(PreTrainedTokenizerFast):
     @property
     def engine(self) -> str:
         """What encodes now: "kernels", or "stand-in" while they compile and where they cannot run."""
-        return self._vocabulary.engine.name
+        return self._follow().vocabulary.engine.name
 
     def encode_flat(
         self, texts: Any, add_special_tokens: bool = False, split_special_tokens: bool | None = None

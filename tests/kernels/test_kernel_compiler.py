@@ -84,9 +84,9 @@ def test_a_second_folder_compiles_nothing_and_a_changed_helper_is_never_stale(st
     assert outcome(start("second", "third")) == [[23, 13], False]
 
 
-def test_processes_that_start_at_once_leave_a_sound_cache(start):
-    assert [outcome(process)[0] for process in [start("first") for _ in range(4)]] == [[13]] * 4
-    assert outcome(start("first")) == [[13], False]
+def test_processes_that_start_at_once_compile_a_kernel_once(start):
+    outcomes = [outcome(process) for process in [start("first") for _ in range(4)]]
+    assert sorted(outcomes) == [[[13], False]] * 3 + [[[13], True]]
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def test_a_change_to_a_held_backend_is_obeyed_copied_and_saved(change, is_sped_u
         assert type(tokenizer).from_pretrained(tmp_path).encode(TEXT) == expected
 
 
-@pytest.mark.parametrize("change", ["normalizer", "template", "new token"])
+@pytest.mark.parametrize(
+    "change", [pytest.param("normalizer", marks=pytest.mark.kernels_only), "template", "new token"]
+)
 def test_plamo_keeps_its_rule_and_saves_what_was_assigned(change, tmp_path):
     tokenizer = tiny("unigram")
     before, table = tokenizer.encode(TEXT), tokenizer.pipeline.model

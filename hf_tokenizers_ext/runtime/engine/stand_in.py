@@ -134,7 +134,8 @@ def _stock_backend(
     order = sorted(added, key=lambda id_: (not added[id_].special, id_))
     tokenizer.add_tokens([AddedToken(**added[id_]._replace(special=id_ in plain)._asdict()) for id_ in order])
     our_ids = np.append(stock.ids, np.zeros(len(order))).astype(np.int32)
-    our_ids[[tokenizer.token_to_id(added[id_].content) for id_ in order]] = order
+    for id_ in order:
+        our_ids[tokenizer.token_to_id(added[id_].content)] = id_
     return _Backend(tokenizer, our_ids)
 
 

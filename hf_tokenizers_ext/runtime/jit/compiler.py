@@ -98,7 +98,7 @@ def _helper(function: Function, always_inline: bool) -> Function:
 def _link_only_library(target: Any, name: str) -> Any:
     """numba would optimise each helper and make machine code of it, only to do both again in the kernel."""
 
-    class LinkOnlyLibrary(codegen.JITCodeLibrary):
+    class LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[name-defined]
         def _optimize_final_module(self) -> None:
             pass
 

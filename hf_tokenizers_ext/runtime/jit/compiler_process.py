@@ -67,7 +67,7 @@ class CompilerProcess:
             child.stdin.raw.close()
 
 
-def _start_child() -> subprocess.Popen[bytes]:
+def _start_child() -> Any:
     if getattr(sys, "frozen", False) or not sys.executable:
         raise OSError("this program has no Python executable")
     flags = ["-P", "-B"] if sys.dont_write_bytecode else ["-P"]

@@ -23,14 +23,14 @@ def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, ind
 
 
 def _define_view(home: ModuleType) -> type:
-    class View(numba.types.Type):
+    class View(numba.types.Type):  # type: ignore[name-defined]
         def __init__(self, dtype: Any) -> None:
             self.dtype = dtype
             self.value_type = numba.types.int64 if isinstance(dtype, numba.types.Integer) else dtype
             super().__init__(f"{home.__name__}.View({dtype})")
 
     @extending.register_model(View)
-    class Layout(extending.models.StructModel):
+    class Layout(extending.models.StructModel):  # type: ignore[name-defined]
         def __init__(self, manager: object, view: View) -> None:
             super().__init__(
                 manager, view, [("data", numba.types.CPointer(view.dtype)), ("nitems", numba.types.int64)]
@@ -69,7 +69,7 @@ def _define_view(home: ModuleType) -> type:
 
 
 def _define_struct_pointer(home: ModuleType) -> type:
-    class StructPointer(numba.types.Type):
+    class StructPointer(numba.types.Type):  # type: ignore[name-defined]
         def __init__(self, fields: dict[str, tuple[int, Any]]) -> None:
             self.fields = fields  # name: (byte offset, type)
             super().__init__(f"{home.__name__}.Struct({fields})")
@@ -81,7 +81,7 @@ def _define_struct_pointer(home: ModuleType) -> type:
     extending.register_model(StructPointer)(extending.models.OpaqueModel)
 
     @typing_templates.infer_getattr
-    class Fields(typing_templates.AttributeTemplate):
+    class Fields(typing_templates.AttributeTemplate):  # type: ignore[name-defined]
         key = StructPointer
 
         def generic_resolve(self, struct: StructPointer, name: str) -> Any:

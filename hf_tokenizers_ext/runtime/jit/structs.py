@@ -14,7 +14,7 @@ counting from the end. `NUMBA_BOUNDSCHECK=1` checks every access.
 import ctypes
 from functools import cache
 from inspect import get_annotations
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -58,7 +58,7 @@ class Struct:
 
     @property
     def _numba_type_(self) -> object:
-        return _pointer_type(type(self))
+        return _pointer_type(cast(Any, type(self)))
 
     def __init__(self, **fields: object) -> None:
         self._words = (ctypes.c_int64 * self._size)()
@@ -78,7 +78,7 @@ class Struct:
 
 
 @cache
-def _pointer_type(struct: type[Struct]) -> object:
+def _pointer_type(struct: Any) -> object:
     fields = {name: (field.word * _WORD, field.numba_type()) for name, field in struct._layout.items()}
     return our_types().StructPointer(fields)
 

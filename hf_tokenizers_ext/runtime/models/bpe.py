@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, starmap
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from tokenizers import models
@@ -58,7 +58,8 @@ class Bpe(Model):
     def stock_model(self, banned: frozenset[int]) -> StockModel:
         vocab, ids = self._without_gaps()
         options = {name: value for name in CHARACTER_OPTIONS if (value := getattr(self, name, None))}
-        table = models.BPE(vocab, list(map(tuple, self.merges)), ignore_merges=self.ignore_merges, **options)
+        merges: list[Any] = list(map(tuple, self.merges))
+        table = models.BPE(vocab, merges, ignore_merges=self.ignore_merges, **options)
         if not self._may_drop_text:
             return StockModel(table, ids)
         unknown = "\0" * max(map(len, vocab), default=0) + "\0"

@@ -1,0 +1,134 @@
+"""Which engine answers. That both give the same is tested by running the suite with `--engine stand-in`."""
+
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+from hf_tokenizers_ext import PipelineTokenizer
+from hf_tokenizers_ext.runtime.engine import engine
+from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
+
+from .fresh_process import run_fresh
+from .tiny_tokenizers import KINDS, LINES, bpe_backend, tiny
+
+TEXTS = [*LINES, "", " déjà vu</s> 漢字🙂\t\n[SEP]"] * 2
+RESULTS = """
+def results(tokenizer, texts):
+    batch = tokenizer(texts, return_offsets_mapping=True)
+    ids = tokenizer(texts)["input_ids"]
+    words = [batch.word_ids(row) for row in range(len(texts))]
+    plain = tokenizer.encode(texts[-1], split_special_tokens=True)
+    return json.loads(json.dumps([dict(batch), ids, words, plain, tokenizer.batch_decode(ids)]))
+"""
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A folder of each class, and what the kernels make of the texts."""
+    folder, names = tmp_path_factory.mktemp("saved"), {"json": json}
+    exec(RESULTS, names)
+    tokenizers = {kind: tiny(kind) for kind in KINDS} | {
+        "any": PipelineTokenizer(tokenizer_object=bpe_backend())
+    }
+    for name, tokenizer in tokenizers.items():
+        tokenizer.save_pretrained(folder / name)
+        assert tokenizer.engine == "kernels"
+    return folder, {name: names["results"](tokenizer, TEXTS) for name, tokenizer in tokenizers.items()}
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("sys.modules['numba'] = sys.modules['llvmlite'] = None", "ModuleNotFoundError"),
+        ("import os; os.environ['NUMBA_DISABLE_JIT'] = '1'", "NUMBA_DISABLE_JIT is set"),
+        ("import numba.core.compiler as moved; del moved.CompileResult._rebuild", "_rebuild"),
+        ("sys.byteorder = 'big'", "little-endian"),
+    ],
+    ids=["missing", "disabled", "changed", "another interpreter"],
+)
+def test_folders_outlive_numba(saved, fault, cause):
+    folder, expected = saved
+    program = f"""{RESULTS}
+import warnings
+from transformers import AutoTokenizer
+{fault}
+found, warned = {{}}, []
+for name in {list(expected)}:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=True)
+        found[name] = results(tokenizer, {TEXTS})
+        assert tokenizer.engine == "stand-in"
+    warned.append([str(each.message) for each in caught if each.category is RuntimeWarning])
+report([found, warned])
+"""
+    found, warned = run_fresh(program, folder, HFTOK_ENGINE="")
+    assert found == expected
+    for (warning,) in warned:
+        assert cause in warning and "upgrade numba" in warning
+
+
+def test_forced_kernels_raise_where_they_cannot_run(saved):
+    program = "from hf_tokenizers_ext import load; import sys; sys.modules['numba'] = None; load('bpe')('a')"
+    done = subprocess.run([sys.executable, "-c", program], cwd=saved[0], capture_output=True, text=True)
+    assert "KernelsUnavailable: numba fails with ModuleNotFoundError" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_stream_of_calls_moves_to_the_kernels_by_itself(saved, tmp_path):
+    folder, expected = saved
+    program = f"""{RESULTS}
+import time
+from transformers import AutoTokenizer
+tokenizer = AutoTokenizer.from_pretrained("bpe", trust_remote_code=True)
+first = results(tokenizer, {TEXTS})
+engines = [tokenizer.engine, "numba" in sys.modules]
+while engines[-1] != "kernels":
+    engines.append(tokenizer.engine)
+    assert results(tokenizer, {TEXTS}) == first
+    time.sleep(0.05)
+assert tokenizer.engine == "kernels"  # no call found a kernel that the rehearsals had missed
+report([first, engines[:2]])
+"""
+    found = run_fresh(program, folder, HFTOK_ENGINE="", NUMBA_CACHE_DIR=str(tmp_path))
+    assert found == [expected["bpe"], ["stand-in", False]]
+
+
+def test_a_call_waits_only_if_it_is_large_or_needs_the_kernels(monkeypatch):
+    waited = []
+    monkeypatch.setenv("HFTOK_ENGINE", "")
+    monkeypatch.setattr(engine, "if_ready", lambda *_: None)
+    monkeypatch.setattr(engine, "if_possible", lambda work: waited.append(True) or work())
+    tokenizer = tiny("unigram")
+    ids = tokenizer.encode_flat(iter(LINES))[0].tolist()
+    assert tokenizer.encode_flat(pa.array(LINES))[0].tolist() == ids
+    assert (waited, tokenizer.engine) == ([], "stand-in")
+    assert tokenizer.decode_bytes(tokenizer.encode_bytes(b"\xff")) == b"\xff"
+    assert tokenizer.encode_flat(LINES * 50_000)[0][: len(ids)].tolist() == ids
+    assert waited == [True, True]
+
+
+def test_the_forced_stand_in_names_what_it_cannot_do(monkeypatch):
+    monkeypatch.setenv("HFTOK_ENGINE", "stand-in")
+    with pytest.raises(KernelsUnavailable, match="bytes that are not UTF-8, but HFTOK_ENGINE is stand-in"):
+        tiny("bpe").encode_bytes(b"\xff")
+    monkeypatch.setenv("HFTOK_ENGINE", "rust")
+    with pytest.raises(ValueError, match="must be kernels or stand-in"):
+        tiny("bpe").encode("a")
+
+
+def test_hftok_compile_leaves_nothing_to_compile(saved):
+    done = subprocess.run(
+        [sys.executable, "-m", "hf_tokenizers_ext", "compile"], capture_output=True, text=True
+    )
+    assert "kernels are in" in done.stdout, done.stderr
+    folder, expected = saved
+    program = f"""{RESULTS}
+from transformers import AutoTokenizer
+tokenizers = [AutoTokenizer.from_pretrained(name, trust_remote_code=True) for name in {list(expected)}]
+report([results(tokenizer, {TEXTS}) and tokenizer.engine for tokenizer in tokenizers])
+"""
+    assert run_fresh(program, folder, HFTOK_ENGINE="") == ["kernels"] * len(expected)
