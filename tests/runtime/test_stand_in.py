@@ -10,9 +10,8 @@ import pytest
 from hf_tokenizers_ext import PipelineTokenizer
 from hf_tokenizers_ext.runtime.engine import engine
 from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
-
-from .fresh_process import run_fresh
-from .tiny_tokenizers import KINDS, LINES, bpe_backend, tiny
+from tests.runtime.fresh_process import run_fresh
+from tests.runtime.tiny_tokenizers import KINDS, LINES, bpe_backend, tiny
 
 TEXTS = [*LINES, "", " déjà vu</s> 漢字🙂\t\n[SEP]"] * 2
 RESULTS = """
