@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import wraps
 from typing import Any, ClassVar
@@ -15,8 +15,9 @@ from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
 from ..runtime.api.batch_decode import decode_at_once
-from ..runtime.api.call_options import direct_options
-from ..runtime.api.calls import call_directly, call_flat, call_with_options
+from ..runtime.api.call_inputs import is_batch
+from ..runtime.api.call_options import usual_options
+from ..runtime.api.calls import call_flat, call_with_options
 from ..runtime.api.live import DECODING, EVERYTHING, Live
 from ..runtime.api.padding import pad_batch
 from ..runtime.engine.decoding import Decoding
@@ -96,17 +97,20 @@ class OnKernels(PreTrainedTokenizerFast):
         return call_flat(self, live.vocabulary, template, texts, split_special_tokens)
 
     @wraps(PreTrainedTokenizerFast.__call__)
-    def __call__(self, text: Any = None, *arguments: Any, **options: Any) -> BatchEncoding:
-        is_direct = self._has_stock_steps and not arguments
-        settled = direct_options(self, text, options) if is_direct else None
-        result = None if settled is None else self._on_kernels(call_directly, settled, text)
-        return super().__call__(text, *arguments, **options) if result is None else result
+    def __call__(
+        self, text: Any = None, text_pair: Any = None, *arguments: Any, **options: Any
+    ) -> BatchEncoding:
+        usual = (
+            usual_options(self, text, text_pair, options) if self._has_stock_steps and not arguments else None
+        )
+        result = None if usual is None else self._call_kernels(text, text_pair, usual)
+        return super().__call__(text, text_pair, *arguments, **options) if result is None else result
 
     @wraps(PreTrainedTokenizerFast.pad)
     def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
         return pad_batch(self, encoded_inputs, arguments, options)
 
-    def _on_kernels(self, call: Callable[..., Any], options: dict[str, Any], *texts: Any) -> Any:
+    def _call_kernels(self, text: Any, text_pair: Any, options: dict[str, Any]) -> BatchEncoding | None:
         """The result of the call, or None if the original has to make it."""
         if options.get("sanitize_control_tokens") or not (live := self._follow_or_warn(EVERYTHING)):
             return None
@@ -121,7 +125,7 @@ class OnKernels(PreTrainedTokenizerFast):
         )
         options.pop("allowed_special", None)  # the original does not know it
         try:
-            return call(self, live.vocabulary, live.template, *texts, options)
+            return call_with_options(self, live.vocabulary, live.template, text, text_pair, options)
         except _ODD_INPUT:
             return None
 
@@ -131,7 +135,8 @@ class OnKernels(PreTrainedTokenizerFast):
             batch = batch_text_or_text_pairs
             options.setdefault("split_special_tokens", False)
             is_usual = not arguments and isinstance(batch, list | tuple)
-            result = self._on_kernels(call_with_options, options, batch, None) if is_usual else None
+            is_usual = is_usual and is_batch(batch, options.get("is_split_into_words", False))
+            result = self._call_kernels(batch, None, options) if is_usual else None
             return result or super()._batch_encode_plus(batch, *arguments, **options)
 
         def _encode_plus(self, text: Any, text_pair: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -146,7 +151,7 @@ class OnKernels(PreTrainedTokenizerFast):
     else:
 
         def _encode_plus(self, text: Any, text_pair: Any = None, *arguments: Any, **options: Any) -> Any:
-            result = None if arguments else self._on_kernels(call_with_options, options, text, text_pair)
+            result = None if arguments else self._call_kernels(text, text_pair, options)
             return result or super()._encode_plus(text, text_pair, *arguments, **options)
 
     # Decoding

@@ -230,7 +230,7 @@ def outcome(function, *arguments, **options):
 
     try:
         result = function(*deepcopy(arguments), **options)
-    except (ValueError, TypeError, AssertionError) as error:
+    except Exception as error:  # the stock backend raises nothing narrower
         return type(error)
     return type(result), [(key, described(column)) for key, column in result.items()]
 
@@ -258,6 +258,37 @@ def test_the_direct_call_of_one_text_gives_the_stock_result(variant, text, optio
         assert outcome(tokenizer, text, **options) == outcome(stock, text, **options)
         assert alignment(tokenizer(text, **options)) == alignment(stock(text, **options))
     assert fast[1].backend_tokenizer.truncation == stock.backend_tokenizer.truncation
+
+
+@pytest.mark.parametrize("variant", ["roberta", "bert"])
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@settings(max_examples=200)
+@given(
+    inputs=st.tuples(texts) | st.tuples(texts, texts) | st.tuples(words),
+    options=one_text_options,
+    more=st.fixed_dictionaries(
+        {},
+        optional={
+            "is_split_into_words": st.booleans(),
+            "padding": st.sampled_from([True, False, "max_length"]),
+            "pad_to_multiple_of": st.just(3),
+            "padding_side": st.just("left"),
+            **{
+                f"return_{key}": st.booleans()
+                for key in ("attention_mask", "special_tokens_mask", "token_type_ids")
+            },
+        },
+    ),
+)
+def test_options_mean_what_they_do_when_transformers_reads_them(variant, inputs, options, more):
+    options = options | more | ({"max_length": options["max_length"] + 3} if "max_length" in options else {})
+    *fast, stock = all_three(variant)
+    for tokenizer in fast:
+        tokenizer.truncation_side = stock.truncation_side
+        assert outcome(tokenizer, *inputs, **options) == outcome(tokenizer, *inputs, verbose=True, **options)
+    assert outcome(fast[1], *inputs, **options) == outcome(stock, *inputs, **options)
+    for setting in "truncation", "padding":
+        assert getattr(fast[1].backend_tokenizer, setting) == getattr(stock.backend_tokenizer, setting)
 
 
 @pytest.mark.parametrize("variant", ["gpt2", "prefix-space", "bert"])

@@ -9,25 +9,48 @@ from transformers import PreTrainedTokenizer
 from ..engine.vocabulary import Vocabulary
 from ..steps.templates import Slot
 from .rows import Padding
+from .tensors import TENSOR_TYPES
 from .truncation import Truncation
 
-PLAIN_OPTIONS = frozenset({"add_special_tokens"})
-_ONE_TEXT_OPTIONS = PLAIN_OPTIONS | {"max_length", "return_offsets_mapping", "return_tensors", "truncation"}
+_OUTPUTS = (None, *TENSOR_TYPES)
+_LENGTH_OPTIONS = frozenset({"padding", "truncation", "max_length"})
+_USUAL_OPTIONS = _LENGTH_OPTIONS | {
+    "add_special_tokens",
+    "is_split_into_words",
+    "pad_to_multiple_of",
+    "padding_side",
+    "return_attention_mask",
+    "return_offsets_mapping",
+    "return_special_tokens_mask",
+    "return_tensors",
+    "return_token_type_ids",
+}
 
 
-def direct_options(
-    tokenizer: PreTrainedTokenizer, text: Any, options: dict[str, Any]
+def usual_options(
+    tokenizer: PreTrainedTokenizer, text: Any, text_pair: Any, options: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """A caller's own options in that form, if `call_directly` obeys them all.
+    """A caller's own options in that form, or None for a call that transformers should see first.
 
-    transformers takes longer to hand options on than we take to encode a short text.
+    It takes longer to hand options on than we take to encode a short text.
     """
-    if not options.keys() <= (_ONE_TEXT_OPTIONS if type(text) is str else PLAIN_OPTIONS):
+    if type(text) is str:
+        is_usual = text_pair is None or type(text_pair) is str
+    else:
+        is_usual = text_pair is None and type(text) is list and bool(text) and type(text[0]) is str
+    if not options:
+        return options if is_usual else None
+    if not is_usual or not options.keys() <= _USUAL_OPTIONS or options.get("return_tensors") not in _OUTPUTS:
         return None
-    if "truncation" not in options and "max_length" not in options:
+    if _LENGTH_OPTIONS.isdisjoint(options):
         return options
-    _, strategy, max_length, others = tokenizer._get_padding_truncation_strategies(**options)
-    return {**others, "truncation_strategy": strategy, "max_length": max_length}
+    padding, truncation, max_length, _ = tokenizer._get_padding_truncation_strategies(**options)
+    return {
+        **options,
+        "padding_strategy": padding,
+        "truncation_strategy": truncation,
+        "max_length": max_length,
+    }
 
 
 def read_truncation(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> Truncation | None:

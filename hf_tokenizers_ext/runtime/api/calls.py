@@ -30,6 +30,7 @@ _ROW_FLAGS = (
     "sanitize_control_tokens",
 )
 _ROW_CHOICES = ("allowed_special", "return_attention_mask", "return_token_type_ids")
+_ROW_OPTIONS = frozenset(_ROW_FLAGS + _ROW_CHOICES)
 _ALL = slice(None)
 
 
@@ -63,23 +64,22 @@ def call_with_options(
     options: dict[str, Any],
 ) -> BatchEncoding:
     """Options come by name, so one that transformers adds does no harm."""
-    result = None
-    if text_pair is None and _leaves_rows_alone(options):
-        result = call_directly(tokenizer, vocabulary, template, text, options)
-    return (
-        _call_on_rows(tokenizer, vocabulary, template, text, text_pair, options) if result is None else result
+    if text_pair is None and (not options or _may_skip_rows(options)):
+        result = _call_directly(tokenizer, vocabulary, template, text, options)
+        if result is not None:
+            return result
+    return _call_on_rows(tokenizer, vocabulary, template, text, text_pair, options)
+
+
+def _may_skip_rows(options: dict[str, Any]) -> bool:
+    if options.get("padding_strategy", "do_not_pad") != "do_not_pad":
+        return False
+    return _ROW_OPTIONS.isdisjoint(options) or not (
+        any(map(options.get, _ROW_FLAGS)) or any(options.get(name) is not None for name in _ROW_CHOICES)
     )
 
 
-def _leaves_rows_alone(options: dict[str, Any]) -> bool:
-    return (
-        not any(map(options.get, _ROW_FLAGS))
-        and list(map(options.get, _ROW_CHOICES)).count(None) == len(_ROW_CHOICES)
-        and options.get("padding_strategy", "do_not_pad") == "do_not_pad"
-    )
-
-
-def call_directly(
+def _call_directly(
     tokenizer: PreTrainedTokenizer,
     vocabulary: Vocabulary,
     template: Template,

@@ -83,7 +83,7 @@ class Encoding:
         The two lists are sorted, which the spans themselves need not be.
         """
         reaches, sequences = {}, self.sequence_ids
-        for sequence in range(self.n_sequences):
+        for sequence in 0, 1:
             if count := sequences.count(sequence):
                 first = sequences.index(sequence)
                 starts, ends = zip(*self.offsets[first : first + count], strict=True)

@@ -40,12 +40,13 @@ from ..steps.pre_tokenizers import ByteLevel
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
 from .batch_decode import decode_at_once
 from .call_inputs import as_id_list, is_batch, is_nested
-from .call_options import PLAIN_OPTIONS, direct_options
-from .calls import call_directly, call_flat, call_with_options, plain_ids
+from .call_options import usual_options
+from .calls import call_flat, call_with_options, plain_ids
 from .encoded_texts import tokens_of
 from .live import DECODING, TOKENS, Live, read_backend
 from .padding import pad_batch
 
+_PLAIN_OPTIONS = frozenset({"add_special_tokens"})
 _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
 
 
@@ -432,18 +433,19 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     # Encoding
 
-    def __call__(self, text: Any = None, *arguments: Any, **options: Any) -> BatchEncoding:
+    def __call__(
+        self, text: Any = None, text_pair: Any = None, *arguments: Any, **options: Any
+    ) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
-        if not arguments and (settled := direct_options(self, text, options)) is not None:
-            live = self._live.current()
-            result = call_directly(self, live.vocabulary, self._template_of(live), text, settled)
-            if result is not None:
-                return result
-        return super().__call__(text, *arguments, **options)
+        is_ours = not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus
+        if not is_ours or (usual := usual_options(self, text, text_pair, options)) is None:
+            return super().__call__(text, text_pair, *arguments, **options)
+        live = self._live.current()
+        return call_with_options(self, live.vocabulary, self._template_of(live), text, text_pair, usual)
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
         """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
-        if arguments or type(text) is not str or not options.keys() <= PLAIN_OPTIONS:
+        if arguments or type(text) is not str or not options.keys() <= _PLAIN_OPTIONS:
             return super().encode(text, *arguments, **options)
         live = self._live.current()
         template = self._template_of(live) if options.get("add_special_tokens", True) else NO_TEMPLATE
