@@ -3,12 +3,12 @@ import mmap
 import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 
@@ -108,6 +108,19 @@ def test_ids_do_not_depend_on_threads_or_chunks(model, threads, monkeypatch):
     expected = [[1, *engine.encode_one(text), 2, 3] for text in texts]
     assert engine.encode_lists(texts, before=[1], after=[2, 3]) == expected
     assert rows_of(*engine.encode_flat(texts, before=[1], after=[2, 3])) == expected
+
+
+@settings(max_examples=25)
+@given(texts=st.lists(st.text("The dog's 1猫\n", max_size=20), min_size=1, max_size=4))
+@pytest.mark.parametrize("name", MODELS)
+def test_a_few_short_texts_give_what_any_batch_does(name, texts):
+    engine, frame = engine_for(MODELS[name](), {900: AddedToken("dog")}), {"before": [1], "after": [2, 3]}
+    as_bytes = [text.encode() for text in texts]  # which are always dealt out
+    few = engine.encode_flat(texts, **frame), engine.encode_aligned(texts)
+    dealt = engine.encode_flat(as_bytes, **frame), engine.encode_aligned(as_bytes)
+    assert engine.encode_lists(texts, **frame) == engine.encode_lists(as_bytes, **frame)
+    for found, expected in zip(chain(*few), chain(*dealt), strict=True):
+        assert found.dtype == expected.dtype and np.array_equal(found, expected)
 
 
 def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):

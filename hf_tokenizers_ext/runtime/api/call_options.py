@@ -6,6 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedTokenizer
 
+from ..engine.engine import NOTHING
 from ..engine.vocabulary import Vocabulary
 from ..steps.templates import Slot
 from .rows import Padding
@@ -111,3 +112,16 @@ def disallowed_ids(
             if any(token in text for text in texts):
                 raise ValueError(f"the text holds the special token {token!r}; see allowed_special")
     return frozenset() if allowed == "all" else special_ids
+
+
+def plain_ids(
+    tokenizer: PreTrainedTokenizer, vocabulary: Vocabulary, split_special_tokens: bool | None = None
+) -> frozenset[int]:
+    """The added tokens that are read as ordinary text."""
+    splits = tokenizer.split_special_tokens if split_special_tokens is None else split_special_tokens
+    return vocabulary.engine.special_ids if splits else NOTHING
+
+
+def warn_if_too_long(tokenizer: PreTrainedTokenizer, length: int, options: dict[str, Any]) -> None:
+    verbose = options.get("verbose", True)
+    tokenizer._eventual_warn_about_too_long_sequence(range(length), options.get("max_length"), verbose)

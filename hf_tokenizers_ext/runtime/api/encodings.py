@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from transformers import BatchEncoding
+
 from ..folder.forks import lazy
 from .rows import Rows
 
@@ -124,3 +126,10 @@ class LazyEncodings(Sequence[Encoding]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)
+
+
+def batch_encoding(data: dict[str, Any], encodings: LazyEncodings | None, n_sequences: int) -> BatchEncoding:
+    # The constructor copies `data` key by key in Python, which costs as much as encoding a short text.
+    result = BatchEncoding.__new__(BatchEncoding)
+    result.data, result._encodings, result._n_sequences = data, encodings, n_sequences
+    return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
+from operator import iadd
 from typing import Any, NamedTuple
 
 from ..steps.templates import Slot, Template
@@ -69,7 +70,7 @@ class Rows:
         """Row r shows the tokens `windows[s][r]`, of text s of the sample `samples[r]`."""
         self.samples, self._windows = samples, windows
         self._sizes = [[window.stop - window.start for window in side] for side in windows]
-        self.lengths = list(map(sum, zip(*self._sizes, strict=True), repeat(special_count)))
+        self.lengths = list(map(sum, zip(repeat(special_count), *self._sizes)))
 
     def ids(self, kind: Kind = list) -> list[Any]:
         return self._column(kind, lambda slot: slot.id, self._texts.ids)
@@ -113,8 +114,7 @@ class Rows:
                 runs = map(kind([value(slot)]).__mul__, self._sizes[slot.sequence])
             else:
                 runs = map(tokens.__getitem__, self._windows[slot.sequence])
-            for row, run in zip(rows, runs, strict=False):
-                row += run
+            rows = list(map(iadd, rows, runs))
         return rows
 
     def _restore_opening_spaces(self, rows: list[list[Span]]) -> None:

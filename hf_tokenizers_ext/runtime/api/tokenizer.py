@@ -40,8 +40,8 @@ from ..steps.pre_tokenizers import ByteLevel
 from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
 from .batch_decode import decode_at_once
 from .call_inputs import as_id_list, is_batch, is_nested
-from .call_options import usual_options
-from .calls import call_flat, call_with_options, plain_ids
+from .call_options import plain_ids, usual_options
+from .calls import call_flat, call_with_options
 from .encoded_texts import tokens_of
 from .live import DECODING, TOKENS, Live, read_backend
 from .padding import pad_batch

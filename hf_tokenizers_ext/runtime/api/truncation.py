@@ -22,8 +22,8 @@ class Truncation(NamedTuple):
 
     def shown(self, length: int, special_count: int) -> slice:
         """What a row shows of a single text."""
-        room = self.room(special_count)
-        return self._window(slice(0, length), length if length <= room else self._kept([length], room, 0)[0])
+        whole, room = slice(0, length), self.room(special_count)
+        return whole if length <= room else self._window(whole, self._kept([length], room, 0)[0])
 
     def windows(self, texts: Sequence[slice], room: int, sample: int) -> list[tuple[slice, ...]]:
         """The rows for one text or a pair, each with a window on either text. All are slices of the ids."""

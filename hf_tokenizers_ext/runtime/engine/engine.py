@@ -97,10 +97,9 @@ class Engine:
         ]
 
     def _serve(self, call: Callable[[KernelEngine | StandIn], Answer], texts: Texts) -> Answer:
-        on_kernels = partial(call, self._kernels)
         if self._forced == KERNELS:
-            return on_kernels()
-        may_compile = self._forced != STAND_IN
+            return call(self._kernels)
+        on_kernels, may_compile = partial(call, self._kernels), self._forced != STAND_IN
         if may_compile and not self.is_random:
             if (answer := if_ready(on_kernels, self._model, self.rehearsals)) is not None:
                 return answer

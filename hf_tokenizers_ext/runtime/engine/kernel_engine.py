@@ -1,8 +1,9 @@
 """Texts to ids: dealing a batch out in chunks to threads, and collecting what they make."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from threading import Lock
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from .workspace import Workspace
 Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, and its number of ids
 
 
+Output = TypeVar("Output")
+
+_FEW_TEXTS, _FEW_CHARACTERS = 128, 2048
 _counting = fork_safe(Lock())
 
 
@@ -42,10 +46,14 @@ class KernelEngine:
         return KERNELS
 
     def encode_flat(self, texts: Texts, plain: frozenset[int], frame: Frame) -> tuple[Int32s, Int64s]:
+        if self._are_few(texts):
+            return self._encode_few(texts, plain, frame, _copy_flat)
         batch = locate_texts(texts)
         return self._flat(self._plan(plain), batch, frame)
 
     def encode_lists(self, texts: Texts, plain: frozenset[int], frame: Frame) -> list[list[int]]:
+        if self._are_few(texts):
+            return self._encode_few(texts, plain, frame, self._make_lists)
         batch, plan = locate_texts(texts), self._plan(plain)
         if batch.largest > LONG_TEXT:
             ids, offsets = self._flat(plan, batch, frame)
@@ -69,6 +77,8 @@ class KernelEngine:
         return row[0]
 
     def encode_aligned(self, texts: Texts, plain: frozenset[int]) -> Alignment:
+        if self._are_few(texts):
+            return self._encode_few(texts, plain, NO_FRAME, _copy_aligned, aligned=True)
         whole, plan = locate_texts(texts), self._plan(plain)
         batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut_aligned)
         output = FlatOutput(len(batch), batch.size)
@@ -87,6 +97,44 @@ class KernelEngine:
         return alignment if batch is whole else join_parts(alignment, word_counts - shared, batch)
 
     ones_like = staticmethod(ones_like_lists)
+
+    def _are_few(self, texts: Texts) -> TypeGuard[Sequence[str]]:
+        """Whether dealing them out would take longer than encoding them."""
+        return (
+            isinstance(texts, list | tuple)
+            and len(texts) <= _FEW_TEXTS
+            and set(map(type, texts)) == {str}
+            and sum(map(len, texts)) <= _FEW_CHARACTERS
+            and not self._is_random
+        )
+
+    def _encode_few(
+        self,
+        texts: Sequence[str],
+        plain: frozenset[int],
+        frame: Frame,
+        read: Callable[[Plan, Chunk, int], Output],
+        aligned: bool = False,
+    ) -> Output:
+        """As one chunk on this thread, from which `read` takes the result."""
+        plan, items = self._plan(plain), list(texts)
+        workspace = plan.workspaces.take()
+        if len(items) == 1:
+            locate_items(batch := workspace.one_text, id(items), id(str), id(bytes))
+        else:
+            batch = locate_texts(items)
+        chunk, size = workspace.chunk, batch.size + (frame.length + 1) * len(items)
+        chunk.whole_pre_tokens = aligned
+        plan.split(chunk, batch, 0, len(items), size, aligned)
+        output = read(plan, chunk, plan.encode(workspace, frame, aligned))
+        chunk.whole_pre_tokens = False
+        plan.workspaces.give_back([workspace])
+        return output
+
+    def _make_lists(self, _: Plan, chunk: Chunk, count: int) -> list[list[int]]:
+        rows: list[list[int]] = [[]] * chunk.row_count
+        fill_rows(self._ints, id(rows), 0, chunk)
+        return rows
 
     def _flat(self, plan: Plan, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
         batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut)
@@ -135,6 +183,15 @@ class KernelEngine:
     @lazy
     def _ints(self) -> IntPool:
         return IntPool(self._id_count)
+
+
+def _copy_flat(_: Plan, chunk: Chunk, count: int) -> tuple[Int32s, Int64s]:
+    return chunk.ids[:count].copy(), chunk.row_ends[: chunk.row_count + 1].copy()
+
+
+def _copy_aligned(plan: Plan, chunk: Chunk, count: int) -> Alignment:
+    spans, words, _ = align(chunk, count, plan.encoder)
+    return Alignment(*_copy_flat(plan, chunk, count), spans, words)
 
 
 def split_texts(plan: SplitPlan, texts: Texts) -> Iterator[tuple[Bytes, Int32s, Int32s]]:
