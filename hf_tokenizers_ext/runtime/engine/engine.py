@@ -9,7 +9,7 @@ from ..jit.machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_eng
 from ..jit.structs import Int32s, Int64s
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
-from ..text.batch import Texts, checked_texts
+from ..text.batch import TextBatch, Texts, checked_texts
 from ..text.chunk import NO_FRAME, Frame
 from .alignment import Alignment
 from .kernel_engine import KernelEngine
@@ -124,4 +124,4 @@ class Engine:
 
 def _reusable(texts: Texts) -> Texts:
     """Both engines may read them in turn."""
-    return texts if isinstance(texts, list | tuple) else checked_texts(texts)
+    return texts if isinstance(texts, (list, tuple, TextBatch)) else checked_texts(texts)
