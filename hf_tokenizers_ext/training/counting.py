@@ -151,7 +151,8 @@ class PreTokenCounter:
 
 
 def _count_batch(plans: Sequence[SplitPlan], batch: Batch) -> Tables:
-    tables = [PreTokenTable() for _ in plans]
+    size = batch.texts.nbytes  # with this much room, a table of real text seldom has to grow
+    tables = [PreTokenTable(size // 40 + 1, size) for _ in plans]
     for texts, count in _grouped_by_count(batch):
         for plan, table in zip(plans, tables, strict=True):
             for text, starts, ends in split_texts(plan, texts):

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit.compiler import inlined, kernel
-from ..runtime.jit.intrinsics import copy_items, load_u64, low_bits, shift_right, wrapping_multiply
+from ..runtime.jit.intrinsics import copy_items, load_u64, low_bits, prefetch, shift_right, wrapping_multiply
 from ..runtime.jit.structs import Bytes, Int64s, Struct
 
 EMPTY = 0
 WORD = 8  # bytes are hashed and compared a word at a time, so buffers are readable a word past their end
 SPREAD = 0x2545F4914F6CDD1D  # an odd multiplier with well-mixed bits
+SOON = 16  # the slot of the word this far ahead is fetched while the present one is counted
 
 
 class _Arrays(Struct):
@@ -28,6 +29,7 @@ class _Spans(Struct):
     starts: Int64s
     ends: Int64s
     counts: Int64s
+    keys: Int64s
 
 
 class PreTokenTable:
@@ -77,7 +79,11 @@ class PreTokenTable:
 
     def add(self, text: Bytes, starts: np.ndarray, ends: np.ndarray, counts: Int64s) -> None:
         """Count each text[start:end]. `text` must be readable for a word past the last end."""
-        spans, done = _Spans(text=text, starts=starts, ends=ends, counts=counts), 0
+        spans = _Spans(
+            text=text, starts=starts, ends=ends, counts=counts, keys=np.empty(len(starts), np.int64)
+        )
+        _make_keys(spans)
+        done = 0
         while (done := _add(self._arrays, spans, done)) < len(starts):
             needed_bytes = len(self.text) + int(ends[done] - starts[done])
             larger = PreTokenTable(max(2 * len(self), len(self._arrays.counts)), 3 * needed_bytes)
@@ -104,11 +110,18 @@ class PreTokenTable:
 
 
 @kernel
+def _make_keys(spans: _Spans) -> None:
+    for number in range(len(spans.keys)):
+        spans.keys[number] = _key(spans.text, spans.starts[number], spans.ends[number] - spans.starts[number])
+
+
+@kernel
 def _add(table: _Arrays, spans: _Spans, first: int) -> int:
     """Add the spans from number `first` on, until the table is full. Return the number of the next."""
     for number in range(first, len(spans.starts)):
         start, length = spans.starts[number], spans.ends[number] - spans.starts[number]
-        key = _key(spans.text, start, length)
+        key = spans.keys[number]
+        prefetch(table.slots, _home(table, spans.keys[min(number + SOON, len(spans.keys) - 1)]))
         slot = _find_slot(table, key, spans.text, start, length)
         if table.slots[slot] == EMPTY:
             end = table.offsets[table.size]
@@ -125,8 +138,7 @@ def _add(table: _Arrays, spans: _Spans, first: int) -> int:
 @inlined
 def _find_slot(table: _Arrays, key: int, text: Bytes, start: int, length: int) -> int:
     """The slot that holds this word, or else the empty one where it belongs."""
-    last = len(table.slots) - 2
-    slot = shift_right(wrapping_multiply(key ^ shift_right(key, 29), SPREAD), 32) & last
+    slot = _home(table, key)
     while table.slots[slot] != EMPTY:
         if table.slots[slot] == key:
             if length < WORD:
@@ -134,8 +146,13 @@ def _find_slot(table: _Arrays, key: int, text: Bytes, start: int, length: int) -
             held, held_end = table.offsets[table.slots[slot + 1]], table.offsets[table.slots[slot + 1] + 1]
             if held_end - held == length and _same(table.text, held, text, start, length):
                 break
-        slot = (slot + 2) & last
+        slot = (slot + 2) & (len(table.slots) - 2)
     return slot
+
+
+@inlined
+def _home(table: _Arrays, key: int) -> int:
+    return shift_right(wrapping_multiply(key ^ shift_right(key, 29), SPREAD), 32) & (len(table.slots) - 2)
 
 
 @inlined
