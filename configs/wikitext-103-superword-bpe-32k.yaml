@@ -4,7 +4,7 @@ vocab_size: 32000
 pattern: cl100k
 superwords_after: 19200
 max_token_words: 4
-# Phrases are learned from a seeded sample of about a fifth of the text, which bounds the memory.
+# The corpus is larger, so training uses a seeded sample of this size and stays within 4 GB.
 superword_bytes: 100000000
 special_tokens: ["<unk>", "<s>", "</s>", "<pad>"]
 model_max_length: 2048

@@ -13,9 +13,13 @@ _JINJA = re.compile(r"\{[{%]")
 _MARKER = re.compile(r"<\|\w+\|>")
 
 
+def is_jinja(given: object) -> bool:
+    return isinstance(given, str) and bool(_JINJA.search(given))
+
+
 def read_chat_template(given: str | os.PathLike[str]) -> str:
     """Text with Jinja's `{{` or `{%` is the template. Anything else names the file that holds it."""
-    template = given if isinstance(given, str) and _JINJA.search(given) else _read(Path(given).expanduser())
+    template = str(given) if is_jinja(given) else _read(Path(given).expanduser())
     try:
         render_jinja_template([], chat_template=template)  # with no conversation, this only compiles it
     except TemplateSyntaxError as mistake:
@@ -41,6 +45,6 @@ def _read(path: Path) -> str:
         raise ValueError(f"{str(path)!r:.200} is not Jinja, nor a readable file: {error.strerror}") from None
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8") from None
-    if not _JINJA.search(text):
+    if not is_jinja(text):
         raise ValueError(f"{path} holds no Jinja template")
     return text

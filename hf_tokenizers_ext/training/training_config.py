@@ -13,7 +13,7 @@ from ..analysis import CardDetails
 from ..corpus import Source
 from ..runtime.engine.presets import byte_level_steps
 from ..runtime.text.byte_alphabet import ALPHABET
-from .chat_template import read_chat_template
+from .chat_template import is_jinja, read_chat_template
 from .languages import by_language
 from .phrase_patterns import phrase_pattern_source
 from .recipe_files import parse_json, parse_yaml, read_recipe
@@ -323,6 +323,14 @@ class TrainingConfig(pydantic.BaseModel):
 
 def is_used_by(name: str, algorithm: str) -> bool:
     return name not in _USED_BY or algorithm in _USED_BY[name]
+
+
+def read_saved_recipe(text: str) -> TrainingConfig:
+    """The recipe in a tokenizer's folder, which may be a stranger's and so must not open a file."""
+    settings = parse_yaml(text)
+    if settings.get("chat_template") and not is_jinja(settings["chat_template"]):
+        raise ValueError(f"the chat_template in this tokenizer's {RECIPE_FILE} must be the template itself")
+    return TrainingConfig.from_dict(settings)
 
 
 def stopped_at(config: TrainingConfig, size: int) -> TrainingConfig:

@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 from transformers import AutoTokenizer
 
-from hf_tokenizers_ext import TrainingConfig, load
+from hf_tokenizers_ext import TrainingConfig, load, train
 from hf_tokenizers_ext.training import cut_bpe, prune, rename_tokens
 from tests.training.samples import ALGORITHMS, ENGLISH, trained
 
@@ -71,6 +73,23 @@ def test_a_wrong_file_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=f"chat_template: .*{message}"):
         TrainingConfig.from_dict({"chat_template": tmp_path / name})
+
+
+def test_a_saved_recipe_opens_no_file(tmp_path):
+    (tmp_path / "private.jinja").write_text(TEMPLATE)
+    tokenizer = trained()
+    tokenizer.attachments["training_config.yaml"] += f"chat_template: {tmp_path / 'private.jinja'}\n"
+    with pytest.raises(ValueError, match="must be the template itself"):
+        cut_bpe(tokenizer, 400)
+
+
+def test_the_multilingual_recipe_writes_a_conversation():
+    recipe = Path(__file__).parents[2] / "configs" / "multilingual-chat-bpe-16k.yaml"
+    small = {"vocab_size": 600, "superwords_after": 500, "parity": {}, "show_progress": False}
+    tokenizer = train(TrainingConfig.from_file(recipe, **small), ENGLISH)
+    messages = [{"role": "user", "content": "Hi"}]
+    prompt = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+    assert prompt == "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
 
 
 def test_the_tags_that_transformers_adds_to_jinja_are_known():

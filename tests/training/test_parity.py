@@ -167,8 +167,10 @@ def test_a_sweep_trains_again_when_a_translation_changes(tmp_path):
     [
         ("y-common.txt", "一\n\n二\n", "z has 20 documents and y has 2$"),
         ("y-common.txt", "\n", "the translation into y holds no text"),
+        ("y-common.txt", "一二三" * 10**6, "the translation into y is over 8,000,000 bytes"),
         ("z.txt", " \n", "the sources of the language z hold no text"),
     ],
+    ids=["unequal", "empty", "huge", "no corpus"],
 )
 def test_wrong_files_are_named_before_any_counting(tmp_path, monkeypatch, file, content, message):
     config = recipe(tmp_path, ENGLISH_AND_JAPANESE)

@@ -55,13 +55,19 @@ def test_the_merges_are_the_textbooks(texts, in_words, in_phrases, **chosen):
     )
 
 
-@pytest.mark.parametrize(("size", "saving"), [(32_000, 0.17), (64_000, 0.21)])
-def test_english_takes_fewer_tokens(data, tmp_path, size, saving):
+@pytest.fixture(scope="module")
+def wikipedia(data):
+    """The counts of its first nine tenths, and the lines of the rest."""
     text = (data / "corpora" / "enwiki.txt").read_text(encoding="utf-8")
     lines = [f"{line}\n" for line in text.split("\n") if line.strip()]
-    learned, rest = lines[: len(lines) * 9 // 10], lines[len(lines) * 9 // 10 :]
+    cut = len(lines) * 9 // 10
+    return count_pieces(TrainingConfig(**SUPERWORDS), lines[:cut]), lines[cut:]
+
+
+@pytest.mark.parametrize(("size", "saving"), [(32_000, 0.17), (64_000, 0.21)])
+def test_english_takes_fewer_tokens(wikipedia, tmp_path, size, saving):
+    counts, rest = wikipedia
     config = TrainingConfig(**SUPERWORDS | {"vocab_size": size, "superwords_after": size * 6 // 10})
-    counts = count_pieces(config, learned)
     train_from_counts(config, counts).save_pretrained(tmp_path)
     saved, plain = load(tmp_path), train_from_counts(config.replace(superwords_after=None), counts)
     assert len(saved) == len(plain) == size
@@ -175,6 +181,7 @@ def test_past_the_bound_every_occurrence_has_the_same_chance(tmp_path, monkeypat
     assert list(kept.values()) == pytest.approx([10_000 * counts.phrases.share] * 3, rel=0.15)
 
 
+@pytest.mark.filterwarnings("ignore:the corpus exceeds")
 def test_phrases_that_stay_long_in_ids_are_sampled_too(monkeypatch):
     sizes, learn = [], merging.learn_merges
     monkeypatch.setattr(
@@ -193,7 +200,7 @@ def test_threads_and_a_cluster_change_nothing(tmp_path, monkeypatch, bound):
     config = TrainingConfig(**SUPERWORDS, data=path, superword_bytes=bound)
     options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     with warnings.catch_warnings(), distributed.LocalCluster(n_workers=2, **options) as cluster:
-        warnings.filterwarnings("ignore", "the corpus exceeds")
+        warnings.filterwarnings("ignore", ".* superword_bytes")
         expected = merges_of(train(config, scheduler=cluster.scheduler_address))
         for threads in "1", "3":
             monkeypatch.setenv("HFTOK_THREADS", threads)

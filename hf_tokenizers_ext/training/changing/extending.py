@@ -12,7 +12,7 @@ from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.models.bpe import Bpe
 from ..counting import PreTokenCounter
 from ..learning.pair_index import Limits
-from ..training_config import MAX_VOCAB_SIZE, RECIPE_FILE, TrainingConfig
+from ..training_config import MAX_VOCAB_SIZE, RECIPE_FILE, read_saved_recipe
 from .growing import grow
 from .id_map import IdMap
 from .word_steps import word_steps
@@ -35,14 +35,12 @@ def extend(
     pipeline, model = tokenizer.pipeline, require_model(tokenizer, Bpe, "be extended")
     if not 0 < add <= MAX_VOCAB_SIZE:
         raise ValueError(f"the number of tokens to add must be from 1 to {MAX_VOCAB_SIZE:,}, not {add}")
-    added = tokenizer.added_tokens_decoder
+    added, limits = tokenizer.added_tokens_decoder, Limits(min_frequency, max_words=_max_words(tokenizer))
     words = PreTokenCounter(word_steps(pipeline), added).count(texts, show_progress=show_progress).pieces
 
     # The stock loader numbers added tokens from the table's end unless they are in it, so put them in.
     model = replace(model, vocab=model.vocab | {token.content: number for number, token in added.items()})
-    model, old_ids = grow(
-        pipeline, model, words, add, Limits(min_frequency, max_words=_max_words(tokenizer)), show_progress
-    )
+    model, old_ids = grow(pipeline, model, words, add, limits, show_progress)
     if len(old_ids) < add:
         warnings.warn(f"the text fills only {len(old_ids):,} of the {add:,} new tokens", stacklevel=2)
     extended = tokenizer.with_model(model, added)
@@ -53,5 +51,6 @@ def extend(
 
 def _max_words(tokenizer: PipelineTokenizer) -> int | None:
     """The limit that a superword tokenizer was trained under."""
-    config = TrainingConfig.from_yaml(tokenizer.attachments.get(RECIPE_FILE, "{}"))
-    return config.max_token_words if config.superwords_after else None
+    recipe = tokenizer.attachments.get(RECIPE_FILE, "")
+    config = read_saved_recipe(recipe) if "superwords_after" in recipe else None
+    return config.max_token_words if config and config.superwords_after else None

@@ -98,7 +98,7 @@ def _merges(
     weights = words.counts[np.searchsorted(offsets, edges[:-1], side="right") - 1]
     first = model.id_count + len(characters)
     texts = symbols(first)
-    if pipeline.is_byte_level:
+    if limits.max_words:
         texts = [model.bytes_of(model.tokens.get(id_, "")) for id_ in range(first)]
     pairs = learn_merges(Words(ids, edges, weights), texts, add + first, limits)
     bare, reserved = Contents(pipeline).bare, {model.tokens[id_] for id_ in apart}

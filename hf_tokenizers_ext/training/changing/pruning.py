@@ -26,7 +26,7 @@ from ..counting import PreTokenCounter
 from ..learning.pre_token_ids import encode_pre_tokens
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
-from ..training_config import RECIPE_FILE, TrainingConfig, stopped_at
+from ..training_config import RECIPE_FILE, read_saved_recipe, stopped_at
 from .growing import fallback_ids
 from .id_map import IdMap
 from .word_steps import word_steps
@@ -75,7 +75,7 @@ def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineToke
     tokenizer = require_own(tokenizer, "be cut")
     require_model(tokenizer, Bpe, "be cut")
     recipe = tokenizer.attachments.get(RECIPE_FILE)
-    if recipe is None or (config := TrainingConfig.from_yaml(recipe)).has_affixes:
+    if recipe is None or (config := read_saved_recipe(recipe)).has_affixes:
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
     size, had_superwords = min(vocab_size, len(tokenizer)), bool(config.superwords_after)
     config = stopped_at(config, size)

@@ -101,9 +101,10 @@ def count_with(
         counts = count_languages(counter, texts, config.parity, scheduler, config.show_progress)
     else:
         counts = counter.count(texts, scheduler=scheduler, show_progress=config.show_progress)
-    if (share := min(table.share for each in counts.languages or [counts] for table in each.tables)) < 1:
+    if (share := min(table.share for table in counts.tables)) < 1:
         warnings.warn(
-            f"the corpus exceeds superword_bytes, so a seeded sample of {100 * share:.2g}% or more is used",
+            "the corpus exceeds superword_bytes, so training uses a seeded sample, "
+            f"with as little as {100 * share:.2g}% of the text",
             stacklevel=3,
         )
     return counts
