@@ -11,56 +11,67 @@ from .cells import Cell, Goal
 from .engines import transformers_style
 from .timing import read_lines, timed
 
-Lines = Iterator[str]
-
 _CHAT_TEMPLATE = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}{{ pad_token }}\n{% endfor %}"
 _WINDOWS = {"truncation": "only_second", "max_length": 384, "stride": 128, "return_overflowing_tokens": True}
 _WARM_UPS, _COMPARED = 2, 20  # calls before and after those that are timed
 
 
+class Texts(NamedTuple):
+    """Two parts of the corpus, each read once."""
+
+    shorts: Iterator[str]  # of 60 characters
+    lines: Iterator[str]
+
+
 class Call(NamedTuple):
-    make_input: Callable[[Any, Lines], Any]  # off the clock, with the stock tokenizer
+    make_input: Callable[[Any, Texts], Any]  # off the clock, with the stock tokenizer
     run: Callable[[Any, Any], Any]
     at_least: float = 1  # our speed over the stock class's
     times: int = 3000
 
 
-def _short(_: Any, lines: Lines) -> str:
-    return next(line[:60] for line in lines if len(line) >= 60)
+def _read_texts() -> Texts:
+    lines = read_lines(Path("English.txt"))
+    shorts = (line[at : at + 60] for line in lines[::2] for at in range(0, len(line) - 60, 60))
+    return Texts(shorts, iter(lines[1::2]))
 
 
-def _shorts(count: int) -> Callable[[Any, Lines], list[str]]:
-    return lambda stock, lines: [_short(stock, lines) for _ in range(count)]
+def _short(_: Any, texts: Texts) -> str:
+    return next(texts.shorts)
 
 
-def _short_ids(stock: Any, lines: Lines) -> list[int]:
-    return stock.encode(_short(stock, lines))
+def _shorts(count: int) -> Callable[[Any, Texts], list[str]]:
+    return lambda stock, texts: [_short(stock, texts) for _ in range(count)]
 
 
-def _short_tokens(stock: Any, lines: Lines) -> list[str]:
-    return stock.tokenize(_short(stock, lines))
+def _short_ids(stock: Any, texts: Texts) -> list[int]:
+    return stock.encode(_short(stock, texts))
 
 
-def _sentences(_: Any, lines: Lines) -> list[list[str]]:
-    sentences = (sentence.split() for line in lines for sentence in line.split(". "))
+def _short_tokens(stock: Any, texts: Texts) -> list[str]:
+    return stock.tokenize(_short(stock, texts))
+
+
+def _sentences(_: Any, texts: Texts) -> list[list[str]]:
+    sentences = (sentence.split() for line in texts.lines for sentence in line.split(". "))
     return list(islice((words for words in sentences if len(words) >= 5), 1000))
 
 
-def _questions(stock: Any, lines: Lines) -> tuple[list[str], list[str]]:
+def _questions(stock: Any, texts: Texts) -> tuple[list[str], list[str]]:
     def context(text: str = "") -> str:
         while len(text) < 3000:
-            text += next(lines) + " "
+            text += next(texts.lines) + " "
         return text[:3000]
 
-    return _shorts(100)(stock, lines), [context() for _ in range(100)]
+    return _shorts(100)(stock, texts), [context() for _ in range(100)]
 
 
-def _examples(stock: Any, lines: Lines) -> list[dict[str, list[int]]]:
-    return [dict(stock(line, truncation=True, max_length=128)) for line in islice(lines, 32)]
+def _examples(stock: Any, texts: Texts) -> list[dict[str, list[int]]]:
+    return [dict(stock(line, truncation=True, max_length=128)) for line in islice(texts.lines, 32)]
 
 
-def _chat(stock: Any, lines: Lines) -> list[dict[str, str]]:
-    return [{"role": role, "content": _short(stock, lines)} for role in ("system", "user")]
+def _chat(stock: Any, texts: Texts) -> list[dict[str, str]]:
+    return [{"role": role, "content": _short(stock, texts)} for role in ("system", "user")]
 
 
 def _tag(tokenizer: Any, sentences: list[list[str]]) -> tuple[Any, list[list[int | None]]]:
@@ -81,7 +92,7 @@ CALLS = {
     "100 questions and contexts": Call(_questions, _answer, 8, times=8),
     "pad 32 rows": Call(_examples, lambda tokenizer, rows: tokenizer.pad(rows, return_tensors="pt"), 3, 200),
     "32 texts to tensors": Call(
-        lambda _, lines: list(islice(lines, 32)),
+        lambda _, texts: list(islice(texts.lines, 32)),
         lambda tokenizer, texts: tokenizer(texts, padding=True, truncation=True, return_tensors="pt"),
         times=100,
     ),
@@ -106,9 +117,9 @@ def real_calls(engine: str, vocabulary: str) -> dict[str, Any]:
     """A job: the microseconds of each call, and checksums of its results. It needs torch."""
     tokenizer, stock = (transformers_style(name, Path(vocabulary)) for name in (engine, "stock"))
     tokenizer.chat_template, tokenizer.model_input_names = _CHAT_TEMPLATE, stock.model_input_names
-    lines, figures, checksums = iter(read_lines(Path("English.txt"))), {}, []
+    texts, figures, checksums = _read_texts(), {}, []
     for name, call in CALLS.items():
-        inputs = [call.make_input(stock, lines) for _ in range(_WARM_UPS + call.times)]
+        inputs = [call.make_input(stock, texts) for _ in range(_WARM_UPS + call.times)]
         figures[f"µs, {name}"] = _seconds(tokenizer, call, inputs) / call.times * 1e6
         results = [_plain(call.run(tokenizer, each)) for each in inputs[-_COMPARED:]]
         checksums.append(zlib.crc32(repr(results).encode()))
