@@ -88,6 +88,14 @@ def test_sixteen_workers_share_one_compiler_and_a_later_start_needs_none(start, 
     assert len(compilers(tmp_path)) == 1
 
 
+def test_a_kernel_outside_the_engine_does_not_wait_for_numba_either(start):
+    program = """
+        decode = lambda: background.as_allowed(lambda: double(21))
+        print(decode(), "numba" in sys.modules, wait_for(decode))
+    """
+    assert output(start(program)) == "None False 42\n"
+
+
 @pytest.mark.parametrize("ending", ["pass", "os._exit(0)", "os.kill(os.getpid(), 9)"])
 def test_the_compiler_ends_with_its_parent_even_if_a_fork_lives_on(start, tmp_path, ending):
     program = f"""

@@ -119,6 +119,23 @@ def test_the_forced_stand_in_names_what_it_cannot_do(monkeypatch):
         tiny("bpe").encode("a")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_the_stand_in_goes_on_after_a_fork(saved):
+    folder, expected = saved
+    program = f"""
+        import os, signal
+        from hf_tokenizers_ext import load
+        tokenizer = load("bpe")
+        tokenizer({TEXTS})
+        if not os.fork():
+            signal.alarm(30)
+            os._exit(tokenizer({TEXTS})["input_ids"] != {expected["bpe"][1]})
+        report(os.wait()[1])
+    """
+    settings = {"HFTOK_ENGINE": "stand-in", "TOKENIZERS_PARALLELISM": "true", "HFTOK_THREADS": "2"}
+    assert run_fresh(program, folder, keep_package=True, **settings) == 0
+
+
 def test_hftok_compile_leaves_nothing_to_compile(saved):
     done = subprocess.run(
         [sys.executable, "-m", "hf_tokenizers_ext", "compile"], capture_output=True, text=True

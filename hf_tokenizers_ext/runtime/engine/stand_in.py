@@ -7,13 +7,14 @@ import json
 from collections.abc import Mapping
 from functools import partial
 from itertools import chain, pairwise
+from threading import Event
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from tokenizers import AddedToken, Tokenizer
 
-from ..folder.forks import lazy
+from ..folder.forks import after_fork, lazy
 from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel
@@ -28,6 +29,10 @@ from .threads import thread_count
 
 # Adding a token makes a new stand-in, which should not cost the model's tables.
 _stock_models: WeakKeyDictionary[Model, StockModel] = WeakKeyDictionary()
+
+# Under TOKENIZERS_PARALLELISM=true, the stock backend would wait for ever for its parent's threads.
+_was_forked = Event()
+after_fork(_was_forked.set)
 
 
 class NeedsKernels(Exception):
@@ -140,7 +145,7 @@ def _stock_backend(
 
 
 def _encodings(tokenizer: Tokenizer, strings: list[str], aligned: bool) -> list[Any]:
-    is_serial = len(strings) == 1 or thread_count() == 1
+    is_serial = len(strings) == 1 or thread_count() == 1 or _was_forked.is_set()
     try:
         if is_serial:
             return list(map(tokenizer.encode, strings))

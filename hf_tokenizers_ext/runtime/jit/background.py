@@ -124,8 +124,9 @@ def if_possible(work: Callable[[], Outcome]) -> Outcome | None:
 
 def as_allowed(work: Callable[[], Outcome]) -> Outcome | None:
     """`if_ready` for a kernel outside the engine, unless HFTOK_ENGINE decides."""
-    forced = forced_engine()
-    return None if forced == STAND_IN else work() if forced == KERNELS else if_ready(work, work.__code__)
+    if forced := forced_engine():
+        return work() if forced == KERNELS else None
+    return if_ready(work, work.__code__, lambda: [work])
 
 
 def is_rehearsal() -> bool:
