@@ -5,6 +5,7 @@ import pickle
 import warnings
 from collections import Counter
 from itertools import pairwise
+from unittest import mock
 
 import datasets
 import numpy as np
@@ -16,8 +17,9 @@ from hypothesis import strategies as st
 from hf_tokenizers_ext import RegexBPETokenizer, TokenShards
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading.rows import text_array
-from hf_tokenizers_ext.corpus.shards import shuffling
+from hf_tokenizers_ext.corpus.shards import holding_out, shuffling
 from hf_tokenizers_ext.corpus.shards.holding_out import lots_of
+from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -244,3 +246,27 @@ def test_windows_travel_to_a_worker_without_the_ids(tokenizer, corpus, tmp_path)
     with pytest.raises(IndexError):
         windows[len(windows)]
     assert list(TokenShards(tmp_path).windows(10**9)) == []
+
+
+def test_windows_take_a_tensor_for_an_index(torch, tokenizer, corpus, tmp_path):
+    encode_corpus(tokenizer, corpus, tmp_path)
+    windows = TokenShards(tmp_path).windows(1000)
+    for index in torch.tensor(2), np.array(2):
+        assert windows[index]["input_ids"].tolist() == windows[2]["input_ids"].tolist()
+
+
+def test_windows_never_pass_their_numbers_off_as_ids(tokenizer, corpus, tmp_path):
+    encode_corpus(tokenizer, corpus, tmp_path)
+    windows = TokenShards(tmp_path).windows(1000)
+    ids = windows[2]["input_ids"].tolist()
+    mapped = windows.map(lambda window: {"labels": window["labels"][:5], "source": 1})[2]
+    assert (list(mapped["input_ids"]), list(mapped["labels"]), mapped["source"]) == (ids, ids[:5], 1)
+    with pytest.raises(ValueError, match="cannot take the format numpy"):
+        windows.with_format("numpy")
+
+
+@given(st.lists(st.text().map(str.encode), min_size=1), st.integers(0, 2**64 - 1))
+def test_the_same_documents_are_held_out_without_kernels(texts, seed):
+    expected = lots_of(text_array(texts), seed).tolist()
+    with mock.patch.object(holding_out, "_hash_texts", side_effect=KernelsUnavailable):
+        assert lots_of(text_array(texts), seed).tolist() == expected

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from ...runtime.jit.compiler import kernel
 from ...runtime.jit.intrinsics import shift_right, wrapping_multiply
+from ...runtime.jit.machine_code import KernelsUnavailable
 from ...runtime.jit.structs import Bytes, Int64s
 from ..reading.rows import rows_where
 from .manifest import Validation
@@ -25,13 +26,22 @@ def lots_of(texts: pa.Array, seed: int) -> np.ndarray:
     _, offsets, data = texts.buffers()
     hashes = np.full(len(texts), np.random.PCG64(seed).random_raw(), np.uint64)
     starts = np.frombuffer(offsets, np.int64)[texts.offset :]
-    _hash_texts(np.frombuffer(data, np.uint8), starts, hashes.view(np.int64))
+    try:
+        _hash_texts(np.frombuffer(data, np.uint8), starts, hashes.view(np.int64))
+    except KernelsUnavailable:  # The tokenizer's stand-in can still do the job.
+        hashes[:] = list(map(_hash_text, texts.to_pylist(), hashes.tolist()))
     return hashes / 2.0**64
+
+
+def _hash_text(text: str, state: int) -> int:
+    for byte in text.encode() + bytes(FINAL_ROUNDS):
+        state = (state ^ state >> 32 ^ byte) * MULTIPLIER % 2**64
+    return state
 
 
 @kernel
 def _hash_texts(text: Bytes, starts: Int64s, hashes: Int64s) -> None:
-    """Stir each text into its hash. `hashlib` would hold the GIL, and take as long as encoding."""
+    """`_hash_text` for each row. `hashlib` would hold the GIL, and take as long as encoding."""
     for row in range(len(hashes)):
         state = hashes[row]
         for byte in text[starts[row] : starts[row + 1]]:

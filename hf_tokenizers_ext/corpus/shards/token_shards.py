@@ -5,7 +5,6 @@ import functools
 import hashlib
 import operator
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -65,7 +64,7 @@ class TokenShards:
 
         Item i is `{"input_ids": ids, "labels": ids}` for the i-th `length` tokens. A short end is left out.
         """
-        from datasets import Dataset
+        from .windows import TokenWindows  # It imports `datasets`, which takes a second.
 
         if self.manifest.options.format == "parquet":
             raise ValueError(
@@ -74,21 +73,7 @@ class TokenShards:
             )
         if (length := operator.index(length)) < 1:
             raise ValueError(f"a window has at least one token, not {length}")
-        # TRL takes nothing but a `Dataset`. This one stores the windows' numbers, and reads their ids on
-        # demand. Its columns bear the items' names, because trainers go by those.
-        count = int(self._token_starts[-1]) // length
-        numbers = np.arange(count, dtype=np.min_scalar_type(count))
-        table = pa.table(dict.fromkeys(("input_ids", "labels"), numbers))
-        dataset = Dataset(table, fingerprint=uuid.uuid4().hex)  # Or else it would hash the whole table.
-        dataset.set_transform(functools.partial(self._read_windows, length))
-        return dataset
-
-    def _read_windows(self, length: int, columns: dict[str, list[int]]) -> dict[str, list[np.ndarray]]:
-        """The labels equal the ids, because causal models shift them themselves."""
-        return {
-            name: [self._tokens(number * length, length) for number in numbers]
-            for name, numbers in columns.items()
-        }
+        return TokenWindows.of(self._tokens, int(self._token_starts[-1]) // length, length)
 
     def verify(self) -> None:
         """Read every shard, and raise a `ValueError` naming those that are missing or damaged."""
