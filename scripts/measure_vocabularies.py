@@ -7,6 +7,7 @@ It prints the tables and redraws the plot. Every count is of held-out text, as a
 
 import platform
 import sysconfig
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -85,7 +86,7 @@ def standard_library() -> list[str]:
     return [path.read_text(encoding="utf-8", errors="replace") for path in files]
 
 
-def corpora_table(trials: dict[str, tuple[Trial, tuple[int, ...]]]) -> Table:
+def corpora_table(trials: Mapping[str, tuple[Trial, tuple[int, ...]]]) -> Table:
     rows = [
         [name, f"{size:,}", f"{trial.tokens(size, None):,}", f"{trial.tokens(size):,}", trial.saving(size)]
         for name, (trial, sizes) in trials.items()
