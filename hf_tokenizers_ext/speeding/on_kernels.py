@@ -53,7 +53,7 @@ class OnKernels(PreTrainedTokenizerFast):
     # Not in `__dict__`, which is all that a copy, a pickle or a `datasets` fingerprint takes.
     __slots__ = ("_live", "_refusal")
 
-    _has_stock_steps: ClassVar[bool]
+    _has_stock_steps: ClassVar[bool] = False  # no override would be missed if a call skipped them
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -100,9 +100,8 @@ class OnKernels(PreTrainedTokenizerFast):
     def __call__(
         self, text: Any = None, text_pair: Any = None, *arguments: Any, **options: Any
     ) -> BatchEncoding:
-        usual = (
-            usual_options(self, text, text_pair, options) if self._has_stock_steps and not arguments else None
-        )
+        may_skip = self._has_stock_steps and not arguments
+        usual = usual_options(self, text, text_pair, options) if may_skip else None
         result = None if usual is None else self._call_kernels(text, text_pair, usual)
         return super().__call__(text, text_pair, *arguments, **options) if result is None else result
 
@@ -177,16 +176,11 @@ class OnKernels(PreTrainedTokenizerFast):
         clean_up_tokenization_spaces: bool | None = None,
         **options: Any,
     ) -> list[str]:
-        kind = type(self)
-        if (
-            kind.decode is OnKernels.decode
-            and kind._decode is OnKernels._decode
-            and not hasattr(sequences, "keys")
-        ):
+        kind, cleans_up = type(self), clean_up_tokenization_spaces
+        is_stock = kind.decode is OnKernels.decode and kind._decode is OnKernels._decode
+        if is_stock and not hasattr(sequences, "keys"):
             with suppress(*_ODD_INPUT):
-                if texts := decode_at_once(
-                    self, sequences, skip_special_tokens, clean_up_tokenization_spaces
-                ):
+                if texts := decode_at_once(self, sequences, skip_special_tokens, cleans_up):
                     return texts
         return super().batch_decode(sequences, skip_special_tokens, clean_up_tokenization_spaces, **options)
 

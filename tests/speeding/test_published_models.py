@@ -6,6 +6,7 @@ import pytest
 import transformers
 
 from hf_tokenizers_ext import patch_transformers
+from hf_tokenizers_ext.speeding import on_kernels
 from tests.runtime.fresh_process import folder_from, run_fresh
 from tests.speeding.parity import MODELS, backend_unused, differences
 
@@ -34,7 +35,8 @@ def test_the_same_on_transformers_4(tmp_path):
     assert found == ["4.57.6", {name: [] for name in MODELS}, True]
 
 
-def test_whispers_speech_pipeline(torch):
+def test_whispers_speech_pipeline(torch, monkeypatch):
+    monkeypatch.setattr(on_kernels, "IDS_WORTH_A_CHECK", 0)  # its rows are short
     name = "openai/whisper-tiny"
     stock = transformers.pipeline("automatic-speech-recognition", name)
     with patch_transformers():
