@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _PART_LENGTH = 64 << 10
 
 # The places that the steps are asked about.
 _WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])")
+_LINE_START = re.compile(r"(?<=\n)(?=\w)")  # for a pattern that keeps phrases whole
 _SEARCHED = 2048  # units after the place where a cut is wanted
 _CONTEXT = 8  # characters on either side of it
 _TRIES = 32
@@ -59,7 +60,8 @@ def _edges(batch: TextBatch, row: int, can_cut: CutTest) -> list[int]:
     total, edges = int(batch.table[row, LENGTH]), [0]
     for wanted in range(_PART_LENGTH, total - _SEARCHED, _PART_LENGTH):
         text = re.sub("[\ud800-\udfff]", "?", batch.read(row, wanted, wanted + _SEARCHED))
-        for place in islice(_WORD_END.finditer(text, _CONTEXT, len(text) - _CONTEXT), _TRIES):
+        found = (kind.finditer(text, _CONTEXT, len(text) - _CONTEXT) for kind in (_WORD_END, _LINE_START))
+        for place in chain.from_iterable(islice(places, _TRIES) for places in found):
             at = place.start()
             if can_cut(text[at - _CONTEXT : at], text[at : at + _CONTEXT]):
                 edges.append(wanted + (len(text[:at].encode()) if batch.table[row, UNIT] == UTF8 else at))

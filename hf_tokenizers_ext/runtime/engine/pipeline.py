@@ -220,12 +220,14 @@ class Plan(SplitPlan):
             workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
         if self._seed is None:
             cache = workspace.cache
+            self.encoder.before_cache(chunk, workspace.scratch)
             if aligned and self.encoder.widths is None:
                 miss_everything(chunk)
                 self.encoder.encode_misses(chunk, workspace.scratch)
             elif look_up_pre_tokens(chunk, cache):
                 self.encoder.encode_misses(chunk, workspace.scratch)
             fill_holes(chunk, cache)
+            self.encoder.after_cache(chunk, workspace.scratch)
         else:
             workspace.rng.seed = self._seed
             self.encoder.sample(chunk, workspace.rng, workspace.scratch)

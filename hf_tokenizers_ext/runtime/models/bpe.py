@@ -11,7 +11,7 @@ from tokenizers import models
 
 from ..folder.forks import lazy
 from ..jit.background import is_rehearsal
-from ..jit.structs import Int64s
+from ..jit.structs import Bytes, Int64s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
 from ..text.byte_alphabet import ALPHABET, unspell
@@ -22,6 +22,7 @@ from ..text.trie import Strings, Trie
 from .bpe_kernels import BpeScratch, merge_leftovers, merge_misses, sample_chunk
 from .bpe_merging import GROUP, LOST, MAX_MERGES, Merges, Symbols
 from .model import LOSS, Encoder, Model, Spelling, StockModel, check_seed, check_vocab
+from .superwords import Phrases, first_late_merge, late_junctions, merge_phrases, note_phrases
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,15 @@ class Bpe(Model):
         }
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> Encoder:
-        return BpeEncoder(self)
+        tokens = _token_bytes(list(self.vocab))
+        late = (
+            None
+            if self.dropout or self.ignore_merges
+            else first_late_merge(self.merge_ids, *_edge_bytes(self, tokens))
+        )
+        return (
+            BpeEncoder(self, tokens, self.merge_ids) if late is None else SuperwordEncoder(self, tokens, late)
+        )
 
     def stock_model(self, banned: frozenset[int]) -> StockModel:
         vocab, ids = self._without_gaps()
@@ -164,13 +173,13 @@ CHARACTER_OPTIONS = {
 class BpeEncoder(Encoder):
     cuts: SafeCuts
 
-    def __init__(self, model: Bpe) -> None:
-        ids, tokens = np.fromiter(model.vocab.values(), np.int64), _token_bytes(list(model.vocab))
+    def __init__(self, model: Bpe, tokens: Strings, merge_ids: Int64s, in_ascii: bool = False) -> None:
+        ids = np.fromiter(model.vocab.values(), np.int64)
         widths = np.zeros(max(model.id_count, 1), np.int64)
         widths[ids] = tokens.lengths
-        self._merges = merge_tables(model.vocab, model.merge_ids, widths, model.dropout)
+        self._merges = merge_tables(model.vocab, merge_ids, widths, model.dropout)
         self.widths = self._merges.widths, self._merges.widths
-        self.cuts = cuts_between_merges(model, tokens, in_ascii=False)
+        self.cuts = cuts_between_merges(model, tokens, merge_ids, in_ascii)
         if (lost := self._merges.byte_ids == LOST).any():
             self.cuts.lost = lost
         if model.ignore_merges:
@@ -210,14 +219,52 @@ class BpeEncoder(Encoder):
         self.cuts.wholes, self.cuts.has_wholes = Trie(exceptions, ids[odd]), bool(odd.any())
 
 
-def cuts_between_merges(model: Bpe, tokens: Strings, in_ascii: bool) -> SafeCuts:
+class SuperwordEncoder(Encoder):
+    """The cache and `encode_misses` see words and the early merges only. See `superwords`."""
+
+    def __init__(self, model: Bpe, tokens: Strings, late: int) -> None:
+        self._early = BpeEncoder(model, tokens, model.merge_ids[:late], in_ascii=True)
+        self._early.cuts.is_needed = True
+        self.widths = self._early.widths
+        self._merges = merge_tables(
+            model.vocab, model.merge_ids[late:], np.zeros(model.id_count, np.int64), 0
+        )
+        self._junctions = late_junctions(model.merge_ids[late:])
+
+    def new_scratch(self, capacity: int) -> tuple[BpeScratch, Phrases]:
+        words, phrases = self._early.new_scratch(capacity), Phrases.empty(capacity + 1)
+        phrases.merges, phrases.junctions, phrases.symbols = self._merges, self._junctions, words.symbols
+        return words, phrases
+
+    def before_cache(self, chunk: Chunk, scratch: tuple[BpeScratch, Phrases]) -> None:
+        note_phrases(chunk, scratch[1])
+        self._early.cuts(chunk)
+
+    def encode_misses(self, chunk: Chunk, scratch: tuple[BpeScratch, Phrases]) -> None:
+        self._early.encode_misses(chunk, scratch[0])
+
+    def after_cache(self, chunk: Chunk, scratch: tuple[BpeScratch, Phrases]) -> None:
+        merge_phrases(chunk, scratch[1])
+
+
+def _edge_bytes(model: Bpe, tokens: Strings) -> tuple[Bytes, Bytes]:
+    """By id, its first and its last byte."""
+    edges, real = np.zeros((2, max(model.id_count, 1)), np.uint8), np.flatnonzero(tokens.lengths)
+    ids, starts = np.fromiter(model.vocab.values(), np.int64)[real], tokens.starts[real]
+    edges[:, ids] = tokens.symbols[starts], tokens.symbols[starts + tokens.lengths[real] - 1]
+    return edges[0], edges[1]
+
+
+def cuts_between_merges(model: Bpe, tokens: Strings, merge_ids: Int64s, in_ascii: bool) -> SafeCuts:
     """`tokens` is the text of each token, in the order of the vocabulary."""
     starts, widths = np.zeros((2, max(model.id_count, 1)), np.int64)
     ids = np.fromiter(model.vocab.values(), np.int64)
     starts[ids], widths[ids] = tokens.starts, tokens.lengths
-    left, right, result = model.merge_ids[widths[model.merge_ids[:, 2]] > 0].T
+    left, right, result = merge_ids[widths[merge_ids[:, 2]] > 0].T
     reaches = np.minimum(widths[left], widths[right])
-    return SafeCuts.at_junctions(tokens.symbols, starts[result] + widths[left], reaches, in_ascii)
+    cuts = SafeCuts.at_junctions(tokens.symbols, starts[result] + widths[left], reaches, in_ascii)
+    cuts.spares_words = True
+    return cuts
 
 
 def warn_of_loss(symbols: str = "bytes of the text") -> None:

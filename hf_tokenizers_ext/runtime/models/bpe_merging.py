@@ -217,7 +217,7 @@ def merge_tree(merges: Merges, symbols: Symbols, length: int) -> None:
 
 
 @inlined
-def _write_symbols(symbols: Symbols, length: int, out: Int32s, at: int) -> int:
+def write_symbols(symbols: Symbols, length: int, out: Int32s, at: int) -> int:
     position = 0
     while position < length:
         out[at] = symbols.ids[position]
@@ -242,7 +242,7 @@ def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first
         _plant_tree(merges, symbols, start, stop - start)
         merge_tree(merges, symbols, stop - start)
         if redo == first or symbols.ids[0] == out[redo]:
-            at, done, overlap = _write_symbols(symbols, stop - start, out, redo), stop, _OVERLAP
+            at, done, overlap = write_symbols(symbols, stop - start, out, redo), stop, _OVERLAP
         else:
             overlap *= 2
     return at
@@ -254,7 +254,7 @@ def merge_with_dropout(merges: Merges, symbols: Symbols, rng: Rng, length: int, 
     if length:
         _plant_tree(merges, symbols, 0, length)
         merge_tree_at_random(merges, symbols, rng, length)
-    return _write_symbols(symbols, length, out, at)
+    return write_symbols(symbols, length, out, at)
 
 
 @inlined

@@ -214,7 +214,7 @@ def _spells_any_text(model: CharacterBpe, fallbacks: list[int]) -> bool:
 
 def _cuts_between_merges(model: CharacterBpe, spelling: Spelling) -> SafeCuts:
     tokens = Strings.of_bytes([token.replace(spelling.space, " ").encode() for token in model.vocab])
-    return cuts_between_merges(model, tokens, in_ascii=True)
+    return cuts_between_merges(model, tokens, model.merge_ids, in_ascii=True)
 
 
 @inlined

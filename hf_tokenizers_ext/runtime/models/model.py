@@ -161,12 +161,18 @@ class Encoder(ABC):
     unknown_id = NO_VALUE  # a token that, alone in a pre-token, stands for all of it
 
     def new_scratch(self, capacity: int) -> Any:
-        """The struct that the two methods below need for a chunk of this capacity."""
+        """The struct that the methods below need for a chunk of this capacity."""
         return None
 
     @abstractmethod
     def encode_misses(self, chunk: Chunk, scratch: Any) -> None:
         """Fill in `miss_ids` and `miss_counts`."""
+
+    def before_cache(self, chunk: Chunk, scratch: Any) -> None:  # noqa: B027
+        """For a model whose misses are only a first step, with `after_cache` to finish their ids."""
+
+    def after_cache(self, chunk: Chunk, scratch: Any) -> None:  # noqa: B027
+        pass
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: Any) -> None:
         """For a random model: fill in `model_ids` and `id_offsets`."""

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit.compiler import inlined, kernel, subroutine
-from ..jit.intrinsics import WINDOW, bit_length, bytes_in_range
+from ..jit.intrinsics import WINDOW, bit_length
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
+from ..text.byte_windows import bytes_in_ranges, covering_ranges
 from ..text.chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment, segment_at
 from ..text.trie import NO_VALUE, ROOT, Strings
 from ..text.unicode_tables import class_table
@@ -82,8 +83,8 @@ class AddedTokenMatcher(Struct):
             tokens=automaton,
             ids=np.fromiter(sought.values(), np.int32)[order],
             flags=flags[order],
-            last_bytes=_covering_ranges(
-                np.flatnonzero(np.bincount(strings.symbols[strings.starts])).tolist()
+            last_bytes=covering_ranges(
+                np.flatnonzero(np.bincount(strings.symbols[strings.starts])).tolist(), _MAX_RANGES
             ),
             classes=_classes(),
         )
@@ -100,11 +101,6 @@ def _flags(token: Added, plain: bool) -> int:
 @cache
 def _classes() -> Bytes:
     return class_table({"word": _WORD_CLASS, "white_space": _SPACE_CLASS})
-
-
-def _covering_ranges(values: list[int]) -> list[int]:
-    widest_gaps = np.sort(np.argsort(-np.diff(values))[: _MAX_RANGES - 1])
-    return [bound for run in np.split(values, widest_gaps + 1) for bound in (run[0], run[-1])]
 
 
 @subroutine
@@ -169,8 +165,7 @@ def _last_possible_end(matcher: AddedTokenMatcher, text: Bytes, start: int, at: 
     ranges, found = matcher.last_bytes, 0
     while at > start and not found:
         at -= WINDOW
-        for low in range(0, len(ranges), 2):
-            found |= bytes_in_range(text, at, ranges[low], ranges[low + 1])
+        found = bytes_in_ranges(text, at, ranges)
     return at + bit_length(found)
 
 

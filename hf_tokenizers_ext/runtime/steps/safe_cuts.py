@@ -28,7 +28,7 @@ from ..text.byte_windows import MAX_KNOWN, append_positions
 from ..text.chunk import Chunk
 from ..text.perfect_table import SPREAD
 from ..text.trie import NO_VALUE, Trie, longest_match
-from ..text.utf8 import FIRST_LEAD, FIRST_NON_ASCII
+from ..text.utf8 import FIRST_LEAD, FIRST_NON_ASCII, SMALL_A, SMALL_Z
 
 REACH = 3
 _BITS_PER_JUNCTION = 32
@@ -83,6 +83,7 @@ class SafeCuts(Struct):
     has_junctions: int
     junctions: JunctionFilter  # before a character that is not ASCII
     apart: Bytes  # by byte * 256 + next byte, which says enough before ASCII; empty if words are left whole
+    spares_words: int  # no cut between two small letters, where one is too rare to be worth looking for
     lost: Bytes  # by byte, or empty: the model drops these, which brings together what is cut apart
     has_wholes: int
     wholes: Trie  # tokens that the model gives only for a whole pre-token
@@ -139,6 +140,9 @@ def _cut_anywhere(cuts: SafeCuts, text: Bytes, start: int, end: int, ends: Int32
     for window in range(start + 1, end, MAX_KNOWN):
         known, safe = low_bits(min(end - window, MAX_KNOWN)), 0
         narrow = bytes_in_range(text, window, 0, FIRST_NON_ASCII - 1) & known
+        if cuts.spares_words:
+            small = bytes_in_range(text, window - 1, SMALL_A, SMALL_Z)
+            narrow &= ~(small & shift_right(small, 1))
         while narrow:
             at = trailing_zeros(narrow)
             safe |= apart[text[window + at - 1] << 8 | text[window + at]] << at

@@ -1,5 +1,7 @@
 """What all scanners share: a window of text as masks of one bit a byte, and set bits as pre-token bounds."""
 
+import numpy as np
+
 from ..jit.compiler import inlined
 from ..jit.intrinsics import bytes_in_range, copy_items, count_ones, trailing_zeros, without_lowest_bit
 from ..jit.structs import Bytes, Int32s
@@ -52,3 +54,17 @@ def close_segment(chunk: Chunk, segment: int, start: int, count: int) -> None:
     chunk.starts[first] = start
     copy_items(chunk.starts, first + 1, chunk.ends, first, count - first - 1)
     chunk.first_pre_tokens[segment + 1] = count
+
+
+def covering_ranges(values: list[int], count: int) -> list[int]:
+    """Low, high, low, high...: at most `count` ranges that hold these sorted bytes, and few others."""
+    widest_gaps = np.sort(np.argsort(-np.diff(values))[: count - 1])
+    return [bound for run in np.split(values, widest_gaps + 1) for bound in (run[0], run[-1])]
+
+
+@inlined
+def bytes_in_ranges(text: Bytes, at: int, ranges: Bytes) -> int:
+    found = 0
+    for low in range(0, len(ranges), 2):
+        found |= bytes_in_range(text, at, ranges[low], ranges[low + 1])
+    return found

@@ -9,7 +9,6 @@ from ...jit.compiler import inlined, kernel, skeleton, subroutine
 from ...jit.intrinsics import (
     WINDOW,
     bit_length,
-    bytes_in_range,
     choose,
     low_bits,
     shift_right,
@@ -17,7 +16,7 @@ from ...jit.intrinsics import (
 )
 from ...jit.structs import Bytes, Int32s, Struct
 from ...text.byte_alphabet import ALPHABET
-from ...text.byte_windows import MAX_KNOWN, append_positions, close_segment
+from ...text.byte_windows import MAX_KNOWN, append_positions, bytes_in_ranges, close_segment, covering_ranges
 from ...text.chunk import TEXT, Chunk, Stage, segment_at
 from ...text.utf8 import FIRST_NON_ASCII, read_character, read_character_before
 from ..safe_cuts import SafeCuts, append_parts
@@ -26,6 +25,8 @@ from .bit_masks import Masks, beyond_ascii, beyond_prose, cl100k_starts, gpt2_st
 from .mask_choice import masks_for
 
 _RUN = 8  # so many bytes in a row are worth leaving the automaton for
+_ACTIVE_RANGES = 2
+_FEW_BYTES = 20
 _MAX_GLANCES = 200_000  # entries, roughly
 _NO_CUTS = SafeCuts()
 
@@ -41,12 +42,16 @@ class Machine(Struct):
     forward: Int32s  # a row has the views, and then the glances
     marks: Bytes
     first_glance: int  # or 0 if there are none
-    first_active: int  # ASCII outside these two is inert
-    last_active: int
+    active: Bytes  # low, high, low, high: ASCII outside these ranges is inert
+    common_class: int  # one that has most of ASCII, as in a pattern for phrases; or -1
+    uncommon: Bytes  # ranges that hold the rest of ASCII
 
     def __init__(self, automaton: Automaton, bytewise: bool) -> None:
         singles = ALPHABET if bytewise else "".join(map(chr, range(FIRST_NON_ASCII)))
         active = [byte for byte in range(FIRST_NON_ASCII) if not automaton.is_inert(singles[byte])]
+        kinds = list(map(automaton.class_of, singles[:FIRST_NON_ASCII]))
+        common = max(kinds, key=kinds.count)
+        others = [byte for byte, kind in enumerate(kinds) if kind != common]
         forward, marks, class_count = automaton.forward, automaton.marks, automaton.backward.shape[1]
         if has_glances := automaton.size * class_count**2 <= _MAX_GLANCES:
             more_forward, more_marks = automaton.glances()
@@ -60,8 +65,9 @@ class Machine(Struct):
             forward=np.ravel(forward * forward.shape[1]),
             marks=marks.ravel(),
             first_glance=automaton.forward.shape[1] * has_glances,
-            first_active=min(active, default=FIRST_NON_ASCII),
-            last_active=max(active, default=FIRST_NON_ASCII),
+            active=covering_ranges(active or [FIRST_NON_ASCII], _ACTIVE_RANGES),
+            common_class=common if len(others) <= _FEW_BYTES and not bytewise else -1,
+            uncommon=covering_ranges(others or [FIRST_NON_ASCII], _ACTIVE_RANGES),
         )
 
 
@@ -129,6 +135,12 @@ def _run_end(machine: Machine, text: Bytes, last: int, at: int, end: int, kind: 
     """The start and end of the last character in a run of one class, given those of an earlier one."""
     classes = machine.classes
     while at < end:
+        if kind == machine.common_class and text[at] < FIRST_NON_ASCII:
+            others = bytes_in_ranges(text, at, machine.uncommon) | beyond_ascii(text, at)
+            stop = min(at + trailing_zeros(others), end)
+            if stop > at:
+                last, at = stop - 1, stop
+                continue
         point, after = read_character(text, at, end)
         if classes[point] != kind:
             break
@@ -153,7 +165,7 @@ def _mark(
     Appends to `starts` and `ends`. Returns the state, and how many of each there now are.
     """
     text, forward, marks, start = chunk.text, machine.forward, machine.marks, at
-    first_glance, class_count = machine.first_glance, machine.class_count
+    first_glance, class_count, common_class = machine.first_glance, machine.class_count, machine.common_class
     kind, after = _class_at(machine, text, at, end)
     while first_glance and at < end:
         next_kind, further = _class_at(machine, text, after, end)
@@ -162,7 +174,8 @@ def _mark(
         if mark == UNSURE:
             break
         starts[opened] = ends[closed] = at
-        if further > after + 1 and (next_kind == kind) & (forward[step] == state) & (mark == 0):
+        may_run = (further > after + 1) | (kind == common_class) & (further < end)
+        if may_run and (next_kind == kind) & (forward[step] == state) & (mark == 0):
             after, further = _run_end(machine, text, after, further, end, kind)  # each step would be this one
         state, opened, closed = forward[step], opened + (mark >> 1), closed + (mark & ENDS)
         kind, at, after = next_kind, after, further
@@ -185,8 +198,7 @@ def _any_of_run(bits: int) -> int:
 
 @inlined
 def _active_bytes(machine: Machine, text: Bytes, at: int) -> int:
-    in_ascii = bytes_in_range(text, at, machine.first_active, machine.last_active)
-    return in_ascii | beyond_ascii(text, at)
+    return bytes_in_ranges(text, at, machine.active) | beyond_ascii(text, at)
 
 
 @inlined
