@@ -18,7 +18,7 @@ from ..jit.intrinsics import (
 )
 from ..jit.structs import Bytes, Floats, Int32s, Int64s, Struct
 from ..text.chunk import Chunk
-from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
+from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up, slot_for, value_at
 from ..text.rng import Rng, uniform
 
 MAX_MERGES = MISSING
@@ -27,6 +27,7 @@ SHORT_PRE_TOKEN = LANES - 2  # with an _EDGE on either side
 GROUP = 16  # short pre-tokens in progress at once
 
 _IDLE = -1
+_QUESTION = 4
 _EDGE = LOST - 1  # merges with nothing
 _LANE_BITS = LANES.bit_length() - 1
 _NO_LANE = MISSING << _LANE_BITS
@@ -51,6 +52,8 @@ class Symbols(Struct):
     lane_ids: Int32s  # the short pre-tokens of a group, LANES apart
     lane_pairs: Int32s
     alive: Int64s  # by member: a bit for each lane that holds a symbol
+    asked: Int32s  # the ranks that are on their way from memory: a lane, a slot and two ids each
+    asked_end: int
     kept: Bytes  # a long pre-token, without lost bytes
     ids: Int32s
     following: Int32s
@@ -61,7 +64,14 @@ class Symbols(Struct):
     @classmethod
     def for_capacity(cls, capacity: int) -> Self:
         length, lanes = capacity + 2, GROUP * LANES
-        return cls.empty(length, tree=2 * length, lane_ids=lanes, lane_pairs=lanes, alive=GROUP)
+        return cls.empty(
+            length,
+            tree=2 * length,
+            lane_ids=lanes,
+            lane_pairs=lanes,
+            alive=GROUP,
+            asked=2 * GROUP * _QUESTION,
+        )
 
 
 @inlined
@@ -96,7 +106,8 @@ def start_short_symbols(
 
 
 @inlined
-def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
+def _merge_best(merges: Merges, symbols: Symbols, member: int) -> bool:
+    """Make a member's next merge, if it has one, and send for the ranks of the two new pairs."""
     ids, pairs, base, alive = symbols.lane_ids, symbols.lane_pairs, member * LANES, symbols.alive[member]
     best = lowest_lane(pairs, base)
     if best >= _NO_LANE:
@@ -104,13 +115,28 @@ def merge_once(merges: Merges, symbols: Symbols, member: int) -> bool:
     left, merged = best & (LANES - 1), merges.results[best >> _LANE_BITS]
     right = trailing_zeros(alive & ~low_bits(left + 1))
     before, after = bit_length(alive & low_bits(left)) - 1, trailing_zeros(alive & ~low_bits(right + 1))
-    rank_before = look_up(merges.ranks, ids[base + before], merged)
-    rank_after = look_up(merges.ranks, merged, ids[base + after])
     symbols.alive[member], ids[base + left], pairs[base + right] = alive ^ 1 << right, merged, _NO_LANE
-    pairs[base + before] = rank_before << _LANE_BITS | before
-    pairs[base + left] = rank_after << _LANE_BITS | left
-    prefetch(merges.results, min(rank_before, rank_after, len(merges.results) - 1))  # the likely next merge
+    _ask_rank(merges, symbols, base + before, ids[base + before], merged)
+    _ask_rank(merges, symbols, base + left, merged, ids[base + after])
     return True
+
+
+@inlined
+def _ask_rank(merges: Merges, symbols: Symbols, lane: int, left: int, right: int) -> None:
+    asked, at, slot = symbols.asked, symbols.asked_end, slot_for(merges.ranks, left, right)
+    prefetch(merges.ranks.slots, slot)
+    asked[at], asked[at + 1], asked[at + 2], asked[at + 3] = lane, slot, left, right
+    symbols.asked_end = at + _QUESTION
+
+
+@inlined
+def _read_ranks(merges: Merges, symbols: Symbols) -> None:
+    asked, pairs, results, table = symbols.asked, symbols.lane_pairs, merges.results, merges.ranks
+    for at in range(0, symbols.asked_end, _QUESTION):
+        rank = value_at(table, asked[at + 1], asked[at + 2], asked[at + 3])
+        pairs[asked[at]] = rank << _LANE_BITS | asked[at] & (LANES - 1)
+        prefetch(results, min(rank, len(results) - 1))
+    symbols.asked_end = 0
 
 
 @skeleton
@@ -132,7 +158,7 @@ def merge_in_turns(chunk: Chunk, scratch: Any, begin: Any, finish: Any) -> None:
     while busy or miss < chunk.miss_count:
         for member in range(members):
             if group[member] != _IDLE:
-                if merge_once(merges, symbols, member):
+                if _merge_best(merges, symbols, member):
                     continue
                 finish(chunk, scratch, member, group[member])
                 group[member], busy = _IDLE, busy - 1
@@ -140,6 +166,7 @@ def merge_in_turns(chunk: Chunk, scratch: Any, begin: Any, finish: Any) -> None:
                 if begin(chunk, scratch, member, miss):
                     group[member], busy = miss, busy + 1
                 miss += 1
+        _read_ranks(merges, symbols)
 
 
 @inlined
