@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from benchmarking.cells import all_cells
+from benchmarking import real_calls, scaling, shard_formats, vocabularies
+from benchmarking.cells import basic_cells
 from benchmarking.materials import prepare
 from benchmarking.report import markdown_table, save_plot
 from benchmarking.rounds import run_cell
@@ -14,6 +15,7 @@ from benchmarking.rounds import run_cell
 
 def main(
     data: Annotated[Path, typer.Option(envvar="HFTOK_TEST_DATA", exists=True, help="The test corpora.")],
+    manual: Annotated[Path, typer.Option(exists=True, help="Linux's documentation, as *.rst.txt files.")],
     tokenizers_1: Annotated[Path, typer.Option(exists=True, help="A folder with tokenizers 1.0 installed.")],
     mistral_common: Annotated[Path, typer.Option(exists=True, help="One with mistral-common, for Tekken.")],
     only: Annotated[
@@ -25,9 +27,11 @@ def main(
 ) -> None:
     with TemporaryDirectory() as scratch:
         folder = (work or Path(scratch)).resolve()
-        prepare(data.resolve(), mistral_common.resolve(), folder)
+        prepare(data.resolve(), manual, mistral_common.resolve(), folder)
         os.environ["HFTOK_TOKENIZERS_1"] = str(tokenizers_1.resolve())
-        cells = [cell for cell in all_cells() if not only or any(word in cell.name for word in only)]
+        os.environ["HFTOK_TEST_DATA"] = str(data.resolve())
+        cells = [*basic_cells(), *real_calls.CELLS, *scaling.CELLS, *shard_formats.CELLS, *vocabularies.CELLS]
+        cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
         results = [run_cell(cell, folder, rounds) for cell in cells]
     print(markdown_table(results))
     if plot:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .jobs import GROWING, LONG_INPUTS
 
 HIGHER_IS_BETTER = {"MB/s", "×"}
-RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "tokie")
+RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "snaptokens", "tokie")
 
 
 class Goal(NamedTuple):
@@ -32,13 +32,12 @@ def _cell(name: str, engines: Sequence[str], job: str, arguments: Sequence[str],
     return Cell(name, {engine: (job, engine, *arguments) for engine in ("ours", *engines)}, goals)
 
 
-def all_cells() -> Iterator[Cell]:
+def basic_cells() -> Iterator[Cell]:
     yield from _flat_cells()
     yield from _pattern_cells()
     yield from _family_cells()
     yield from _call_cells()
     yield from _growth_cells()
-    yield _cell("threads: two against one", ["compute loop"], "scaling", [], Goal("×", ["compute loop"]))
     yield from _start_cells()
     for vocabulary in "gpt2", "o200k", "BERT", "unigram":
         goals = [Goal(f"ms, {kind}", ["1 MB"], at_most=13, contestant="10 MB") for kind in LONG_INPUTS]
@@ -55,6 +54,9 @@ def all_cells() -> Iterator[Cell]:
     for corpus in "English", "Japanese":
         goals = [Goal("s", ["rustbpe"], at_least=2), Goal("MB", ["rustbpe"], at_most=1)]
         yield _cell(f"training: {corpus}", ["rustbpe"], "train", [corpus], *goals)
+    yield _cell(
+        "training: English, from a file", ["gigabpe"], "train_from_file", [], Goal("s", ["gigabpe"], 2)
+    )
     yield _cell("sweep: five sizes", ["the largest"], "sweep", [], Goal("s", ["the largest"], at_most=1.5))
     for kind in "jsonl", "parquet":
         goal = Goal("s", ["datasets.map"], at_least=15)
@@ -65,9 +67,13 @@ def all_cells() -> Iterator[Cell]:
 
 def _flat_cells() -> Iterator[Cell]:
     for vocabulary in "gpt2", "cl100k", "o200k":
-        for corpus in "English", "Japanese", "code":
-            engines, goal = [*RUST_PEERS, "tiktoken", "stock"], Goal("MB/s", RUST_PEERS, at_least=1.25)
+        for corpus in "English", "Japanese", "code", "manual":
+            engines, goal = [*RUST_PEERS, "tiktoken", "stock"], Goal("MB/s", RUST_PEERS, at_least=1.5)
             yield _cell(f"flat: {vocabulary}, {corpus}", engines, "encode_flat", [vocabulary, corpus], goal)
+    goal = Goal("MB/s", RUST_PEERS, at_least=1.5, needs_right_ids=True)
+    yield _cell(
+        "flat: superwords, English", [*RUST_PEERS, "stock"], "encode_flat", ["superwords", "English"], goal
+    )
     peers = ["tokenizers 1.0", "tokie"]
     goal = Goal("MB/s", peers, at_least=1.25)
     yield _cell("flat: BERT, English", [*peers, "stock"], "encode_flat", ["BERT", "English"], goal)
@@ -78,7 +84,7 @@ def _flat_cells() -> Iterator[Cell]:
 
 def _pattern_cells() -> Iterator[Cell]:
     for vocabulary, corpus in product(["Qwen 3.5", "Tekken", "DeepSeek V3"], ["English", "Japanese"]):
-        goal = Goal("MB/s", RUST_PEERS, at_least=1)
+        goal = Goal("MB/s", RUST_PEERS, at_least=1.5)
         yield _cell(f"flat: {vocabulary}, {corpus}", RUST_PEERS, "encode_flat", [vocabulary, corpus], goal)
     for corpus in "English", "Japanese":
         jobs = {name: ("encode_flat", "ours", name, corpus) for name in ("novel pattern", "cl100k")}
@@ -130,7 +136,7 @@ def _call_cells() -> Iterator[Cell]:
         "call: gpt2, English, offsets", ["stock"], "call", ["gpt2", "English", offsets], over_stock(3)
     )
     yield _cell("call: 60 characters", ["stock"], "short_call", [], over_stock(5, "µs"))
-    yield _cell("call: 60 characters, offsets", ["stock"], "short_call", [offsets], over_stock(1, "µs"))
+    yield _cell("call: 60 characters, offsets", ["stock"], "short_call", [offsets], over_stock(2, "µs"))
     yield _cell("batch_decode", ["stock"], "decode", [], over_stock(3))
 
 

@@ -33,7 +33,7 @@ def flat(engine: str, folder: Path) -> Flat:
             return Flat(library.load(folder).encode_flat, lambda result: _cut(*result))
         case "gigatoken":
             return Flat(library.Tokenizer(file).encode_batch, lambda result: result.to_list())
-        case "fastokens":
+        case "fastokens" | "snaptokens":
             return Flat(
                 library.Tokenizer.from_file(file).encode_batch_flat,
                 lambda result: _cut(np.frombuffer(result[0], np.uint32), np.frombuffer(result[1], np.uint64)),

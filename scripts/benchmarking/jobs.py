@@ -1,15 +1,13 @@
-"""One measurement, in a process of its own: `python -m benchmarking.jobs JOB ARGUMENT...`.
+"""One measurement, in a process of its own: `python -m benchmarking.jobs [MODULE.]JOB ARGUMENT...`.
 
 It runs in the folder of materials, and prints its figures as JSON. Speeds are of a first pass.
 """
 
-import hashlib
 import json
 import os
 import sys
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -24,6 +22,7 @@ from .timing import BATCH, batches, checksums, megabytes, memory_gauge, read_lin
 Figures = dict[str, Any]
 
 COMPARING_IDS = os.environ.get("ROUND") == "0"
+NEED_TORCH = {"encode_corpus", "real_calls"}
 WARM_UP = ["One tiny call, 小さな。"]
 SLOW_ENGINES = {"stock", "tiktoken"}  # these run on the first tenth of a corpus
 LONG_INPUTS = {
@@ -113,22 +112,6 @@ def decode(engine: str) -> Figures:
     return {"MB/s": megabytes(lines) / seconds, "ids": [texts == lines]}
 
 
-def scaling(engine: str) -> Figures:
-    """The speed-up from a second thread, of a first pass or of a loop that only computes."""
-    lines, seconds = read_lines(Path("English.txt")), {}
-    for threads in 1, 2:
-        os.environ["HFTOK_THREADS"] = str(threads)
-        if engine == "ours":
-            encode = flat(engine, Path("gpt2")).encode
-            encode(WARM_UP)
-            seconds[threads], _ = timed(partial(encode, lines))
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                hashing = partial(hashlib.pbkdf2_hmac, "sha512", b"", b"")  # releases the GIL
-                seconds[threads], _ = timed(lambda: list(pool.map(hashing, [20_000] * 16)))  # noqa: B023
-    return {"×": seconds[1] / seconds[2]}
-
-
 def long_input(size: str, vocabulary: str) -> Figures:
     """The seconds for each kind of input. Scratch memory is new each time, as it is for a user."""
     encode, random, figures = flat("ours", Path(vocabulary)).encode, np.random.default_rng(0), {}
@@ -164,6 +147,15 @@ def train(engine: str, corpus: str) -> Figures:
         run = partial(library.Tokenizer().train_from_iterator, vocab_size=32_000, pattern=PATTERNS["gpt2"])
     peak = memory_gauge()
     return {"s": timed(lambda: run(iter(lines)))[0], "MB": peak()}
+
+
+def train_from_file(engine: str) -> Figures:
+    library = import_engine(engine)
+    if engine == "ours":
+        config = library.TrainingConfig(backend="native", vocab_size=32_000, show_progress=False)
+        library.train(config.replace(vocab_size=300), WARM_UP)
+        return {"s": timed(partial(library.train, config.replace(data="English.txt")))[0]}
+    return {"s": timed(partial(library.train_bpe, ["English.txt"], 32_000, pretokenizer="bytelevel"))[0]}
 
 
 def sweep(engine: str) -> Figures:
@@ -206,6 +198,8 @@ def encode_corpus(engine: str, source: str) -> Figures:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] != "encode_corpus":  # `datasets` insists on torch; the others save the seconds it takes
+    module, _, job = sys.argv[1].rpartition(".")
+    if job not in NEED_TORCH:  # the others save the seconds that it takes to import
         sys.modules["torch"] = None  # type: ignore[assignment]
-    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
+    jobs = vars(import_module(f"benchmarking.{module}")) if module else globals()
+    print(json.dumps(jobs[job](*sys.argv[2:])))

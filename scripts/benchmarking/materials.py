@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 from tokenizers import Tokenizer, decoders, models
 from transformers import PreTrainedTokenizerFast
 
-from hf_tokenizers_ext import load
+from hf_tokenizers_ext import load, train
 
 from .timing import read_lines
+from .vocabularies import SUPERWORDS
 
 _MEGABYTE = 10**6
 _FAMILIES = {"DeepSeek V3": "deepseek-v3", "Mistral": "mistral-v0.3", "Gemma": "gemma-4", "CLIP": "clip"}
@@ -31,22 +32,25 @@ _ON_CL100K = {
 }
 
 
-def prepare(data: Path, mistral_common: Path, folder: Path) -> None:
+def prepare(data: Path, manual: Path, mistral_common: Path, folder: Path) -> None:
     if (folder / "ready").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
-    _write_corpora(data, folder)
+    _write_corpora(data, manual, folder)
     _write_vocabularies(data, mistral_common, folder)
     (folder / "ready").touch()
 
 
-def _write_corpora(data: Path, folder: Path) -> None:
+def _write_corpora(data: Path, manual: Path, folder: Path) -> None:
     shutil.copyfile(data / "corpora/enwiki.txt", folder / "English.txt")
     shutil.copyfile(data / "corpora/aozora.txt", folder / "Japanese.txt")
     library = Path(sysconfig.get_path("stdlib"))
     sources = (path for path in sorted(library.rglob("*.py")) if "site-packages" not in path.parts)
     code = "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in sources)
     (folder / "code.txt").write_text(code, encoding="utf-8")
+
+    pages = (path for path in sorted(manual.rglob("*.rst.txt")) if "translations" not in path.parts)
+    (folder / "manual.txt").write_text("\n".join(path.read_text("utf-8") for path in pages), encoding="utf-8")
 
     lines = read_lines(folder / "English.txt")
     rows = "".join(json.dumps({"text": line}) + "\n" for line in lines)
@@ -67,6 +71,7 @@ def _write_vocabularies(data: Path, mistral_common: Path, folder: Path) -> None:
         "BERT": "google-bert/bert-base-uncased",
         "mBERT": "google-bert/bert-base-multilingual-cased",
         "unigram": data / "plamo-format",
+        "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct",
         "T5": "google-t5/t5-small",
         "XLM-R": "FacebookAI/xlm-roberta-base",
         "Tekken": mistral_common / "mistral_common/data/tekken_240718.json",
@@ -76,6 +81,7 @@ def _write_vocabularies(data: Path, mistral_common: Path, folder: Path) -> None:
         unpacked.write_bytes(lzma.decompress((data / f"families/{file}.json.xz").read_bytes()))
     for name, source in sources.items():
         load(source).save_pretrained(folder / name)
+    train(SUPERWORDS.replace(data=folder / "English.txt")).save_pretrained(folder / "superwords")
     cl100k = load(folder / "cl100k")
     for name, options in _ON_CL100K.items():
         cl100k.with_model(replace(cl100k.model, **options)).save_pretrained(folder / name)

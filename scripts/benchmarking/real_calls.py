@@ -143,7 +143,7 @@ def _plain(result: Any) -> Any:
 CELLS = [
     Cell(
         f"real calls: {vocabulary}",
-        {engine: ("real_calls", engine, vocabulary) for engine in ("ours", "speed_up", "stock")},
+        {engine: ("real_calls.real_calls", engine, vocabulary) for engine in ("ours", "speed_up", "stock")},
         [
             *(Goal(f"µs, {name}", ["stock"], at_least=call.at_least) for name, call in CALLS.items()),
             *(

@@ -57,10 +57,9 @@ def _goal_row(result: Result, goal: Goal) -> list[str]:
     if goal.at_least is not None:
         ratio = ratio if goal.unit in HIGHER_IS_BETTER else 1 / ratio
         aim, met = f"≥ {goal.at_least:g}×", ratio >= goal.at_least
-    elif goal.at_most is not None:
-        aim, met = f"≤ {goal.at_most:g}×", ratio <= goal.at_most
     else:
-        aim, met = f"1.6, or as the {rival}", result.figures[goal.contestant][goal.unit] >= 1.6 or ratio >= 1
+        assert goal.at_most is not None
+        aim, met = f"≤ {goal.at_most:g}×", ratio <= goal.at_most
     figure = _figure(result, goal.contestant, goal.unit)
     if goal.contestant != "ours":
         figure += f" ({goal.contestant.removeprefix('ours, ')})"

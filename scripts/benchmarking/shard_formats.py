@@ -11,7 +11,7 @@ from .timing import timed
 CELLS = [
     Cell(
         f"shard format: {format}",
-        {name: ("shard_formats", name) for name in (format, "npy")},
+        {name: ("shard_formats.shard_formats", name) for name in (format, "npy")},
         [Goal("MB/s", ["npy"], at_least=0.8, contestant=format)],
     )
     for format in ("megatron", "datatrove", "llmc")

@@ -129,7 +129,7 @@ _GENERATORS = {"shuffled words": _shuffled_words, "random letters": _random_lett
 CELLS = [
     Cell(
         "training: superwords",
-        {engine: ("train_superwords", engine) for engine in ("ours", "BpeTrainer", "the text")},
+        {engine: ("vocabularies.train_superwords", engine) for engine in ("ours", "BpeTrainer", "the text")},
         [
             *(Goal(unit, ["BpeTrainer"], at_least=10) for unit in ("s", "s of CPU")),
             Goal("MB", ["the text"], at_most=15),
@@ -137,12 +137,12 @@ CELLS = [
     ),
     Cell(
         "training: superwords, 300 MB that do not repeat",
-        {kind: ("train_on_new_text", kind) for kind in (*_GENERATORS, "the bound")},
+        {kind: ("vocabularies.train_on_new_text", kind) for kind in (*_GENERATORS, "the bound")},
         [Goal("MB", ["the bound"], at_most=1, contestant=kind) for kind in _GENERATORS],
     ),
     Cell(
         "training: parity",
-        {engine: ("train_with_parity", engine) for engine in ("ours", "ParityBpeTrainer")},
+        {engine: ("vocabularies.train_with_parity", engine) for engine in ("ours", "ParityBpeTrainer")},
         [Goal(unit, ["ParityBpeTrainer"], at_least=10) for unit in ("s", "s of CPU")],
     ),
 ]
