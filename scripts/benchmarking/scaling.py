@@ -1,4 +1,4 @@
-"""What more cores can give: the gain from a second thread, and the share of a call that no thread can take."""
+"""What more cores can give: the gain from a second thread, and the share of a call that cannot be shared."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from .cells import Cell, Goal
@@ -52,7 +53,7 @@ def scaling(engine: str) -> Figures:
 
 
 def serial_share(kind: str) -> Figures:
-    """The share of a first pass on one thread that is spent outside the kernels that release the GIL."""
+    """The share of a first pass on one thread that is spent under the GIL, or before threads would start."""
     from hf_tokenizers_ext.runtime.jit.compiler import ENTRY_POINTS
 
     os.environ["HFTOK_THREADS"] = "1"
@@ -70,6 +71,7 @@ def serial_share(kind: str) -> Figures:
     for entry_point in ENTRY_POINTS:
         if entry_point.options.get("nogil") and entry_point.function.__name__ not in _BEFORE_THE_THREADS:
             entry_point.__setstate__((clocked, (entry_point.func,), None, vars(entry_point)))
+    np.copyto = partial(clocked, np.copyto)  # type: ignore[assignment]
     seconds, _ = timed(partial(encode, texts))
     return {"%": 100 * (1 - sum(shared) / seconds)}
 

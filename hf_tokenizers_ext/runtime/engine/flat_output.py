@@ -40,7 +40,7 @@ class FlatOutput:
                 placed.append((buffer, self._offsets[row], self._offsets[self._next_row]))
         for buffer, start, stop in placed:
             if stop <= len(self._ids):
-                self._ids[start:stop] = buffer[: stop - start]
+                np.copyto(self._ids[start:stop], buffer[: stop - start])  # which releases the GIL
             else:
                 self._beyond.append((start, buffer[: stop - start].copy()))
             if buffer is not own:

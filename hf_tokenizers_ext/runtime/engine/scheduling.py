@@ -20,11 +20,11 @@ def plan_chunks(batch: TextBatch, extra: int, threads: int) -> list[tuple[int, i
     if total < 2 * SMALLEST_CHUNK:
         return [(0, len(batch), total)]
     count = max(total // USUAL_CHUNK, min(total // SMALLEST_CHUNK, threads * _CHUNKS_PER_THREAD))
-    running = batch.table[:, RUNNING_SIZE].data
-
-    def size_before(row: int) -> int:
-        return running[row - 1] + extra * row if row else 0
-
-    rows = range(len(batch) + 1)
-    edges = {bisect_left(rows, share * total // count, key=size_before) for share in range(count + 1)}
-    return [(first, stop, size_before(stop) - size_before(first)) for first, stop in pairwise(sorted(edges))]
+    running, size = batch.table[:, RUNNING_SIZE].data, batch.size
+    by_text = (bisect_left(running, share * size // count) + 1 for share in range(1, count))
+    edges = sorted({*by_text, *range(0, len(batch), max(USUAL_CHUNK // extra, 1)), len(batch)})
+    before = [running[row - 1] + extra * row if row else 0 for row in edges]
+    return [
+        (first, stop, end - start)
+        for (first, start), (stop, end) in pairwise(zip(edges, before, strict=True))
+    ]

@@ -198,3 +198,34 @@ def copy_ascii_units(emit: Emitter, text: Any, at: Any, address: Any, size: Any)
             beyond = emit.ir.bitcast(emit.ir.icmp_unsigned(">", units, wide([0x7F] * 16)), ir.IntType(16))
             emit.ir.store(emit.ir.zext(emit.ir.cttz(beyond, emit.i1(0)), emit.i64), result)
     return emit.ir.load(result)
+
+
+@instruction
+def copy_three_byte_units(emit: Emitter, text: Any, at: Any, address: Any) -> Any:
+    """Write 16 characters of two bytes each as three of UTF-8; count how many in front did need three."""
+    wide, build = ir.VectorType(ir.IntType(16), 16), emit.ir
+
+    def each(value: int) -> Any:
+        return wide([value] * 16)
+
+    units = build.load(build.inttoptr(address, wide.as_pointer()), align=1)
+    first, second, third = (
+        build.trunc(
+            build.or_(build.and_(build.lshr(units, each(shift)), each(0x3F)), each(mark)),
+            ir.VectorType(emit.i8, 16),
+        )
+        for shift, mark in ((12, 0xE0), (6, 0x80), (0, 0x80))
+    )
+    side_by_side = ir.VectorType(emit.i32, 32)(list(range(32)))
+    in_turns = ir.VectorType(emit.i32, 48)([16 * byte + unit for unit in range(16) for byte in range(3)])
+    halves = (
+        build.shuffle_vector(first, second, side_by_side),
+        build.shuffle_vector(third, third, side_by_side),
+    )
+    written = build.shuffle_vector(*halves, in_turns)
+    build.store(written, emit.pointer(text, at, written.type, 48), align=1)
+    top = build.lshr(units, each(11))
+    others = build.or_(
+        *(build.icmp_unsigned("==", top, each(first_point >> 11)) for first_point in (0, 0xD800))
+    )
+    return build.zext(build.cttz(build.bitcast(others, ir.IntType(16)), emit.i1(0)), emit.i64)

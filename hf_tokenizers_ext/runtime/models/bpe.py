@@ -19,7 +19,7 @@ from ..text.chunk import Chunk
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable
 from ..text.rng import Rng
 from ..text.trie import Strings, Trie
-from .bpe_kernels import BpeScratch, merge_leftovers, merge_misses, sample_chunk
+from .bpe_kernels import BpeScratch, merge_misses, sample_chunk
 from .bpe_merging import GROUP, LOST, MAX_MERGES, Merges, Symbols
 from .model import LOSS, Encoder, Model, Spelling, StockModel, check_seed, check_vocab
 from .superwords import Phrases, first_late_merge, late_junctions, merge_phrases, note_phrases
@@ -195,7 +195,7 @@ class BpeEncoder(Encoder):
         )
 
     def encode_misses(self, chunk: Chunk, scratch: BpeScratch) -> None:
-        if merge_misses(chunk, scratch) and merge_leftovers(chunk, scratch):
+        if merge_misses(chunk, scratch):
             chunk.lossy = True
             warn_of_loss()
 
@@ -212,7 +212,6 @@ class BpeEncoder(Encoder):
         chunk.miss_starts[: len(real)], chunk.miss_ends[: len(real)] = starts, starts + tokens.lengths[real]
         scratch = self.new_scratch(chunk.capacity)
         merge_misses(chunk, scratch)
-        merge_leftovers(chunk, scratch)
         odd = np.zeros(len(ids), bool)
         odd[real] = (chunk.miss_counts[: len(real)] != 1) | (chunk.miss_ids[starts] != ids[real])
         exceptions = Strings(tokens.symbols[np.repeat(odd, tokens.lengths)], tokens.lengths[odd])

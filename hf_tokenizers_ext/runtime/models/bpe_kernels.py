@@ -24,7 +24,7 @@ class BpeScratch(Struct):
     cuts: SafeCuts
     symbols: Symbols
     group: Int32s  # by member: the miss that it works on
-    leftovers: Int32s  # the misses for `merge_leftovers`
+    leftovers: Int32s  # the misses that are too long for the group, or lose bytes
     leftover_count: int
     lost_bytes: int
 
@@ -52,16 +52,9 @@ def _finish_bytes(chunk: Chunk, scratch: BpeScratch, member: int, miss: int) -> 
 
 @kernel
 def merge_misses(chunk: Chunk, scratch: BpeScratch) -> int:
-    """Encode the short misses, and count the others."""
-    scratch.leftover_count = 0
-    merge_in_turns(chunk, scratch, _begin_bytes, _finish_bytes)
-    return scratch.leftover_count
-
-
-@kernel
-def merge_leftovers(chunk: Chunk, scratch: BpeScratch) -> int:
     """Returns how many bytes were lost."""
-    lost = 0
+    scratch.leftover_count = lost = 0
+    merge_in_turns(chunk, scratch, _begin_bytes, _finish_bytes)
     for index in range(scratch.leftover_count):
         miss = scratch.leftovers[index]
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]

@@ -90,8 +90,7 @@ class AddedTokenMatcher(Struct):
         )
 
     def __call__(self, chunk: Chunk) -> None:
-        if _may_hold_token(chunk, self):
-            _cut_at_added_tokens(chunk, self)
+        _cut_at_added_tokens(chunk, self)
 
 
 def _flags(token: Added, plain: bool) -> int:
@@ -169,11 +168,6 @@ def _last_possible_end(matcher: AddedTokenMatcher, text: Bytes, start: int, at: 
     return at + bit_length(found)
 
 
-@kernel
-def _may_hold_token(chunk: Chunk, matcher: AddedTokenMatcher) -> bool:
-    return _last_possible_end(matcher, chunk.text, MARGIN, chunk.text_end) > MARGIN
-
-
 @inlined
 def _find_tokens(matcher: AddedTokenMatcher, chunk: Chunk, start: int, at: int) -> int:
     """List the tokens found, last first: their places in `chunk.starts`, their numbers in `chunk.ends`."""
@@ -190,6 +184,8 @@ def _find_tokens(matcher: AddedTokenMatcher, chunk: Chunk, start: int, at: int) 
 @kernel
 def _cut_at_added_tokens(chunk: Chunk, matcher: AddedTokenMatcher) -> None:
     text, classes = chunk.text, matcher.classes
+    if _last_possible_end(matcher, text, MARGIN, chunk.text_end) <= MARGIN:
+        return
     for segment in range(chunk.segment_count):
         start, end, token, row = segment_at(chunk, segment)
         taken = at = start

@@ -6,13 +6,14 @@ Later stages read only the chunk, so their vector loads never stray outside a ca
 from collections.abc import Sequence
 
 from ..jit.compiler import inlined, kernel
-from ..jit.intrinsics import copy_ascii_units, copy_from_address, read_unit
+from ..jit.intrinsics import copy_ascii_units, copy_from_address, copy_three_byte_units, read_unit
 from .batch import ADDRESS, COLUMNS, LENGTH, UNIT, UTF8, TextBatch, locate_texts
 from .chunk import MARGIN, TEXT, Chunk, Stage, adopt_draft, draft_segment
 from .utf8 import FIRST_NON_ASCII, FIRST_SURROGATE, LAST_SURROGATE, write_character
 
 _NO_ROW = -1
 _UNITS_AT_ONCE = 16
+_FIRST_OF_THREE_BYTES = 0x800
 
 
 @inlined
@@ -29,6 +30,9 @@ def _transcode(chunk: Chunk, at: int, address: int, length: int, unit: int) -> i
             at, address = at + copied, address + copied * unit
         elif FIRST_SURROGATE <= point <= LAST_SURROGATE:
             return -1
+        elif point >= _FIRST_OF_THREE_BYTES and unit == 2 and address + _UNITS_AT_ONCE * unit <= stop:
+            copied = copy_three_byte_units(text, at, address)
+            at, address = at + 3 * copied, address + copied * unit
         else:
             at, address = write_character(text, at, point), address + unit
     return at
