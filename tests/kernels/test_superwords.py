@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from hf_tokenizers_ext import BpeModel, RegexBPETokenizer
+from hf_tokenizers_ext import RegexBPETokenizer
+from hf_tokenizers_ext.runtime.engine.presets import BpeModel
 from hf_tokenizers_ext.runtime.models.bpe import SuperwordEncoder
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 
