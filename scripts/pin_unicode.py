@@ -2,37 +2,59 @@
 
 That library draws on several Unicode versions at once (Oniguruma's, Rust's, and those of three crates),
 so no published table matches it. Asking again can change ids, so a group of tables that is pinned already
-stays as it is. Delete one only for a new folder format.
+keeps its code points, unless an argument names it, such as `accent_tables`. Do that only for a new folder
+format.
 """
 
-import runpy
 import struct
+import sys
 import textwrap
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 from regex import _regex
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
+from hf_tokenizers_ext.runtime.text.unicode_data import TABLES
+from hf_tokenizers_ext.runtime.text.unicode_tables import character_mapping, code_point_ranges, exhausted
+
+Members = set[int]
+Targets = dict[int, list[int]]
+Tables = dict[str, Any]  # of either kind
+
 TARGET = Path(__file__).parents[1] / "hf_tokenizers_ext" / "runtime/text/unicode_data.py"
 CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
 HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co"
+MAPPINGS = ("lowercase", "composed_of", "canonical", "compatible", "combining_class", "fold")
+MAPPING_BASES = {"canonical": "composed_of", "fold": "lowercase"}
+LEAST_SAVING = 5  # runs, for which it is worth naming another set
+HEADER = f'''"""Unicode as `tokenizers` {tokenizers.__version__} sees it. Written by scripts/pin_unicode.py.
+
+Code points are in hexadecimal. A run is `41`, or `41-5a`, or `100-12e/2` for every second one.
+A set lists runs and the names of other sets. It holds what an odd number of them hold, so a run after
+a name adds what that set lacks, or takes away what it has.
+In a mapping, `run:41,300` gives each code point of the run that text, and `41-5a>61` moves the run to
+start at 61. A name stands for that mapping, applied until nothing changes. Later entries override earlier
+ones, and a code point that maps to itself has no entry.
+`split_scripts` names the sets that `UnicodeScripts` keeps together, most of which are scripts.
+
+The facts are those of the Unicode Character Database, © Unicode, Inc.
+"""
+'''
 
 
-def ranges(characters: Iterable[str]) -> str:
-    runs = groupby(enumerate(map(ord, characters)), key=lambda item: item[1] - item[0])
-    spans = [[point for _, point in run] for _, run in runs]
-    return " ".join(f"{span[0]:x}" + (f"-{span[-1]:x}" if len(span) > 1 else "") for span in spans)
+def members(characters: Iterable[str]) -> Members:
+    return set(map(ord, characters))
 
 
-def mapping(pairs: Iterable[tuple[str, str]]) -> str:
-    return " ".join(f"{ord(source):x}:" + ",".join(f"{ord(c):x}" for c in target) for source, target in pairs)
+def mapping(pairs: Iterable[tuple[str, str]]) -> Targets:
+    return {ord(source): list(map(ord, target)) for source, target in pairs}
 
 
 def matching(pattern: str, among: Iterable[str] = CHARACTERS) -> str:
@@ -77,20 +99,20 @@ def compositions(decomposed: dict[str, str]) -> dict[str, str]:
     }
 
 
-def basic_tables() -> dict[str, str]:
+def basic_tables() -> Tables:
     decompose = normalizers.NFD().normalize_str
     canonical = changes(decompose)
     compatible = changes(normalizers.NFKD().normalize_str)
     cleaned = changes(bert(clean_text=True))
     stripped = changes(bert(strip_accents=True))
-    return {name: ranges(matching(rf"\p{{{name}}}")) for name in CATEGORIES.split()} | {
-        "white_space": ranges(matching(r"\s")),
-        "word": ranges(word_characters()),
-        "numeric": ranges(isolated_by(pre_tokenizers.Digits(individual_digits=True))),
-        "bert_punctuation": ranges(isolated_by(pre_tokenizers.BertPreTokenizer())),
-        "bert_removed": ranges(c for c, result in cleaned.items() if not result),
-        "bert_ideograph": ranges(changes(bert(handle_chinese_chars=True))),
-        "bert_accent": ranges(c for c, result in stripped.items() if not result and c not in canonical),
+    return {name: members(matching(rf"\p{{{name}}}")) for name in CATEGORIES.split()} | {
+        "white_space": members(matching(r"\s")),
+        "word": members(word_characters()),
+        "numeric": members(isolated_by(pre_tokenizers.Digits(individual_digits=True))),
+        "bert_punctuation": members(isolated_by(pre_tokenizers.BertPreTokenizer())),
+        "bert_removed": members(c for c, result in cleaned.items() if not result),
+        "bert_ideograph": members(changes(bert(handle_chinese_chars=True))),
+        "bert_accent": members(c for c, result in stripped.items() if not result and c not in canonical),
         "lowercase": mapping(changes(bert(lowercase=True)).items()),
         "canonical": mapping(canonical.items()),
         "compatible": mapping((c, parts) for c, parts in compatible.items() if canonical.get(c) != parts),
@@ -99,7 +121,7 @@ def basic_tables() -> dict[str, str]:
     }
 
 
-def pattern_tables() -> dict[str, str]:
+def pattern_tables() -> Tables:
     """What only patterns need. A script has its long name, without underscores, as in `script:Olditalic`."""
     assigned = matching(r"\p{L}\p{M}\p{N}\p{P}\p{S}\p{Z}\p{Cc}\p{Cf}")
     spellings = defaultdict(list)
@@ -110,7 +132,7 @@ def pattern_tables() -> dict[str, str]:
         with suppress(Exception):  # a script that is newer than Oniguruma
             tables[f"script:{name}"] = matching(rf"\p{{{name}}}", assigned)
     cased = matching(r"\p{Cased}", assigned)
-    return {name: ranges(members) for name, members in tables.items() if members} | {
+    return {name: members(found) for name, found in tables.items() if found} | {
         "fold": mapping((c, folded) for c in cased if (folded := simple_fold(c, cased)) != c)
     }
 
@@ -123,7 +145,7 @@ def simple_fold(character: str, cased: str) -> str:
     return min(equals or character, key=lambda c: (lower(c) != c, c.casefold() != c, c))
 
 
-def grapheme_tables() -> dict[str, str]:
+def grapheme_tables() -> Tables:
     """The classes that decide where a grapheme cluster ends, as far as `Precompiled` shows them.
 
     It replaces a cluster of under six bytes whole, and any other character by character. So with a table
@@ -164,15 +186,15 @@ def grapheme_tables() -> dict[str, str]:
         "vowel": vowels,
         "trailing": sorted(set(joining("{}", "\u11a8", others)) - set(vowels)),
     }
-    return {f"grapheme:{name}": ranges(members) for name, members in classes.items()}
+    return {f"grapheme:{name}": members(found) for name, found in classes.items()}
 
 
-def accent_tables() -> dict[str, str]:
+def accent_tables() -> Tables:
     kept = set(normalizers.StripAccents().normalize_str("".join(CHARACTERS)))
-    return {"accent": ranges(c for c in CHARACTERS if c not in kept)}
+    return {"accent": members(c for c in CHARACTERS if c not in kept)}
 
 
-def split_script_tables() -> dict[str, str]:
+def split_script_tables() -> Tables:
     """What `UnicodeScripts` keeps together. It has an older table of its own, and shows no names."""
     split = pre_tokenizers.UnicodeScripts().pre_tokenize_str
     scripts: list[str] = []
@@ -184,11 +206,98 @@ def split_script_tables() -> dict[str, str]:
             scripts.append(run)
         else:
             scripts[same] += run
-    return {f"split_script:{number}": ranges(members) for number, members in enumerate(scripts)}
+    return {f"split_script:{number}": members(found) for number, found in enumerate(scripts)}
+
+
+def longest_run(first: int, among: Members, alike: Callable[[int, int], bool]) -> range:
+    """The run from `first` of those that are alike it: neighbours, or else at least three alternate ones."""
+    step = 1 if first + 1 in among and alike(first, first + 1) else 2
+    stop = first + step
+    while stop in among and alike(first, stop) and (step == 1 or stop - 1 not in among):
+        stop += step
+    run = range(first, stop, step)
+    return run if step == 1 or len(run) > 2 else run[:1]
+
+
+def write_run(run: range) -> str:
+    return f"{run[0]:x}" if len(run) == 1 else f"{run[0]:x}-{run[-1]:x}" + "/2" * (run.step == 2)
+
+
+def edges_of(points: Members) -> Members:
+    return points ^ {point + 1 for point in points}
+
+
+def write_set(points: Members, earlier: dict[str, Members]) -> list[str]:
+    """Names the earlier sets, given by their edges, that leave the fewest runs to list."""
+    entries, edges = [], edges_of(points)
+    while earlier:
+        best = min(earlier, key=lambda name: len(earlier[name] ^ edges))
+        if len(edges) - len(earlier[best] ^ edges) < 2 * LEAST_SAVING:
+            break
+        entries.append(best)
+        edges ^= earlier[best]
+    ordered = sorted(edges)
+    left: Members = set().union(*map(range, ordered[::2], ordered[1::2]))
+    for first in sorted(left):
+        if first in left:
+            left.difference_update(run := longest_run(first, left, lambda *_: True))
+            entries.append(write_run(run))
+    return entries
+
+
+def write_mapping(targets: Targets, base: Targets) -> list[str]:
+    wanted = {source: [source] for source in base} | targets
+    left = {source for source, target in wanted.items() if base.get(source) != target}
+
+    def is_moved(first: int, other: int) -> bool:
+        return wanted[other] == [wanted[first][0] + other - first] and len(wanted[first]) == 1
+
+    entries = []
+    for first in sorted(left):
+        if first in left:
+            same = longest_run(first, left, lambda one, other: wanted[one] == wanted[other])
+            run = max(same, longest_run(first, left, is_moved), key=len)
+            left.difference_update(run)
+            target = ",".join(f"{point:x}" for point in wanted[first])
+            entries.append(write_run(run) + (":" if run is same else ">") + target)
+    return entries
+
+
+def write_module(tables: Tables) -> str:
+    written, earlier, split_scripts = dict[str, str](), dict[str, Members](), []
+    for name, table in tables.items():
+        if name.startswith("split_script:"):
+            split_scripts.append(next((other for other in earlier if tables[other] == table), name))
+            if split_scripts[-1] != name:
+                continue
+        if name in MAPPING_BASES:
+            entries = [MAPPING_BASES[name], *write_mapping(table, exhausted(tables[MAPPING_BASES[name]]))]
+        elif name in MAPPINGS:
+            entries = write_mapping(table, {})
+        else:
+            entries = write_set(table, {} if name in CATEGORIES.split() else earlier)
+            earlier[name] = edges_of(table)
+        written[name] = " ".join(entries)
+    lines = [HEADER, "TABLES = {"]
+    for name, text in (written | {"split_scripts": " ".join(split_scripts)}).items():
+        if len(name + text) < 98:
+            lines.append(f'    "{name}": "{text}",')
+        else:
+            lines.append(f'    "{name}": """\n{textwrap.fill(text, 110, break_on_hyphens=False)}\n""",')
+    return "\n".join([*lines, "}\n"])
+
+
+def pinned_tables() -> Tables:
+    def read(name: str) -> Members | Targets:
+        return character_mapping(name) if name in MAPPINGS else set().union(*code_point_ranges(name))
+
+    split_scripts = enumerate(TABLES["split_scripts"].split())
+    tables = {name: read(name) for name in TABLES if not name.startswith("split_script")}
+    return tables | {f"split_script:{number}": read(name) for number, name in split_scripts}
 
 
 def main() -> None:
-    tables = {name: " ".join(table.split()) for name, table in runpy.run_path(str(TARGET))["TABLES"].items()}
+    tables = pinned_tables()
     groups = {
         "Lu": basic_tables,
         "fold": pattern_tables,
@@ -197,21 +306,9 @@ def main() -> None:
         "split_script:0": split_script_tables,
     }
     for member, pin in groups.items():
-        if member not in tables:
+        if member not in tables or pin.__name__ in sys.argv[1:]:
             tables |= pin()
-    entries = "".join(
-        f'    "{name}": "{table}",\n'
-        if len(name + table) < 98
-        else f'    "{name}": """\n{textwrap.fill(table, 110, break_on_hyphens=False)}\n""",\n'
-        for name, table in tables.items()
-    )
-    TARGET.write_text(
-        f'"""Unicode as `tokenizers` {tokenizers.__version__} sees it. Written by scripts/pin_unicode.py.\n\n'
-        "In hexadecimal, `first-last` is a range of code points and `source:target,...` a mapping.\n"
-        'The facts are those of the Unicode Character Database, © Unicode, Inc.\n"""\n\n'
-        f"TABLES = {{\n{entries}}}\n",
-        encoding="utf-8",
-    )
+    TARGET.write_text(write_module(tables), encoding="utf-8")
 
 
 if __name__ == "__main__":

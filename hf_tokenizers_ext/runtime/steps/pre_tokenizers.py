@@ -244,7 +244,7 @@ def _runs_of(*sets: Points) -> SplitRule:
 
 @cache
 def _script_runs() -> SplitRule:
-    scripts = [pinned_set(name) for name in TABLES if name.startswith("split_script:")]
+    scripts = list(map(pinned_set, TABLES["split_scripts"].split()))
     neutral = complement(union(*scripts))
     runs = (Concatenation((Characters(script), _run_of(union(script, neutral), 0))) for script in scripts)
     return SplitRule(Alternation(tuple(runs)), "Removed", invert=True)

@@ -15,14 +15,50 @@ CATEGORIES = tuple(name for name in TABLES if len(name) == len("Lu"))
 
 @cache
 def code_point_ranges(name: str) -> list[range]:
-    spans = (span.split("-") for span in TABLES[name].split())
-    return [range(int(span[0], 16), int(span[-1], 16) + 1) for span in spans]
+    edges: set[int] = set()  # where membership changes
+    for entry in TABLES[name].split():
+        if entry in TABLES:
+            spans = code_point_ranges(entry)
+        elif (run := _parse_run(entry)).step == 1:
+            spans = [run]
+        else:
+            spans = [range(point, point + 1) for point in run]
+        for span in spans:
+            edges ^= {span.start, span.stop}
+    ordered = sorted(edges)
+    return list(map(range, ordered[::2], ordered[1::2]))
 
 
 @cache
 def character_mapping(name: str) -> dict[int, list[int]]:
-    entries = (entry.split(":") for entry in TABLES[name].split())
-    return {int(source, 16): [int(point, 16) for point in target.split(",")] for source, target in entries}
+    mapping: dict[int, list[int]] = {}
+    for entry in TABLES[name].split():
+        if entry in TABLES:
+            mapping |= exhausted(character_mapping(entry))
+        elif ">" in entry:
+            sources, first = entry.split(">")
+            run = _parse_run(sources)
+            mapping |= {source: [int(first, 16) + source - run.start] for source in run}
+        else:
+            sources, target = entry.split(":")
+            for source in _parse_run(sources):
+                mapping[source] = [int(point, 16) for point in target.split(",")]
+    return {source: target for source, target in sorted(mapping.items()) if target != [source]}
+
+
+def exhausted(mapping: Mapping[int, list[int]]) -> dict[int, list[int]]:
+    """The mapping, applied to its own results until nothing changes."""
+
+    def final(source: int) -> list[int]:
+        return [end for point in mapping[source] for end in final(point)] if source in mapping else [source]
+
+    return {source: final(source) for source in mapping}
+
+
+def _parse_run(entry: str) -> range:
+    span, _, step = entry.partition("/")
+    first, _, last = span.partition("-")
+    return range(int(first, 16), int(last or first, 16) + 1, int(step or 1))
 
 
 def class_table(classes: Mapping[str, int], default: int = 0) -> Bytes:
