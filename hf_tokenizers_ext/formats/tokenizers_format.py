@@ -10,10 +10,7 @@ from typing import Any
 import tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from ..runtime.api.preset_tokenizers import (
-    AhoCorasickTokenizer,
-    class_for,
-)
+from ..runtime.api.preset_tokenizers import class_for
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.engine.tokenizer_json import parse_tokenizer_json
 from ..runtime.folder.files import SECTION, is_first_format, read_section
@@ -66,10 +63,10 @@ def _open_backend(file: Path, folder: Path | None, components: dict[str, Any]) -
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
-    if isinstance(tokenizer, AhoCorasickTokenizer):
-        content, caveats = tokenizer._build_backend().to_str(pretty=True).encode(), [TIES_CAVEAT]
-    else:
+    if tokenizer.pipeline.model.has_stock_twin:
         content, caveats = json_bytes(tokenizer.to_tokenizer_json()), []
+    else:
+        content, caveats = tokenizer._build_backend().to_str(pretty=True).encode(), [TIES_CAVEAT]
     return {out: content}, counterpart(functools.partial(tokenizers.Tokenizer.from_buffer, content), *caveats)
 
 
@@ -81,7 +78,7 @@ def counterpart(open_backend: Callable[[], tokenizers.Tokenizer], *caveats: str)
             raise ValueError(f"tokenizers cannot read this vocabulary to check it: {error}") from error
         backend.no_truncation()
         backend.no_padding()
-        if isinstance(backend.model, tokenizers.models.BPE):
+        if hasattr(backend.model, "dropout"):
             backend.model.dropout = None
         return lambda texts: [encoding.ids for encoding in backend.encode_batch_fast(texts)]
 

@@ -5,14 +5,13 @@ import warnings
 from functools import cache
 from typing import Any, TypeVar
 
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ..runtime.api.live import Live, read_backend
 from ..runtime.engine.vocabulary import Vocabulary
 from ..runtime.folder.forks import paused_collector
 from ..runtime.folder.pickles import WithModuleCache, is_remote
-from ..runtime.models.unigram import Unigram
 from .on_kernels import OnKernels
 
 SomeTokenizer = TypeVar("SomeTokenizer", bound=PreTrainedTokenizerBase)
@@ -31,7 +30,7 @@ def speed_up(tokenizer: SomeTokenizer) -> SomeTokenizer:
     return sped_up(tokenizer, is_shared=True)
 
 
-def sped_up(tokenizer: Any, is_shared: bool) -> Any:
+def sped_up(tokenizer: SomeTokenizer, is_shared: bool) -> SomeTokenizer:
     """Unless `is_shared`, nobody will use the original again, so nothing is copied."""
     if hasattr(tokenizer, "encode_flat"):  # on the kernels already, perhaps as remote code
         return tokenizer
@@ -69,9 +68,8 @@ def _copied(backend: Tokenizer) -> Live:
     source = read_backend(backend)
     twin, model = copy.deepcopy(backend), source.pipeline.model
     twin.encode_special_tokens = backend.encode_special_tokens
-    if isinstance(model, Unigram):  # a copy goes through JSON, whose reader rounds the scores
-        rows = list(zip(model.pieces, model.scores, strict=True))
-        twin.model = models.Unigram(rows, model.unk_id, model.byte_fallback)
+    if model.has_exact_scores:  # a copy goes through JSON, whose reader rounds the scores
+        twin.model = model.stock_model(frozenset()).table
     live = Live(Vocabulary(source.pipeline, source.added_tokens), source.pipeline.template)
     live.lend(lambda: twin)
     return live

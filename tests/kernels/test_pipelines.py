@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from hf_tokenizers_ext import PipelineTokenizer
 from hf_tokenizers_ext.runtime.engine import long_texts
-from hf_tokenizers_ext.runtime.engine.tokenizer_json import MODELS
+from hf_tokenizers_ext.runtime.models.by_type import MODELS
 from hf_tokenizers_ext.runtime.models.model import BYTE_TOKENS
 from hf_tokenizers_ext.runtime.steps.decoders import DECODERS
 from hf_tokenizers_ext.runtime.steps.normalizers import NORMALIZERS

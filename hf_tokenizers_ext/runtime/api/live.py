@@ -18,8 +18,6 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers
 from ..engine.tokenizer_json import TokenizerJson, parse_tokenizer_json
 from ..engine.vocabulary import Vocabulary, as_added
 from ..folder.forks import fork_safe, paused_collector
-from ..models.plamo import PlamoUnigram
-from ..models.unigram import Unigram
 from ..steps.added_tokens import Added
 from ..steps.templates import Template, read_template
 
@@ -137,7 +135,7 @@ class Live:
             new = read_backend(backend).pipeline
             fields = {field: getattr(new, field) for part, field in STEP_FIELDS.items() if part in changed}
             # The pre-tokenizer decides whether a BPE table is of bytes or of characters.
-            is_other_kind = type(pipeline.model) not in (type(new.model), PlamoUnigram)
+            is_other_kind = pipeline.model.has_stock_twin and type(pipeline.model) is not type(new.model)
             if is_other_kind or changed & {"table", "model_options"}:
                 fields["model"] = new.model
             pipeline = replace(pipeline, **fields)
@@ -165,9 +163,7 @@ def read_backend(backend: Tokenizer) -> TokenizerJson:
     if getattr(backend.model, "alpha", None):
         raise ValueError("the backend's Unigram model samples, which is not supported")
     source = parse_tokenizer_json(document, "the backend")
-    if not isinstance(model := source.pipeline.model, Unigram):
-        return source
-    return replace(source, pipeline=replace(source.pipeline, model=replace(model, has_exact_scores=True)))
+    return replace(source, pipeline=replace(source.pipeline, model=source.pipeline.model.with_exact_scores()))
 
 
 def _counted(calls: dict[str, int], name: str, backend: Tokenizer, *arguments: Any, **options: Any) -> Any:

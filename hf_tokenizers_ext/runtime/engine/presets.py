@@ -6,7 +6,7 @@ Their fields are fixed: users call `replace` on them, and shard manifests hash t
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from ..models.bpe import Bpe
 from ..models.model import Model
@@ -17,6 +17,8 @@ from ..steps.normalizers import NFC, NFKC, BertNormalizer, Normalizer
 from ..steps.patterns.named import pattern_name
 from ..steps.pre_tokenizers import BertPreTokenizer, ByteLevel, Digits, Split
 from .pipeline import Pipeline, Preparation
+
+Given = TypeVar("Given")
 
 WHOLE_TEXT = r"[\s\S]+"  # the pattern that does not split
 
@@ -222,9 +224,9 @@ def with_table(pipeline: Pipeline, model: Preset | Model) -> Pipeline:
     return replace(new, template=pipeline.template, decoders=(pipeline if keeps_decoders else new).decoders)
 
 
-def local_preset(model: Any) -> Any:
+def local_preset(model: Given) -> Given:
     """A preset from another copy of this code, such as a saved folder's, as one of these classes."""
     for preset in Preset.__subclasses__():
         if type(model).__name__ == preset.__name__ and not isinstance(model, Preset):
-            return preset(**{each.name: getattr(model, each.name) for each in fields(preset)})
+            return cast(Given, preset(**{each.name: getattr(model, each.name) for each in fields(preset)}))
     return model

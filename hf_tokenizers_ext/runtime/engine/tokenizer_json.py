@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,7 @@ from typing import Any
 from tokenizers import AddedToken
 
 from ..folder.forks import paused_collector
-from ..models.character_bpe import read_bpe
-from ..models.model import Model
-from ..models.unigram import Unigram
-from ..models.word_level import WordLevel
-from ..models.wordpiece import WordPiece
+from ..models.by_type import read_model
 from ..steps.added_tokens import Added
 from ..steps.decoders import DECODERS, Fuse
 from ..steps.normalizers import NORMALIZERS
@@ -28,12 +23,6 @@ from .second_format import as_first_format
 from .vocabulary import Vocabulary, as_added
 
 _JSON_VERSION = "1.0"
-MODELS: dict[str, Callable[[Json, bool], Model]] = {
-    "BPE": read_bpe,
-    "Unigram": Unigram.from_json,
-    "WordLevel": WordLevel.from_json,
-    "WordPiece": WordPiece.from_json,
-}
 
 
 @dataclass(frozen=True)
@@ -71,14 +60,11 @@ def _parse(document: Json, first_format: bool) -> TokenizerJson:
         document = as_first_format(document)
     elif version != _JSON_VERSION:
         raise ValueError(f"version {version!r} is not supported, only {_JSON_VERSION} and 2.0")
-    table = document["model"]
-    if (kind := table.get("type") or _untyped_kind(table)) not in MODELS:
-        raise ValueError(f"the model {kind} is not supported")
     pre_tokenizers = read_pre_tokenizers(document.get("pre_tokenizer"), first_format)
     pipeline = Pipeline(
         NORMALIZERS.read(document.get("normalizer")),
         pre_tokenizers,
-        MODELS[kind](table, ends_as_bytes(pre_tokenizers)),
+        read_model(document["model"], ends_as_bytes(pre_tokenizers)),
         read_template(document.get("post_processor")),
         DECODERS.read(document.get("decoder")),
     )
@@ -103,12 +89,6 @@ def _parse(document: Json, first_format: bool) -> TokenizerJson:
     if truncation := document.get("truncation"):
         settings["truncation_side"] = truncation.get("direction", "Right").lower()
     return TokenizerJson(pipeline, added, settings)
-
-
-def _untyped_kind(table: Json) -> str:
-    """Early files name no type."""
-    marks = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_id": "Unigram"}
-    return next((kind for key, kind in marks.items() if key in table), "WordLevel")
 
 
 def write_tokenizer_json(vocabulary: Vocabulary, template: Template) -> Json:

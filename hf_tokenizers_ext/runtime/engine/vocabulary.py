@@ -10,7 +10,6 @@ from tokenizers import AddedToken
 
 from ..folder.forks import lazy
 from ..models.model import MAX_ID, check_encodable
-from ..models.plamo import PlamoUnigram
 from ..steps.added_tokens import Added
 from ..steps.decoders import ByteLevelDecoder, Decoder
 from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
@@ -147,8 +146,7 @@ class Vocabulary:
 
     @property
     def _decodes_to_bytes(self) -> bool:
-        """PLaMo's rows have no decoder: each stands for its bytes."""
-        return isinstance(self.model, PlamoUnigram) and not self.pipeline.decoders
+        return not (self.model.needs_decoder or self.pipeline.decoders)
 
     @property
     def _decoders(self) -> tuple[Decoder, ...]:

@@ -98,10 +98,6 @@ class CharacterBpe(Bpe):
         return token.removeprefix(prefix.encode()).removesuffix(suffix.encode()) or token
 
     @property
-    def byte_rows(self) -> list[int]:
-        return [self.vocab[token] for token in BYTE_TOKENS if token in self.vocab and self.byte_fallback]
-
-    @property
     def unknown_id(self) -> int | None:
         return self.vocab.get(self.unk_token or "")
 

@@ -55,7 +55,10 @@ class Model(ABC):
     beside_json: ClassVar[tuple[str, ...]] = ("seed",)  # what a saved folder keeps in its config instead
     control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
     has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
-    has_stock_twin = True
+    has_stock_twin = True  # or else a backend holds only the nearest model, which is never read back
+    has_exact_scores = False  # whether a copy by way of JSON would round them
+    needs_decoder = True  # or else, without one, each token stands for its `token_bytes`
+    byte_fallback = False
     stand_in_speed = 4e6  # characters a second
 
     def to_json(self, added: Mapping[str, int]) -> Json:
@@ -111,7 +114,7 @@ class Model(ABC):
     @property
     def byte_rows(self) -> list[int]:
         """The ids that stand for one byte of a character that has no token."""
-        return []
+        return [self.vocab[token] for token in BYTE_TOKENS if self.byte_fallback and token in self.vocab]
 
     @property
     def unknown_id(self) -> int | None:
@@ -137,6 +140,10 @@ class Model(ABC):
     def without_sampling(self) -> Self:
         return self
 
+    def with_exact_scores(self) -> Self:
+        """For a table that was read from a backend's memory, not from a file."""
+        return self
+
     def renamed(self, names: Mapping[str, str]) -> Self:
         """With new spellings for some reserved tokens."""
         return replace(self, vocab={names.get(token, token): id_ for token, id_ in self.vocab.items()})
@@ -148,6 +155,30 @@ class Model(ABC):
     def __getstate__(self) -> dict[str, object]:
         """Without what is derived on first use, which would change the fingerprint that `datasets` takes."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
+
+
+class ScoredModel(Model):
+    """Rows of a piece and its score, numbered from 0. A piece may repeat, and `vocab` holds its last row."""
+
+    pieces: Sequence[str]
+    scores: Sequence[float]
+
+    name = "Unigram"
+
+    def _index_pieces(self) -> None:
+        check_encodable(self.pieces)
+        object.__setattr__(self, "vocab", dict(zip(self.pieces, range(len(self.pieces)), strict=True)))
+
+    @lazy
+    def id_count(self) -> int:
+        return len(self.pieces)
+
+    @lazy
+    def tokens(self) -> dict[int, str]:
+        return dict(enumerate(self.pieces))
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, pieces=[names.get(piece, piece) for piece in self.pieces])
 
 
 class Encoder(ABC):

@@ -11,14 +11,21 @@ from typing import Self
 import numpy as np
 from tokenizers import models
 
-from ..folder.forks import lazy
 from ..jit.compiler import inlined, kernel
 from ..jit.structs import Struct
 from ..steps.safe_cuts import SafeCuts
 from ..text.chunk import Chunk
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings
-from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, StockModel, check_encodable, check_seed
+from .model import (
+    BYTE_TOKENS,
+    MAX_ID,
+    Encoder,
+    ScoredModel,
+    Spelling,
+    StockModel,
+    check_seed,
+)
 from .plamo_rule import WHOLE_STRETCH, PlamoRule
 from .plamo_search import (
     FALLBACK_SCORE,
@@ -45,7 +52,7 @@ def unmatchable_score(piece: str) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class PlamoUnigram(Model):
+class PlamoUnigram(ScoredModel):
     pieces: Sequence[str] = field(repr=False)
     scores: Sequence[float] = field(repr=False)
     kinds: Sequence[str] = field(repr=False)
@@ -54,15 +61,14 @@ class PlamoUnigram(Model):
     vocab: dict[str, int] = field(init=False, repr=False)
     control_ids: frozenset[int] = field(init=False, repr=False)
 
-    name = "Unigram"
-    has_stock_twin = False
+    has_stock_twin = needs_decoder = False
     stand_in_speed = 4e5
 
     def __post_init__(self) -> None:
         if not len(self.pieces) == len(self.scores) == len(self.kinds) <= MAX_ID + 1:
             raise ValueError(f"pieces, scores and kinds must be equally many, and at most {MAX_ID + 1:,}")
         self._check_rows()
-        check_encodable(self.pieces)
+        self._index_pieces()
         check_seed(self.seed)
         if self.alpha is not None and not (
             isinstance(self.alpha, int | float) and 0 <= self.alpha <= MAX_SCORE
@@ -78,13 +84,8 @@ class PlamoUnigram(Model):
             raise ValueError(
                 f"{len(missing)} of the 256 BYTE rows are missing, the first being {min(missing)}"
             )
-        object.__setattr__(self, "vocab", dict(zip(self.pieces, range(len(self.pieces)), strict=True)))
         controls = frozenset(row for row, kind in enumerate(self.kinds) if kind in CONTROL_KINDS)
         object.__setattr__(self, "control_ids", controls)
-
-    @lazy
-    def id_count(self) -> int:
-        return len(self.pieces)
 
     @property
     def sampling(self) -> str | None:
@@ -92,9 +93,6 @@ class PlamoUnigram(Model):
 
     def without_sampling(self) -> Self:
         return replace(self, alpha=None) if self.is_random else self
-
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(self, pieces=[names.get(piece, piece) for piece in self.pieces])
 
     def keeping(self, new_ids: Mapping[int, int]) -> Self:
         rows = [row for row in new_ids if row < len(self.pieces)]
@@ -108,10 +106,6 @@ class PlamoUnigram(Model):
     @property
     def byte_rows(self) -> list[int]:
         return [row for row, kind in enumerate(self.kinds) if kind == "BYTE"]
-
-    @lazy
-    def tokens(self) -> dict[int, str]:
-        return dict(enumerate(self.pieces))  # a piece may repeat, and `vocab` holds it once
 
     def token_bytes(self) -> list[bytes | None]:
         table: list[bytes | None] = list(map(str.encode, self.pieces))

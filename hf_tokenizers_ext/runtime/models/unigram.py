@@ -13,14 +13,13 @@ from typing import Self
 import numpy as np
 from tokenizers import models
 
-from ..folder.forks import lazy
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import choose, copy_items, prefetch
 from ..jit.structs import Floats, Int32s, Struct
 from ..steps.step import Json
 from ..text.chunk import Chunk
 from ..text.trie import NO_VALUE
-from .model import BYTE_TOKENS, MAX_ID, Encoder, Model, Spelling, StockModel, check_encodable
+from .model import BYTE_TOKENS, MAX_ID, Encoder, ScoredModel, Spelling, StockModel
 from .plamo_search import (
     CHARACTERS,
     PIECE,
@@ -39,7 +38,7 @@ _LARGEST_SCORE = 1e100  # so that no total overflows
 
 
 @dataclass(frozen=True, eq=False)
-class Unigram(Model):
+class Unigram(ScoredModel):
     pieces: Sequence[str] = field(repr=False)
     scores: Sequence[float] = field(repr=False)
     unk_id: int | None = None
@@ -47,7 +46,6 @@ class Unigram(Model):
     has_exact_scores: bool = False  # or else they count as the stock backend would read them from a file
     vocab: dict[str, int] = field(init=False, repr=False)
 
-    name = "Unigram"
     beside_json = ("has_exact_scores",)
 
     def __post_init__(self) -> None:
@@ -56,12 +54,11 @@ class Unigram(Model):
         well_typed = set(map(type, self.pieces)) <= {str} and set(map(type, self.scores)) <= {float, int}
         if not well_typed or not (np.abs(np.array(self.scores, float)) <= _LARGEST_SCORE).all():
             raise ValueError("each row of a Unigram model must be a string and a number within ±1e100")
-        check_encodable(self.pieces)
+        self._index_pieces()
         if self.unk_id is not None and (
             type(self.unk_id) is not int or not 0 <= self.unk_id < len(self.pieces)
         ):
             raise ValueError(f"unk_id {self.unk_id!r} is not in the vocabulary")
-        object.__setattr__(self, "vocab", dict(zip(self.pieces, range(len(self.pieces)), strict=True)))
 
     @classmethod
     def from_json(cls, table: Json, is_byte_level: bool) -> Self:
@@ -86,23 +83,15 @@ class Unigram(Model):
     def scores_as_read(self) -> Sequence[float]:
         return self.scores if self.has_exact_scores else list(map(_as_stock_reads, self.scores))
 
+    def with_exact_scores(self) -> Self:
+        return replace(self, has_exact_scores=True)
+
     def can_fold(self, spelling: Spelling) -> bool:
         return not spelling.is_byte_level and spelling.space in self.vocab
-
-    @lazy
-    def tokens(self) -> dict[int, str]:
-        return dict(enumerate(self.pieces))  # a piece may repeat, and `vocab` holds it once
-
-    @property
-    def byte_rows(self) -> list[int]:
-        return [self.vocab[token] for token in BYTE_TOKENS if token in self.vocab and self.byte_fallback]
 
     @property
     def unknown_id(self) -> int | None:
         return self.unk_id
-
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(self, pieces=[names.get(piece, piece) for piece in self.pieces])
 
     def keeping(self, new_ids: Mapping[int, int]) -> Self:
         rows = [row for row in new_ids if row < len(self.pieces)]

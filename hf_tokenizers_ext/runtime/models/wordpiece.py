@@ -50,8 +50,7 @@ class WordPiece(Model):
         return {option: getattr(self, option) for option in _OPTIONS} | {"vocab": self._vocab_for_json(added)}
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        vocab = {names.get(token, token): id_ for token, id_ in self.vocab.items()}
-        return replace(self, vocab=vocab, unk_token=names.get(self.unk_token, self.unk_token))
+        return replace(super().renamed(names), unk_token=names.get(self.unk_token, self.unk_token))
 
     @property
     def unknown_id(self) -> int:
