@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import hexdigits
-from typing import Self
 
 from ..text.byte_alphabet import unspell
 from .normalizers import TEXT_STARTS, Replace
-from .step import Json, Step, StepKind
+from .pre_tokenizers import Metaspace
+from .step import Step, StepKind
 
 REPLACEMENT_CHARACTER = "\ufffd"
 # The stock backend reads the digits in either case, and takes a plus sign for the first.
@@ -80,20 +80,8 @@ class WordPieceDecoder(TokenDecoder):
 
 
 @dataclass(frozen=True)
-class MetaspaceDecoder(TokenDecoder):
-    replacement: str
-    prepend_scheme: str = "always"
-    split: bool = field(default=True, repr=False)  # only the pre-tokenizer of this name obeys it
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if len(self.replacement) != 1 or self.prepend_scheme not in ("always", "first", "never"):
-            raise ValueError(f"the decoder {self} needs one character, and always, first or never")
-
-    @classmethod
-    def from_json(cls, entry: Json) -> Self:
-        early_form = {"prepend_scheme": "never"} if entry.get("add_prefix_space") is False else {}
-        return super().from_json(entry | early_form)
+class MetaspaceDecoder(TokenDecoder, Metaspace):
+    split: bool = field(default=True, repr=False)  # only the pre-tokenizer obeys it
 
     def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
         space = "" if are_first and self.prepend_scheme != "never" else " "

@@ -19,7 +19,6 @@ from .patterns.parser import MAX_COUNT, escaped
 from .patterns.printer import translate_pattern
 from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
 from .patterns.tree import Alternation, Characters, Concatenation, Repeat
-from .segments import add_prefix_space
 from .space_marks import SpaceMark
 from .step import Cut, Json, Step, StepKind, flattened
 
@@ -145,7 +144,7 @@ class ByteLevel(PreTokenizer):
     spells_bytes = True
 
     def rewriter(self) -> Stage | None:
-        return add_prefix_space if self.add_prefix_space else None
+        return SpaceMark(" ").prefix if self.add_prefix_space else None
 
     def rule(self) -> SplitRule | None:
         return SplitRule(PATTERNS["gpt2"]) if self.use_regex else None

@@ -35,6 +35,7 @@ from ..text.chunk import (
 from ..text.unicode_tables import class_table
 from ..text.utf8 import SPACE, read_character, read_character_before, write_character
 from .patterns.backtracking import compile_pattern, find_matches
+from .space_marks import make_room
 
 _STRIDE = WINDOW - 1  # each byte of a stride has its follower in the window
 # White space beyond ASCII starts with one of these bytes.
@@ -79,7 +80,7 @@ def regex_finder(pattern: str) -> Stage:
     compiled = compile_pattern(pattern)
 
     def find(chunk: Chunk) -> None:
-        _ensure_capacity(chunk, chunk.text_end + chunk.segment_count)
+        make_room(chunk, chunk.segment_count)
         count = chunk.first_pre_tokens[0] = 0
         for segment, (start, end, token, _) in enumerate(chunk.segment_list()):
             if token == TEXT and start < end:
@@ -110,7 +111,7 @@ def prepender(text: str) -> Stage:
     content = _Content(text)
 
     def prepend(chunk: Chunk) -> None:
-        _ensure_capacity(chunk, 2 * chunk.text_end + len(content.data) * chunk.segment_count)
+        make_room(chunk, chunk.text_end + len(content.data) * chunk.segment_count)
         _prepend(chunk, content)
 
     return prepend
@@ -127,15 +128,10 @@ def byte_speller() -> Stage:
     alphabet = _Alphabet(points=list(map(ord, ALPHABET)))
 
     def spell_bytes(chunk: Chunk) -> None:
-        _ensure_capacity(chunk, 3 * chunk.text_end)
+        make_room(chunk, 2 * chunk.text_end)
         _spell_bytes(chunk, alphabet)
 
     return spell_bytes
-
-
-def _ensure_capacity(chunk: Chunk, needed: int) -> None:
-    if needed > chunk.capacity:
-        chunk.reserve(needed)
 
 
 @kernel

@@ -1,17 +1,7 @@
-"""The small stages around a split: between segments and pre-tokens, and the prefix space."""
+"""The small stages around a split: between segments and pre-tokens."""
 
 from ..jit.compiler import kernel
-from ..jit.intrinsics import copy_items
-from ..text.chunk import TEXT, Chunk, adopt_draft, draft_segment, move_segment_behind, segment_at
-from ..text.utf8 import SPACE
-
-
-def add_prefix_space(chunk: Chunk) -> None:
-    """Put a space before each stretch of text that lacks one."""
-    needed = 2 * chunk.text_end + chunk.segment_count
-    if needed > chunk.capacity:
-        chunk.reserve(needed)
-    _copy_behind_spaces(chunk)
+from ..text.chunk import TEXT, Chunk, adopt_draft, draft_segment, segment_at
 
 
 @kernel
@@ -35,18 +25,3 @@ def pre_tokens_to_segments(chunk: Chunk) -> None:
         for pre_token in range(chunk.first_pre_tokens[segment], chunk.first_pre_tokens[segment + 1]):
             draft_segment(chunk, chunk.starts[pre_token], chunk.ends[pre_token], TEXT, row)
     adopt_draft(chunk)
-
-
-@kernel
-def _copy_behind_spaces(chunk: Chunk) -> None:
-    text, origins = chunk.text, chunk.origins
-    for segment in range(chunk.segment_count):
-        start, end, token, _ = segment_at(chunk, segment)
-        if token == TEXT and start < end and text[start] != SPACE:
-            at = chunk.text_end
-            text[at] = SPACE
-            copy_items(text, at + 1, text, start, end - start)
-            if chunk.aligned:
-                origins[at] = origins[start]
-                copy_items(origins, at + 1, origins, start, end - start)
-            move_segment_behind(chunk, segment, at + 1 + end - start)

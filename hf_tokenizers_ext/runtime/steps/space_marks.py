@@ -10,7 +10,17 @@ from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import bytes_in_range, copy_items, low_bits, trailing_zeros
 from ..jit.structs import Bytes, Struct
 from ..text.byte_windows import MAX_KNOWN, append_positions, close_segment
-from ..text.chunk import END, MARGIN, SEGMENT, TEXT, Chunk, move_segment_behind, origin_start, segment_at
+from ..text.chunk import (
+    END,
+    MARGIN,
+    MAX_CAPACITY,
+    SEGMENT,
+    TEXT,
+    Chunk,
+    move_segment_behind,
+    origin_start,
+    segment_at,
+)
 from ..text.utf8 import SPACE
 
 
@@ -45,7 +55,7 @@ class SpaceMark(Struct):
 
 def make_room(chunk: Chunk, more: int) -> None:
     if (needed := chunk.text_end + more) > chunk.capacity:
-        chunk.reserve(needed + needed // 8)
+        chunk.reserve(max(needed, min(needed + needed // 8, MAX_CAPACITY)))
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from .character_sets import EVERYTHING, Points
+from .character_sets import Points
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ Tree = Characters | Concatenation | Alternation | Repeat | Group | Flagged | Sho
 ATOMIC = "(?>"
 AHEAD, NOT_AHEAD, BEHIND, NOT_BEHIND = LOOKS = "(?=", "(?!", "(?<=", "(?<!"
 CONDITION = "(?("
-NOTHING_AT_ALL, ANY_CHARACTER = Concatenation(()), Characters(EVERYTHING)
+NOTHING_AT_ALL = Concatenation(())
 
 
 def essence(tree: Tree) -> Tree:
