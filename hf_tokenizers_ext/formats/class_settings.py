@@ -14,9 +14,8 @@ from ..runtime.engine.pipeline import Pipeline
 from ..runtime.engine.presets import WordPieceModel
 from ..runtime.engine.tokenizer_json import TokenizerJson
 from .files import read_text
-from .settings import clean_copy, declared_class_name, saved_settings, stock_class
+from .settings import EDGES, clean_copy, declared_class_name, saved_settings, stock_class
 
-_EDGES = ("add_bos_token", "add_eos_token")
 _PIPELINE_OPTIONS = ("fix_mistral_regex", "gguf_file")  # of every class
 _OBEYED = {RegexBPETokenizer: ("add_prefix_space",), WordPieceTokenizer: BERT_SETTINGS}
 _NOT_ABOUT_IDS = ("clean_up_tokenization_spaces", "errors", "model_max_length", "padding_side")
@@ -33,7 +32,7 @@ def class_overrides(folder: Path | None, pipeline: Pipeline, asked: dict[str, An
     refused += [
         name
         for name, default in defaults.items()
-        if asked.get(name) not in (None, saved.get(name, default)) and name not in (*_EDGES, *obeyed)
+        if asked.get(name) not in (None, saved.get(name, default)) and name not in (*EDGES, *obeyed)
     ]
     if saved.get("fix_mistral_regex") and len(pipeline.model.vocab) > 100_000:
         is_fixed = any(r"\p{Lu}" in str(getattr(step, "pattern", "")) for step in pipeline.pre_tokenizers)
@@ -57,14 +56,14 @@ def as_its_class_has_it(
     """The file with what the folder's settings change in it, and the components of `tokenizers` for that."""
     stock, saved, pipeline = _class_of(folder), saved_settings(folder), source.pipeline
     defaults, obeyed = _defaults(stock), _OBEYED.get(class_for(pipeline), ())
-    in_file = dict(zip(_EDGES, map(bool, (pipeline.template.before, pipeline.template.after)), strict=True))
+    in_file = dict(zip(EDGES, map(bool, (pipeline.template.before, pipeline.template.after)), strict=True))
     sets_template = stock and "update_post_processor" in stock.__init__.__code__.co_names
-    edges = {name: saved.get(name, defaults.get(name, False if sets_template else None)) for name in _EDGES}
+    edges = {name: saved.get(name, defaults.get(name, False if sets_template else None)) for name in EDGES}
     has_other_edges = any(wanted not in (None, in_file[name]) for name, wanted in edges.items())
     is_tuned = any(
         saved.get(name) not in (default, None, {}, [])
         for name, default in defaults.items()
-        if name not in (*_EDGES, *obeyed, "trim_offsets")
+        if name not in (*EDGES, *obeyed, "trim_offsets")
     )
     has_other_trim = saved.get("trim_offsets") not in (None, defaults.get("trim_offsets"))
     if not (defaults and (has_other_edges or has_other_trim or is_tuned)):
@@ -92,6 +91,6 @@ def _defaults(stock: Any) -> dict[str, Any]:
         each.name: each.default
         for each in arguments
         if each.default is not each.empty
-        and (each.name in _EDGES or not each.name.endswith(("_token", "_tokens", "_file")))
+        and (each.name in EDGES or not each.name.endswith(("_token", "_tokens", "_file")))
         and each.name not in ("vocab", "merges", *_NOT_ABOUT_IDS)
     }

@@ -7,18 +7,18 @@ from typing import Any
 from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import CONFIG_FILE
+from ..runtime.folder.transformers_versions import USUAL_ROLES
 from ..runtime.models.plamo import PlamoUnigram
 from ..runtime.models.plamo_jsonl import write_tokenizer_jsonl
 from .comparison import Counterpart
 from .files import json_bytes
 from .kinds import require_model
-from .settings import ROLES, construct
+from .settings import EDGES, construct
 from .unigram_rule import plain_encoder
 
 _KEPT_SETTINGS = (
-    *ROLES,
-    "add_bos_token",
-    "add_eos_token",
+    *USUAL_ROLES,
+    *EDGES,
     "chat_template",
     "clean_up_tokenization_spaces",
     "model_max_length",

@@ -21,8 +21,7 @@ from .comparison import Counterpart, Encode
 from .contents import space_mark
 from .files import within_limit
 from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
-from .settings import construct, declared_class_name, saved_settings
-from .unframed import construct_unframed
+from .settings import construct, construct_unframed, declared_class_name, saved_settings
 from .unigram_rule import TIES_CAVEAT
 
 schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them

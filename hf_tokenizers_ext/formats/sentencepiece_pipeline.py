@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..runtime.engine.pipeline import Pipeline
 from ..runtime.models.character_bpe import CharacterBpe
 from ..runtime.models.model import Model
-from ..runtime.models.plamo import unmatchable_score
+from ..runtime.models.plamo import CONTROL_KINDS, unmatchable_score
 from ..runtime.models.unigram import Unigram
 from ..runtime.steps.added_tokens import Added
 from ..runtime.steps.decoders import ByteFallback, Fuse, ReplaceDecoder, StripDecoder
@@ -55,12 +55,12 @@ def pipeline_of(
     unprefix = (StripDecoder(" ", 1, 0),) * spec.add_dummy_prefix
 
     added = {
-        id_: Added(row.piece, False, False, False, False, True)
+        id_: Added(row.piece, normalized=False, special=True)
         for id_, row in enumerate(rows)
-        if row.kind in ("CONTROL", "UNKNOWN")
+        if row.kind in CONTROL_KINDS
     }
     for id_ in split_off:
-        added[id_] = Added(rows[id_].piece, False, False, False, False, False)
+        added[id_] = Added(rows[id_].piece, normalized=False)
     doubts |= {
         "sentencepiece normalises some combining marks another way": spec.precompiled_charsmap,
         "sentencepiece normalises the text around a user-defined piece as one": split_off and normalizers,

@@ -17,10 +17,11 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.engine.tokenizer_json import TokenizerJson
 from ..runtime.folder.files import CONFIG_FILE
+from ..runtime.folder.transformers_versions import USUAL_ROLES
 from .files import json_bytes, read_json_object, read_text, validated
 from .locating import SETTINGS_FILES
 
-ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+EDGES = ("add_bos_token", "add_eos_token")
 
 # transformers' own table imports torch, which takes several times as long as a load.
 _COMMON_CLASSES = {"gpt2": "GPT2Tokenizer", "bert": "BertTokenizer", "roberta": "RobertaTokenizer"}
@@ -85,7 +86,7 @@ def implied_settings(folder: Path | None, vocabulary: Container[str]) -> dict[st
 
 def default_roles(stock: type) -> dict[str, str]:
     arguments = inspect.signature(stock).parameters
-    defaults = {role: arguments[role].default for role in ROLES if role in arguments}
+    defaults = {role: arguments[role].default for role in USUAL_ROLES if role in arguments}
     return {role: token for role, token in defaults.items() if isinstance(token, str)}
 
 
@@ -105,6 +106,23 @@ def construct(
             added = [{"id": id_, **token._asdict()} for id_, token in source.added_tokens.items()]
             (copy / "tokenizer.json").write_bytes(json_bytes({"added_tokens": added}))
         return kind.from_pretrained(str(copy), **settings)
+
+
+def construct_unframed(
+    kind: type[PipelineTokenizer],
+    source: TokenizerJson,
+    roles: dict[str, Any],
+    folder: Path | None,
+    settings: dict[str, Any],
+) -> PipelineTokenizer:
+    """For a file whose library has no template, and never reads a special token from text.
+
+    Alone it behaves as its library does. transformers' settings beside it count on transformers' ways.
+    """
+    saved = saved_settings(folder)
+    edges = {key: saved[key] for key in EDGES if key in saved}
+    defaults = roles | {"split_special_tokens": not saved}
+    return construct(kind, folder, defaults, tokenizer_object=source, **edges | settings)
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from ..runtime.engine.tokenizer_json import TokenizerJson
 from ..runtime.steps.added_tokens import Added
 from .comparison import Counterpart
 from .files import read_json_object, validated
+from .settings import construct_unframed
 from .tiktoken_format import model_of_ranks, open_tiktoken
-from .unframed import construct_unframed
 
 # Files of version 7 and earlier do not list theirs.
 _EARLY_SPECIAL_TOKENS = (
@@ -47,7 +47,7 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
         )
     named = dict(enumerate(_EARLY_SPECIAL_TOKENS)) if listed is None else named
     specials = [named.get(id_, f"<SPECIAL_{id_}>") for id_ in range(first)]
-    added = {id_: Added(token, False, False, False, False, True) for id_, token in enumerate(specials)}
+    added = {id_: Added(token, normalized=False, special=True) for id_, token in enumerate(specials)}
 
     roles = {role: token for role, token in _ROLES.items() if token in specials}
     source = TokenizerJson(model_of_ranks(ranks, config.pattern).pipeline, added, {})

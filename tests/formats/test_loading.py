@@ -7,7 +7,7 @@ from datasets.fingerprint import Hasher
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, WordPieceTokenizer, load
 from hf_tokenizers_ext.formats import files
-from hf_tokenizers_ext.formats.settings import ROLES
+from hf_tokenizers_ext.runtime.folder.transformers_versions import USUAL_ROLES
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name
 from tests.formats.samples import PROSE, TEXTS, ids_of, read_json, train_sentencepiece, write_json
 
@@ -151,7 +151,7 @@ def test_a_plamo_folder_keeps_its_bos_and_its_ties(pristine):
 )
 def test_old_files_take_their_rules_from_the_class_they_name(samples, name, stock):
     folder = samples / name
-    roles = dict.fromkeys(ROLES, "<|endoftext|>") if name == "merges" else {}
+    roles = dict.fromkeys(USUAL_ROLES, "<|endoftext|>") if name == "merges" else {}
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": stock, **roles})
     tokenizer, expected = load(folder), getattr(transformers, stock).from_pretrained(folder)
     texts = [*TEXTS, "Cre\u0300me 2024"]

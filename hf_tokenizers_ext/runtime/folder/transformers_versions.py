@@ -11,7 +11,7 @@ IS_V4 = transformers.__version__.startswith("4.")
 FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 _is_loading = ContextVar("is_loading", default=False)
-_USUAL_ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+USUAL_ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 _UNNAMED = "additional_special_tokens"
 
 
@@ -46,7 +46,7 @@ def unnamed_special_tokens(tokenizer: PreTrainedTokenizer) -> list[Any]:
 def portable_special_tokens(tokenizer: PreTrainedTokenizer) -> dict[str, Any]:
     """The special tokens in the one spelling that both versions read."""
     named = {role: str(token) for role, token in named_special_tokens(tokenizer).items()}
-    usual = {role: named.pop(role, None) for role in _USUAL_ROLES}
+    usual = {role: named.pop(role, None) for role in USUAL_ROLES}
     unnamed = [str(token) for token in unnamed_special_tokens(tokenizer)]
     return {**usual, _UNNAMED: unnamed, "extra_special_tokens": named}
 
