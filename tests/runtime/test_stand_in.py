@@ -80,7 +80,8 @@ def test_forced_kernels_raise_where_they_cannot_run(saved):
 def test_a_stream_of_calls_moves_to_the_kernels_by_itself(saved, tmp_path):
     folder, expected = saved
     program = f"""{RESULTS}
-import time
+import time, warnings
+warnings.filterwarnings("error", "the tokenizer's kernels cannot run")  # or the loop would never end
 from transformers import AutoTokenizer
 tokenizer = AutoTokenizer.from_pretrained("bpe", trust_remote_code=True)
 first = results(tokenizer, {TEXTS})

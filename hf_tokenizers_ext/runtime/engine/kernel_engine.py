@@ -82,10 +82,10 @@ class KernelEngine:
         whole, plan = locate_texts(texts), self._plan(plain)
         batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut_aligned)
         output = FlatOutput(len(batch), batch.size)
-        parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int64))}
+        parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int32))}
 
         def collect(first_row: int, chunk: Chunk, count: int) -> None:
-            parts[first_row] = align(chunk, count, plan.encoder)
+            parts[first_row] = *align(chunk, count, plan.widths), chunk.word_counts[: chunk.row_count].copy()
             output.add(first_row, chunk, count)
 
         self._run(plan, batch, NO_FRAME, collect, aligned=True)
@@ -190,8 +190,7 @@ def _copy_flat(_: Plan, chunk: Chunk, count: int) -> tuple[Int32s, Int64s]:
 
 
 def _copy_aligned(plan: Plan, chunk: Chunk, count: int) -> Alignment:
-    spans, words, _ = align(chunk, count, plan.encoder)
-    return Alignment(*_copy_flat(plan, chunk, count), spans, words)
+    return Alignment(*_copy_flat(plan, chunk, count), *align(chunk, count, plan.widths))
 
 
 def split_texts(plan: SplitPlan, texts: Texts) -> Iterator[tuple[Bytes, Int32s, Int32s]]:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from ..folder.forks import lazy
-from ..models.bpe import Bpe
 from ..models.model import Model, Spelling
 from ..steps.added_tokens import Added, AddedTokenMatcher
 from ..steps.decoders import Decoder
@@ -28,7 +27,7 @@ from ..text.batch import TextBatch
 from ..text.byte_alphabet import spell
 from ..text.chunk import Chunk, Frame, Stage, assemble
 from ..text.gathering import load_chunk, rewritten
-from .alignment import number_characters
+from .alignment import Widths, number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
 from .folding import MarksToSpaces, ends_as_bytes, fold_spelling
 from .long_texts import CutTest, spares_tokens
@@ -56,7 +55,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         if any(step.spells_bytes for step in self.pre_tokenizers) and not self.is_byte_level:
             raise ValueError("after ByteLevel, a pre-tokenizer may split but not rewrite the text")
-        if type(self.model) is Bpe and not self.is_byte_level:
+        if self.model.needs_byte_level and not self.is_byte_level:
             raise ValueError("byte-level BPE needs the pre-tokenizer ByteLevel")
 
     @property
@@ -207,6 +206,10 @@ class Plan(SplitPlan):
         return (
             cut is Cut.HARMLESS and before[-1] not in self._added_edges and after[0] not in self._added_edges
         )
+
+    @lazy
+    def widths(self) -> Widths:
+        return Widths(self.encoder)
 
     @lazy
     def _added_edges(self) -> set[str]:

@@ -35,7 +35,7 @@ class Bpe(Model):
     merge_ids: Int64s = field(init=False, repr=False)  # rows of left, right and result
 
     name = "BPE"
-    has_own_spaces = True
+    has_own_spaces = needs_byte_level = True
 
     def __post_init__(self) -> None:
         check_vocab(self.vocab)

@@ -49,6 +49,8 @@ class CharacterBpe(Bpe):
     fuse_unk: bool = False
     byte_fallback: bool = False
 
+    needs_byte_level = False
+
     def __post_init__(self) -> None:
         for name in "unk_token", "continuing_subword_prefix", "end_of_word_suffix":
             if not isinstance(getattr(self, name), str | None):

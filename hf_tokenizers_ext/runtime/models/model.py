@@ -54,6 +54,7 @@ class Model(ABC):
     seed = 0
     beside_json: ClassVar[tuple[str, ...]] = ("seed",)  # what a saved folder keeps in its config instead
     control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
+    needs_byte_level = False  # its tokens are spelled in the alphabet of the ByteLevel pre-tokenizer
     has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
     has_stock_twin = True  # or else a backend holds only the nearest model, which is never read back
     has_exact_scores = False  # whether a copy by way of JSON would round them

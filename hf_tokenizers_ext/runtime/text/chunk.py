@@ -61,6 +61,9 @@ class Chunk(Struct):
     model_ids: Int32s
     ids: Int32s
     row_ends: Int64s  # after a leading zero
+    spans: Int32s  # if `aligned`, by token: its first character and the one after its last,
+    words: Int32s  # and the number of its word
+    word_counts: Int32s  # by row
 
     def reserve(self, capacity: int) -> None:
         """Make room for this many bytes, keeping the text and the segments. Unused pages cost nothing."""
@@ -68,7 +71,12 @@ class Chunk(Struct):
             raise ValueError(f"a text needs more than {MAX_CAPACITY >> 20} MiB at once; split it into parts")
         length = capacity + 2 * MARGIN
         kept = {"text": self.text_end, "origins": self.text_end, "segments": self.segment_count * SEGMENT}
-        lengths = {"segments": length * SEGMENT, "draft": length * SEGMENT, "ids": 2 * length}
+        lengths = {
+            "segments": length * SEGMENT,
+            "draft": length * SEGMENT,
+            "ids": 2 * length,
+            "spans": 2 * length,
+        }
         for name, dtype in self.array_types().items():
             array = np.empty(lengths.get(name, length), dtype)
             if count := kept.get(name):
