@@ -10,6 +10,7 @@ from huggingface_hub import ModelCard, ModelCardData
 from pydantic import BaseModel, ConfigDict
 
 from ..corpus import Source
+from ..corpus.reading import Corpus
 from ..corpus.reading.source import published
 from ..formats.own import without_sampling
 from .evaluation import evaluate
@@ -39,7 +40,7 @@ def model_card(
     *,
     details: CardDetails | None = None,
     trained_on: tuple[int, int] | None = None,
-    held_out: Any = None,
+    held_out: Corpus | Mapping[str, Corpus] | None = None,
 ) -> str:
     """The card of a trained tokenizer, as Markdown under YAML metadata.
 
@@ -90,7 +91,7 @@ def _data_table(details: CardDetails, trained_on: tuple[int, int] | None) -> Tab
     return Table("", ["Property", "Value"], rows, text_columns=(0, 1))
 
 
-def _held_out_figures(tokenizer: Tokenizer, held_out: Any) -> str:
+def _held_out_figures(tokenizer: Tokenizer, held_out: Corpus | Mapping[str, Corpus]) -> str:
     (evaluation,) = evaluate({"": tokenizer}, held_out)
     rows = {f"{name} ({_amount(row.texts, row.bytes)})": row for name, row in evaluation.corpora.items()}
     return metrics_table("", rows, label="Held-out text").without(SPEED).markdown()

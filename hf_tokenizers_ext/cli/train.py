@@ -10,8 +10,7 @@ from .tables import print_table
 from .terminal import printable, results
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
-
+    from ..runtime.api.tokenizer import PipelineTokenizer
     from ..training import TrainingConfig
 
 Out = Annotated[Path, typer.Option(help="The folder to save the tokenizer in.", show_default=False)]
@@ -71,20 +70,20 @@ def train(
         else training.TrainingConfig.from_dict(settings)
     )
     recipe = flags.applied_to(recipe, held_out)
-    if no_code and recipe.algorithm == "unigram":  # before hours of training
-        raise ValueError("--no-code is not for unigram: the stock backend would give other ids")
+    if no_code and not recipe.traits.has_stock_twin:  # before hours of training
+        raise ValueError(f"--no-code is not for {recipe.algorithm}: the stock backend would give other ids")
     check_destination(out)
     tokenizer = training.train(recipe, scheduler=scheduler)
     save(tokenizer, out, no_code)
     _print_check(tokenizer, recipe)
 
 
-def save(tokenizer: "PreTrainedTokenizerBase", out: Path, no_code: bool) -> None:
+def save(tokenizer: "PipelineTokenizer", out: Path, no_code: bool) -> None:
     tokenizer.save_pretrained(out, remote_code=not no_code)
     results.print(printable(f"Saved {len(tokenizer):,} tokens in {out}"), end="\n\n")
 
 
-def _print_check(tokenizer: "PreTrainedTokenizerBase", recipe: "TrainingConfig") -> None:
+def _print_check(tokenizer: "PipelineTokenizer", recipe: "TrainingConfig") -> None:
     from ..analysis import evaluate
     from ..analysis.summary import special_token_table
     from ..analysis.tables import Table
@@ -101,5 +100,5 @@ def _print_check(tokenizer: "PreTrainedTokenizerBase", recipe: "TrainingConfig")
     total = evaluation.total
     results.print(f"On the first {total.texts:,} {'held-out' if recipe.held_out else 'training'} texts:")
     results.print(f"  bytes per token: {total.bytes_per_token:.2f}")
-    lossy = " (WordPiece does not keep spacing)" * (recipe.algorithm == "wordpiece")
+    lossy = "" if recipe.traits.has_bytes else f" ({tokenizer.pipeline.model.name} does not keep spacing)"
     results.print(f"  round trip: {total.texts - total.round_trip_failures:,} come back unchanged{lossy}")

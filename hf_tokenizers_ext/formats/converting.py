@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from transformers import PreTrainedTokenizerFast
 
@@ -17,6 +17,9 @@ from .loading import ALLOW_DIFFERENT_IDS, load, read
 from .locating import locate
 from .own import require_own
 from .settings import declared_class_name, stock_class
+
+if TYPE_CHECKING:
+    from ..corpus.reading import Corpus
 
 _WRITERS = {
     "tokenizers": tokenizers_format.write,
@@ -34,7 +37,7 @@ def import_tokenizer(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     revision: str | None = None,
-    data: Any = None,
+    data: "Corpus | None" = None,
     allow_different_ids: bool = False,
     remote_code: bool = True,
 ) -> Comparison:
@@ -53,7 +56,7 @@ def import_tokenizer(
     return replace(comparison, caveats=(*comparison.caveats, *departures))
 
 
-def _departures(tokenizer: PipelineTokenizer, folder: Path, data: Any) -> list[str]:
+def _departures(tokenizer: PipelineTokenizer, folder: Path, data: "Corpus | None") -> list[str]:
     """A model's class may build another pipeline than its file has, which is worth a warning."""
     if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model")):
         return []
@@ -80,7 +83,7 @@ def export_tokenizer(
     format: str,
     out: str | Path,
     *,
-    data: Any = None,
+    data: "Corpus | None" = None,
     allow_different_ids: bool = False,
 ) -> Comparison:
     """Write `tokenizer` for another library. `out` is a folder for `plamo`, and otherwise a file.
@@ -106,7 +109,7 @@ def convert_to_gguf(
     *,
     llama_cpp: str | Path,
     outtype: str = "auto",
-    data: Any = None,
+    data: "Corpus | None" = None,
     allow_different_ids: bool = False,
 ) -> Comparison:
     """Write the model in a local folder, and the tokenizer saved with it, as one file for llama.cpp.
@@ -127,7 +130,7 @@ def convert_to_gguf(
 
 
 def _check(
-    tokenizer: PipelineTokenizer, other: Counterpart, data: Any, allow_different_ids: bool
+    tokenizer: PipelineTokenizer, other: Counterpart, data: "Corpus | None", allow_different_ids: bool
 ) -> Comparison:
     if data is None:
         with warnings.catch_warnings(action="ignore"):  # they would be about our text, not the user's

@@ -9,12 +9,21 @@ nothing from the package. It says why it failed on standard output, and leaves s
 import json
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol
 
 
-def add_entries(writer: Any, entries: Mapping[str, Any]) -> None:
+class _ConvertedModel(Protocol):
+    """What is used of the converter's `ModelBase`."""
+
+    dir_model: object
+    model_tensors: Mapping[str, object]
+    gguf_writer: object
+    set_vocab: Callable[[], None]
+
+
+def add_entries(writer: object, entries: Mapping[str, Any]) -> None:
     for name, value in entries.items():
         getattr(writer, f"add_{name}")(value)
 
@@ -24,7 +33,7 @@ def _convert(llama_cpp: str, entries: Mapping[str, Any]) -> None:
     converter = import_module("convert_hf_to_gguf")
     write = converter.ModelBase.write
 
-    def write_with_our_entries(model: Any) -> None:
+    def write_with_our_entries(model: _ConvertedModel) -> None:
         if not model.model_tensors:  # the converter would write a file without any
             raise FileNotFoundError(f"{model.dir_model} has no model*.safetensors or pytorch_model*.bin")
         # On the instance, because many an architecture's class has a `set_vocab` of its own.

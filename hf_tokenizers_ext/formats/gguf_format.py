@@ -2,14 +2,15 @@
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.models.bpe import Bpe
-from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram, unmatchable_score
+from ..runtime.models.model import Model
+from ..runtime.models.plamo import PlamoUnigram, unmatchable_score
 from ..runtime.models.plamo_search import FALLBACK_SCORE, SCORE_SCALE
 from .comparison import Counterpart
 from .gguf_driver import add_entries
@@ -33,6 +34,11 @@ class _Algorithm(NamedTuple):
     doubts: _Doubts
 
 
+class _Writer(NamedTuple):
+    describe: Callable[[PipelineTokenizer, Any, list[_Row]], _Algorithm]
+    control_rows: Callable[[Any], dict[int, _Row]] = lambda _: {}
+
+
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
     try:
         from gguf import GGUFWriter
@@ -54,13 +60,13 @@ def describe(
 ) -> tuple[Entries, Counterpart]:
     """A model has `vocab_size` embeddings, and ends its output at any of `stop_ids`."""
     pipeline, model = tokenizer.pipeline, tokenizer.pipeline.model
-    if not isinstance(model, PlamoUnigram) and type(model) is not Bpe:
+    if (writer := _WRITERS.get(type(model))) is None:
         raise ValueError(
             "only byte-level BPE or a PLaMo-style unigram tokenizer can be written as GGUF, "
             f"not one with the model {type(model).__name__}"
         )
-    rows, lost = _rows(tokenizer, vocab_size)
-    algorithm = _bpe(tokenizer, model) if isinstance(model, Bpe) else _unigram(tokenizer, model, rows)
+    rows, lost = _rows(tokenizer, writer.control_rows(model), vocab_size)
+    algorithm = writer.describe(tokenizer, model, rows)
     entries = {
         "token_list": [row.text for row in rows],
         "token_types": [int(row.type) for row in rows],
@@ -110,14 +116,13 @@ def _overlapping(added: list[str]) -> _Doubts:
     return {"llama.cpp cuts out the longest added token first, not the leftmost": lines} if lines else {}
 
 
-def _rows(tokenizer: PipelineTokenizer, size: int | None) -> tuple[list[_Row], list[str]]:
+def _rows(
+    tokenizer: PipelineTokenizer, controls: dict[int, _Row], size: int | None
+) -> tuple[list[_Row], list[str]]:
     """One row an id, and the tokens left out: llama.cpp wants distinct C strings, and aborts otherwise."""
     model = tokenizer.pipeline.model
     bytes_ = {i: _Row(model.tokens[i], TokenType.BYTE) for i in model.byte_rows}
-    rows = {i: _Row(token, TokenType.NORMAL) for token, i in model.vocab.items()}
-    if isinstance(model, PlamoUnigram):
-        kinds = {i: model.kinds[i] for i in rows if model.kinds[i] in CONTROL_KINDS}
-        rows |= {i: _Row(model.pieces[i], TokenType[kind]) for i, kind in kinds.items()}
+    rows = {i: controls.get(i) or _Row(token, TokenType.NORMAL) for token, i in model.vocab.items()}
     for i, token in tokenizer.added_tokens_decoder.items():
         if i not in model.control_ids:
             rows[i] = _Row(token.content, TokenType.CONTROL if token.special else TokenType.USER_DEFINED)
@@ -156,7 +161,7 @@ def _chat_template(tokenizer: PipelineTokenizer) -> Entries:
     return {"chat_template": template} if template else {}
 
 
-def _bpe(tokenizer: PipelineTokenizer, model: Bpe) -> _Algorithm:
+def _bpe(tokenizer: PipelineTokenizer, model: Bpe, rows: list[_Row]) -> _Algorithm:
     split, caveats = choose_split(tokenizer.pipeline, model.ignore_merges)
     # Of a merge that is listed twice, the last rank counts here and the first there.
     merges = dict.fromkeys(f"{left} {right}" for left, right in reversed(model.merges))
@@ -212,3 +217,13 @@ def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]
     marked = [piece for piece in model.pieces if piece.startswith(BYTE_ORDER_MARK)]
     doubts = {"llama.cpp drops a byte-order mark that opens a text": marked} if marked else {}
     return _Algorithm(entries, caveats, doubts)
+
+
+def _unigram_controls(model: PlamoUnigram) -> dict[int, _Row]:
+    return {i: _Row(model.pieces[i], TokenType[model.kinds[i]]) for i in model.control_ids}
+
+
+_WRITERS: dict[type[Model], _Writer] = {
+    Bpe: _Writer(_bpe),
+    PlamoUnigram: _Writer(_unigram, _unigram_controls),
+}

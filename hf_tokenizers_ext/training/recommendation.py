@@ -4,7 +4,6 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +11,12 @@ import regex
 
 from ..corpus.check import CorpusReport
 from ..corpus.reading.rows import TEXT, Batch, byte_lengths
+from ..runtime.api.tokenizer import PipelineTokenizer
+from .algorithms import ALGORITHMS
 from .changing.pruning import cut_bpe
 from .learning.trainer import count_pieces, train_from_counts
 from .training_config import TrainingConfig
 
-ALGORITHMS = ("bpe", "unigram", "wordpiece")
 SIZES = tuple(1000 << doubling for doubling in range(9))
 WORTHWHILE_GAIN = 0.05  # Of bytes per token, for doubling the vocabulary.
 MIN_SAMPLE_BYTES = 20_000
@@ -40,7 +40,7 @@ class Recommendation:
     pattern_reason: str | None = None
 
 
-def recommend(report: CorpusReport, algorithms: Sequence[str] = ALGORITHMS) -> list[Recommendation]:
+def recommend(report: CorpusReport, algorithms: Sequence[str] = tuple(ALGORITHMS)) -> list[Recommendation]:
     """For each algorithm, the smallest size at which doubling gains under 5% in bytes per token."""
     if report.has_word_counts:
         raise ValueError("a recommendation needs running text, not word counts")
@@ -49,10 +49,10 @@ def recommend(report: CorpusReport, algorithms: Sequence[str] = ALGORITHMS) -> l
         raise ValueError(f"a recommendation needs at least {MIN_SAMPLE_BYTES:,} bytes of varied text")
     recommendations = []
     for algorithm in algorithms:
-        pattern, reason = _choose_pattern(report.sample) if algorithm == "bpe" else (None, None)
-        config = TrainingConfig.from_dict(
-            {"algorithm": algorithm, "show_progress": False} | ({"pattern": pattern} if pattern else {})
-        )
+        config = TrainingConfig.from_dict({"algorithm": algorithm, "show_progress": False})
+        pattern, reason = _choose_pattern(report.sample) if config.traits.is_byte_level else (None, None)
+        if pattern:
+            config = config.replace(pattern=pattern)
         sizes = _sizes_to_try(config, report)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # Running out of text is expected here.
@@ -62,11 +62,11 @@ def recommend(report: CorpusReport, algorithms: Sequence[str] = ALGORITHMS) -> l
 
 
 def _sizes_to_try(config: TrainingConfig, report: CorpusReport) -> list[int]:
-    if config.algorithm == "bpe":
+    if config.can_be_cut:
         return list(SIZES)
     # Here each size costs a training run, so those far too small for the sample are passed over.
     least = min(report.distinct_words // 16, 8000)
-    if config.algorithm == "wordpiece":
+    if not config.traits.has_bytes:
         # Without room for each character in both its forms, it would look good by making words unknown.
         least = max(least, 2 * report.distinct_characters + len(config.special_tokens))
     return [size for size in SIZES if size >= least] or [least]
@@ -96,15 +96,19 @@ def _hold_out(sample: Batch) -> tuple[Batch, Batch]:
     return learned, held_out
 
 
-def _tokenizers(config: TrainingConfig, sizes: list[int], texts: Batch) -> Iterator[tuple[int, Any]]:
+def _tokenizers(
+    config: TrainingConfig, sizes: list[int], texts: Batch
+) -> Iterator[tuple[int, PipelineTokenizer]]:
     counts = count_pieces(config, texts)
-    if config.algorithm == "bpe":  # A smaller BPE is the beginning of a larger one.
+    if config.can_be_cut:
         largest = train_from_counts(config.replace(vocab_size=sizes[-1]), counts)
         return ((size, cut_bpe(largest, size) if size < len(largest) else largest) for size in sizes)
     return ((size, train_from_counts(config.replace(vocab_size=size), counts)) for size in sizes)
 
 
-def _climb(tokenizers: Iterator[tuple[int, Any]], held_out: Batch) -> tuple[int, dict[int, float], bool]:
+def _climb(
+    tokenizers: Iterator[tuple[int, PipelineTokenizer]], held_out: Batch
+) -> tuple[int, dict[int, float], bool]:
     curve: dict[int, float] = {}
     best = 0
     for size, tokenizer in tokenizers:

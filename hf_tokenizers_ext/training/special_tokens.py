@@ -12,22 +12,12 @@ ROLES: tuple[str, ...] = (
     "mask_token",
 )
 
-_GPT_ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
-_BERT_ROLES = {
-    "pad_token": "[PAD]",
-    "unk_token": "[UNK]",
-    "cls_token": "[CLS]",
-    "sep_token": "[SEP]",
-    "mask_token": "[MASK]",
-}
 
-
-def with_special_tokens(given: dict[str, Any]) -> dict[str, Any]:
+def with_special_tokens(given: dict[str, Any], usual: dict[str, str]) -> dict[str, Any]:
     """A usual special token takes its usual role, and a token given a role is a special token.
 
     The settings are not validated yet, so a value may be of any type.
     """
-    usual = _BERT_ROLES if given.get("algorithm") == "wordpiece" else _GPT_ROLES
     listed = given.get("special_tokens", [])
     if not isinstance(listed, list | tuple):
         return given

@@ -13,6 +13,7 @@ from ..analysis import CardDetails
 from ..corpus import Source
 from ..runtime.engine.presets import byte_level_steps
 from ..runtime.text.byte_alphabet import ALPHABET
+from .algorithms import ALGORITHMS, PARTICULAR_SETTINGS, Algorithm, is_used_by
 from .chat_template import is_jinja, read_chat_template
 from .languages import by_language
 from .phrase_patterns import phrase_pattern_source
@@ -23,33 +24,6 @@ RECIPE_FILE = "training_config.yaml"
 FORMAT_VERSION = 2
 MAX_VOCAB_SIZE = 2_000_000
 MAX_RESERVED_TOKENS = 65_536
-
-# The algorithms that have a use for each setting. Those not listed here apply to all three.
-_USED_BY = {
-    "add_bos_token": ("bpe", "unigram"),
-    "add_eos_token": ("bpe", "unigram"),
-    "min_frequency": ("bpe", "wordpiece"),
-    "continuing_subword_prefix": ("bpe", "wordpiece"),
-    "backend": ("bpe", "wordpiece"),
-    "initial_alphabet": ("unigram", "wordpiece"),
-    "pattern": ("bpe",),
-    "normalizer": ("bpe",),
-    "add_prefix_space": ("bpe",),
-    "split_digits": ("bpe",),
-    "end_of_word_suffix": ("bpe",),
-    "dropout": ("bpe",),
-    "log_merges": ("bpe",),
-    "superwords_after": ("bpe",),
-    "phrase_pattern": ("bpe",),
-    "max_token_words": ("bpe",),
-    "superword_bytes": ("bpe",),
-    "parity": ("bpe",),
-    "parity_after": ("bpe",),
-    "span_words": ("unigram",),
-    "limit_alphabet": ("unigram", "wordpiece"),
-    "lowercase": ("wordpiece",),
-    "strip_accents": ("wordpiece",),
-}
 
 # The settings of format 2, under the one that turns them on. They are written only while it is on, so a
 # recipe without them stays a recipe of format 1, which earlier releases read and stored sweeps are named by.
@@ -168,7 +142,7 @@ class TrainingConfig(pydantic.BaseModel):
         if changes.get("algorithm", self.algorithm) != self.algorithm:
             # The old algorithm's defaults were nobody's choice, so the new one must not be held to them.
             defaults = type(self)(algorithm=self.algorithm).to_dict()
-            for name in _USED_BY.keys() & settings.keys():
+            for name in PARTICULAR_SETTINGS.intersection(settings):
                 if settings[name] == defaults[name]:
                     del settings[name]
         if isinstance(specials := changes.get("special_tokens"), list | tuple):
@@ -181,6 +155,15 @@ class TrainingConfig(pydantic.BaseModel):
     def counting_key(self) -> Hashable:
         """Equal for configs that can be trained from the same piece counts."""
         return self.model_dump_json(include=set(_COUNTING))
+
+    @property
+    def traits(self) -> Algorithm:
+        return ALGORITHMS[self.algorithm]
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether it gives the beginning of what it would give with a larger `vocab_size`."""
+        return self.traits.can_be_cut and not self.has_affixes
 
     @property
     def has_affixes(self) -> bool:
@@ -240,9 +223,12 @@ class TrainingConfig(pydantic.BaseModel):
             return given
         if isinstance(version := given.get("version"), int) and version > FORMAT_VERSION:
             raise ValueError(f"version {version} is newer than this package reads: upgrade hf-tokenizers-ext")
-        if given.get("algorithm") == "wordpiece" and given.get("continuing_subword_prefix") is None:
-            given = given | {"continuing_subword_prefix": "##"}
-        return with_special_tokens(given)
+        name = given.get("algorithm", cls.model_fields["algorithm"].default)
+        if not isinstance(name, str) or (algorithm := ALGORITHMS.get(name)) is None:
+            return given  # for the field to refuse
+        if algorithm.subword_prefix and given.get("continuing_subword_prefix") is None:
+            given = given | {"continuing_subword_prefix": algorithm.subword_prefix}
+        return with_special_tokens(given, algorithm.roles)
 
     @pydantic.model_validator(mode="after")
     def _check_settings_together(self) -> Self:
@@ -259,7 +245,7 @@ class TrainingConfig(pydantic.BaseModel):
             if getattr(self, flag) and not getattr(self, role):
                 raise ValueError(f"{flag} needs a {role}")
         if self.has_affixes and (self.backend == "native" or self.log_merges):
-            what = "wordpiece" if self.algorithm == "wordpiece" else "a subword prefix or suffix"
+            what = self.algorithm if self.traits.subword_prefix else "a subword prefix or suffix"
             raise ValueError(
                 f"{what} needs backend tokenizers; backend native and log_merges are for plain bpe"
             )
@@ -267,12 +253,12 @@ class TrainingConfig(pydantic.BaseModel):
             raise ValueError("log_merges needs backend native")
         if self.limit_alphabet and self.limit_alphabet < len(set(self.initial_alphabet)):
             raise ValueError("limit_alphabet is smaller than initial_alphabet")
-        if self.algorithm == "wordpiece":
+        if not self.traits.has_bytes:
             if not self.unk_token:
-                raise ValueError("wordpiece needs an unk_token")
-        elif self.vocab_size < (least := len(self.first_tokens) + len(ALPHABET)):
+                raise ValueError(f"{self.algorithm} needs an unk_token")
+        elif self.vocab_size < (least := _unlearned(self)):
             raise ValueError(f"vocab_size must be at least {least}, for the 256 bytes and the special tokens")
-        if self.algorithm == "bpe":
+        if self.traits.is_byte_level:
             self._check_bpe()
         has_languages = any(source.language for source in (*self.data, *self.held_out))
         vars(self)["version"] = 2 if has_languages or any(getattr(self, name) for name in FEATURES) else 1
@@ -294,8 +280,7 @@ class TrainingConfig(pydantic.BaseModel):
             self._check_parity()
 
     def _check_superwords(self, transition: int) -> None:
-        least = len(self.first_tokens) + len(ALPHABET)
-        if not least <= transition < self.vocab_size:
+        if not (least := _unlearned(self)) <= transition < self.vocab_size:
             raise ValueError(
                 f"superwords_after must be below vocab_size ({self.vocab_size:,}), and at least {least:,} "
                 f"for the 256 bytes and the special tokens, not {transition:,}"
@@ -307,7 +292,7 @@ class TrainingConfig(pydantic.BaseModel):
     def _check_parity(self) -> None:
         if len(self.parity) < 2:
             raise ValueError("parity needs at least two languages")
-        if self.parity_after > (learned := self.vocab_size - len(self.first_tokens) - len(ALPHABET)):
+        if self.parity_after > (learned := self.vocab_size - _unlearned(self)):
             raise ValueError(
                 f"parity_after is {self.parity_after:,}, but vocab_size leaves {learned:,} tokens to learn"
             )
@@ -321,8 +306,9 @@ class TrainingConfig(pydantic.BaseModel):
         return name in SWITCH_OF and not getattr(self, SWITCH_OF[name])
 
 
-def is_used_by(name: str, algorithm: str) -> bool:
-    return name not in _USED_BY or algorithm in _USED_BY[name]
+def _unlearned(config: TrainingConfig) -> int:
+    """How many tokens are given, or are bytes."""
+    return len(config.first_tokens) + len(ALPHABET)
 
 
 def read_saved_recipe(text: str) -> TrainingConfig:
@@ -339,8 +325,7 @@ def stopped_at(config: TrainingConfig, size: int) -> TrainingConfig:
     if config.superwords_after and config.superwords_after >= size:
         changes["superwords_after"] = None
     if config.parity:
-        learned = size - len(config.first_tokens) - len(ALPHABET)
-        changes["parity_after"] = max(min(config.parity_after, learned), 0)
+        changes["parity_after"] = max(min(config.parity_after, size - _unlearned(config)), 0)
     return config.replace(**changes)
 
 

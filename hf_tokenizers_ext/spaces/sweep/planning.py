@@ -6,8 +6,9 @@ from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple, get_origin
 
 from ...training import TrainingConfig
+from ...training.algorithms import is_used_by
 from ...training.recipe_files import read_recipe
-from ...training.training_config import FEATURES, SWITCH_OF, is_used_by
+from ...training.training_config import FEATURES, SWITCH_OF
 from ..composites import Product, Union
 from ..names import config_name
 from ..space import Choice, Space

@@ -11,11 +11,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
 from ...corpus.reading.listing import FileState, file_states
+from ...runtime.api.tokenizer import PipelineTokenizer
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ...training.counting import PreTokenCounts
 from ...training.destination import require_writable
@@ -80,7 +80,7 @@ def train_missing(folders: Mapping[Path, Run], report: Report) -> None:
 
 def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCounts], report: Report) -> None:
     """Runs that differ only in size, largest first: each is cut from the one before it."""
-    larger: Any = None  # a tokenizer, or the folder of one that may never be needed
+    larger: PipelineTokenizer | Path | None = None  # a folder is loaded only if a cut needs it
     for folder, run in family.items():
         if folder.exists():
             report(f"Already trained: {run.name}")
@@ -105,8 +105,7 @@ def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCount
 
 def _family(config: TrainingConfig) -> str:
     """Equal for configs whose vocabularies are prefixes of one another."""
-    can_be_cut = config.algorithm == "bpe" and not config.has_affixes
-    return config.model_dump_json(exclude={"vocab_size"} if can_be_cut else None)
+    return config.model_dump_json(exclude={"vocab_size"} if config.can_be_cut else None)
 
 
 def _grouped(folders: Iterable[Path], key: Callable[[Path], Hashable]) -> Iterable[list[Path]]:

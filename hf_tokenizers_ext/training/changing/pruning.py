@@ -75,7 +75,7 @@ def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineToke
     tokenizer = require_own(tokenizer, "be cut")
     require_model(tokenizer, Bpe, "be cut")
     recipe = tokenizer.attachments.get(RECIPE_FILE)
-    if recipe is None or (config := read_saved_recipe(recipe)).has_affixes:
+    if recipe is None or not (config := read_saved_recipe(recipe)).can_be_cut:
         raise ValueError("only a plain BPE tokenizer from `train` can be cut; `prune` takes others")
     size, had_superwords = min(vocab_size, len(tokenizer)), bool(config.superwords_after)
     config = stopped_at(config, size)

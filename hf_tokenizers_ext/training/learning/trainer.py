@@ -30,7 +30,7 @@ CARD_FILE = "README.md"
 
 
 class Learner(NamedTuple):
-    """All that differs between the algorithms."""
+    """How an algorithm learns. `ALGORITHMS` has what a recipe needs to know of it."""
 
     steps: Callable[[TrainingConfig], Preparation]  # that split the corpus
     # Gives the model, and the recipe as it came true: the corpus may fill fewer tokens than were wanted.

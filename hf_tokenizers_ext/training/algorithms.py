@@ -1,0 +1,45 @@
+"""What is known of each algorithm before it is trained. `learning.trainer.LEARNERS` says how it learns."""
+
+from typing import NamedTuple
+
+
+class Algorithm(NamedTuple):
+    settings: frozenset[str]  # that it has a use for, of those that some other algorithm has none for
+    roles: dict[str, str]  # the usual special tokens, in the order of their ids
+    subword_prefix: str | None = None  # the default of one that cannot do without
+    has_bytes: bool = True  # among its tokens, so that any text comes back; or else it needs an unk_token
+    is_byte_level: bool = False  # whether it spells bytes as GPT-2 does, and splits by a pattern
+    has_stock_twin: bool = True  # whether the stock backend gives the same ids
+    can_be_cut: bool = False  # whether a smaller vocabulary is the beginning of a larger one
+
+
+_TEMPLATE = frozenset({"add_bos_token", "add_eos_token"})
+_MERGING = frozenset({"min_frequency", "continuing_subword_prefix", "backend"})
+_CHARACTERS = frozenset({"initial_alphabet", "limit_alphabet"})
+_BPE = {
+    *("pattern", "normalizer", "add_prefix_space", "split_digits"),
+    *("end_of_word_suffix", "dropout", "log_merges"),
+    *("superwords_after", "phrase_pattern", "max_token_words", "superword_bytes", "parity", "parity_after"),
+}
+_GPT_ROLES = {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
+_BERT_ROLES = {
+    "pad_token": "[PAD]",
+    "unk_token": "[UNK]",
+    "cls_token": "[CLS]",
+    "sep_token": "[SEP]",
+    "mask_token": "[MASK]",
+}
+
+ALGORITHMS = {
+    "bpe": Algorithm(_TEMPLATE | _MERGING | _BPE, _GPT_ROLES, is_byte_level=True, can_be_cut=True),
+    "unigram": Algorithm(_TEMPLATE | _CHARACTERS | {"span_words"}, _GPT_ROLES, has_stock_twin=False),
+    "wordpiece": Algorithm(
+        _MERGING | _CHARACTERS | {"lowercase", "strip_accents"}, _BERT_ROLES, "##", has_bytes=False
+    ),
+}
+# All other settings apply to every algorithm.
+PARTICULAR_SETTINGS = frozenset[str]().union(*(each.settings for each in ALGORITHMS.values()))
+
+
+def is_used_by(name: str, algorithm: str) -> bool:
+    return name not in PARTICULAR_SETTINGS or name in ALGORITHMS[algorithm].settings
