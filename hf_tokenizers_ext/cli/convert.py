@@ -49,7 +49,7 @@ def import_(
         pattern=pattern,
         special_tokens=special_tokens,
         revision=revision,
-        data=None if flags == SourceFlags() else flags.sources(),
+        data=flags.sources_if_any(),
         allow_different_ids=allow_different_ids,
         remote_code=not no_code,
     )
@@ -71,7 +71,7 @@ def export(
         load(tokenizer, allow_different_ids=allow_different_ids),
         format,
         out,
-        data=None if flags == SourceFlags() else flags.sources(),
+        data=flags.sources_if_any(),
         allow_different_ids=allow_different_ids,
     )
     report_comparison(comparison, out)

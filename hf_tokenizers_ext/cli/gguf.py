@@ -28,7 +28,7 @@ def gguf(
         out,
         llama_cpp=llama_cpp,
         outtype=outtype,
-        data=None if flags == SourceFlags() else flags.sources(),
+        data=flags.sources_if_any(),
         allow_different_ids=allow_different_ids,
     )
     report_comparison(comparison, out)

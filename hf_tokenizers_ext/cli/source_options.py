@@ -66,6 +66,10 @@ class SourceFlags:
             reason = first["msg"].removeprefix("Value error, ")
             raise ValueError(f"{_flag_of(str(first['loc'][0]))}: {reason}") from None
 
+    def sources_if_any(self) -> list["Source"] | None:
+        """For a command that has text of its own to fall back on."""
+        return None if self == SourceFlags() else self.sources()
+
     def applied_to(self, recipe: "TrainingConfig", held_out: list[str] | None) -> "TrainingConfig":
         """The recipe under these flags and `--held-out`. `--split` and `--name` choose only training text."""
         from ..training.held_out import apart_from
@@ -75,7 +79,11 @@ class SourceFlags:
         data = self.sources(recipe.data)
         reading = replace(self, data=held_out, split=None, name=None)
         others = reading.sources(recipe.held_out) if held_out or recipe.held_out else []
-        return recipe.replace(data=data, held_out=apart_from(data, others) if held_out else others)
+        recipe = recipe.replace(data=data, held_out=apart_from(data, others) if held_out else others)
+        if not recipe.parity:
+            return recipe
+        translations = replace(reading, data=None).sources(list(recipe.parity.values()))
+        return recipe.replace(parity=dict(zip(recipe.parity, translations, strict=True)))
 
 
 def _flag_of(field: str) -> str:

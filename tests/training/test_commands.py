@@ -1,5 +1,6 @@
 """`hftok train`, `extend` and `prune`, run in this process."""
 
+import csv
 import json
 import runpy
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hf_tokenizers_ext import TrainingConfig, cli, load
+from hf_tokenizers_ext.corpus import Source
 from tests.corpus.samples import files_of
 from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, saved_files, token_count, trained
 
@@ -50,6 +52,23 @@ def test_train_saves_and_checks(hftok, algorithm):
     assert f"round trip: {0 if algorithm == 'wordpiece' else 144} come back" in printed.out
     assert "Counting pieces" in printed.err
     assert f"{ratio:.2f}" in Path("out/README.md").read_text(encoding="utf-8")
+
+
+def test_source_flags_reach_the_translations(hftok):
+    Path("recipe.yaml").write_text(
+        "vocab_size: 400\n"
+        "data: [{path: en.csv, language: en}, {path: ja.csv, language: ja}]\n"
+        "parity: {en: en-common.csv, ja: ja-common.csv}\n"
+    )
+    texts = {"en": ENGLISH, "ja": JAPANESE, "en-common": ["A cat."], "ja-common": ["猫がいます。"]}
+    for column, encoding in ("text", "utf-8"), ("body", "utf-16"):
+        for name, lines in texts.items():
+            with open(f"{name}.csv", "w", encoding=encoding, newline="") as file:
+                csv.writer(file).writerows([line] for line in (column, *lines))
+        hftok(f"train recipe.yaml --column {column} --encoding {encoding} --out {column}")
+    assert load("body").get_vocab() == load("text").get_vocab()
+    saved = TrainingConfig.from_file("body/training_config.yaml")
+    assert saved.parity["ja"] == Source("ja-common.csv", column="body", encoding="utf-16")
 
 
 def test_flags_override_the_recipe_and_the_saved_one_repeats_the_run(hftok):
