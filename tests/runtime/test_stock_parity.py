@@ -351,6 +351,28 @@ def test_pad_gives_the_stock_result(rows, extras, form, tensor_type, options):
     assert ours == fast == stock
 
 
+@pytest.mark.parametrize("tensor_type", ["np", "pt"])
+def test_tensors_own_their_memory_and_can_grow(tensor_type):
+    if tensor_type == "pt":
+        pytest.importorskip("torch")
+    options = {"return_offsets_mapping": True, "return_tensors": tensor_type}
+    for tokenizer in all_three("bert"):
+        for result in (
+            tokenizer("the dog", **options),
+            tokenizer("the dog", "a fox", return_length=True, **options),
+            tokenizer(["the dog", "a"], padding=True, **options),
+            tokenizer.pad([{"input_ids": [5, 6]}, {"input_ids": [7]}], return_tensors=tensor_type),
+        ):
+            for column in result.values():
+                numbers = column.reshape(-1).tolist()
+                if tensor_type == "pt":
+                    column.resize_(1000)
+                else:
+                    column.resize(1000, refcheck=False)
+                column[-1] = 7
+                assert column[: len(numbers)].tolist() == numbers and column[-1] == 7
+
+
 def test_tensors_go_to_torchs_default_device(torch):
     with torch.device("meta"):
         for text in "the dog", ["the", "dog"]:

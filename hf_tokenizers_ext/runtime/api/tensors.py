@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain, starmap
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def packed_matrix(rows: list[Any]) -> Any:
 def span_matrix(rows: list[list[tuple[int, int]]]) -> Any:
     if len(set(map(len, rows))) != 1 or not rows[0]:
         return rows
-    return _packed(map(chain.from_iterable, rows), 2 * len(rows[0])).reshape(len(rows), -1, 2)
+    return _packed(map(chain.from_iterable, rows), len(rows[0]), 2)
 
 
 def matrix_if_integers(rows: Any) -> Any:
@@ -50,22 +51,22 @@ def is_int_list(row: Any) -> bool:
 
 
 def to_tensors(batch: BatchEncoding, tensor_type: Any) -> BatchEncoding:
-    """`convert_to_tensors`, without copying the columns that are arrays already."""
+    """`convert_to_tensors`, but quicker for the columns that are arrays already."""
     if tensor_type != "pt" or not (torch := sys.modules.get("torch")):
         return batch.convert_to_tensors(tensor_type)
     data, is_done = batch.data, True
     for key, column in data.items():
         if type(column) is np.ndarray:
-            data[key] = torch.as_tensor(column)
+            data[key] = torch.asarray(column, copy=True)  # a borrowed buffer could not be resized
         else:
             is_done = False
     return batch if is_done else batch.convert_to_tensors(tensor_type)
 
 
-def _packed(rows: Iterable[Iterable[int]], width: int) -> np.ndarray:
-    data = list(starmap(struct.Struct(f"{width}q").pack, rows))
-    return _joined(data, len(data), width)
+def _packed(rows: Iterable[Iterable[int]], *row_shape: int) -> np.ndarray:
+    data = list(starmap(struct.Struct(f"{prod(row_shape)}q").pack, rows))
+    return _joined(data, len(data), *row_shape)
 
 
 def _joined(rows: list[Any], *shape: int) -> np.ndarray:
-    return np.ndarray(shape, np.int64, bytearray().join(rows))
+    return np.ndarray(shape, np.int64, b"".join(rows)).copy()
