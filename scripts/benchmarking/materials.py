@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, decoders, models
 from transformers import PreTrainedTokenizerFast
 
@@ -61,19 +62,27 @@ def _write_corpora(data: Path, manual: Path, folder: Path) -> None:
             file.writelines([rows] * round(megabytes * _MEGABYTE / len(rows)))
 
 
+def _published(name: str) -> Path:
+    """Fetched file by file. `load(name)` would list the repository, which not every mirror can do."""
+    paths = [
+        hf_hub_download(name, file) for file in ("tokenizer.json", "tokenizer_config.json", "config.json")
+    ]
+    return Path(paths[0]).parent
+
+
 def _write_vocabularies(data: Path, mistral_common: Path, folder: Path) -> None:
     for name in "cl100k", "o200k":  # without special tokens, whose ids leave gaps that fastokens refuses
         load(data / f"vocab/{name}_base.tiktoken", pattern=name, special_tokens={}).save_pretrained(
             folder / name
         )
     sources = {
-        "gpt2": "openai-community/gpt2",
-        "BERT": "google-bert/bert-base-uncased",
-        "mBERT": "google-bert/bert-base-multilingual-cased",
+        "gpt2": _published("openai-community/gpt2"),
+        "BERT": _published("google-bert/bert-base-uncased"),
+        "mBERT": _published("google-bert/bert-base-multilingual-cased"),
         "unigram": data / "plamo-format",
-        "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct",
-        "T5": "google-t5/t5-small",
-        "XLM-R": "FacebookAI/xlm-roberta-base",
+        "SmolLM2": _published("HuggingFaceTB/SmolLM2-135M-Instruct"),
+        "T5": _published("google-t5/t5-small"),
+        "XLM-R": _published("FacebookAI/xlm-roberta-base"),
         "Tekken": mistral_common / "mistral_common/data/tekken_240718.json",
     }
     for name, file in _FAMILIES.items():

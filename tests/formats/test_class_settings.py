@@ -8,6 +8,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import load, speed_up
 from hf_tokenizers_ext.formats import import_tokenizer
+from tests.formats.samples import published_folder
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, bpe_backend, tiny, wordpiece_backend
 
 TEXT = "The café 日本語 is  12"
@@ -101,7 +102,7 @@ def test_objects_load_with_the_pipeline_that_they_have_now():
 
 
 def test_a_setting_that_changes_nothing_is_accepted():
-    assert load("FacebookAI/roberta-base", trim_offsets=True).encode("Hi") == [0, 30086, 2]
+    assert load(published_folder("FacebookAI/roberta-base"), trim_offsets=True).encode("Hi") == [0, 30086, 2]
     with pytest.warns(UserWarning, match="ignores from_slow"):
         assert load("openai-community/gpt2", from_slow=True).encode("Hi") == [17250]
 

@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
-from tests.formats.samples import TEXTS, ids_of, tiktoken_encoding
+from tests.formats.samples import TEXTS, ids_of, published_folder, tiktoken_encoding
 
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -32,7 +32,10 @@ DOCUMENT_CHARS = 2000
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*byte:UserWarning")
 
-loaded = functools.lru_cache(maxsize=1)(load)
+
+@functools.lru_cache(maxsize=1)
+def loaded(name):
+    return load(published_folder(name))
 
 
 def documents(data):
