@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext import RegexBPETokenizer, TokenShards
+from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, load
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading.rows import text_array
 from hf_tokenizers_ext.corpus.shards import holding_out, shuffling
@@ -56,6 +56,19 @@ def test_a_missing_bos_is_named(with_bos, tokenizer, tmp_path):
     assert TokenShards(tmp_path / "delimited")[0].tolist() == with_bos.encode("a")
     with pytest.raises(ValueError, match="no BOS token"):
         encode_corpus(tokenizer, ["a"], tmp_path / "refused", bos=True)
+
+
+def test_the_bos_of_a_bare_tokenizer_json_is_the_one_in_its_template(with_bos, tmp_path):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(with_bos.to_tokenizer_json()))
+    bare = load(tmp_path / "tokenizer.json")
+    assert bare.bos_token is None
+    with pytest.warns(UserWarning, match="adds a BOS token at inference"):
+        encode_corpus(bare, ["a"], tmp_path / "warned")
+    encode_corpus(bare, ["a"], tmp_path / "started", bos=True)
+    assert TokenShards(tmp_path / "started")[0].tolist() == with_bos.encode("a")
+    bare.cls_token = "<s>"
+    encode_corpus(bare, ["a"], tmp_path / "classified")
+    assert TokenShards(tmp_path / "classified")[0].tolist() == with_bos.encode("a")[1:]
 
 
 def test_lost_newlines_are_named_once_and_the_remedies_work(tokenizer, texts_in, tmp_path):

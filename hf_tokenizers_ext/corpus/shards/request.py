@@ -39,16 +39,26 @@ def id_type(format: ShardFormat, highest_id: int) -> str:
 
 def first_token(tokenizer: PipelineTokenizer, format: ShardFormat, bos: bool) -> int | None:
     """llm.c always has a delimiter before each document."""
-    if bos and tokenizer.bos_token_id is None:
+    bos_id = _added_first(tokenizer) if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    if bos and bos_id is None:
         raise ValueError(
             "the tokenizer has no BOS token to start documents with; set one, or leave out --bos"
         )
     if format != "llmc":
-        return tokenizer.bos_token_id if bos else None
-    delimiter = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        return bos_id if bos else None
+    delimiter = tokenizer.eos_token_id if bos_id is None else bos_id
     if delimiter is None:
         raise ValueError("llm.c needs a token before each document; give the tokenizer a BOS or an EOS token")
     return delimiter
+
+
+def _added_first(tokenizer: PipelineTokenizer) -> int | None:
+    """The one token that its template puts before a text, unless that is CLS.
+
+    A bare tokenizer.json adds its BOS so, but has no settings to give it the role.
+    """
+    framed = tokenizer.build_inputs_with_special_tokens([-1])
+    return framed[0] if framed[1:2] == [-1] and framed[0] != tokenizer.cls_token_id else None
 
 
 def last_token(tokenizer: PipelineTokenizer, eos: bool) -> int | None:
@@ -92,7 +102,7 @@ def warn_of_surprises(tokenizer: PipelineTokenizer, options: Options, files: lis
     def warn(message: str) -> None:
         warnings.warn(message, stacklevel=4)
 
-    if options.bos_token_id is None and tokenizer.add_bos_token:
+    if options.bos_token_id is None and (tokenizer.add_bos_token or _added_first(tokenizer) is not None):
         warn(
             "the tokenizer adds a BOS token at inference, but these shards have none; "
             "--bos starts each document with it"
