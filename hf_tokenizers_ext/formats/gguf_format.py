@@ -18,7 +18,7 @@ from .gguf_rule import BYTE_ORDER_MARK, CONTROL_LOOKING, Entries, TokenType, lla
 from .gguf_splits import approximations_of, choose_split
 
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
-_FURTHER_STOPS = ("eot_token_id", "eom_token_id")
+_STOPS = ("eos_token_id", "eot_token_id", "eom_token_id")
 
 _Doubts = dict[str, list[str]]  # each with the lines that would show it
 
@@ -152,7 +152,12 @@ def _special_ids(tokenizer: PipelineTokenizer, stop_ids: Sequence[int], size: in
             "the tokenizer has no eos_token, so llama.cpp will end its output at an id of its own choice",
             stacklevel=1,
         )
-    return entries | dict(zip(("eos_token_id", *_FURTHER_STOPS), stops, strict=False))
+    if lost := stops[len(_STOPS) :]:
+        warnings.warn(
+            f"GGUF holds {len(_STOPS)} ids that end the output, so llama.cpp may not stop at {lost}",
+            stacklevel=1,
+        )
+    return entries | dict(zip(_STOPS, stops, strict=False))
 
 
 def _chat_template(tokenizer: PipelineTokenizer) -> Entries:

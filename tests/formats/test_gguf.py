@@ -206,6 +206,17 @@ def test_a_missing_eos_is_worth_a_warning(pristine, out):
         export_tokenizer(load(pristine / "ranks"), "gguf", out)
 
 
+def test_stop_ids_that_do_not_fit_are_named(pristine):
+    tokenizer = load(pristine / "bpe")
+    with pytest.warns(UserWarning, match=r"may not stop at \[102, 103\]"):
+        entries, _ = describe(tokenizer, stop_ids=[100, 101, 102, 103])
+    assert [entries[f"{name}_token_id"] for name in ("eos", "eot", "eom")] == [
+        tokenizer.eos_token_id,
+        100,
+        101,
+    ]
+
+
 def test_unigram_ties_repeats_bytes_and_added_tokens(unigram, out):
     tokenizer = with_pieces(unigram, "a", "▁", "ab", "b", "ba", score=-2.00005)
     tokenizer.add_tokens(["new one"])
