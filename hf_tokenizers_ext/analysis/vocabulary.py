@@ -1,7 +1,6 @@
 """One reading of a vocabulary, whichever class holds it: what each id stands for in the text."""
 
 import json
-import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -11,11 +10,11 @@ from transformers import PreTrainedTokenizerBase
 from ..formats.contents import Contents
 from ..formats.own import as_own
 from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.models.model import BYTE_TOKENS
 from ..runtime.text.byte_alphabet import ALPHABET, unspell
 
 Tokenizer: TypeAlias = PreTrainedTokenizerBase
 
-_BYTE_ROW = re.compile(r"<0x([0-9A-F]{2})>")
 _BYTE_ALPHABET = frozenset(ALPHABET)
 
 
@@ -81,8 +80,8 @@ def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:
         bare = piece.removeprefix(prefix).removesuffix(suffix) or piece
         if byte_level and _BYTE_ALPHABET.issuperset(bare):
             contents[index] = unspell(bare)
-        elif model.get("byte_fallback", backend is None) and (row := _BYTE_ROW.fullmatch(piece)):
-            contents[index] = bytes.fromhex(row[1])
+        elif model.get("byte_fallback", backend is None) and piece in BYTE_TOKENS:
+            contents[index] = bytes([BYTE_TOKENS[piece]])
             byte_rows.add(index)
         else:
             contents[index] = bare.replace("▁", " ").encode()
