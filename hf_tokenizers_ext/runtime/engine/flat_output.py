@@ -21,34 +21,34 @@ class FlatOutput:
         self._ids = np.empty(min(most_ids, _MAX_RESERVED), np.int32)  # only the pages written take memory
         self._beyond: list[tuple[int, Int32s]] = []  # the chunks that did not fit, with their places
         self._offsets = np.zeros(row_count + 1, np.int64)
-        self._next_row = 0
-        self._waiting: dict[int, tuple[Int32s, Int64s]] = {}
+        self._next_row = self._next_id = 0
+        self._waiting: dict[int, tuple[Int32s, int, Int64s]] = {}
         self._spares: list[Int32s] = []
         self._lock = Lock()
 
     def add(self, first_row: int, chunk: Chunk, count: int) -> None:
-        own, placed = chunk.ids, []
+        own, ends, due = chunk.ids, chunk.row_ends[1 : chunk.row_count + 1], []
         with self._lock:
-            self._waiting[first_row] = own, chunk.row_ends[1 : chunk.row_count + 1].copy()
             if first_row != self._next_row:
                 fits = self._spares and len(self._spares[-1]) >= len(own)
-                chunk.ids = self._spares.pop() if fits else np.empty_like(own)
+                chunk.ids, ends = self._spares.pop() if fits else np.empty_like(own), ends.copy()
+            self._waiting[first_row] = own, count, ends
             while self._next_row in self._waiting:
-                row, (buffer, ends) = self._next_row, self._waiting.pop(self._next_row)
-                self._next_row += len(ends)
-                self._offsets[row + 1 : self._next_row + 1] = ends + self._offsets[row]
-                placed.append((buffer, self._offsets[row], self._offsets[self._next_row]))
-        for buffer, start, stop in placed:
-            if stop <= len(self._ids):
-                np.copyto(self._ids[start:stop], buffer[: stop - start])  # which releases the GIL
+                buffer, count, ends = self._waiting.pop(self._next_row)
+                due.append((buffer, count, ends, self._next_row + 1, self._next_id))
+                self._next_row, self._next_id = self._next_row + len(ends), self._next_id + count
+        for buffer, count, ends, row, start in due:
+            np.add(ends, start, self._offsets[row : row + len(ends)])
+            if start + count <= len(self._ids):
+                np.copyto(self._ids[start : start + count], buffer[:count])  # which releases the GIL
             else:
-                self._beyond.append((start, buffer[: stop - start].copy()))
+                self._beyond.append((start, buffer[:count].copy()))
             if buffer is not own:
                 with self._lock:
                     self._spares.append(buffer)
 
     def finish(self) -> tuple[Int32s, Int64s]:
-        self._ids.resize(self._offsets[-1], refcheck=False)
+        self._ids.resize(self._next_id, refcheck=False)
         while self._beyond:
             start, ids = self._beyond.pop()
             self._ids[start : start + len(ids)] = ids

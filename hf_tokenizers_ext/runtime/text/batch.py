@@ -131,11 +131,11 @@ def _arrow_chunks(column: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _locate_arrow(column: Any) -> TextBatch:
-    rows, row = np.full((len(column), COLUMNS), UTF8, np.int64), 0
+    rows, row = np.zeros((len(column), COLUMNS), np.int64), 0  # whose unit is UTF8
     for array, offsets in _arrow_chunks(column):
-        rows[row : row + len(array), ADDRESS] = offsets[:-1].astype(np.int64) + array.buffers()[2].address
-        rows[row : row + len(array), LENGTH] = np.diff(offsets)
-        row += len(array)
+        own, row = rows[row : row + len(array)], row + len(array)
+        np.add(offsets[:-1], np.int64(array.buffers()[2].address), out=own[:, ADDRESS], dtype=np.int64)
+        np.subtract(offsets[1:], offsets[:-1], out=own[:, LENGTH])
     measure(batch := TextBatch(rows, column))
     return batch
 
