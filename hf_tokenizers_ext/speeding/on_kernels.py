@@ -196,7 +196,7 @@ class OnKernels(PreTrainedTokenizerFast):
         if not (self.clean_up_tokenization_spaces if asked is None else asked):
             return False
         # Versions that have this setting leave BPE's spaces alone without it.
-        return getattr(self, FORCE_CLEAN_UP, True) or self._live.vocabulary.model.name != "BPE"
+        return getattr(self, FORCE_CLEAN_UP, True) or not self._live.vocabulary.model.has_own_spaces
 
 
 def _has_same_texts(vocabulary: Vocabulary, backend: Tokenizer) -> bool:
