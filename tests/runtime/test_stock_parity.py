@@ -13,6 +13,7 @@ from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processor
 from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer, speed_up
+from hf_tokenizers_ext.runtime.api.encodings import SCANNED_TOKENS
 from hf_tokenizers_ext.runtime.api.spans import MANY_SPANS
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
@@ -258,6 +259,43 @@ def test_the_direct_call_of_one_text_gives_the_stock_result(variant, text, optio
         assert outcome(tokenizer, text, **options) == outcome(stock, text, **options)
         assert alignment(tokenizer(text, **options)) == alignment(stock(text, **options))
     assert fast[1].backend_tokenizer.truncation == stock.backend_tokenizer.truncation
+
+
+@pytest.mark.parametrize("variant", ["roberta", "llama", "bert"])
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@settings(max_examples=150)
+@given(
+    text=texts | st.lists(texts, min_size=2, max_size=4),
+    options=st.fixed_dictionaries(
+        {
+            "add_special_tokens": st.booleans(),
+            "return_offsets_mapping": st.booleans(),
+            "truncation": st.booleans(),
+            "max_length": st.sampled_from([2, 4, 12]),
+            "padding": st.sampled_from([False, "longest", "max_length"]),
+            "pad_to_multiple_of": st.sampled_from([None, 2]),
+            "padding_side": st.sampled_from(["left", "right"]),
+        }
+    ),
+    side=st.sampled_from(["left", "right"]),
+)
+def test_the_direct_call_truncates_and_pads_as_the_stock_one(variant, text, options, side):
+    *fast, stock = all_three(variant)
+    for tokenizer in fast:
+        tokenizer.truncation_side = stock.truncation_side = side
+        result, expected = tokenizer(text, **options), stock(text, **options)
+        assert dict(result) == dict(expected)
+        assert alignment(result) == alignment(expected)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_characters_find_the_stock_tokens_in_a_long_row(variant):
+    pair = "".join(FRAGMENTS), " ".join(LINES[:4])
+    result, expected = (tokenizer(*pair)[0] for tokenizer in both(variant))
+    assert len(result) > SCANNED_TOKENS
+    for sequence, text in enumerate(pair):
+        for at in range(len(text) + 1):
+            assert result.char_to_token(at, sequence) == expected.char_to_token(at, sequence)
 
 
 @pytest.mark.parametrize("variant", ["roberta", "bert"])

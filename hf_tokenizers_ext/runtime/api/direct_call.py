@@ -1,5 +1,6 @@
 """The commonest calls, straight from the engine's lists. Their `Rows` are made only if someone asks."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ from transformers import BatchEncoding, PreTrainedTokenizer
 from ..engine.vocabulary import Vocabulary
 from ..steps.templates import Template
 from .call_inputs import Inputs
-from .call_options import plain_ids, read_truncation, warn_if_too_long
+from .call_options import plain_ids, read_padding, read_truncation, warn_if_too_long
 from .encoded_texts import EncodedTexts
 from .encodings import LazyEncodings, batch_encoding
-from .rows import Layout, Rows
+from .rows import Layout, Padding, Rows
 from .spans import as_tuples
 from .tensors import TENSOR_TYPES, to_tensors
 from .truncation import Truncation
@@ -36,7 +37,7 @@ def call_directly(
     text: Any,
     options: dict[str, Any],
 ) -> BatchEncoding | None:
-    """None for any other call. One text may be truncated, have offsets or be tensors; a batch may not."""
+    """None for any other call. One text may have offsets or be tensors; a batch may not."""
     if options and _needs_rows(options):
         return None
     engine, names = vocabulary.engine, tokenizer.model_input_names
@@ -46,6 +47,7 @@ def call_directly(
     plain = plain_ids(tokenizer, vocabulary, options.get("split_special_tokens"))
     framed, truncation = options.get("add_special_tokens", True), read_truncation(tokenizer, options)
     before, after = (template.before, template.after) if framed else ((), ())
+    padding = read_padding(tokenizer, options) if "padding_strategy" in options else None
     data: dict[str, Any]
     if type(text) is str:
         if wants_spans:
@@ -62,31 +64,35 @@ def call_directly(
             data["attention_mask"] = [1] * len(longest)
         if wants_spans:
             data["offset_mapping"] = [(0, 0)] * len(before) + spans[shown] + [(0, 0)] * len(after)
+        if padding:
+            _pad_columns({key: [row] for key, row in data.items()}, padding)
         if tensor_type:
             is_ours = tensor_type in TENSOR_TYPES
             data = {key: np.array([row], np.int64) if is_ours else [row] for key, row in data.items()}
-    elif _is_plain_batch(text) and not (truncation or tensor_type or wants_spans):
+    elif _is_plain_batch(text) and not (tensor_type or wants_spans):
         rows = engine.encode_lists(text, plain=plain, before=before, after=after)
-        texts, known, longest = tuple(text), None, max(rows, key=len)
+        if truncation:
+            rows = [truncation.cut(row, len(before), len(after)) for row in rows]
         data = {"input_ids": rows}
         if "token_type_ids" in names:
             data["token_type_ids"] = [[0] * len(row) for row in rows]
         if "attention_mask" in names:
             data["attention_mask"] = engine.ones_like(rows)
+        if padding:
+            _pad_columns(data, padding)
+        texts, known, longest = tuple(text), None, max(rows, key=len)
     else:
         return None
     if len(longest) > tokenizer.model_max_length:
         warn_if_too_long(tokenizer, len(longest), options)
     later = LazyEncodings(
-        len(texts), _rows_later, vocabulary, texts, plain, known, template, framed, truncation
+        len(texts), _rows_later, vocabulary, texts, plain, known, template, framed, truncation, padding
     )
     result = batch_encoding(data, later, 1)
     return to_tensors(result, tensor_type) if tensor_type else result
 
 
 def _needs_rows(options: dict[str, Any]) -> bool:
-    if options.get("padding_strategy", "do_not_pad") != "do_not_pad":
-        return True
     return not _ROW_OPTIONS.isdisjoint(options) and (
         any(map(options.get, _ROW_FLAGS)) or any(options.get(name) is not None for name in _ROW_CHOICES)
     )
@@ -94,6 +100,17 @@ def _needs_rows(options: dict[str, Any]) -> bool:
 
 def _is_plain_batch(text: Any) -> bool:
     return type(text) is list and len(text) > 1 and type(text[0]) is str
+
+
+def _pad_columns(data: dict[str, list[Any]], padding: Padding) -> None:
+    """In place."""
+    width = padding.width(max(map(len, data["input_ids"])))
+    fillers = {"input_ids": padding.slot.id, "token_type_ids": padding.slot.type_id, "offset_mapping": (0, 0)}
+    end = slice(0) if padding.side == "left" else slice(sys.maxsize, None)
+    for key, rows in data.items():
+        filler = [fillers.get(key, 0)]
+        for row in rows:
+            row[end] = filler * (width - len(row))
 
 
 def _rows_later(
@@ -104,6 +121,7 @@ def _rows_later(
     template: Template,
     add_special_tokens: bool,
     truncation: Truncation | None,
+    padding: Padding | None,
 ) -> Rows:
     encoded = EncodedTexts(vocabulary, Inputs(texts, len(texts)), plain, align=True, known=known)
-    return Rows(encoded, Layout(template, add_special_tokens, truncation))
+    return Rows(encoded, Layout(template, add_special_tokens, truncation, padding))

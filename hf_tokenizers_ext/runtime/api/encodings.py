@@ -11,6 +11,8 @@ from transformers import BatchEncoding
 from ..folder.forks import lazy
 from .rows import Rows
 
+SCANNED_TOKENS = 32  # a shorter row is searched sooner than it is indexed
+
 
 @dataclass(init=False)
 class Encoding:
@@ -59,18 +61,21 @@ class Encoding:
         return tokens and (self.offsets[tokens[0]][0], self.offsets[tokens[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
-        if sequence_index not in self._reaches:
-            return None
-        first, starts, ends = self._reaches[sequence_index]
-        for index in range(first + bisect_right(ends, char_pos), first + bisect_right(starts, char_pos)):
-            start, end = self.offsets[index]
-            if start <= char_pos < end:
+        offsets = self.offsets
+        is_short = len(offsets) <= SCANNED_TOKENS
+        for index in range(len(offsets)) if is_short else self._tokens_near(char_pos, sequence_index):
+            start, end = offsets[index]
+            if start <= char_pos < end and self.sequence_ids[index] == sequence_index:
                 return index
         return None
 
     def char_to_word(self, char_pos: int, sequence_index: int = 0) -> int | None:
         token = self.char_to_token(char_pos, sequence_index)
         return None if token is None else self.word_ids[token]
+
+    def _tokens_near(self, char_pos: int, sequence: int) -> range:
+        first, starts, ends = self._reaches.get(sequence, (0, [], []))
+        return range(first + bisect_right(ends, char_pos), first + bisect_right(starts, char_pos))
 
     @lazy
     def _tokens_by_word(self) -> dict[tuple[int | None, int | None], tuple[int, int]]:

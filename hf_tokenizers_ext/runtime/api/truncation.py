@@ -25,6 +25,13 @@ class Truncation(NamedTuple):
         whole, room = slice(0, length), self.room(special_count)
         return whole if length <= room else self._window(whole, self._kept([length], room, 0)[0])
 
+    def cut(self, row: list[int], before: int, after: int) -> list[int]:
+        """A single text's row, which starts and ends with so many special tokens."""
+        if len(row) <= self.max_length:
+            return row
+        stop = len(row) - after
+        return row[:before] + row[before:stop][self.shown(stop - before, before + after)] + row[stop:]
+
     def windows(self, texts: Sequence[slice], room: int, sample: int) -> list[tuple[slice, ...]]:
         """The rows for one text or a pair, each with a window on either text. All are slices of the ids."""
         lengths = [text.stop - text.start for text in texts]
