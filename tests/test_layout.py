@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import hf_tokenizers_ext
+from hf_tokenizers_ext.training.algorithms import ALGORITHMS
 
 PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
@@ -84,3 +85,14 @@ def test_no_modules_import_each_other():
 def test_every_public_name_exists(part):
     module = import_module(PACKAGE.name + part)
     assert [name for name in module.__all__ if not hasattr(module, name)] == []
+
+
+def test_no_code_tests_the_name_of_a_training_algorithm():
+    found = [
+        f"{path.relative_to(PACKAGE)}:{node.lineno}"
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Compare | ast.MatchValue)
+        and any(isinstance(part, ast.Constant) and part.value in ALGORITHMS for part in ast.walk(node))
+    ]
+    assert found == []
