@@ -5,10 +5,9 @@ A pre-token is first spelled as symbols, and these are then merged as in bpe_mer
 or else the unknown token.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -102,9 +101,6 @@ class CharacterBpe(Bpe):
     @property
     def unknown_id(self) -> int | None:
         return self.vocab.get(self.unk_token or "")
-
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(super().renamed(names), unk_token=names.get(self.unk_token or "", self.unk_token))
 
 
 def read_bpe(table: Json, is_byte_level: bool) -> Bpe:

@@ -64,7 +64,7 @@ class Model(ABC):
 
     def to_json(self, added: Mapping[str, int]) -> Json:
         """`added` are the added tokens that the table lacks."""
-        raise ValueError(f"tokenizer.json cannot express the {self.name} model")
+        raise ValueError(f"tokenizer.json cannot express {type(self).__name__}, whose ids it would change")
 
     def _vocab_for_json(self, added: Mapping[str, int]) -> dict[str, int]:
         # The stock backend numbers the added tokens that the table lacks itself, from its length on.
@@ -147,7 +147,10 @@ class Model(ABC):
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """With new spellings for some reserved tokens."""
-        return replace(self, vocab={names.get(token, token): id_ for token, id_ in self.vocab.items()})
+        changes: Json = {"vocab": {names.get(token, token): id_ for token, id_ in self.vocab.items()}}
+        if (unknown := getattr(self, "unk_token", None)) in names:
+            changes["unk_token"] = names[unknown]
+        return replace(self, **changes)
 
     def keeping(self, new_ids: Mapping[int, int]) -> Self:
         """With only these ids, renumbered in their order."""

@@ -1,7 +1,7 @@
 """WordLevel: a pre-token is one token, or else the unknown one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -47,9 +47,6 @@ class WordLevel(Model):
     @property
     def unknown_id(self) -> int | None:
         return self.vocab.get(self.unk_token)
-
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(super().renamed(names), unk_token=names.get(self.unk_token, self.unk_token))
 
 
 class _WordTable(Struct):

@@ -4,7 +4,7 @@ With `un`, `##aff` and `##able`, "unaffable" is those three. A word that cannot 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Self
 
@@ -48,9 +48,6 @@ class WordPiece(Model):
 
     def to_json(self, added: Mapping[str, int]) -> Json:
         return {option: getattr(self, option) for option in _OPTIONS} | {"vocab": self._vocab_for_json(added)}
-
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(super().renamed(names), unk_token=names.get(self.unk_token, self.unk_token))
 
     @property
     def unknown_id(self) -> int:
