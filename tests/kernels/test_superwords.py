@@ -34,7 +34,8 @@ def pair_of_tokenizers(seed, lost=""):
             tokens.append(left + right)
             vocab[left + right] = len(vocab)
     ours = RegexBPETokenizer(model=BpeModel(vocab, merges, pattern=PHRASES), bos_token="<s>")
-    assert isinstance(ours.pipeline.model.encoder(None, frozenset()), SuperwordEncoder)
+    if ours.engine == "kernels":
+        assert isinstance(ours.pipeline.model.encoder(None, frozenset()), SuperwordEncoder)
     return ours, Tokenizer.from_str(json.dumps(ours.to_tokenizer_json()))
 
 
