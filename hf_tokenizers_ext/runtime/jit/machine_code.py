@@ -108,7 +108,7 @@ def plan_build(
     function: Callable[..., Any], options: dict[str, object], arguments: Sequence[object]
 ) -> Build:
     if forced_engine() == STAND_IN:
-        raise KernelsUnavailable(f"HFTOK_ENGINE is {STAND_IN}")
+        raise KernelsUnavailable(f"this needs the kernels, but HFTOK_ENGINE is {STAND_IN}; unset it")
     if fault := broken_assumption():
         raise KernelsUnavailable(fault)
     with _using_numba():
