@@ -148,7 +148,7 @@ class Model(ABC):
     def renamed(self, names: Mapping[str, str]) -> Self:
         """With new spellings for some reserved tokens."""
         changes: Json = {"vocab": {names.get(token, token): id_ for token, id_ in self.vocab.items()}}
-        if (unknown := getattr(self, "unk_token", None)) in names:
+        if (unknown := getattr(self, "unk_token", "")) in names:
             changes["unk_token"] = names[unknown]
         return replace(self, **changes)
 
