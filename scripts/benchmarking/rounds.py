@@ -42,12 +42,9 @@ def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
         name: {unit: median(run[unit] for run in results) for unit in results[0] if unit != "ids"}
         for name, results in runs.items()
     }
-    print(cell.name, json.dumps(figures, ensure_ascii=False), file=sys.stderr)
-    return Result(
-        cell,
-        figures,
-        [name for name, theirs in ids.items() if theirs != ids.get("ours", theirs)[: len(theirs)]],
-    )
+    other_ids = [name for name, theirs in ids.items() if theirs != ids.get("ours", theirs)[: len(theirs)]]
+    print(json.dumps([cell.name, figures, other_ids], ensure_ascii=False), file=sys.stderr)
+    return Result(cell, figures, other_ids)
 
 
 def _measure(job: tuple[str, ...], folder: Path, number: int) -> dict[str, Any]:
