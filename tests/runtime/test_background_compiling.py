@@ -147,6 +147,21 @@ def test_a_compiler_that_fails_costs_one_warning(start, fault, cause):
     assert cause in printed and printed.endswith("None None\n")
 
 
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("sys.modules['numba'] = None", "ModuleNotFoundError"),
+        ("os.environ['NUMBA_DISABLE_JIT'] = '1'", "NUMBA_DISABLE_JIT is set"),
+    ],
+    ids=["missing", "disabled"],
+)
+def test_the_first_call_warns_of_a_numba_that_is_missing_or_disabled(start, fault, cause):
+    """Such a machine's cache stays empty, and a short program would end before a compiler had failed."""
+    printed = output(start(f"{fault}; print(attempt(), background._background.thread)"))
+    assert printed.count("RuntimeWarning") == 1
+    assert cause in printed and printed.endswith("None None\n")
+
+
 @pytest.mark.parametrize("field", ["TYPE_FIELD", "FIRST_SLOT", "LIST_ITEMS"])
 @pytest.mark.parametrize("error", [-8, 8, 1 << 46])
 def test_the_self_check_finds_another_layout_without_crashing(monkeypatch, field, error):

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from ..folder.forks import after_fork
 from .cache import cache_is_empty, cache_lock
 from .compiler_process import CompilerProcess
+from .libraries import may_have_numba
 from .machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine, numba_lock, plan_build
 
 Outcome = TypeVar("Outcome")
@@ -95,7 +96,7 @@ def if_ready(
     The jobs that `rehearsals` lists are run in the background, to call for all that the owner will need.
     """
     if _background.failure is None and owner not in _background.jobs:
-        if not _background.has_kernels and cache_is_empty() and (jobs := rehearsals()):
+        if not _background.has_kernels and cache_is_empty() and may_have_numba() and (jobs := rehearsals()):
             _background.submit(owner, *jobs)  # at once, for finding out would import numba
             return None
         patience = _may_wait.set(False)

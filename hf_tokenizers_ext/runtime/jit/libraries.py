@@ -4,8 +4,17 @@ A tokenizer must load where they are missing or broken, and transformers refuses
 statement that fails. Importing them also takes half a second, which a first start does not have.
 """
 
+import os
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
+
+
+def may_have_numba() -> bool:
+    """Whether it is installed and enabled, as far as can be told without importing it."""
+    is_enabled = os.environ.get("NUMBA_DISABLE_JIT", "") in ("", "0")
+    return is_enabled and bool(sys.modules.get("numba") or find_spec("numba"))
 
 
 class _ImportedLater:
