@@ -155,3 +155,42 @@ assert os.wait()[1] == 0
 @pytest.mark.usefixtures("start")
 def test_a_child_forked_while_another_thread_compiles_can_run_kernels(tmp_path):
     run_program(tmp_path, FORK_WHILE_COMPILING)
+
+
+FORK_WHILE_FREEING = """
+import os, signal, threading
+from llvmlite.binding import ffi
+from first.reading import Numbers, read
+
+freeing = threading.Thread(target=ffi.lib._lock.__enter__)  # as if the fork had caught it there
+freeing.start()
+freeing.join()
+if not os.fork():
+    signal.alarm(60)
+    os._exit(read(Numbers(values=[3]), 0) != 13)
+os._exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.usefixtures("start")
+def test_a_child_forked_while_another_thread_frees_llvms_objects_can_run_kernels(tmp_path):
+    run_program(tmp_path, FORK_WHILE_FREEING)
+
+
+FREE_WHILE_FORKS_WAIT = """
+import gc
+from llvmlite.binding import ffi
+from first.jit.machine_code import numba_lock
+from first.reading import Numbers, read
+
+guarded = []
+ffi.register_lock_callback(lambda: guarded.append(numba_lock._is_owned()), lambda: None)
+read(Numbers(values=[3]), 0)
+gc.collect(0)
+assert guarded and all(guarded), guarded.count(False)
+"""
+
+
+@pytest.mark.usefixtures("start")
+def test_the_garbage_of_a_compilation_is_freed_while_forks_wait(tmp_path):
+    run_program(tmp_path, FREE_WHILE_FORKS_WAIT)

@@ -1,16 +1,17 @@
 """A kernel's way from Python to machine code, and from machine code into this process."""
 
+import gc
 import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from inspect import getfile
 from threading import RLock
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from ..folder.forks import fork_safe, lazy, paused_collector
+from ..folder.forks import after_fork, fork_safe, lazy, paused_collector
 from .cache import cache_lock, read_code, write_code
 from .fingerprints import fingerprint, globals_read_by, source_lines
 from .libraries import compiler_lock, numba, numba_compiler, registry, serialize
@@ -77,8 +78,7 @@ class Build(NamedTuple):
         """Its machine code, which of many processes at once only one compiles."""
         with _using_numba(), cache_lock("compiling", int(self.digest[:7], 16)):
             if (code := read_code(self.name)) is None:
-                (compiled := self._dispatcher()).compile(self.signature)
-                write_code(self.name, code := serialize.dumps(compiled.overloads[self.signature]._reduce()))
+                write_code(self.name, code := self._new_code())
             return code
 
     def load(self, code: bytes | None = None) -> Callable[..., Any] | None:
@@ -88,9 +88,7 @@ class Build(NamedTuple):
             if (compiled := loaded.get(self.digest)) is None:
                 if (code := code or read_code(self.name)) is None:
                     return None
-                compiled = (
-                    self._dispatcher()
-                )  # whose own `compile` would import the whole of numba's compiler
+                compiled = self._dispatcher()  # whose `compile` would import all of numba's compiler
                 compiled.add_overload(
                     numba_compiler.CompileResult._rebuild(compiled.targetctx, *pickle.loads(code))
                 )
@@ -99,6 +97,10 @@ class Build(NamedTuple):
             if any(isinstance(kind, numba.types.Array) for kind in self.signature):
                 return compiled
             return compiled.overloads[self.signature].entry_point
+
+    def _new_code(self) -> bytes:
+        (compiled := self._dispatcher()).compile(self.signature)
+        return serialize.dumps(compiled.overloads[self.signature]._reduce())
 
     def _dispatcher(self) -> Any:
         return numba.njit(compilable(self.function, self.digest), **self.options)
@@ -133,8 +135,18 @@ def _using_numba() -> Iterator[None]:
     try:
         with numba_lock, paused_collector(), compiler_lock.global_compiler_lock:
             yield
+            gc.collect(0)  # due anyway after the pause, and freeing LLVM's objects must not overlap a fork
     except (KernelsUnavailable, MemoryError):
         raise
     except Exception as error:  # a numba that has changed may fail in any way
         first_line = str(error).strip().partition("\n")[0]
         raise KernelsUnavailable(f"numba fails with {type(error).__name__}: {first_line}") from error
+
+
+def _free_llvm_lock() -> None:
+    """Any thread's garbage collection may free one of LLVM's objects, and takes this lock to do it."""
+    with suppress(KeyError, AttributeError):
+        sys.modules["llvmlite.binding.ffi"].lib._lock._lock = RLock()
+
+
+after_fork(_free_llvm_lock)
