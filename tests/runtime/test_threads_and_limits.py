@@ -60,10 +60,10 @@ def fork_during(work, owner, name, monkeypatch, check):
 @needs_fork
 def test_a_child_forked_during_a_padded_call_can_make_one(monkeypatch):
     tokenizer = tiny("bpe")
-    expected = tokenizer(LINES, padding=True).input_ids
+    expected = tokenizer(LINES, LINES, padding=True).input_ids  # pairs, because they take `Rows`
 
     def call():
-        return tokenizer(LINES, padding=True).input_ids == expected
+        return tokenizer(LINES, LINES, padding=True).input_ids == expected
 
     assert fork_during(call, Rows, "_column", monkeypatch, call)
 
