@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from threading import local
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..corpus.reading.sampling import sample
 from ..runtime.engine.kernel_engine import split_texts
 from ..runtime.engine.pipeline import Preparation, SplitPlan
 from ..runtime.engine.vocabulary import as_added
+from ..runtime.text.chunk import Chunk
 from .pre_token_table import PreTokenTable
 from .progress import stage
 from .totals import Bounds, room_in_sample
@@ -134,7 +136,7 @@ class PreTokenCounter:
     def _count_batches(self, batches: Iterable[Batch]) -> Tables:
         added = {id_: as_added(token) for id_, token in self.added_tokens.items()}
         plans = [SplitPlan(steps, added) for steps in (self.steps, self.phrase_steps) if steps]
-        return self._add_up(run_tasks(_count_batch, plans, batches))
+        return self._add_up(run_tasks(_count_batch, list(map(_Splitter, plans)), batches))
 
     def _add_up(self, counted: Iterator[Tables]) -> Tables:
         totals = next(counted, None) or self._empty()
@@ -150,12 +152,19 @@ class PreTokenCounter:
         return PreTokenCounts(words, next(iter(phrases), None), read)
 
 
-def _count_batch(plans: Sequence[SplitPlan], batch: Batch) -> Tables:
+class _Splitter(local):
+    """Each thread keeps its chunk. A new one for every batch would scatter touched pages over the heap."""
+
+    def __init__(self, plan: SplitPlan) -> None:
+        self.split = partial(split_texts, plan, chunk=Chunk())
+
+
+def _count_batch(splitters: Sequence[_Splitter], batch: Batch) -> Tables:
     size = batch.texts.nbytes  # with this much room, a table of real text seldom has to grow
-    tables = [PreTokenTable(size // 40 + 1, size) for _ in plans]
+    tables = [PreTokenTable(size // 40 + 1, size) for _ in splitters]
     for texts, count in _grouped_by_count(batch):
-        for plan, table in zip(plans, tables, strict=True):
-            for text, starts, ends in split_texts(plan, texts):
+        for splitter, table in zip(splitters, tables, strict=True):
+            for text, starts, ends in splitter.split(texts):
                 starts, ends = _cut_long_pieces(text, starts, ends)
                 table.add(text, starts, ends, np.full(len(starts), count))
     return tables

@@ -193,12 +193,14 @@ def _copy_aligned(plan: Plan, chunk: Chunk, count: int) -> Alignment:
     return Alignment(*_copy_flat(plan, chunk, count), *align(chunk, count, plan.widths))
 
 
-def split_texts(plan: SplitPlan, texts: Texts) -> Iterator[tuple[Bytes, Int32s, Int32s]]:
+def split_texts(
+    plan: SplitPlan, texts: Texts, chunk: Chunk | None = None
+) -> Iterator[tuple[Bytes, Int32s, Int32s]]:
     """For trainers: each chunk's normalised text, and where its pre-tokens start and end in it.
 
     The arrays are reused for the next chunk. The text is readable for 64 bytes past the last pre-token.
     """
-    batch, chunk = cut_long_rows(locate_texts(texts), plan.can_cut), Chunk()
+    batch, chunk = cut_long_rows(locate_texts(texts), plan.can_cut), chunk or Chunk()
     for first_row, stop_row, size in plan_chunks(batch, extra=1, threads=1):
         try:
             plan.split(chunk, batch, first_row, stop_row, size)
