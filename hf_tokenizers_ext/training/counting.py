@@ -160,8 +160,8 @@ class _Splitter(local):
 
 
 def _count_batch(splitters: Sequence[_Splitter], batch: Batch) -> Tables:
-    size = batch.texts.nbytes  # with this much room, a table of real text seldom has to grow
-    tables = [PreTokenTable(size // 40 + 1, size) for _ in splitters]
+    size = batch.texts.nbytes  # with this much room, a table of words seldom has to grow
+    tables = [PreTokenTable(size // 40 + 1, size // 4) for _ in splitters]
     for texts, count in _grouped_by_count(batch):
         for splitter, table in zip(splitters, tables, strict=True):
             for text, starts, ends in splitter.split(texts):
