@@ -22,6 +22,7 @@ def import_engine(engine: str) -> Any:
         sys.path.insert(0, os.environ["HFTOK_TOKENIZERS_1"])
     if engine == "ours":
         import_module("hf_tokenizers_ext.formats")
+        import_module("numba")  # the package puts this off, and only the `start` cells measure imports
     names = {"ours": "hf_tokenizers_ext", "stock": "tokenizers", "tokenizers 1.0": "tokenizers"}
     return import_module(names.get(engine, engine))
 

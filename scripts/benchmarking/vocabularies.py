@@ -17,6 +17,7 @@ from hf_tokenizers_ext import TrainingConfig, train
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 
 from .cells import Cell, Goal
+from .engines import import_engine
 from .parity_trial import parity_trial
 from .timing import checksums, memory_gauge, read_lines, timed
 
@@ -75,6 +76,7 @@ def train_with_parity(engine: str) -> dict[str, Any]:
 
 
 def _measured(work: Callable[[], object]) -> dict[str, Any]:
+    import_engine("ours")
     peak, started = memory_gauge(), time.process_time()
     seconds, _ = timed(work)
     return {"s": seconds, "s of CPU": time.process_time() - started, "MB": peak()}
