@@ -9,6 +9,7 @@ from .jobs import GROWING, LONG_INPUTS
 
 HIGHER_IS_BETTER = {"MB/s", "×"}
 RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "snaptokens", "tokie")
+CORPORA = ("English", "Japanese", "code", "manual")
 
 
 class Goal(NamedTuple):
@@ -67,7 +68,7 @@ def basic_cells() -> Iterator[Cell]:
 
 def _flat_cells() -> Iterator[Cell]:
     for vocabulary in "gpt2", "cl100k", "o200k":
-        for corpus in "English", "Japanese", "code", "manual":
+        for corpus in CORPORA:
             engines, goal = [*RUST_PEERS, "tiktoken", "stock"], Goal("MB/s", RUST_PEERS, at_least=1.5)
             yield _cell(f"flat: {vocabulary}, {corpus}", engines, "encode_flat", [vocabulary, corpus], goal)
     goal = Goal("MB/s", RUST_PEERS, at_least=1.5, needs_right_ids=True)
@@ -83,7 +84,7 @@ def _flat_cells() -> Iterator[Cell]:
 
 
 def _pattern_cells() -> Iterator[Cell]:
-    for vocabulary, corpus in product(["Qwen 3.5", "Tekken", "DeepSeek V3"], ["English", "Japanese"]):
+    for vocabulary, corpus in product(["Qwen 3.5", "Tekken", "DeepSeek V3"], CORPORA):
         goal = Goal("MB/s", RUST_PEERS, at_least=1.5)
         yield _cell(f"flat: {vocabulary}, {corpus}", RUST_PEERS, "encode_flat", [vocabulary, corpus], goal)
     for corpus in "English", "Japanese":
