@@ -1,4 +1,5 @@
-import tracemalloc
+import subprocess
+import sys
 
 import pytest
 
@@ -21,14 +22,23 @@ DEFAULT_NAME = (
 )
 
 
+WHOLE_SPACE = """
+import tracemalloc
+from hf_tokenizers_ext.maze import all_tokenizers
+
+all_tokenizers()  # as this module does on import
+tracemalloc.start()
+space = all_tokenizers()
+answers = len(space), space.index(space[-1]), next(iter(space)), len(space.sample(10))
+_, peak = tracemalloc.get_traced_memory()
+assert answers == (5_878_656, 5_878_655, space[0], 10)
+print(peak)
+"""
+
+
 def test_the_whole_space_takes_almost_no_memory():
-    tracemalloc.start()
-    space = all_tokenizers()
-    answers = len(space), space.index(space[-1]), next(iter(space)), len(space.sample(10))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert answers == (5_878_656, 5_878_655, space[0], 10)
-    assert peak < 200_000
+    """In a new process, because tracemalloc also counts the threads that other tests leave running."""
+    assert int(subprocess.check_output([sys.executable, "-c", WHOLE_SPACE])) < 200_000
 
 
 def test_index_and_names_invert_lookup():
