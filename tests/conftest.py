@@ -1,8 +1,11 @@
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+ARCHIVES = sorted(Path(os.environ.get("HFTOK_TEST_DATA", "")).resolve().glob("released/*.tar.xz"))
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -36,3 +39,14 @@ def data():
 @pytest.fixture(scope="session")
 def torch():
     return pytest.importorskip("torch", reason="needs torch, which the test extra has on Python 3.11 only")
+
+
+@pytest.fixture(scope="module", params=ARCHIVES or [None], ids=lambda archive: archive and archive.name)
+def release(request, data, tmp_path_factory):
+    """The files that one release wrote, unpacked."""
+    assert request.param, f"{data} has no released/*.tar.xz"
+    unpacked = tmp_path_factory.mktemp("released")
+    with tarfile.open(request.param) as archive:
+        archive.extractall(unpacked, filter="data")
+    (folder,) = unpacked.iterdir()
+    return folder

@@ -10,7 +10,6 @@ import os
 import pkgutil
 import re
 import shutil
-import tarfile
 from importlib import import_module
 from pathlib import Path
 
@@ -26,18 +25,7 @@ from hf_tokenizers_ext.maze import MazeTokenizer
 from hf_tokenizers_ext.spaces.sweep import read_sweep
 from tests.runtime.fresh_process import run_fresh
 
-ARCHIVES = sorted(Path(os.environ.get("HFTOK_TEST_DATA", "")).resolve().glob("released/*.tar.xz"))
 CONFIG = "tokenizer_config.json"
-
-
-@pytest.fixture(scope="module", params=ARCHIVES or [None], ids=lambda archive: archive and archive.name)
-def release(request, data, tmp_path_factory):
-    assert request.param, f"{data} has no released/*.tar.xz"
-    unpacked = tmp_path_factory.mktemp("released")
-    with tarfile.open(request.param) as archive:
-        archive.extractall(unpacked, filter="data")
-    (folder,) = unpacked.iterdir()
-    return folder
 
 
 @pytest.fixture(scope="module")
