@@ -32,7 +32,10 @@ class SourceFlags:
     split: Annotated[str | None, _flag("--split", "The split of a data set. Default: train.")] = None
     name: Annotated[str | None, _flag("--name", "The configuration of a data set.")] = None
     unit: Annotated[
-        str | None, _flag("--unit", "One document of a text file: line (default), paragraph or file.")
+        str | None,
+        _flag(
+            "--unit", "One document of a text file: line, paragraph or file. Default: line; for encode, file."
+        ),
     ] = None
     format: Annotated[
         str | None,
@@ -56,7 +59,9 @@ class SourceFlags:
             settings["quoting"] = self.quoting
         if empty := [name for name, value in vars(self).items() if value == ""]:  # an unset shell variable
             raise ValueError(f"{_flag_of(empty[0])} is empty")
-        bases = [{"path": path} for path in self.data or ()] or [source.model_dump() for source in configured]
+        # A setting that nobody gave stays out of `model_fields_set`, so a command can have its own default.
+        bases = [{"path": path} for path in self.data or ()]
+        bases = bases or [source.model_dump(exclude_unset=True) for source in configured]
         if not bases:
             raise ValueError("no corpus: name a file, glob, folder or Hub data set with --data")
         try:

@@ -14,9 +14,8 @@ from fsspec import AbstractFileSystem
 from ..storage import content_suffix, is_local, is_web, locate, reaching
 from . import data_sets, hub
 from .rows import Extent, FileState
-from .source import FORMATS, Source
+from .source import FORMATS, Source, may_be_on_the_hub
 
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|(dataset_infos?|state)\.json", re.IGNORECASE)
 # train.txt, wiki.test.raw, validation/a.txt, data/train-00000-of-00004.parquet; but not test_parser.txt.
 SPLIT_NAME = re.compile(
@@ -63,7 +62,7 @@ def _list_path(source: Source, filesystem: AbstractFileSystem, path: str) -> lis
         matches = filesystem.glob(path, detail=True)
         root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
         files = {name: info for name, info in _visible(matches, root).items() if not filesystem.isdir(name)}
-    elif _may_be_on_the_hub(source.path):
+    elif may_be_on_the_hub(source.path):
         return data_sets.list_hub_split(source)
     else:
         files = {}
@@ -85,12 +84,6 @@ def _list_unsplit(source: Source, filesystem: AbstractFileSystem, files: Listing
         Extent.of(source, filesystem, name, filesystem.info(name) if info.get("islink") else info)
         for name, info in sorted(files.items())
     ]
-
-
-def _may_be_on_the_hub(path: str) -> bool:
-    """`owner/name`, unless it is more likely a mistyped path."""
-    is_local_path = content_suffix(path) in FORMATS or os.path.isdir(os.path.dirname(path))
-    return bool(HUB_ID.fullmatch(path)) and not is_local_path
 
 
 def _visible(files: Listing, root: str) -> Listing:

@@ -21,7 +21,8 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys((".arrow", ".feather"), "arrow"),
     ".counts": "counts",
 }
-PRIVATE_PATH = re.compile(r"[/\\~]|\.\.|[A-Za-z]:[/\\]|.*://")
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+HIDDEN_PATH = re.compile(r"\.\.\./[^/\\]+")
 
 
 class Source(BaseModel):
@@ -36,8 +37,9 @@ class Source(BaseModel):
         delimiter: Of a CSV file. The default is the usual one under which the header has the column.
         weight: How often each document counts. A fraction is a seeded chance of counting once more.
         skip_bad_rows: Count the rows that cannot be read, instead of stopping at the first.
-        quoting: Whether `"` encloses cells of a CSV file. By default it does, but doubt stops a TSV file.
+        quoting: Whether `"` encloses cells. By default it does in CSV, and in a TSV file that shows it does.
         language: Any name for the language of the text. Training with `parity` groups sources by it.
+        exclude: Files and subfolders to leave out of a folder or glob, as patterns such as `*.png`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -54,6 +56,7 @@ class Source(BaseModel):
     skip_bad_rows: bool = False
     quoting: bool | None = None
     language: str | None = Field(default=None, min_length=1)
+    exclude: tuple[str, ...] = ()
 
     def __init__(self, /, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
@@ -70,11 +73,16 @@ class Source(BaseModel):
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, serialize: Callable[["Source"], dict[str, Any]]) -> dict[str, Any]:
         """Stored jobs and sweeps are matched by their sources' settings, and the older ones lack these."""
-        unset = (("quoting", None), ("language", None))
+        unset = (("quoting", None), ("language", None), ("exclude", ()), ("exclude", []))
         return dict(setting for setting in serialize(self).items() if setting not in unset)
 
     def format_of(self, name: str) -> Format:
         return self.format or FORMATS.get(content_suffix(name), "text")
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _one_or_several(cls, patterns: Any) -> Any:
+        return [patterns] if isinstance(patterns, str) else patterns
 
     @field_validator("encoding")
     @classmethod
@@ -95,9 +103,31 @@ class Source(BaseModel):
         return delimiter
 
 
+def may_be_on_the_hub(path: str) -> bool:
+    """`owner/name`, unless it is more likely a local path."""
+    is_local_path = content_suffix(path) in FORMATS or os.path.isdir(os.path.dirname(path))
+    return bool(HUB_ID.fullmatch(path)) and not is_local_path
+
+
 def published(source: Source) -> Source:
-    """Of a URL or an outside path, only the last name, behind dots so that no other file answers to it."""
-    if not PRIVATE_PATH.match(source.path):
+    """The source without the name of any folder or host. A Hub id and a bare file name stay as they are.
+
+    `clients/acme/mail.txt` becomes `.../mail.txt`, and the folder `clients/acme` becomes `.../*`. No file
+    answers to the dots, so a published recipe cannot train on other text by accident.
+    """
+    path = without_credentials(source.path)
+    if may_be_on_the_hub(path) or HIDDEN_PATH.fullmatch(path):
         return source
-    name = PureWindowsPath(without_credentials(source.path)).name  # Knows both kinds of slash.
-    return source.model_copy(update={"path": f".../{name}"})
+    name = PureWindowsPath(path).name  # Windows paths know both kinds of slash.
+    if _may_be_a_folder(path):
+        name = "*"
+    elif name == path and "**" not in name:
+        return source
+    return source.model_copy(update={"path": f".../{name}", "exclude": ()})
+
+
+def _may_be_a_folder(path: str) -> bool:
+    local = os.path.expanduser(path)
+    if os.path.exists(local):
+        return os.path.isdir(local)
+    return not re.search(r"[.*][^/\\]*$", re.sub(r"^\w+://[^/]*", "", path))
