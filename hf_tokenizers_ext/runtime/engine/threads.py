@@ -1,12 +1,17 @@
-"""Our own threads. numba's `parallel=True` can hang after a fork, and abort when two callers use it."""
+"""Our own threads.
 
+numba's `parallel=True` can hang after a fork, and abort when two callers use it. A `ThreadPoolExecutor` that
+Ctrl-C interrupts can lose track of a thread, for which Python then waits for ever at exit.
+"""
+
+import atexit
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
-from threading import Lock
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import TypeVar
 
 from ..folder.forks import after_fork
@@ -31,31 +36,39 @@ def thread_count() -> int:
 def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int], None]) -> None:
     """Call `run(state, task)` for every task below `count`, on one thread for each state.
 
-    The caller is one of the threads, so the work gets done even when the pool is busy. Of several
+    The caller is one of the threads, so the work gets done even when no other can start. Of several
     errors, the earliest task's is raised.
     """
     if count == 1:
         run(states[0], 0)
         return
-    tasks = deque([*range(count), *[None] * len(states)])  # without a GIL, threads cannot share an iterator
+    tasks = deque(range(count))  # without a GIL, threads cannot share an iterator
     failures: dict[int, BaseException] = {}
 
     def work(state: State) -> None:
-        for task in iter(tasks.popleft, None):
-            try:
-                run(state, task)
-            except BaseException as failure:
-                failures[task] = failure
-            if failures:
-                return
+        with suppress(IndexError):  # no task is left
+            while not failures:
+                task = tasks.popleft()
+                try:
+                    run(state, task)
+                except BaseException as failure:
+                    failures[task] = failure
 
-    helpers: list[Future[None]] = []
-    with suppress(RuntimeError):  # no new threads while Python shuts down
-        helpers.extend(_pool().submit(work, state) for state in states[1:])
-    work(states[0])
-    wait([helper for helper in helpers if not helper.cancel()])
-    if failures:
-        raise failures[min(failures)]
+    pool, helpers = _pool(), list[_Helper]()
+    try:
+        with suppress(RuntimeError):  # no new threads while Python shuts down
+            for state in states[1:]:
+                helpers.append(pool.take())
+                helpers[-1].begin(partial(work, state))
+        work(states[0])
+    finally:
+        tasks.clear()
+        pool.give_back(helpers)
+    try:
+        if failures:
+            raise failures[min(failures)]
+    finally:
+        failures.clear()  # their tracebacks lead back here, and the cycle would keep every thread's arrays
 
 
 @contextmanager
@@ -72,12 +85,56 @@ def spare_threads(wanted: int, cores: int) -> Iterator[int]:
             pool.lent -= granted
 
 
-class _Pool(ThreadPoolExecutor):
+class _Helper:
+    """A thread that sleeps between jobs. Its lock and queue are written in C, so Ctrl-C cannot jam them."""
+
     def __init__(self) -> None:
-        super().__init__(_MAX_THREADS, thread_name_prefix="hftok")
+        self._job: Callable[[], None] | None = None
+        self._at_work, self._calls = Lock(), SimpleQueue[None]()
+        Thread(target=self._serve, name="hftok", daemon=True).start()
+
+    def begin(self, job: Callable[[], None]) -> None:
+        """The job must bear being run twice in a row, since a call for an earlier one may wake the thread."""
+        self._job = job
+        self._calls.put(None)
+
+    def end(self) -> None:
+        """Wait for the job if it has begun, and otherwise withdraw it."""
+        with self._at_work:
+            self._job = None
+
+    def _serve(self) -> None:
+        while True:
+            self._calls.get()
+            with self._at_work:
+                if self._job:
+                    self._job()
+
+
+class _Pool:
+    def __init__(self) -> None:
         self.lent, self.lending = 0, Lock()
+        self._all, self._idle = list[_Helper](), list[_Helper]()
+
+    def take(self) -> _Helper:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            self._all.append(helper := _Helper())
+            return helper
+
+    def give_back(self, helpers: Sequence[_Helper]) -> None:
+        for helper in reversed(helpers):  # so that each thread finds its own state again
+            helper.end()
+            self._idle.append(helper)
+
+    def end(self) -> None:
+        """A caller who was interrupted may have left a helper in a kernel, which must not outlive Python."""
+        for helper in self._all:
+            helper.end()
 
 
 _pool = cache(_Pool)
 
+atexit.register(lambda: _pool().end())
 after_fork(_pool.cache_clear)  # a child inherits the pool without its threads
