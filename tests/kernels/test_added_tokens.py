@@ -50,6 +50,22 @@ def test_a_token_of_white_space_may_strip_its_own_kind(lstrip, rstrip, text):
     assert_same_as_stock(engine_for(sample_bpe(), stock.get_added_tokens_decoder()), stock, [text])
 
 
+@pytest.mark.parametrize("special", ["", "\t", "\u3000"])
+def test_of_tokens_that_normalize_alike_a_special_one_wins_and_then_the_first(special):
+    blanks = ["\n", "\t", "\r", "\u3000", "\xa0"]  # all become a space
+    added = {
+        900 + i: AddedToken(each, special=each == special, normalized=True) for i, each in enumerate(blanks)
+    }
+    winner = 900 + (blanks.index(special) if special else 0)
+    for _ in range(10):  # the stock backend would choose anew each time
+        assert engine_for(sample_wordpiece(), added).encode_one("the\rdog\n") == [1, winner, 4, winner]
+
+
+def test_a_token_that_normalizes_to_nothing_is_never_found():
+    engine = engine_for(sample_wordpiece(strip_accents=True), {900: AddedToken("\ufe0f")})
+    assert engine.encode_one("the\ufe0f dog") == [1, 4]
+
+
 def test_an_id_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="'<s>' has id"):
         engine_for(sample_bpe(), {10**9: AddedToken("<s>")})

@@ -4,8 +4,9 @@ import warnings
 
 import pytest
 
+from hf_tokenizers_ext.runtime.engine.format_1 import upgrade_format_1
 from hf_tokenizers_ext.runtime.steps.patterns.rule import automaton_of
-from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS, read_pre_tokenizers
+from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS
 from tests.kernels.splitting import our_pre_tokens, split_on, stock_pre_tokens
 
 TEXT = "(a(b)) cut ct 12345 Straße らーめん aa\nab"
@@ -24,14 +25,18 @@ SPLITS = {
 }
 
 
+def read_as_format_1(pattern):
+    return PRE_TOKENIZERS.read(upgrade_format_1({"pre_tokenizer": split_on(pattern)})["pre_tokenizer"])
+
+
 @pytest.mark.parametrize("stored", SPLITS)
 def test_it_splits_as_it_did_before_and_after_a_save_with_one_warning(stored):
     automaton_of.cache_clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        steps = read_pre_tokenizers(split_on(stored), first_format=True)
+        steps = read_as_format_1(stored)
         saved = PRE_TOKENIZERS.write(steps)
-        assert read_pre_tokenizers(saved, first_format=False) == steps
+        assert PRE_TOKENIZERS.read(saved) == steps
         assert our_pre_tokens(steps, [TEXT]) == SPLITS[stored].split("|")
     assert ["runs on `regex`" in str(each.message) for each in caught] == [True]
     with pytest.raises(Exception, match="Oniguruma"):  # it must not give other ids in silence
@@ -40,4 +45,4 @@ def test_it_splits_as_it_did_before_and_after_a_save_with_one_warning(stored):
 
 def test_what_format_1_refused_is_still_refused():
     with pytest.raises(ValueError, match="not a regular expression"):
-        read_pre_tokenizers(split_on("(a"), first_format=True)
+        read_as_format_1("(a")

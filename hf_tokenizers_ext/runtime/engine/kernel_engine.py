@@ -1,5 +1,6 @@
 """Texts to ids: dealing a batch out in chunks to threads, and collecting what they make."""
 
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from threading import Lock
@@ -13,6 +14,7 @@ from ..jit.structs import Bytes, Int32s, Int64s
 from ..steps.added_tokens import Added
 from ..text.batch import TextBatch, Texts, locate_items, locate_texts
 from ..text.chunk import NO_FRAME, Chunk, Frame
+from ..text.rng import SEED_BITS
 from ..text.utf8 import LONGEST_CHARACTER
 from .alignment import Alignment, align, join_parts
 from .flat_output import FlatOutput
@@ -149,12 +151,12 @@ class KernelEngine:
         size = batch.size + (frame.length + 1) * len(batch)
         threads = thread_count() if size >= 2 * SMALLEST_CHUNK else 1
         chunks = plan_chunks(batch, frame.length + 1, threads)
-        texts_before = self._count_sampled(len(batch)) if self._is_random else None
+        stream = self._next_stream(len(batch)) if self._is_random else None
 
         def encode_chunk(workspace: Workspace, task: int) -> None:
             chunk, (first_row, stop_row, size) = workspace.chunk, chunks[task]
-            if texts_before is not None:
-                workspace.rng.first_text = texts_before + first_row
+            if stream:
+                workspace.rng.seed, workspace.rng.first_text = stream[0], stream[1] + first_row
             chunk.whole_pre_tokens = aligned or self._is_random
             try:
                 plan.split(chunk, batch, first_row, stop_row, size, aligned)
@@ -166,12 +168,16 @@ class KernelEngine:
         with spare_threads(len(chunks) - 1, threads) as helpers:
             workspaces = [plan.workspaces.take() for _ in range(1 + helpers)]
             share_tasks(len(chunks), workspaces, encode_chunk)
-            plan.workspaces.give_back(workspaces)  # not after an error: a helper may still be at work
+            plan.workspaces.give_back(workspaces)  # not after an error, which may leave a chunk half done
 
-    def _count_sampled(self, count: int) -> int:
+    def _next_stream(self, count: int) -> tuple[int, int]:
+        """The seed for so many texts, and how many texts have drawn from it before."""
+        if (seed := self._pipeline.model.seed) is None:
+            # Python seeds `random` anew after a fork, and a DataLoader does in each worker and epoch.
+            return random.getrandbits(SEED_BITS), 0
         with _counting:
             self._texts_sampled += count
-            return self._texts_sampled - count
+            return seed, self._texts_sampled - count
 
     def _plan(self, plain: frozenset[int]) -> Plan:
         if (plan := self._plans.get(plain)) is None:

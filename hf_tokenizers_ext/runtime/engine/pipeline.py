@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 
 from ..folder.forks import lazy
 from ..models.model import Model, Spelling
-from ..steps.added_tokens import Added, AddedTokenMatcher
+from ..steps.added_tokens import Added, AddedTokenMatcher, by_precedence
 from ..steps.decoders import Decoder
 from ..steps.normalizers import Normalizer
 from ..steps.patterns.scanners import Scanner
@@ -97,9 +97,7 @@ def _normalizing(steps: Preparation) -> list[Stage]:
 
 
 def _matcher(tokens: Mapping[int, Added], plain: frozenset[int], normalizing: list[Stage]) -> Stage | None:
-    # Of tokens that normalise to the same text, a special one wins, and then the lowest id.
-    order = sorted(tokens, reverse=True)
-    order = [id_ for special in (False, True) for id_ in order if tokens[id_].special == special]
+    order = by_precedence(tokens)[::-1]
     contents = rewritten(normalizing if order else [], [tokens[id_].content for id_ in order])
     sought = dict(zip(contents, order, strict=True))
     sought.pop(b"", None)
@@ -191,7 +189,7 @@ class Plan(SplitPlan):
         self.workspaces = kept.get(spelling) or kept.setdefault(
             spelling, Workspaces(model.encoder(spelling, banned))
         )
-        self.encoder, self._seed = self.workspaces.encoder, model.seed if model.is_random else None
+        self.encoder, self._is_random = self.workspaces.encoder, model.is_random
         super().__init__(Preparation(*steps), sought_tokens(model, added), plain, self.encoder.cuts)
 
     def can_cut_aligned(self, before: str, after: str) -> bool:
@@ -221,7 +219,7 @@ class Plan(SplitPlan):
         chunk = workspace.chunk
         if workspace.scratch_capacity != (capacity := chunk.capacity):
             workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
-        if self._seed is None:
+        if not self._is_random:
             cache = workspace.cache
             self.encoder.before_cache(chunk, workspace.scratch)
             if aligned and self.encoder.widths is None:
@@ -232,6 +230,5 @@ class Plan(SplitPlan):
             fill_holes(chunk, cache)
             self.encoder.after_cache(chunk, workspace.scratch)
         else:
-            workspace.rng.seed = self._seed
             self.encoder.sample(chunk, workspace.rng, workspace.scratch)
         return assemble(chunk, frame)

@@ -4,7 +4,7 @@ The stock backend only turns texts into tokens here. Templates, truncation and d
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import chain, pairwise
 from threading import Event
@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from tokenizers import AddedToken, Tokenizer
 
 from ..folder.forks import after_fork, lazy
 from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel
-from ..steps.added_tokens import Added
+from ..steps.added_tokens import Added, by_precedence
 from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS
+from ..steps.stock_library import stock_library
 from ..text.batch import Texts, exact_text, lone_surrogate_error
 from ..text.chunk import Frame
 from .alignment import Alignment
@@ -40,7 +40,7 @@ class NeedsKernels(Exception):
 
 
 class _Backend(NamedTuple):
-    tokenizer: Tokenizer
+    tokenizer: Any  # a `tokenizers.Tokenizer`
     our_ids: Int32s  # by the stock backend's id, which has no gaps
 
 
@@ -84,6 +84,8 @@ class StandIn:
         steps = [*self._pipeline.normalizers, *self._pipeline.pre_tokenizers]
         if self._model.is_random:
             return f"with {self._model.sampling}"
+        if not stock_library():
+            return "without a `tokenizers` below version 1.0"
         if steps and not self._model.has_stock_twin:
             return f"with {steps[0]} before this model"
         return next((f"with {step}" for step in steps if not step.has_stock_twin), None)
@@ -133,18 +135,30 @@ def _stock_backend(
         "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
         "model": {"type": "BPE", "vocab": {}, "merges": []},
     }
-    tokenizer = Tokenizer.from_str(json.dumps(steps))
-    # The special tokens are the ones that it can read as plain text. Of two that look alike, the first wins.
+    library = stock_library()
+    tokenizer = library.Tokenizer.from_str(json.dumps(steps))
+    # The special tokens are the ones that it can read as plain text.
     tokenizer.model, tokenizer.encode_special_tokens = stock.table, True
-    order = sorted(added, key=lambda id_: (not added[id_].special, id_))
-    tokenizer.add_tokens([AddedToken(**added[id_]._replace(special=id_ in plain)._asdict()) for id_ in order])
+    order = _findable(added, tokenizer.normalizer.normalize_str if tokenizer.normalizer else str)
+    tokens = (added[id_]._replace(special=id_ in plain) for id_ in order)
+    tokenizer.add_tokens([library.AddedToken(**token._asdict()) for token in tokens])
     our_ids = np.append(stock.ids, np.zeros(len(order))).astype(np.int32)
     for id_ in order:
         our_ids[tokenizer.token_to_id(added[id_].content)] = id_
     return _Backend(tokenizer, our_ids)
 
 
-def _encodings(tokenizer: Tokenizer, strings: list[str], aligned: bool) -> list[Any]:
+def _findable(added: Mapping[int, Added], normalize: Callable[[str], str]) -> list[int]:
+    """The stock backend would find an empty token everywhere, and choose at random between equal ones."""
+    owners: dict[tuple[bool, str], int] = {}
+    for id_ in by_precedence(added):
+        token = added[id_]
+        if text := normalize(token.content) if token.normalized else token.content:
+            owners.setdefault((token.normalized, text), id_)
+    return list(owners.values())
+
+
+def _encodings(tokenizer: Any, strings: list[str], aligned: bool) -> list[Any]:
     is_serial = len(strings) == 1 or thread_count() == 1 or _was_forked.is_set()
     try:
         if is_serial:

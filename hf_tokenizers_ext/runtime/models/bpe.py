@@ -7,13 +7,13 @@ from itertools import chain, starmap
 from typing import Any, Self
 
 import numpy as np
-from tokenizers import models
 
 from ..folder.forks import lazy
 from ..jit.background import is_rehearsal
 from ..jit.structs import Bytes, Int64s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
+from ..steps.stock_library import stock_library
 from ..text.byte_alphabet import ALPHABET, unspell
 from ..text.chunk import Chunk
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable
@@ -21,7 +21,7 @@ from ..text.rng import Rng
 from ..text.trie import Strings, Trie
 from .bpe_kernels import BpeScratch, merge_misses, sample_chunk
 from .bpe_merging import GROUP, LOST, MAX_MERGES, Merges, Symbols
-from .model import LOSS, Encoder, Model, Spelling, StockModel, check_seed, check_vocab
+from .model import LOSS, Encoder, Model, Spelling, StockModel, check_options, check_vocab
 from .superwords import Phrases, first_late_merge, late_junctions, merge_phrases, note_phrases
 
 
@@ -31,7 +31,7 @@ class Bpe(Model):
     merges: Sequence[Sequence[str]] = field(repr=False)  # pairs of tokens, by rank
     ignore_merges: bool = False  # a pre-token that is in the vocabulary is one token, whatever the merges say
     dropout: float = 0.0
-    seed: int = 0
+    seed: int | None = None
     merge_ids: Int64s = field(init=False, repr=False)  # rows of left, right and result
 
     name = "BPE"
@@ -39,7 +39,7 @@ class Bpe(Model):
 
     def __post_init__(self) -> None:
         check_vocab(self.vocab)
-        check_seed(self.seed)
+        check_options(vars(self))
         if not isinstance(self.dropout, int | float) or not 0 <= self.dropout <= 1:
             raise ValueError(f"dropout must be a probability from 0 to 1, not {self.dropout!r}")
         object.__setattr__(self, "merge_ids", _merge_ids(self))
@@ -65,7 +65,7 @@ class Bpe(Model):
         )
 
     def stock_model(self, banned: frozenset[int]) -> StockModel:
-        vocab, ids = self._without_gaps()
+        models, (vocab, ids) = stock_library().models, self._without_gaps()
         options = {name: value for name in CHARACTER_OPTIONS if (value := getattr(self, name, None))}
         merges: list[Any] = list(map(tuple, self.merges))
         table = models.BPE(vocab, merges, ignore_merges=self.ignore_merges, **options)
@@ -139,22 +139,29 @@ def read_merges(entries: object) -> list[tuple[str, ...]]:
 
 def _merge_ids(model: Bpe) -> Int64s:
     vocab, merges = model.vocab, model.merges
-    join = model.merged if getattr(model, "continuing_subword_prefix", None) else str.__add__  # the quicker
+    join = model.merged if (prefix := _prefix_of(model)) else str.__add__  # the quicker
     if not isinstance(merges, list | tuple) or len(merges) > MAX_MERGES:
         raise ValueError(f"the merges must be a list of at most {MAX_MERGES:,} pairs")
     try:
         results = np.fromiter(map(vocab.__getitem__, starmap(join, merges)), np.int64)
         sides = np.fromiter(map(vocab.__getitem__, chain.from_iterable(merges)), np.int64).reshape(-1, 2)
-        if "" not in vocab or vocab[""] not in sides:
+        has_prefixes = not prefix or all(right.startswith(prefix) for _, right in merges)
+        if has_prefixes and ("" not in vocab or vocab[""] not in sides):
             return np.column_stack([sides, results])
     except (KeyError, TypeError):
         pass
     raise ValueError(next(filter(None, (_fault(model, rank, merge) for rank, merge in enumerate(merges)))))
 
 
+def _prefix_of(model: Bpe) -> str:
+    return getattr(model, "continuing_subword_prefix", None) or ""
+
+
 def _fault(model: Bpe, rank: int, merge: object) -> str | None:
     match merge:
         case [str(left), str(right)] if left and right:
+            if not right.startswith(prefix := _prefix_of(model)):
+                return f"merge {rank}, {merge!r}, does not fit the continuing_subword_prefix {prefix!r}"
             for token in left, right, model.merged(left, right):
                 if token not in model.vocab:
                     return f"merge {rank}, {merge!r}, needs {token!r}, which the vocabulary lacks"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..steps.step import Json
 from .character_bpe import read_bpe
-from .model import Model
+from .model import Model, check_options
 from .unigram import Unigram
 from .word_level import WordLevel
 from .wordpiece import WordPiece
@@ -23,4 +23,5 @@ def read_model(table: Json, is_byte_level: bool) -> Model:
     implied = next((kind for key, kind in _TELLING_KEYS.items() if key in table), "WordLevel")
     if (kind := table.get("type") or implied) not in MODELS:
         raise ValueError(f"the model {kind} is not supported")
+    check_options(table)
     return MODELS[kind](table, is_byte_level)

@@ -34,7 +34,7 @@ from .bpe_merging import (
     plant_symbols,
     start_short_symbols,
 )
-from .model import BYTE_TOKENS, Encoder, Model, Spelling
+from .model import BYTE_TOKENS, Encoder, Model, Spelling, check_encodable
 
 _CONTINUES, _CLOSES = 1, 2  # a character's place in its pre-token, where an affix marks it
 _NEVER_IN_TEXT = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
@@ -51,14 +51,14 @@ class CharacterBpe(Bpe):
     needs_byte_level = False
 
     def __post_init__(self) -> None:
-        for name in "unk_token", "continuing_subword_prefix", "end_of_word_suffix":
-            if not isinstance(getattr(self, name), str | None):
-                raise ValueError(f"{name} must be a string, not {getattr(self, name)!r}")
+        super().__post_init__()
+        check_encodable(
+            [self.unk_token or "", self.continuing_subword_prefix or "", self.end_of_word_suffix or ""]
+        )
         if self.byte_fallback and (self.continuing_subword_prefix or self.end_of_word_suffix):
             raise ValueError(
                 "byte_fallback with a prefix or suffix is not supported: it spells them as bytes"
             )
-        super().__post_init__()
 
     def merged(self, left: str, right: str) -> str:
         return left + right[len(self.continuing_subword_prefix or "") :]

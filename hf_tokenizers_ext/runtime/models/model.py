@@ -13,13 +13,20 @@ from ..steps.step import Json
 from ..text.byte_alphabet import spell, unspell
 from ..text.chunk import Chunk
 from ..text.perfect_table import HALF_KEY_BITS
-from ..text.rng import Rng
+from ..text.rng import SEED_BITS, Rng
 from ..text.trie import NO_VALUE
 
 MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
 LOSS = -1
 
 BYTE_TOKENS = {f"<0x{byte:02X}>": byte for byte in range(256)}
+
+_OPTION_TYPES: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("byte_fallback", "fuse_unk", "has_exact_scores", "ignore_merges"), (bool, "a boolean")),
+    **dict.fromkeys(("continuing_subword_prefix", "end_of_word_suffix", "unk_token"), (str, "a string")),
+    **dict.fromkeys(("max_input_chars_per_word", "seed", "unk_id"), (int, "an integer")),
+    **dict.fromkeys(("alpha", "dropout"), (int | float, "a number")),
+}
 
 
 class Spelling(NamedTuple):
@@ -51,7 +58,7 @@ class Model(ABC):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     name: ClassVar[str]
     vocab: dict[str, int]
-    seed = 0
+    seed: int | None = None  # without one, a random model draws from Python's `random` at each call
     beside_json: ClassVar[tuple[str, ...]] = ("seed",)  # what a saved folder keeps in its config instead
     control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
     needs_byte_level = False  # its tokens are spelled in the alphabet of the ByteLevel pre-tokenizer
@@ -81,7 +88,7 @@ class Model(ABC):
 
     @abstractmethod
     def stock_model(self, banned: frozenset[int]) -> StockModel:
-        """The same for the stand-in."""
+        """Build the tables for the stand-in, which has made sure that `stock_library` is there."""
 
     def _without_gaps(self) -> tuple[dict[str, int], list[int]]:
         """The vocabulary numbered from 0, after which the stock backend numbers added tokens, and our ids."""
@@ -240,6 +247,11 @@ def check_encodable(tokens: Sequence[str]) -> None:
         raise ValueError(f"token {token!r} has a lone surrogate") from None
 
 
-def check_seed(seed: int) -> None:
-    if not isinstance(seed, int) or not 0 <= seed < 1 << 63:
-        raise ValueError(f"the seed must be an integer from 0 to 2**63 - 1, not {seed!r}")
+def check_options(options: Mapping[str, object]) -> None:
+    """For a model's fields, or its entry in tokenizer.json, where the string "false" would count as true."""
+    for name, (kind, wanted) in _OPTION_TYPES.items():
+        value = options.get(name)
+        if value is not None and not (isinstance(value, kind) and isinstance(value, bool) == (kind is bool)):
+            raise ValueError(f"{name} must be {wanted}, not {value!r:.80}")
+    if isinstance(seed := options.get("seed"), int) and not 0 <= seed < 1 << SEED_BITS:
+        raise ValueError(f"the seed must be an integer from 0 to 2**{SEED_BITS} - 1, not {seed}")

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from tokenizers import models
 
 from ..jit.compiler import inlined, kernel
 from ..jit.structs import Struct
 from ..steps.safe_cuts import SafeCuts
+from ..steps.stock_library import stock_library
 from ..text.chunk import Chunk
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings
@@ -24,7 +24,7 @@ from .model import (
     ScoredModel,
     Spelling,
     StockModel,
-    check_seed,
+    check_options,
 )
 from .plamo_rule import WHOLE_STRETCH, PlamoRule
 from .plamo_search import (
@@ -57,7 +57,7 @@ class PlamoUnigram(ScoredModel):
     scores: Sequence[float] = field(repr=False)
     kinds: Sequence[str] = field(repr=False)
     alpha: float | None = None  # sample a segmentation in proportion to exp(alpha * its total score)
-    seed: int = 0
+    seed: int | None = None
     vocab: dict[str, int] = field(init=False, repr=False)
     control_ids: frozenset[int] = field(init=False, repr=False)
 
@@ -69,10 +69,8 @@ class PlamoUnigram(ScoredModel):
             raise ValueError(f"pieces, scores and kinds must be equally many, and at most {MAX_ID + 1:,}")
         self._check_rows()
         self._index_pieces()
-        check_seed(self.seed)
-        if self.alpha is not None and not (
-            isinstance(self.alpha, int | float) and 0 <= self.alpha <= MAX_SCORE
-        ):
+        check_options(vars(self))
+        if self.alpha is not None and not 0 <= self.alpha <= MAX_SCORE:
             raise ValueError(f"alpha must be a number from 0 to {MAX_SCORE:,.0f}, not {self.alpha!r}")
         byte_rows = self.byte_rows
         for row in byte_rows:
@@ -119,7 +117,7 @@ class PlamoUnigram(ScoredModel):
     def stock_model(self, banned: frozenset[int]) -> StockModel:
         matching, byte_ids = self._reachable(banned)
         rule = PlamoRule(matching, list(map(float, self.scores)), byte_ids)
-        return StockModel(models.WordLevel({"": 0}, ""), [WHOLE_STRETCH], rule.finish)
+        return StockModel(stock_library().models.WordLevel({"": 0}, ""), [WHOLE_STRETCH], rule.finish)
 
     def _reachable(self, banned: frozenset[int]) -> tuple[dict[str, int], list[int]]:
         """The id of each piece that text can produce, and of each byte."""

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from tokenizers import models
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import choose, copy_items, prefetch
 from ..jit.structs import Floats, Int32s, Struct
 from ..steps.step import Json
+from ..steps.stock_library import stock_library
 from ..text.chunk import Chunk
 from ..text.trie import NO_VALUE
-from .model import BYTE_TOKENS, MAX_ID, Encoder, ScoredModel, Spelling, StockModel
+from .model import BYTE_TOKENS, MAX_ID, Encoder, ScoredModel, Spelling, StockModel, check_options
 from .plamo_search import (
     CHARACTERS,
     PIECE,
@@ -55,9 +55,8 @@ class Unigram(ScoredModel):
         if not well_typed or not (np.abs(np.array(self.scores, float)) <= _LARGEST_SCORE).all():
             raise ValueError("each row of a Unigram model must be a string and a number within ±1e100")
         self._index_pieces()
-        if self.unk_id is not None and (
-            type(self.unk_id) is not int or not 0 <= self.unk_id < len(self.pieces)
-        ):
+        check_options(vars(self))
+        if self.unk_id is not None and not 0 <= self.unk_id < len(self.pieces):
             raise ValueError(f"unk_id {self.unk_id!r} is not in the vocabulary")
 
     @classmethod
@@ -78,7 +77,8 @@ class Unigram(ScoredModel):
 
     def stock_model(self, banned: frozenset[int]) -> StockModel:
         rows = list(zip(self.pieces, self.scores_as_read(), strict=True))
-        return StockModel(models.Unigram(rows, self.unk_id, self.byte_fallback), range(len(rows)))
+        table = stock_library().models.Unigram(rows, self.unk_id, self.byte_fallback)
+        return StockModel(table, range(len(rows)))
 
     def scores_as_read(self) -> Sequence[float]:
         return self.scores if self.has_exact_scores else list(map(_as_stock_reads, self.scores))

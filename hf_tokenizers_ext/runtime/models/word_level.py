@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from tokenizers import models
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import shift_right, wrapping_multiply
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
 from ..steps.step import Json
+from ..steps.stock_library import stock_library
 from ..text.chunk import MAX_CAPACITY, Chunk
 from ..text.perfect_table import SPREAD
 from ..text.trie import NO_VALUE, Strings
@@ -38,8 +38,7 @@ class WordLevel(Model):
 
     def stock_model(self, banned: frozenset[int]) -> StockModel:
         vocab, ids = self._without_gaps()
-        table = models.WordLevel(vocab, self.unk_token)
-        return StockModel(table, ids)
+        return StockModel(stock_library().models.WordLevel(vocab, self.unk_token), ids)
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "WordLevelEncoder":
         return WordLevelEncoder(self)

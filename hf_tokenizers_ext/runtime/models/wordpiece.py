@@ -9,15 +9,15 @@ from itertools import compress
 from typing import Self
 
 import numpy as np
-from tokenizers import models
 
 from ..jit.compiler import inlined, kernel
 from ..jit.structs import Bytes, Struct
 from ..steps.step import Json
+from ..steps.stock_library import stock_library
 from ..text.chunk import Chunk
 from ..text.trie import NO_VALUE, Strings, Trie, longest_match
 from ..text.utf8 import is_continuation
-from .model import Encoder, Model, Spelling, StockModel, check_encodable, check_vocab
+from .model import Encoder, Model, Spelling, StockModel, check_encodable, check_options, check_vocab
 
 _OPTIONS = ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word")
 
@@ -33,8 +33,9 @@ class WordPiece(Model):
 
     def __post_init__(self) -> None:
         check_vocab(self.vocab)
+        check_options(vars(self))
         prefix, longest = self.continuing_subword_prefix, self.max_input_chars_per_word
-        if not isinstance(self.unk_token, str) or self.unk_token not in self.vocab:
+        if self.unk_token not in self.vocab:
             raise ValueError(f"the unknown token {self.unk_token!r} is not in the vocabulary")
         if not isinstance(prefix, str):
             raise ValueError(f"continuing_subword_prefix must be a string, not {prefix!r}")
@@ -58,7 +59,7 @@ class WordPiece(Model):
 
     def stock_model(self, banned: frozenset[int]) -> StockModel:
         vocab, ids = self._without_gaps()
-        table = models.WordPiece(
+        table = stock_library().models.WordPiece(
             vocab,
             unk_token=self.unk_token,
             continuing_subword_prefix=self.continuing_subword_prefix,

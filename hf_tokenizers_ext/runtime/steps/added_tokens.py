@@ -38,6 +38,11 @@ class Added(NamedTuple):
     special: bool = False
 
 
+def by_precedence(tokens: Mapping[int, Added]) -> list[int]:
+    """Of tokens that normalize to the same text, a special one wins, and then the lowest id."""
+    return sorted(sorted(tokens), key=lambda id_: not tokens[id_].special)
+
+
 class _Reversed(Struct):
     """The reversed tokens, sorted, and their automaton. States are numbered by depth, then by symbol."""
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import ClassVar, Self
 
-from tokenizers import Regex
-
 from ..text.chunk import Stage, in_turn
 from ..text.unicode_data import TABLES
 from .bert_scanner import bert_scanner
@@ -21,6 +19,10 @@ from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
 from .patterns.tree import Alternation, Characters, Concatenation, Repeat
 from .space_marks import SpaceMark
 from .step import Cut, Json, Step, StepKind, flattened
+from .stock_library import stock_library
+
+# Beside "String" and "Regex": a pattern in our dialect. It keeps the spelling that shard manifests hash.
+AS_WRITTEN = "AsWritten"
 
 _NAME = re.compile(r"[\w-]*", re.ASCII)
 
@@ -78,30 +80,23 @@ class Split(PreTokenizer):
                 )
             written = self.to_json()["pattern"]["Regex"]
             try:
-                Regex(written)
+                if library := stock_library():
+                    library.Regex(written)
             except Exception as error:  # the library raises nothing narrower
                 raise ValueError(f"the pattern {self.pattern!r:.200} could not be saved: {error}") from None
         automaton_of(self.rule())  # warns now if there is none
 
     @classmethod
-    def from_json(cls, entry: Json, first_format: bool = False) -> Self:
+    def from_json(cls, entry: Json) -> Self:
         if is_literal := "String" in entry["pattern"]:
             pattern = entry["pattern"]["String"]
+        elif AS_WRITTEN in entry["pattern"]:
+            pattern = entry["pattern"][AS_WRITTEN]
         elif (source := entry["pattern"]["Regex"]).startswith(VERBATIM):
             pattern = source
         elif source in PATTERNS or not (pattern := pattern_name(source)):
-            pattern = (
-                from_first_format(source) if first_format else translate_pattern(source, ONIGURUMA, OURS)
-            )
-            pattern = f"(?:{pattern})" if _NAME.fullmatch(pattern) else pattern
+            pattern = unlike_a_name(translate_pattern(source, ONIGURUMA, OURS))
         return super().from_json(entry | {"pattern": pattern, "is_literal": is_literal})
-
-    @classmethod
-    def from_first_format(cls, entry: Json) -> Self:
-        try:
-            return cls.from_json(entry, first_format=True)
-        except ValueError:
-            return cls.from_json(entry | {"pattern": {"Regex": as_verbatim(entry["pattern"]["Regex"])}})
 
     def to_json(self) -> Json:
         if self.is_literal:
@@ -233,6 +228,11 @@ class UnicodeScripts(PreTokenizer):
         return _script_runs()
 
 
+def unlike_a_name(expression: str) -> str:
+    """The regular expression in a spelling that `Split` does not take for the name of a pattern."""
+    return f"(?:{expression})" if _NAME.fullmatch(expression) else expression
+
+
 def _run_of(points: Points, least: int = 1) -> Repeat:
     return Repeat(Characters(points), least, None)
 
@@ -264,7 +264,9 @@ class Metaspace(PreTokenizer):
 
     @classmethod
     def from_json(cls, entry: Json) -> Self:
-        scheme = {"prepend_scheme": "never"} if entry.get("add_prefix_space") is False else {}
+        if not isinstance(adds_space := entry.get("add_prefix_space"), bool | None):
+            raise ValueError(f"add_prefix_space of Metaspace cannot be {adds_space!r:.80}")
+        scheme = {"prepend_scheme": "never"} if adds_space is False else {}
         return super().from_json({name: value for name, value in entry.items() if value is not None} | scheme)
 
     @property
@@ -308,9 +310,19 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
 
 def read_pre_tokenizers(component: Json | None, first_format: bool) -> tuple[PreTokenizer, ...]:
     """`first_format` says that the file is from one of our folders of format 1."""
+    entries = flattened(component, PRE_TOKENIZERS.sequence_key)
     return tuple(
-        Split.from_first_format(entry)
-        if first_format and entry["type"] == "Split"
-        else PRE_TOKENIZERS.read(entry)[0]
-        for entry in flattened(component, PRE_TOKENIZERS.sequence_key)
+        PRE_TOKENIZERS.read(upgraded_split(entry) if first_format else entry)[0] for entry in entries
     )
+
+
+def upgraded_split(entry: Json) -> Json:
+    if entry["type"] != "Split" or "Regex" not in entry["pattern"]:
+        return entry
+    source = entry["pattern"]["Regex"]
+    if source.startswith(VERBATIM) or (pattern_name(source) and source not in PATTERNS):
+        return entry
+    try:
+        return entry | {"pattern": {AS_WRITTEN: Split(unlike_a_name(from_first_format(source))).pattern}}
+    except ValueError:
+        return entry | {"pattern": {"Regex": as_verbatim(source)}}

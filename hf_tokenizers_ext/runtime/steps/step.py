@@ -50,7 +50,8 @@ class Step:
 
     def __post_init__(self) -> None:
         for each in fields(self):
-            if not isinstance(value := getattr(self, each.name), each.type):  # type: ignore[arg-type]
+            value = getattr(self, each.name)
+            if not isinstance(value, each.type) or (each.type is int and isinstance(value, bool)):  # type: ignore[arg-type]
                 raise ValueError(f"{each.name} of {type(self).__name__} cannot be {value!r:.80}")
 
     def __str__(self) -> str:

@@ -1,7 +1,7 @@
 """The stage that encodes pre-tokens at random, for subword regularisation. It has no use for the cache.
 
-Each text draws from a stream of its own (SplitMix64), fixed by the seed and by how many texts the
-tokenizer encoded before it. So a run repeats whatever the thread count or the batch size.
+Each text draws from a stream of its own (SplitMix64), fixed by the seed and by how many texts drew from
+that seed before it. So a seeded run repeats whatever the thread count or the batch size.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from ..jit.structs import Struct
 from .chunk import Chunk, segment_at
 from .perfect_table import SPREAD
 
+SEED_BITS = 63
 _MIX_FIRST, _MIX_SECOND = 0xBF58476D1CE4E5B9 - (1 << 64), 0x94D049BB133111EB - (1 << 64)
 _FRACTION_BITS = 53
 
