@@ -28,6 +28,10 @@ class SourceFlags:
     data: Annotated[
         list[str] | None, _flag("--data", "A file, glob, folder, URL or Hub data set. Repeatable.", "SOURCE")
     ] = None
+    exclude: Annotated[
+        list[str] | None,
+        _flag("--exclude", "Leave out of a folder or glob, such as '*.png'. Repeatable.", "PATTERN"),
+    ] = None
     column: Annotated[str | None, _flag("--column", "The column or key with the text. Default: text.")] = None
     split: Annotated[str | None, _flag("--split", "The split of a data set. Default: train.")] = None
     name: Annotated[str | None, _flag("--name", "The configuration of a data set.")] = None

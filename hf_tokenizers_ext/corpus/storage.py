@@ -17,6 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
 WEB_SILENCE_SECONDS = 300
+XZ_READ_BYTES = 1 << 16
 # What reading a damaged file raises.
 READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
@@ -126,9 +127,40 @@ def decompressed(stored: BinaryIO, path: str) -> BinaryIO:
     codec = codec_of(path)
     if codec is None:
         return stored
-    if codec == "xz":
-        return cast(BinaryIO, lzma.open(stored))
-    return io.BufferedReader(pa.CompressedInputStream(stored, codec))
+    if not cast(io.BufferedReader, stored).peek(1):  # Even no text takes some bytes to compress.
+        raise EOFError(f"the file has no bytes, so it is not {codec}; was its download cut short?")
+    return io.BufferedReader(_XzStreams(stored) if codec == "xz" else pa.CompressedInputStream(stored, codec))
+
+
+class _XzStreams(io.RawIOBase):
+    """Every stream of an xz file. Arrow has no xz, and `lzma.open` takes padding or damage for the end."""
+
+    def __init__(self, stored: BinaryIO) -> None:
+        self._stored = stored
+        self._stream = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        text = b""
+        while not text:
+            data = b""
+            if self._stream.eof:
+                if not (data := self._after_padding(self._stream.unused_data)):
+                    return 0
+                self._stream = lzma.LZMADecompressor(lzma.FORMAT_XZ)
+            elif self._stream.needs_input and not (data := self._stored.read(XZ_READ_BYTES)):
+                raise EOFError("the file ends within a compressed stream")
+            text = self._stream.decompress(data, len(buffer))
+        buffer[: len(text)] = text
+        return len(text)
+
+    def _after_padding(self, data: bytes) -> bytes:
+        while not (rest := data.lstrip(b"\0")):
+            if not (data := self._stored.read(XZ_READ_BYTES)):
+                break
+        return rest
 
 
 def transcoded(stream: BinaryIO, encoding: str) -> BinaryIO:

@@ -2,9 +2,12 @@
 
 import bz2
 import codecs
+import csv
 import gzip
+import io
 import json
 import lzma
+from contextlib import nullcontext, suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +17,7 @@ from hypothesis import strategies as st
 
 from hf_tokenizers_ext.corpus import Source, Tally
 from hf_tokenizers_ext.corpus.reading import json_values, line_blocks
+from hf_tokenizers_ext.corpus.reading.source import with_quoting
 from tests.corpus.samples import hftok, json_lines, read, texts_of
 
 TEXTS = ["NA", "null", "007", "2024-01-02", "  café, indented ", 'say "hi"', "a\u2028b\x0cc\x85d"]
@@ -59,6 +63,32 @@ def test_compressed(tmp_path, kind, suffix):
     assert read(tmp_path, f"a.{kind}.{suffix}", compress(data[:9]) + compress(data[9:])) == TEXTS
     with pytest.raises(ValueError, match=f"cut.{kind}.{suffix} cannot be read"):
         read(tmp_path, f"cut.{kind}.{suffix}", compress(data)[:-9])
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "lz4"])
+def test_a_compressed_file_gives_all_of_its_text_or_an_error(tmp_path, suffix):
+    first, second = map(COMPRESSORS[suffix], [b"one\n", b"two\n"])
+    whole = first + second
+    damaged = [whole[:size] for size in range(len(whole)) if size != len(first)]
+    damaged += [first + b"?" + second[1:], first + bytes(8) + second[8:], whole + b"three\n", bytes(64)]
+    for content in damaged:
+        with pytest.raises(ValueError, match="cannot be read"):
+            read(tmp_path, f"a.txt.{suffix}", content)
+    for padding in (bytes(4), bytes(200_000)):
+        with nullcontext() if suffix == "xz" else suppress(ValueError):
+            assert read(tmp_path, f"a.txt.{suffix}", first + padding + second + padding) == ["one", "two"]
+
+
+def test_an_arrow_stream_gives_all_of_its_rows_or_an_error(tmp_path):
+    whole = write_table(tmp_path / "a.arrow", pa.table({"text": TEXTS})).read_bytes()
+    damaged = [whole * 2]
+    for size in range(0, len(whole) - 4, 4):
+        damaged += [whole[:size], whole[:size].ljust(len(whole), b"\0")]
+    last_batch = whole.rindex(b"\xff" * 4, 0, -8)
+    damaged.append(whole[:last_batch] + bytes(8) + whole[last_batch + 8 :])
+    for content in damaged:
+        with pytest.raises(ValueError, match="cannot be read"):
+            read(tmp_path, "a.arrow", content)
 
 
 @each_kind
@@ -198,8 +228,8 @@ def test_only_the_records_of_an_array_have_a_size_limit(tmp_path, monkeypatch):
 @pytest.mark.parametrize("delimiter", ",;\t|")
 @pytest.mark.parametrize("header", ["id{}text", '"id"{}"text"'])
 def test_the_header_tells_the_separator(tmp_path, name, delimiter, header):
-    content = f'{header.format(delimiter)}\n1{delimiter}"a, b; c|d"\n2{delimiter}text\n'
-    assert read(tmp_path, name, content.encode()) == ["a, b; c|d", "text"]
+    content = f'{header.format(delimiter)}\n1{delimiter}"a, b; c|""d"""\n2{delimiter}text\n'
+    assert read(tmp_path, name, content.encode()) == ['a, b; c|"d"', "text"]
 
 
 def test_a_separator_is_not_guessed(tmp_path):
@@ -232,19 +262,47 @@ def test_tsv_may_be_quoted_as_csv_is(tmp_path, monkeypatch, capsys):
         assert json.loads(capsys.readouterr().out)["rows"] == rows
 
 
+@pytest.mark.parametrize("row", ["1\t{}\n", "{}\t1\n", "{}\n"])
+def test_a_tsv_cell_keeps_quotes_that_no_writer_would_add(tmp_path, row):
+    texts = ['"Hello"', 'size 12"', '"Well, yes"']
+    assert read(tmp_path, "a.tsv", "".join(map(row.format, ["text", *texts])).encode()) == texts
+    stored = Source.model_validate(with_quoting(str(tmp_path / "a.tsv")))
+    assert texts_of(stored) == ["Hello", 'size 12"', "Well, yes"]
+
+
+@pytest.mark.parametrize("cells", [['"a, b"'], ['"Hello"', '"a ""b"""'], ['"a\nb"', '"Hello"']])
+def test_tsv_quotes_that_could_be_either_name_both_flags(tmp_path, cells):
+    with pytest.raises(ValueError, match=r"line \d: .*--no-quoting, or else --quoting"):
+        read(tmp_path, "a.tsv", "".join(f"1\t{cell}\n" for cell in ["text", *cells]).encode())
+
+
+@given(
+    st.lists(st.text('a" ,\t\n', max_size=5).filter(str.strip), max_size=4),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+)
+def test_tsv_from_a_writer_that_quotes_is_never_misread(tmp_path, texts, quoting):
+    writer = csv.writer(table := io.StringIO(), delimiter="\t", quoting=quoting)
+    writer.writerows([("id", "text"), *enumerate(texts)])
+    try:
+        assert read(tmp_path, "a.tsv", table.getvalue().encode()) == texts
+    except ValueError as error:
+        assert "joins lines" in str(error)
+
+
 def test_the_header_says_whether_a_space_follows_each_comma(tmp_path):
     assert read(tmp_path, "a.csv", b'id, text\n1, a\n2, " b, c"\n') == ["a", " b, c"]
     assert read(tmp_path, "a.csv", b"id,text\n1, a\n") == [" a"]
 
 
-def test_a_title_above_the_header_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match="title above the header on line 3"):
-        assert read(tmp_path, "a.csv", b"My corpus,\n,\n" + CLEAN["csv"]) == TEXTS
+def test_a_title_is_skipped_unless_it_could_be_a_document(tmp_path):
+    assert read(tmp_path, "a.csv", b"My corpus,\n,\n" + CLEAN["csv"]) == TEXTS
+    with pytest.raises(ValueError, match=r"line 1: a row above the header.*--skip-bad-rows"):
+        read(tmp_path, "a.csv", b"word\ntext\nbook\n")
+    assert texts_of(Source(tmp_path / "a.csv", skip_bad_rows=True), tally=Tally()) == ["book"]
 
 
 def test_the_headers_of_joined_files_are_not_text(tmp_path):
-    with pytest.warns(UserWarning, match="repeats of the header"):
-        assert read(tmp_path, "a.csv", (codecs.BOM_UTF8 + CLEAN["csv"]) * 2 + CLEAN["csv"]) == TEXTS * 3
+    assert read(tmp_path, "a.csv", (codecs.BOM_UTF8 + CLEAN["csv"]) * 2 + CLEAN["csv"]) == TEXTS * 3
 
 
 def test_csv_cells_may_be_long_and_hold_line_ends(tmp_path):

@@ -4,6 +4,7 @@ import hashlib
 import io
 import itertools
 import json
+import re
 import shutil
 import zipfile
 
@@ -108,6 +109,23 @@ def test_urls_of_folders_globs_and_revisions(hub):
         texts_of("owner/other")
 
 
+@pytest.mark.parametrize("path", [NAME, f"hf://{REPO}/a.txt"])
+@pytest.mark.parametrize("refused", ["/resolve/.*txt", "/resolve/.*txt|/tree/", "/resolve/|/api/"])
+@pytest.mark.parametrize(("status", "code"), [(401, "GatedRepo"), (403, "")])
+def test_a_refusal_gives_the_hubs_own_reason(hub, path, refused, status, code):
+    class Refusing(hub.RequestHandlerClass):
+        def do_GET(self):
+            if not re.search(refused, self.path):
+                return super().do_GET()
+            return self._send(status, b"", {"X-Error-Code": code, "X-Error-Message": "Ask the owner first."})
+
+        do_HEAD = do_GET
+
+    hub.repos[REPO], hub.RequestHandlerClass = {"a.txt": b"a"}, Refusing
+    with pytest.raises((OSError, ValueError), match="Ask the owner first"):
+        texts_of(path)
+
+
 @pytest.mark.usefixtures("kept_or_streamed")
 def test_csv_and_json_are_read_as_in_a_local_folder(hub):
     hub.repos[REPO] = {
@@ -199,8 +217,9 @@ def test_what_load_dataset_cached_can_be_read_offline(hub, monkeypatch):
     datasets.load_dataset(NAME)
     go_offline(monkeypatch, hub)
     assert texts_of(NAME, line_ends=True) == ["a\n", "b\n"]
-    with pytest.warns(UserWarning, match="as load_dataset cached it"):
-        assert texts_of(Source(NAME, split="test", encoding="cp1252")) == ["c"]
+    assert texts_of(Source(NAME, split="test", delimiter=";")) == ["c"]
+    with pytest.raises(ValueError, match=r"unit cannot be file.*--unit line"):
+        texts_of(Source(NAME, unit="file"))
     with pytest.raises(ValueError, match="validation"):
         texts_of(Source(NAME, split="validation"))
     assert hub.requests == []

@@ -119,6 +119,15 @@ def test_a_source_that_is_cut_short_while_it_is_read(store):
         list(batches)
 
 
+def test_a_forbidden_file_is_not_just_called_missing(corpus):
+    class Forbidding(Plain):
+        def send_head(self):
+            self.send_error(403)
+
+    with web_server(corpus.parent, Forbidding) as url, pytest.raises(OSError, match=r"403.*Forbidden"):
+        texts_of(f"{url}/corpus.jsonl")
+
+
 def test_a_dropped_connection_is_one_line(corpus, monkeypatch):
     with web_server(corpus.parent, Dropping) as url:
         with pytest.raises(OSError, match=r"corpus\.jsonl: .*not completed"):

@@ -45,8 +45,7 @@ def test_folders_and_globs_are_read_in_name_order(tmp_path):
         "README.md": b"no",
     }
     write(tmp_path, files | {"test_code.py": b"code"})
-    with pytest.warns(UserWarning, match="left out 1 file.*test_code.py"):
-        assert texts_of(tmp_path) == ["a", "b", "c"]
+    assert texts_of(Source(tmp_path, exclude="*.py")) == ["a", "b", "c"]
     assert texts_of(f"{tmp_path}/**/*.txt") == ["b", "c"]
     assert texts_of([tmp_path / "c[1].txt", Source(f"{tmp_path}/*.py")]) == ["c", "code"]
 
@@ -62,8 +61,12 @@ def test_links(tmp_path):
     (tmp_path / "corpus/a.txt").symlink_to(tmp_path / "store/blob")
     (tmp_path / "corpus/more").symlink_to(tmp_path / "store")
     (tmp_path / "link").symlink_to(tmp_path / "corpus")
-    with pytest.warns(UserWarning, match="more, a link to a folder"):
-        assert texts_of(tmp_path / "link") == ["a", "c"]
+    for path in ("link", "link/**", "link/**/*.txt", "link/*/*.txt"):
+        with pytest.raises(ValueError, match=r"more is a link to a folder.*--data.*--exclude more$"):
+            texts_of(f"{tmp_path}/{path}")
+    assert texts_of(f"{tmp_path}/link/*") == ["a", "c"]
+    both = [Source(tmp_path / path, exclude="more", format="text") for path in ("link", "link/more")]
+    assert texts_of(both) == ["a", "c", "b", "a"]
 
 
 def test_a_url_that_says_more_than_a_path(tmp_path):
@@ -96,8 +99,80 @@ def test_held_out_files_are_never_taken_for_training(tmp_path):
     with pytest.raises(ValueError, match=r"no split 'train'.*--split"):
         texts_of(tmp_path)
     write(tmp_path, {"train.txt": b"c"})
-    with pytest.warns(UserWarning, match="in no split, like corpus.txt"):
-        assert texts_of(tmp_path) == ["c"]
+    assert texts_of(Source(tmp_path, split="train")) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("train", "other"),
+    [
+        ("the-night-train.txt", "emma.txt"),
+        ("the-night-train.txt", "the-acid-test.txt"),
+        ("train-to-busan.txt", "test-of-time.txt"),
+        ("train/a.txt", "bus/a.txt"),
+        ("train.txt", "corpus.txt"),
+    ],
+)
+def test_no_file_is_left_out_because_another_is_named_like_a_split(tmp_path, train, other):
+    write(tmp_path, {train: b"one", other: b"other"})
+    with pytest.raises(ValueError, match=f"leave out {other}.*--split train") as refusal:
+        texts_of(tmp_path)
+    assert sorted(texts_of(re.search("glob '(.*)'", str(refusal.value))[1])) == ["one", "other"]
+    assert texts_of(Source(tmp_path, split="train")) == ["one"]
+
+
+@pytest.mark.parametrize("other", ["train/c.jsonl", "train/c.xyz", "train/__old/c.txt", "train.txt"])
+def test_a_split_is_read_whole_or_not_at_all(tmp_path, other):
+    write(tmp_path, {"train/a.txt": b"a", "train/b.txt": b"b", other: json_lines("c")})
+    with pytest.raises(ValueError, match=f"{other} is named after the split.*--exclude"):
+        texts_of(Source(tmp_path, split="train"))
+    assert texts_of(Source(tmp_path, exclude=[other, "b.txt"])) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train_data.txt": b"a", "test_data.txt": b"b"},
+        {"train/one.txt": b"a", "dev/other.txt": b"b", "LICENSE": b"b"},
+        {"data/train-00000-of-00001-5f.txt": b"a", "data/unsupervised-00000-of-00001-a0.txt": b"b"},
+        {
+            "README.md": b"---\nconfigs: [{config_name: default, data_files: train.txt}]\n---\n",
+            "train.txt": b"a",
+            "emma.txt": b"b",
+            "logo.png": b"b",
+        },
+    ],
+)
+def test_a_clear_layout_of_splits_needs_no_flag(tmp_path, files):
+    (tmp_path / "link").symlink_to(write(tmp_path / "real", files))
+    assert texts_of(tmp_path / "link") == ["a"]
+
+
+@pytest.mark.parametrize("known", ["a.txt", "train.txt"])
+def test_files_of_an_unknown_kind_are_never_passed_over(tmp_path, known):
+    write(tmp_path, {known: b"a", "b.rst": b"b", "c/Notes": b"c", "d.xml.gz": gzip.compress(b"d")})
+    with pytest.raises(ValueError, match=r"3 file.*b\.rst.*--data-format text") as refusal:
+        texts_of(tmp_path)
+    patterns = re.findall(r"--exclude '?([^ ',]+)", str(refusal.value))
+    assert patterns == ["*.rst", "*.xml.gz", "Notes"]
+    assert texts_of(Source(tmp_path, exclude=patterns)) == ["a"]
+    assert sorted(texts_of(f"{tmp_path}/**")) == ["a", "b", "c", "d"]
+
+
+def test_a_table_is_not_taken_for_a_note_about_the_data(tmp_path):
+    write(tmp_path, {"city.json": json_lines("a"), "state.json": json_lines("b")})
+    with pytest.raises(ValueError, match=r"--exclude state\.json, or .* glob"):
+        texts_of(tmp_path)
+    assert texts_of(Source(tmp_path, exclude="state.json")) == ["a"]
+
+
+def test_a_folder_that_cannot_be_opened_is_named(tmp_path, monkeypatch):
+    write(tmp_path, {"a.txt": b"a", "closed/b.txt": b"b"})
+    # Permissions cannot close a folder to root, who runs the tests in a container.
+    monkeypatch.setattr(os, "access", lambda path, _: not str(path).endswith("closed"))
+    for path in (tmp_path, f"{tmp_path}/**/*.txt"):
+        with pytest.raises(ValueError, match=r"no permission.*--exclude closed"):
+            texts_of(path)
+        assert texts_of(Source(path, exclude="closed")) == ["a"]
 
 
 def test_a_split_that_the_source_lacks_is_refused(tmp_path):
@@ -230,9 +305,38 @@ def test_a_file_that_its_name_misdescribes(tmp_path):
     (tmp_path / "a.txt").write_bytes(gzip.compress(b"one\n"))
     with pytest.raises(ValueError, match=r"end its name with \.gz"):
         texts_of(tmp_path / "a.txt")
-    (tmp_path / "part-0").write_text('{"text": "one"}\n')
-    with pytest.warns(UserWarning, match="looks like JSON Lines"):
-        assert texts_of(tmp_path / "part-0") == ['{"text": "one"}']
+
+
+@pytest.mark.parametrize("unit", ["line", "file"])
+@pytest.mark.parametrize(
+    ("name", "content", "format"),
+    [
+        ("a.txt", json_lines(["one"]), "jsonl"),
+        ("a.txt.gz", gzip.compress(codecs.BOM_UTF8 + b"\r\n" + json_lines(["one"])), "jsonl"),
+        ("part-0", b'{"more": "%s", "text": "one"}' % (b"long " * 9000), "jsonl"),
+        ("a.txt", b'[\n {\n  "text": "one"}]', "jsonl"),
+        ("a.txt", b"id\tText\r\n1\tone\r\n", "csv"),
+    ],
+    ids=range(5),
+)
+def test_records_are_not_learned_as_plain_text(tmp_path, name, content, format, unit):
+    with pytest.raises(ValueError, match=f"{name} looks like .*--data-format {format}, or .* text"):
+        read(tmp_path, name, content, unit=unit)
+    assert read(tmp_path, name, content, format=format) == ["one"]
+    assert read(tmp_path, name, content, format="text") != ["one"]
+
+
+@pytest.mark.parametrize(
+    "text", ["Hello, text\nHello, world", "{a: 1}", '{"a", "b"}', "[1] text,a\nb,c", "text"]
+)
+def test_prose_and_code_are_not_taken_for_records(tmp_path, text):
+    assert read(tmp_path, "a.txt", text.encode()) == text.splitlines()
+
+
+def test_a_recipe_is_not_a_corpus(tmp_path):
+    with pytest.raises(ValueError, match=r"a\.yaml looks like a recipe.*without --data.*--data-format text"):
+        read(tmp_path, "a.yaml", b"vocab_size: 300\n")
+    assert texts_of(Source(tmp_path / "a.yaml", format="text")) == ["vocab_size: 300"]
 
 
 def test_text_in_splits_gets_the_care_that_other_text_gets(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """The reader of CSV and TSV. Python's parser keeps every cell as text, and knows the line it is on."""
 
 import csv
-import warnings
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -15,6 +15,9 @@ MAX_TITLE_ROWS = 20
 HEAD_LINES = 100
 USUAL_DELIMITERS = ",;\t|"
 QUOTING_ADVICE = "if quotes are ordinary text in this file, pass --no-quoting"
+NEEDS_QUOTES = re.compile(r'["\t]')
+# Spreadsheets quote a TSV cell that has a comma, and databases one that is empty or has outer spaces.
+MAY_GET_QUOTES = re.compile(r",|^$|^\s|\s$")
 
 Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 
@@ -29,32 +32,71 @@ def read_csv(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Itera
 def _texts(lines: Iterator[str], extent: Extent, tally: Tally) -> Iterator[str]:
     head = list(islice(lines, HEAD_LINES))
     delimiter = extent.source.delimiter or _find_delimiter(head, extent)
-    lines = chain(head, lines)
-    found = _find_header(_rows(lines, delimiter, extent, tally), extent)
+    watched = _WatchedLines(chain(head, lines))
+    found = _find_header(_rows(watched, delimiter, extent, tally), extent)
     if found is None:
         return
-    (header_line, header), position, has_title = found
-    if has_title:
-        warnings.warn(
-            f"{extent.path}: skipped the title above the header on line {header_line}", stacklevel=1
-        )
-    doubts_quotes = delimiter == "\t" and extent.source.quoting is None
+    (header_line, header), position, titles = found
+    if len(header) == 1:  # With one column, nothing tells a title from a document.
+        for line, _ in titles:
+            tally.reject(extent.source, f"{extent.path}, line {line}: a row above the header")
     lines_before = header_line + "".join(header).count("\n")
     # Under a header typed as "id, text", the space after each comma is not part of the text.
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    for line, cells in _rows(lines, delimiter, extent, tally, lines_before, spaced):
-        if doubts_quotes and _may_join_rows(cells, len(header)):
-            raise ValueError(
-                f"{extent.path}, line {line}: a quote joins lines that look like rows of their own; "
-                f"{QUOTING_ADVICE}, or else --quoting"
-            )
+    rows = _rows(watched, delimiter, extent, tally, lines_before, spaced)
+    if delimiter == "\t" and extent.source.quoting is None:
+        rows = _with_quotes_judged(rows, watched, len(header), extent)
+    for line, cells in rows:
         if len(header) > 1 and [cells[0].removeprefix("\ufeff"), *cells[1:]] == header:
-            warnings.warn(f"{extent.path}: skipped repeats of the header", stacklevel=1)  # Of joined files.
-        elif len(cells) == len(header):
+            continue  # Files that were joined repeat their header.
+        if len(cells) == len(header):
             yield cells[position]
         else:
             reason = f"{len(cells)} cells under a header of {len(header)}; quote the text or set --delimiter"
             tally.reject(extent.source, f"{extent.path}, line {line}: {reason}")
+
+
+class _WatchedLines:
+    """Remembers the last line that the parser took, since the parser does not say which cells had quotes."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+        self.last = ""
+
+    def __iter__(self) -> Iterator[str]:
+        for line in self._lines:
+            self.last = line
+            yield line
+
+
+def _with_quotes_judged(
+    rows: Iterator[Row], lines: _WatchedLines, width: int, extent: Extent
+) -> Iterator[Row]:
+    """Many TSV files quote nothing. Quotes that no writer would have added are part of the text."""
+    quotes_every_cell = lines.last.startswith('"') or '\t"' in lines.last  # The last line is the header.
+    is_quoted = None
+    for line, cells in rows:
+        if _may_join_rows(cells, width):
+            raise _doubt(extent, line, "a quote joins lines that look like rows of their own")
+        if quotes_every_cell or '"' not in lines.last:
+            yield line, cells
+            continue
+        written = lines.last.removesuffix("\n").split("\t")
+        enclosed = [cell for cell, raw in zip(cells, written, strict=False) if raw.startswith('"')]
+        if any("\n" in cell for cell in cells) or any(map(NEEDS_QUOTES.search, enclosed)):
+            shows_quoting = True
+        elif not enclosed or all(map(MAY_GET_QUOTES.search, enclosed)):
+            shows_quoting = is_quoted
+        else:
+            shows_quoting = False
+        if (enclosed and shows_quoting is None) or is_quoted not in (None, shows_quoting):
+            raise _doubt(extent, line, "the quotes may enclose a cell or be part of its text")
+        is_quoted = shows_quoting
+        yield line, written if enclosed and not is_quoted else cells
+
+
+def _doubt(extent: Extent, line: int, reason: str) -> ValueError:
+    return ValueError(f"{extent.path}, line {line}: {reason}; {QUOTING_ADVICE}, or else --quoting")
 
 
 def _find_delimiter(head: list[str], extent: Extent) -> str:
@@ -63,7 +105,7 @@ def _find_delimiter(head: list[str], extent: Extent) -> str:
     fitting = []
     for delimiter in USUAL_DELIMITERS:
         with suppress(ValueError):
-            found = _find_header(_rows(iter(head), delimiter, extent, Tally()), extent)
+            found = _find_header(_rows(head, delimiter, extent, Tally()), extent)
             if found and len(found[0][1]) > 1:
                 fitting.append(delimiter)
     return fitting[0] if len(fitting) == 1 else own
@@ -76,7 +118,7 @@ def _may_join_rows(cells: list[str], width: int) -> bool:
 
 
 def _rows(
-    lines: Iterator[str],
+    lines: Iterable[str],
     delimiter: str,
     extent: Extent,
     tally: Tally,
@@ -100,15 +142,15 @@ def _rows(
         ) from None
 
 
-def _find_header(rows: Iterator[Row], extent: Extent) -> tuple[Row, int, bool] | None:
-    """The header, the text's place in it, and whether a title, in rows of one cell, stands above it."""
+def _find_header(rows: Iterator[Row], extent: Extent) -> tuple[Row, int, list[Row]] | None:
+    """The header, the text's place in it, and the rows of one cell that stand above it as a title."""
     wanted = extent.source.column
     above: list[Row] = []
     for line, cells in islice(rows, MAX_TITLE_ROWS):
         if (column := find_column(cells, wanted)) is not None:
             if cells.count(column) > 1:
                 raise ValueError(f"{extent.path}, line {line}: two columns are called {column!r}; rename one")
-            return (line, cells), cells.index(column), bool(above)
+            return (line, cells), cells.index(column), above
         above.append((line, cells))
         if sum(bool(cell.strip()) for cell in cells) > 1:
             break

@@ -7,16 +7,18 @@
 import dataclasses
 import functools
 import hashlib
+import os
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from huggingface_hub import metadata_load
 
 from ..storage import content_suffix, locate
-from .hub import HubFile, HubSplit
+from .hub import HubFile, HubSplit, refusal_behind
 from .line_blocks import ENCODING_ADVICE, is_utf8, refuse_binary
 from .rows import PART_BYTES, Batch, Extent, Tally
 from .source import FORMATS, Source
@@ -30,12 +32,31 @@ READABLE_BUILDERS = ("text", "csv", "json", "parquet", "arrow")
 # A data set's card may set its builder's options. These have a counterpart in `Source`, and these need none.
 CARD_SETTINGS = {"sep": "delimiter", "delimiter": "delimiter", "encoding": "encoding"}
 IDLE_OPTIONS = {"name", "version", "description", "data_dir", "data_files", "features", "sample_by"}
+# The settings that would have changed the rows which each builder of `datasets` has already parsed.
+PARSING_SETTINGS = {
+    "text": {"format", "encoding", "unit"},
+    "csv": {"format", "encoding", "delimiter", "quoting"},
+    "json": {"format", "encoding"},
+}
+
+
+def card_names_files(folder: str) -> bool:
+    card = Path(folder, "README.md")
+    return card.is_file() and "configs" in (metadata_load(card) or {})
+
+
+def name_within(folder: str, listed: str) -> str:
+    """`datasets` lists a folder under its real path, with every link above it resolved."""
+    return Path(os.path.relpath(listed, os.path.realpath(folder))).as_posix()
 
 
 def list_local_split(source: Source, folder: str, builder: "DatasetBuilder") -> list[Extent]:
     filesystem, _ = locate(folder)
-    names = _split_files(builder, source)
+    listed = _split_files(builder, source)
+    names = [name for name in listed if not source.excludes(name_within(folder, name))]
     settings = _card_settings(builder, source, names)
+    if not names or (settings is None and names != listed):
+        raise ValueError(f"{source.path}: --exclude cannot apply to this split; name its files with a glob")
     files = [
         Extent.of(_with_defaults(source, settings or {}), filesystem, name, filesystem.info(name))
         for name in names
@@ -56,6 +77,11 @@ def list_hub_split(source: Source) -> list[Extent]:
     """Every extent names the commit that is the newest now."""
     from datasets import config
 
+    if source.exclude:
+        raise ValueError(
+            f"--exclude does not apply to the data set {source.path}; "
+            f"name its files with a glob, as in 'hf://datasets/{source.path}/**/*.jsonl'"
+        )
     split = HubSplit.recall(source) if config.HF_HUB_OFFLINE else None
     if split is None:
         builder = open_builder(source, source.path)
@@ -86,13 +112,14 @@ def list_hub_split(source: Source) -> list[Extent]:
 
 def _list_prepared(source: Source, builder: "DatasetBuilder") -> list[Extent]:
     """The Arrow files that `load_dataset` left in its cache, which `datasets` falls back on offline."""
-    if source.model_dump(
-        include={"format", "unit", "encoding", "delimiter", "quoting"}, exclude_defaults=True
-    ):
-        warnings.warn(
-            f"{source.path} is read as load_dataset cached it, so flags of its format do nothing",
-            stacklevel=1,
-        )
+    parsing = PARSING_SETTINGS.get(builder.info.builder_name, set())
+    for name, value in source.model_dump(include=parsing, exclude_defaults=True).items():
+        if (name, value) not in {("quoting", True), ("format", builder.info.builder_name)}:
+            advice = "pass --unit line" if name == "unit" else "leave that setting out"
+            raise ValueError(
+                f"{source.path} is cached only as load_dataset parsed it, so its {name} cannot be {value}; "
+                f"read it once while online, or {advice}"
+            )
     filesystem, _ = locate(builder.cache_dir)
     names = [file["filename"] for file in builder.as_dataset(source.split or "train").cache_files]
     files = [Extent.of(source, filesystem, name, filesystem.info(name)) for name in names]
@@ -107,8 +134,9 @@ def open_builder(source: Source, path: str, **options: Any) -> "DatasetBuilder":
     try:
         return load_dataset_builder(path, source.name, **options)
     except Exception as error:  # The Hub client and its HTTP library share no narrower base.
+        reason = refusal_behind(error) or error
         raise ValueError(
-            f"{source.path} is neither a file nor a data set that can be opened: {error}"
+            f"{source.path} is neither a file nor a data set that can be opened: {reason}"
         ) from error
 
 
@@ -152,6 +180,11 @@ def _digest(lines: list[str]) -> str:
 
 
 def _streamed(source: Source, path: str, builder: "DatasetBuilder", commit: str) -> list[Extent]:
+    if builder.name == "csv" and source.quoting is False:
+        raise ValueError(
+            f"{source.path} is parsed by the datasets library, as its card says; leave out --no-quoting, "
+            "or name its files with a glob"
+        )
     whole = Extent(source, path, "dataset", 0, commit, lost_line_ends=builder.name == "text")
     count = _stream(source, path, commit).num_shards
     return [replace(whole, start=index, stop=index + 1) for index in range(count)]

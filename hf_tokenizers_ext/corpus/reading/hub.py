@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from huggingface_hub import HfApi, HfFileSystem, cached_assets_path, constants, hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from pydantic import BaseModel
 
 from ..storage import buffered
@@ -43,15 +43,26 @@ class HubFile:
         try:
             path = hf_hub_download(self.repo_id, self.name, repo_type=self.repo_type, revision=self.commit)
         except LocalEntryNotFoundError as error:
-            raise FileNotFoundError(
-                f"{self.url} is not in the cache, and the Hub cannot be reached"
-            ) from error
+            reason = refusal_behind(error) or "the Hub cannot be reached"
+            raise FileNotFoundError(f"{self.url} is not in the cache: {reason}") from error
         return open(path, "rb")
+
+
+def refusal_behind(error: BaseException | None) -> HfHubHTTPError | None:
+    """The Hub's own words on a gated or private repository, which its clients turn into "not found"."""
+    while error is not None:
+        if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def current_commit(url: str) -> tuple[HubFile, str] | None:
     """The root of an `hf://` URL's repository as it is now, and the rest of the URL. A bucket has none."""
-    place: Any = HfFileSystem().resolve_path(url)
+    try:
+        place: Any = HfFileSystem().resolve_path(url)
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"{url}: {refusal_behind(error) or error}") from error
     if not hasattr(place, "repo_id"):
         return None
     commit = HfApi().repo_info(place.repo_id, repo_type=place.repo_type, revision=place.revision).sha

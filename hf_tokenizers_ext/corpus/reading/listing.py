@@ -1,28 +1,27 @@
-"""From a source to the files it means, in a fixed order."""
+"""From a source to the files it means, in a fixed order. A file is read, or left out by a stated rule."""
 
+import glob
 import os
 import re
-import warnings
+import shlex
 from collections.abc import Iterable
 from dataclasses import replace
-from glob import has_magic
 from pathlib import PurePosixPath
 from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from ..storage import content_suffix, is_local, is_web, locate, reaching
+from ..storage import codec_of, content_suffix, is_local, is_web, locate, reaching, without_credentials
 from . import data_sets, hub
 from .rows import Extent, FileState
 from .source import FORMATS, Source, may_be_on_the_hub
+from .split_names import refuse_guessed_split, suggest_splits
 
-ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|(dataset_infos?|state)\.json", re.IGNORECASE)
-# train.txt, wiki.test.raw, validation/a.txt, data/train-00000-of-00004.parquet; but not test_parser.txt.
-SPLIT_NAME = re.compile(
-    r"(?:^|[/._-])(train|training|validation|valid|val|dev|test|testing|eval|evaluation)(?:[/.]|[_-]?\d)"
-    r"|(?:^|/)(train)[_-]",
-    re.IGNORECASE,
-)
+ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|dataset_infos?\.json|state\.json", re.IGNORECASE)
+# Tables by these names are as likely to be data as to describe it.
+PERHAPS_DATA = re.compile(r"(readme|licen[cs]e|state)\.(\w*json\w*|[ct]sv|parquet|arrow)", re.IGNORECASE)
+RECIPE_SUFFIXES = (".yaml", ".yml")
+SHOWN_PATTERNS = 8
 
 Listing = dict[str, dict[str, Any]]  # Path to fsspec's details.
 
@@ -42,6 +41,7 @@ def _list_at_commit(
 ) -> list[Extent]:
     """The files keep the names that they were asked for by, so that a job outlasts commits to other files."""
     given_root = filesystem.resolve_path(path).unresolve().removesuffix(inside).rstrip("/")
+    filesystem.ls(root.url)  # `isfile` and `glob` would take the Hub's refusal for a missing file.
     extents = []
     for extent in _list_path(source, filesystem, f"{root.url}{inside}".removeprefix("hf://")):
         file = replace(root, name=extent.path.removeprefix(root.url), size=extent.size)
@@ -54,21 +54,34 @@ def _list_path(source: Source, filesystem: AbstractFileSystem, path: str) -> lis
         files = {path: filesystem.info(path)}
         if is_web(filesystem) and files[path].get("url", path).endswith("/"):  # The index page of a folder.
             return _list_folder(source, filesystem, path.rstrip("/"))
+        if content_suffix(path) in RECIPE_SUFFIXES and not source.format:
+            raise ValueError(
+                f"{source.path} looks like a recipe, not a corpus; give it to `hftok train` without --data, "
+                "or pass --data-format text to take it as it is written"
+            )
     elif filesystem.isdir(path):
         return _list_folder(source, filesystem, path.rstrip("/"))
     elif is_local(filesystem) and os.path.exists(path):
         raise ValueError(f"{source.path} is a pipe or a device; save its text to a file")
-    elif has_magic(path):
-        matches = filesystem.glob(path, detail=True)
-        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-        files = {name: info for name, info in _visible(matches, root).items() if not filesystem.isdir(name)}
+    elif glob.has_magic(path):
+        files = _files_matching(source, filesystem, path)
     elif may_be_on_the_hub(source.path):
         return data_sets.list_hub_split(source)
     else:
         files = {}
     if not files:
-        raise FileNotFoundError(f"{source.path}: no such file or folder")
+        raise FileNotFoundError(f"{source.path}: no such file or folder{_servers_reason(filesystem, path)}")
     return _list_unsplit(source, filesystem, files)
+
+
+def _servers_reason(filesystem: AbstractFileSystem, path: str) -> str:
+    """`isfile` gives the same answer for a missing file, a forbidden one and a server that is down."""
+    try:
+        filesystem.info(path)
+    except FileNotFoundError as error:
+        if is_web(filesystem) and error.__cause__:
+            return f" ({without_credentials(str(error.__cause__))})"
+    return ""
 
 
 def file_states(sources: Iterable[Source]) -> list[FileState]:
@@ -86,21 +99,50 @@ def _list_unsplit(source: Source, filesystem: AbstractFileSystem, files: Listing
     ]
 
 
-def _visible(files: Listing, root: str) -> Listing:
-    """Without hidden files, and without the empty objects that stand for folders in an object store."""
-    return {name: info for name, info in files.items() if not re.search(r"/\.|/$", name[len(root) :])}
+def _wanted(source: Source, entries: Listing, root: str) -> Listing:
+    """Without what is hidden or excluded, and the empty objects that stand for folders in an object store."""
+    return {
+        name: info
+        for name, info in entries.items()
+        if not re.search(r"^$|/\.|/$", name[len(root) :]) and not source.excludes(name[len(root) + 1 :])
+    }
 
 
-def _files_below(filesystem: AbstractFileSystem, folder: str) -> Listing:
-    files = _visible(filesystem.find(folder, detail=True), folder)
-    for link in [name for name, info in files.items() if info.get("islink") and filesystem.isdir(name)]:
-        del files[link]
-        warnings.warn(f"left out {link}, a link to a folder; name it with --data to read it", stacklevel=1)
-    return files
+def _files_matching(source: Source, filesystem: AbstractFileSystem, pattern: str) -> Listing:
+    root = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+    if is_local(filesystem):
+        # The glob `a/*/b/*.txt` has to enter whatever `a/*` and `a/*/b` match.
+        for end in re.finditer(r"/|(?<=\*\*)$", pattern):
+            if end.start() > len(root):
+                folders = filesystem.glob(pattern[: end.start()], detail=True)
+                _refuse_unentered(source, _wanted(source, folders, root), root)
+    matches = _wanted(source, filesystem.glob(pattern, detail=True), root)
+    return {name: info for name, info in matches.items() if not filesystem.isdir(name)}
+
+
+def _files_below(source: Source, filesystem: AbstractFileSystem, folder: str) -> Listing:
+    entries = _wanted(source, filesystem.find(folder, withdirs=is_local(filesystem), detail=True), folder)
+    if not is_local(filesystem):
+        return entries
+    _refuse_unentered(source, entries, folder)
+    return {name: info for name, info in entries.items() if info["type"] != "directory"}
+
+
+def _refuse_unentered(source: Source, entries: Listing, root: str) -> None:
+    """fsspec silently passes over links to folders, and over folders that it may not open."""
+    for name, info in entries.items():
+        if info["islink"] and os.path.isdir(name):
+            reason = "is a link to a folder, which is read only if it has a --data of its own"
+        elif info["type"] == "directory" and not os.access(name, os.R_OK | os.X_OK):
+            reason = "is a folder that you have no permission to read"
+        else:
+            continue
+        flag = _exclude_flags([glob.escape(name[len(root) + 1 :])])
+        raise ValueError(f"{name} {reason}; leave it out of {source.path} with {flag}")
 
 
 def _list_folder(source: Source, filesystem: AbstractFileSystem, folder: str) -> list[Extent]:
-    files = _files_below(filesystem, folder)
+    files = _files_below(source, filesystem, folder)
     if f"{folder}/dataset_dict.json" in files:  # Written by `DatasetDict.save_to_disk`.
         split = f"{folder}/{source.split or 'train'}"
         if not filesystem.isdir(split):
@@ -108,38 +150,71 @@ def _list_folder(source: Source, filesystem: AbstractFileSystem, folder: str) ->
                 f"{source.path} has no split {source.split or 'train'!r}; choose one with --split"
             )
         return _list_folder(source.model_copy(update={"split": None}), filesystem, split)
-    if f"{folder}/state.json" in files:  # `Dataset.save_to_disk`; `map` leaves its caches beside the data.
-        files = {name: info for name, info in files.items() if not name.startswith(f"{folder}/cache-")}
-    files = {
-        name: info for name, info in files.items() if not ABOUT_THE_DATA.fullmatch(PurePosixPath(name).name)
-    }
-    known = {name: info for name, info in files.items() if source.format or content_suffix(name) in FORMATS}
-    if not known:
+    files = _without_descriptions(source, files, folder)
+    unknown = {name for name in files if not source.format and content_suffix(name) not in FORMATS}
+    if len(unknown) == len(files):
         raise FileNotFoundError(
             f"{source.path} holds no text, JSON Lines, CSV, Parquet or Arrow file; "
             "name other files with a glob, or read them all with --data-format text"
         )
-    _warn_left_out(source, files.keys() - known.keys(), "of an unknown kind")
-    if source.name or any(SPLIT_NAME.search(name[len(folder) :]) for name in known):
-        return _list_split(source, filesystem, folder, known)
-    return _list_unsplit(source, filesystem, known)
+    if source.name or suggest_splits(name[len(folder) :] for name in files.keys() - unknown):
+        return _list_split(source, filesystem, folder, files, unknown)
+    _refuse_unknown(source, unknown)
+    return _list_unsplit(source, filesystem, files)
 
 
-def _list_split(source: Source, filesystem: AbstractFileSystem, folder: str, files: Listing) -> list[Extent]:
+def _without_descriptions(source: Source, files: Listing, folder: str) -> Listing:
+    """Without README and LICENSE, and without what `Dataset.save_to_disk` and `map` put beside the data."""
+    saved = {os.path.dirname(name) for name in files if name.endswith("/dataset_info.json")}
+    data = {}
+    for name, info in files.items():
+        parent, _, own = name.rpartition("/")
+        if parent not in saved and PERHAPS_DATA.fullmatch(own):
+            raise ValueError(
+                f"{name} may be data or a note about it; "
+                f"leave it out of {source.path} with {_exclude_flags([own])}, or name the files with a glob"
+            )
+        is_cache = folder in saved and f"{folder}/state.json" in files and name.startswith(f"{folder}/cache-")
+        if not is_cache and not ABOUT_THE_DATA.fullmatch(own):
+            data[name] = info
+    return data
+
+
+def _list_split(
+    source: Source, filesystem: AbstractFileSystem, folder: str, files: Listing, unknown: set[str]
+) -> list[Extent]:
     if not is_local(filesystem):
         raise ValueError(f"{source.path} is laid out in splits; name the files of one split with a glob")
     builder = data_sets.open_builder(source, folder)
     extents = data_sets.list_local_split(source, folder, builder)
-    placed = {name for names in builder.config.data_files.values() for name in names}
-    if not source.name:
-        _warn_left_out(source, files.keys() - placed, "in no split")
+    if not data_sets.card_names_files(folder):
+        if not source.split:
+            _refuse_unknown(source, unknown)
+        splits = {
+            str(split): {data_sets.name_within(folder, name) for name in names}
+            for split, names in builder.config.data_files.items()
+        }
+        refuse_guessed_split(source, {name[len(folder) + 1 :] for name in files}, splits)
     return extents
 
 
-def _warn_left_out(source: Source, names: set[str], why: str) -> None:
+def _refuse_unknown(source: Source, names: set[str]) -> None:
     if names:
-        warnings.warn(
-            f"{source.path}: left out {len(names):,} file(s) {why}, like {PurePosixPath(min(names)).name}; "
-            "a glob reads every file it matches",
-            stacklevel=1,
+        raise ValueError(
+            f"{source.path} holds {len(names):,} file(s) of an unknown kind, such as "
+            f"{PurePosixPath(min(names)).name}; leave them out with {_exclude_flags(map(_kind_of, names))}, "
+            "or read every file as text with --data-format text"
         )
+
+
+def _kind_of(name: str) -> str:
+    """A pattern for the files that end as `name` does: `*.py`, `*.xml.gz`, or else `Makefile`."""
+    path = PurePosixPath(name)
+    if not content_suffix(name):
+        return glob.escape(path.name)
+    return "*" + glob.escape("".join(path.suffixes[-2 if codec_of(name) else -1 :]))
+
+
+def _exclude_flags(patterns: Iterable[str]) -> str:
+    flags = [f"--exclude {shlex.quote(pattern)}" for pattern in sorted(set(patterns))]
+    return " ".join(flags[:SHOWN_PATTERNS]) + " and so on" * (len(flags) > SHOWN_PATTERNS)

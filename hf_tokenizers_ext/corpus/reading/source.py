@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Callable
-from pathlib import PureWindowsPath
-from typing import Any, Literal
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_serializer, model_validator
 
@@ -56,7 +56,7 @@ class Source(BaseModel):
     skip_bad_rows: bool = False
     quoting: bool | None = None
     language: str | None = Field(default=None, min_length=1)
-    exclude: tuple[str, ...] = ()
+    exclude: tuple[Annotated[str, Field(min_length=1)], ...] = ()
 
     def __init__(self, /, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
@@ -78,6 +78,14 @@ class Source(BaseModel):
 
     def format_of(self, name: str) -> Format:
         return self.format or FORMATS.get(content_suffix(name), "text")
+
+    def excludes(self, name: str) -> bool:
+        """Whether a pattern matches the end of `name`, or of a folder in it. `name` is below the source."""
+        return any(
+            path.match(pattern)
+            for pattern in self.exclude
+            for path in (PurePosixPath(name), *PurePosixPath(name).parents)
+        )
 
     @field_validator("exclude", mode="before")
     @classmethod
@@ -101,6 +109,15 @@ class Source(BaseModel):
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
             raise ValueError(f"a delimiter is one character such as ';', or 'tab', not {delimiter!r}")
         return delimiter
+
+
+def with_quoting(stored: Any) -> Any:
+    """Upgrade a source of a recipe of version 1 or 2, where quotes enclosed TSV cells unless it said no."""
+    settings = {"path": stored} if isinstance(stored, str) else stored
+    if not isinstance(settings, dict) or settings.get("quoting") is not None:
+        return stored
+    format = settings.get("format") or FORMATS.get(content_suffix(str(settings.get("path"))), "csv")
+    return settings | {"quoting": True} if format == "csv" else stored
 
 
 def may_be_on_the_hub(path: str) -> bool:

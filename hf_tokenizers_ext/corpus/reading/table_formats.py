@@ -1,5 +1,6 @@
 """Readers of typed tables: Parquet, Arrow, and the batches that `datasets` yields."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
@@ -10,13 +11,15 @@ from .rows import BATCH_BYTES, TEXT, Batch, Extent, Tally, bounded, find_column,
 from .source import Source
 
 ARROW_FILE_MAGIC = b"ARROW1"
+ARROW_MESSAGE_START = b"\xff" * 4
+ARROW_EMPTY_MESSAGE = bytes(4)
 # Parquet's sizes understate repetitive text, so they alone cannot bound a batch.
 MAX_PARQUET_BATCH_ROWS = 8192
 
 
 def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
     # With a buffer, Arrow reads page by page; without one it loads a whole row group.
-    file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+    file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     column = _column(file.schema_arrow.names, extent.source, extent.path)
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     chosen = range(len(groups))[extent.start : extent.stop]
@@ -37,8 +40,23 @@ def read_arrow(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch
         file = pa.ipc.open_file(stream)
         tables = (file.get_batch(index) for index in range(file.num_record_batches))
     else:
-        tables = pa.ipc.open_stream(stream)
+        tables = _whole_stream(stream)
     yield from read_tables(tables, extent.source, extent.path, tally)
+
+
+def _whole_stream(stream: BinaryIO) -> Iterator[pa.RecordBatch]:
+    """Arrow takes four zero bytes, or the end of the file after any batch, for the end of a stream."""
+    # Before version 0.15, Arrow wrote no mark at the start of a message.
+    is_marked = stream.read(len(ARROW_MESSAGE_START)) == ARROW_MESSAGE_START
+    end = ARROW_MESSAGE_START * is_marked + ARROW_EMPTY_MESSAGE
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(max(size - len(end), 0))
+    if stream.read() != end:
+        raise EOFError("the stream has no end mark, so it is cut short, damaged, or still being written")
+    stream.seek(0)
+    yield from pa.ipc.open_stream(stream)
+    if stream.tell() < size:
+        raise EOFError(f"the stream ends at byte {stream.tell():,} of {size:,}; it is damaged, or two joined")
 
 
 def read_tables(
