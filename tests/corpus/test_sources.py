@@ -20,7 +20,7 @@ from hf_tokenizers_ext.corpus.reading import data_sets, read_counted, read_part
 from hf_tokenizers_ext.corpus.reading.parts import plan_parts
 from hf_tokenizers_ext.corpus.reading.rows import Batch
 from hf_tokenizers_ext.corpus.reading.sampling import sample
-from tests.corpus.samples import DOCUMENTS, json_lines, read, texts_by_part, texts_of
+from tests.corpus.samples import DOCUMENTS, hftok, json_lines, read, texts_by_part, texts_of
 
 
 @pytest.fixture(autouse=True)
@@ -148,7 +148,7 @@ def test_a_clear_layout_of_splits_needs_no_flag(tmp_path, files):
 
 
 @pytest.mark.parametrize("known", ["a.txt", "train.txt"])
-def test_files_of_an_unknown_kind_are_never_passed_over(tmp_path, known):
+def test_files_of_an_unknown_kind_are_never_passed_over(tmp_path, monkeypatch, known):
     write(tmp_path, {known: b"a", "b.rst": b"b", "c/Notes": b"c", "d.xml.gz": gzip.compress(b"d")})
     with pytest.raises(ValueError, match=r"3 file.*b\.rst.*--data-format text") as refusal:
         texts_of(tmp_path)
@@ -156,6 +156,10 @@ def test_files_of_an_unknown_kind_are_never_passed_over(tmp_path, known):
     assert patterns == ["*.rst", "*.xml.gz", "Notes"]
     assert texts_of(Source(tmp_path, exclude=patterns)) == ["a"]
     assert sorted(texts_of(f"{tmp_path}/**")) == ["a", "b", "c", "d"]
+    flags = [f"--exclude={pattern}" for pattern in patterns]
+    assert hftok(monkeypatch, "check", "--data", tmp_path, "--no-recommend") == 2
+    with pytest.warns(UserWarning, match="small"):
+        assert hftok(monkeypatch, "check", "--data", tmp_path, "--no-recommend", *flags) == 0
 
 
 def test_a_table_is_not_taken_for_a_note_about_the_data(tmp_path):

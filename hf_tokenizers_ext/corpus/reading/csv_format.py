@@ -74,7 +74,7 @@ def _with_quotes_judged(
 ) -> Iterator[Row]:
     """Many TSV files quote nothing. Quotes that no writer would have added are part of the text."""
     quotes_every_cell = lines.last.startswith('"') or '\t"' in lines.last  # The last line is the header.
-    is_quoted = None
+    is_quoted: bool | None = None
     for line, cells in rows:
         if _may_join_rows(cells, width):
             raise _doubt(extent, line, "a quote joins lines that look like rows of their own")
@@ -83,16 +83,18 @@ def _with_quotes_judged(
             continue
         written = lines.last.removesuffix("\n").split("\t")
         enclosed = [cell for cell, raw in zip(cells, written, strict=False) if raw.startswith('"')]
-        if any("\n" in cell for cell in cells) or any(map(NEEDS_QUOTES.search, enclosed)):
-            shows_quoting = True
-        elif not enclosed or all(map(MAY_GET_QUOTES.search, enclosed)):
-            shows_quoting = is_quoted
-        else:
-            shows_quoting = False
-        if (enclosed and shows_quoting is None) or is_quoted not in (None, shows_quoting):
+        shows_quoting = _shows_quoting(cells, enclosed)
+        is_quoted = shows_quoting if is_quoted is None else is_quoted
+        if (enclosed and is_quoted is None) or shows_quoting not in (None, is_quoted):
             raise _doubt(extent, line, "the quotes may enclose a cell or be part of its text")
-        is_quoted = shows_quoting
         yield line, written if enclosed and not is_quoted else cells
+
+
+def _shows_quoting(cells: list[str], enclosed: list[str]) -> bool | None:
+    """Whether the writer of a row quotes cells, or `None` if the row does not tell."""
+    if any("\n" in cell for cell in cells) or any(map(NEEDS_QUOTES.search, enclosed)):
+        return True
+    return None if all(map(MAY_GET_QUOTES.search, enclosed)) else False
 
 
 def _doubt(extent: Extent, line: int, reason: str) -> ValueError:

@@ -168,7 +168,8 @@ def _card_settings(builder: "DatasetBuilder", source: Source, names: list[str]) 
 
 
 def _with_defaults(source: Source, settings: dict[str, str]) -> Source:
-    return Source(**settings | source.model_dump(exclude_defaults=True))
+    given, chosen = source.model_dump(exclude_unset=True), source.model_dump(exclude_defaults=True)
+    return Source(**given | settings | chosen)
 
 
 def _as_shards(extents: list[Extent], path: str, size: int, version: str) -> list[Extent]:

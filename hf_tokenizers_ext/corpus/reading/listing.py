@@ -104,7 +104,7 @@ def _wanted(source: Source, entries: Listing, root: str) -> Listing:
     return {
         name: info
         for name, info in entries.items()
-        if not re.search(r"^$|/\.|/$", name[len(root) :]) and not source.excludes(name[len(root) + 1 :])
+        if not re.search(r"^$|/\.|/$", name[len(root) :]) and not source.excludes(name[len(root) :])
     }
 
 

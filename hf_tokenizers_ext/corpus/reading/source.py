@@ -73,8 +73,8 @@ class Source(BaseModel):
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, serialize: Callable[["Source"], dict[str, Any]]) -> dict[str, Any]:
         """Stored jobs and sweeps are matched by their sources' settings, and the older ones lack these."""
-        unset = (("quoting", None), ("language", None), ("exclude", ()), ("exclude", []))
-        return dict(setting for setting in serialize(self).items() if setting not in unset)
+        unset = {name for name in ("quoting", "language", "exclude") if getattr(self, name) in (None, ())}
+        return {name: value for name, value in serialize(self).items() if name not in unset}
 
     def format_of(self, name: str) -> Format:
         return self.format or FORMATS.get(content_suffix(name), "text")
@@ -84,7 +84,7 @@ class Source(BaseModel):
         return any(
             path.match(pattern)
             for pattern in self.exclude
-            for path in (PurePosixPath(name), *PurePosixPath(name).parents)
+            for path in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])
         )
 
     @field_validator("exclude", mode="before")

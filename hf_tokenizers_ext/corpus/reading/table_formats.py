@@ -36,12 +36,13 @@ def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Bat
 def read_arrow(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
     is_file = stream.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
     stream.seek(0)
-    if is_file:
-        file = pa.ipc.open_file(stream)
-        tables = (file.get_batch(index) for index in range(file.num_record_batches))
-    else:
-        tables = _whole_stream(stream)
+    tables = _whole_file(stream) if is_file else _whole_stream(stream)
     yield from read_tables(tables, extent.source, extent.path, tally)
+
+
+def _whole_file(stream: BinaryIO) -> Iterator[pa.RecordBatch]:
+    file = pa.ipc.open_file(stream)
+    return map(file.get_batch, range(file.num_record_batches))
 
 
 def _whole_stream(stream: BinaryIO) -> Iterator[pa.RecordBatch]:
