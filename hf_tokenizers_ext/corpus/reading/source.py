@@ -81,11 +81,10 @@ class Source(BaseModel):
 
     def excludes(self, name: str) -> bool:
         """Whether a pattern matches the end of `name`, or of a folder in it. `name` is below the source."""
-        return any(
-            path.match(pattern)
-            for pattern in self.exclude
-            for path in (PurePosixPath(name), *PurePosixPath(name).parents[:-1])
-        )
+        if not self.exclude:
+            return False
+        path = PurePosixPath(name.lstrip("/"))
+        return any(each.match(pattern) for pattern in self.exclude for each in (path, *path.parents))
 
     @field_validator("exclude", mode="before")
     @classmethod
