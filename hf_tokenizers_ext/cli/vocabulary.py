@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ..destination import check_destination
+from .output_options import Overwrite
 from .source_options import SourceFlags, reads_sources
 from .train import NoCode, Out, save
 
@@ -19,11 +21,12 @@ def extend(
     out: Out,
     flags: SourceFlags,
     no_code: NoCode = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Continue BPE training on new text. Every old token keeps its id."""
     from .. import training
 
-    _save_changed(training.extend, tokenizer, flags, add, out, no_code)
+    _save_changed(training.extend, tokenizer, flags, add, out, no_code, overwrite)
 
 
 @reads_sources
@@ -33,19 +36,25 @@ def prune(
     out: Out,
     flags: SourceFlags,
     no_code: NoCode = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Drop the BPE or unigram tokens that are least useful on some text. No text becomes unknown."""
     from .. import training
 
-    _save_changed(training.prune, tokenizer, flags, vocab_size, out, no_code)
+    _save_changed(training.prune, tokenizer, flags, vocab_size, out, no_code, overwrite)
 
 
 def _save_changed(
-    change: Callable[..., Any], original: str, flags: SourceFlags, size: int, out: Path, no_code: bool
+    change: Callable[..., Any],
+    original: str,
+    flags: SourceFlags,
+    size: int,
+    out: Path,
+    no_code: bool,
+    overwrite: bool,
 ) -> None:
     from ..formats import load
-    from ..training.destination import check_destination
 
     sources = flags.sources()
-    check_destination(out, original)
+    check_destination(out, overwrite=overwrite)
     save(change(load(original), sources, size, show_progress=True), out, no_code)

@@ -120,22 +120,12 @@ def test_extend_then_prune(hftok):
 
 
 @pytest.mark.parametrize("change", ["extend --add 9", "prune --vocab-size 290"])
-def test_the_original_is_never_replaced_and_another_tokenizer_not_silently(hftok, change, tmp_path):
+def test_a_change_replaces_a_tokenizer_only_with_overwrite(hftok, change, tmp_path):
     before = saved_files(trained(vocab_size=300), tmp_path / "base")
-    Path("link").symlink_to("base")
-    for original, out in (
-        ("base", "base/"),
-        ("base/tokenizer.json", "base"),
-        ("link", "base"),
-        ("base", "link"),
-    ):
-        assert "the original" in hftok(f"{change} {original} --data ja.txt --out {out}", status=2).err
+    assert "--overwrite" in hftok(f"{change} absent --data ja.txt --out base", status=2).err
     assert files_of(Path("base")) == before
-
-    hftok(f"{change} base --data ja.txt --out base/new")
-    for command in (f"{change} base", "train --vocab-size 300"):
-        with pytest.warns(UserWarning, match="tokenizer that is in base/new will be replaced"):
-            hftok(f"{command} --data ja.txt --out base/new")
+    hftok(f"{change} base --data ja.txt --out base --overwrite")
+    assert len(load("base")) in (309, 290)
 
 
 @pytest.mark.parametrize(
