@@ -1,24 +1,19 @@
-"""Fitting a model to an extended or pruned tokenizer: its tables of tokens, and the ids that it holds."""
+"""Fitting a model to an extended or pruned tokenizer, from whichever earlier vocabulary it has."""
 
-import re
-import warnings
-from itertools import accumulate, chain
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import transformers
 from transformers import PreTrainedTokenizerBase
 
-from .id_map import IdMap
+from .id_map import ID_MAP_FILE, changes_of, composed, id_count
+from .model_settings import Move, apply, changed_settings
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel  # brings torch
 
-MAX_PADDING = 1024  # models round their embeddings up by fewer rows than this
-_HOLDS_IDS = re.compile(
-    r"(?!t2u_|.*code(c|book)_).+_token_(ids?|index)"  # but not those of a speech model's second vocabulary
-    r"|(bos|eos|pad|unk|mask)_index|(begin_)?suppress_tokens|(bad|force)_words_ids|sequence_bias"
-    r"|forced_decoder_ids|(lang|task)_to_id"
-)
+RECORD = "hftok_vocabulary"  # in a model's config: the fingerprint of the vocabulary that it has
+MAX_PADDING = 4096  # rows beyond the tokenizer's ids, or a tenth more in a large vocabulary
+ROUND = 64  # a padded table is nearly always a multiple of this
 
 
 def resize_embeddings(
@@ -26,90 +21,92 @@ def resize_embeddings(
 ) -> None:
     """Change a transformers model, in place, to use `tokenizer`, the result of `extend` or `prune`.
 
-    A token that was kept keeps its rows in the embeddings and the output biases. A new one gets the mean of
-    the rows of the old tokens that it replaces. Token ids in the model and its configs follow their tokens,
-    and those whose token is gone are removed, with a warning.
+    The model may have any vocabulary that `tokenizer` descends from. Its config records the new one, so a
+    second call changes nothing. A kept token keeps its rows, a new one gets the mean of the rows of its
+    parts, and the token ids in the configs follow their tokens.
+
+    Raises:
+        ValueError: If the model cannot follow. It is then as it was.
     """
-    id_map = IdMap.of(tokenizer)
-    rows = len(model.get_input_embeddings().weight)
-    if not id_map.old_size <= rows < id_map.old_size + MAX_PADDING:
-        raise ValueError(
-            f"the model has {rows:,} embeddings, but this tokenizer was made from one with "
-            f"{id_map.old_size:,} ids; resize once after each extend or prune"
-        )
-    old = _tensors(model)
-    model.resize_token_embeddings(rows + 1, mean_resizing=False)  # whatever grows is indexed by token
-    token_axes = {
-        name: tensor.shape.index(rows + 1)
-        for name, tensor in _tensors(model).items()
-        if name in old and tensor.shape != old[name].shape
-    }
-    gone = _renumber_ids(model, id_map, token_axes)  # first, because shrinking forgets a high `padding_idx`
-    model.resize_token_embeddings(len(id_map.old_ids), pad_to_multiple_of, mean_resizing=False)
-    new = _tensors(model)
-    for name, axis in token_axes.items():
-        _fill(new[name].movedim(axis, 0), old[name].movedim(axis, 0), id_map)
+    if pad_to_multiple_of is not None and pad_to_multiple_of < 1:
+        raise ValueError(f"pad_to_multiple_of must be positive, not {pad_to_multiple_of}")
+    history = _History(tokenizer)
+    # An adapter or a compiled model is a wrapper around the one that transformers built.
+    model = next(each for each in model.modules() if isinstance(each, transformers.PreTrainedModel))
+    configs = model.config, model.config.get_text_config()
+    rows = getattr(configs[1], "vocab_size", None)
+    if not isinstance(rows, int):
+        raise ValueError(f"cannot resize {type(model).__name__}: its config has no vocab_size for text")
 
-    if gone:
-        warnings.warn(f"removed the ids of tokens that are gone from {', '.join(gone)}", stacklevel=2)
-    if doubtful := [name for name in old if name not in token_axes and rows in old[name].shape]:
-        warnings.warn(
-            f"transformers does not resize {', '.join(doubtful)}, of the old vocabulary's size; "
-            "what is indexed by token there still has the old ids",
-            stacklevel=2,
-        )
+    recorded = getattr(configs[0], RECORD, None) or getattr(configs[1], RECORD, None)
+    pending = history.changes[history.step_of(recorded, rows) :]
+    size = history.sizes[-1] if pending else max(history.sizes[-1], rows)
+    new_rows = size + -size % (pad_to_multiple_of or 1)
+    if pending or new_rows != rows:
+        _move(model, Move(composed(pending, size), rows, new_rows))
+    for config in configs:
+        setattr(config, RECORD, history.names[-1])
 
 
-def _tensors(model: "PreTrainedModel") -> dict[str, Any]:
-    """Views of the present values, which a resize leaves alone. Tied ones are listed under each name."""
-    named = chain(model.named_parameters(remove_duplicate=False), model.named_buffers(remove_duplicate=False))
-    return {name: tensor.detach() for name, tensor in named}
+def _move(model: "PreTrainedModel", move: Move) -> None:
+    """Give the model any vocabulary. Everything that can fail comes before the first assignment."""
+    from .model_tables import changed_tables  # brings torch
+
+    try:
+        assignments = [*changed_settings(move, model.config, model.modules()), *changed_tables(move, model)]
+    except ValueError as reason:
+        raise ValueError(f"cannot resize {type(model).__name__}: {reason}") from reason.__cause__
+    apply(assignments)
 
 
-def _fill(new: Any, old: Any, id_map: IdMap) -> None:
-    import torch
+class _History:
+    """A tokenizer's vocabularies, each known by its step: the number of changes that led to it."""
 
-    parts = torch.tensor(list(chain.from_iterable(id_map.old_ids)))
-    starts = torch.tensor([0, *accumulate(map(len, id_map.old_ids[:-1]))])
-    means = torch.nn.functional.embedding_bag(parts, old.reshape(len(old), -1).cpu(), starts, mode="mean")
-    means = means.view(-1, *old.shape[1:])
-    new[: len(means)] = means
-    new[len(means) :] = means.mean(0)
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.changes, self._added = changes_of(tokenizer), tokenizer.added_tokens_decoder.keys()
+        if not self.changes:
+            raise ValueError(f"this tokenizer has no {ID_MAP_FILE}: pass the result of extend or prune")
+        self.names = [*(change.old_vocabulary for change in self.changes), self.changes[-1].new_vocabulary]
+        self.sizes = [*(change.old_size for change in self.changes), id_count(tokenizer)]
 
+    def step_of(self, recorded: str | None, rows: int) -> int:
+        """Which vocabulary a model has."""
+        steps = {name: step for step, name in enumerate(self.names)}
+        steps |= {change.new_vocabulary: step for step, change in enumerate(self.changes, 1)}
+        step = steps.get(recorded) if recorded else self._step_by_size(rows)
+        if step is None:
+            doubt = (
+                f"the model has the vocabulary {recorded!r}, which this tokenizer was not made from"
+                if recorded
+                else f"the model's {rows:,} embeddings do not tell which vocabulary it has"
+            )
+            choices = ", or ".join(map("{!r} for the one of {:,} ids".format, self.names, self.sizes))
+            raise ValueError(
+                f"{doubt}; if it has one of this tokenizer's, set model.config.{RECORD} to {choices}"
+            )
+        if not self._has_enough(step, rows):
+            raise ValueError(
+                f"the model has {rows:,} embeddings for a vocabulary of {self.sizes[step]:,} ids"
+            )
+        return step
 
-def _renumber_ids(model: "PreTrainedModel", id_map: IdMap, tables: dict[str, int]) -> list[str]:
-    """Returns the settings that lost an id."""
-    new_ids = {old[0]: new for new, old in reversed(list(enumerate(id_map.old_ids))) if len(old) == 1}
-    configs = model.config, model.config.get_text_config(), getattr(model, "generation_config", None)
-    holders = {id(holder): holder for holder in (*configs, *model.modules()) if holder is not None}.values()
-    settings = [(holder, name) for holder in holders for name in vars(holder) if _HOLDS_IDS.fullmatch(name)]
-    embeddings = {module for name, module in model.named_modules() if f"{name}.weight" in tables}
-    settings += [(module, "padding_idx") for module in embeddings if hasattr(module, "padding_idx")]
+    def _step_by_size(self, rows: int) -> int | None:
+        """A model without a record is most often the original, but may be trained on a later vocabulary."""
+        earlier = self.sizes[:-1]
+        if rows % ROUND and rows in self.sizes:
+            return earlier.index(rows) if rows in earlier else None
+        fitting = [
+            step
+            for step, size in enumerate(earlier)
+            if rows - size <= max(MAX_PADDING, size // 10) and self._has_enough(step, rows)
+        ]
+        closest = min(fitting, key=lambda step: abs(rows - earlier[step]), default=None)
+        return closest if fitting[:1] == [closest] else None
 
-    gone = set()
-    rebuild: Any
-    for holder, name in settings:
-        value = getattr(holder, name)
-        if isinstance(value, list | tuple | dict):
-            entries, rebuild = list(value.items() if isinstance(value, dict) else value), type(value)
-        else:
-            entries, rebuild = [value], itemgetter(0)
-        kept = []
-        for entry in entries:
-            try:
-                if name == "forced_decoder_ids" and entry:  # a position, then an id
-                    kept.append([entry[0], _moved(entry[1], new_ids)])
-                else:
-                    kept.append(_moved(entry, new_ids))
-            except KeyError:
-                gone.add(name)
-        if kept != entries:
-            setattr(holder, name, rebuild(kept) if kept else None)
-    return sorted(gone)
-
-
-def _moved(value: Any, new_ids: dict[int, int]) -> Any:
-    """`value` with every id in it replaced. Raises `KeyError` if one is gone."""
-    if isinstance(value, list | tuple):
-        return type(value)(_moved(item, new_ids) for item in value)
-    return new_ids[value] if type(value) is int and value >= 0 else value
+    def _has_enough(self, step: int, rows: int) -> bool:
+        """Only added tokens may lack a row, as the last one does in Gemma 3 and Llama 3.2 Vision."""
+        if rows >= self.sizes[step]:
+            return True
+        old_ids = composed(self.changes[step:], self.sizes[-1])
+        added = {old for id_ in self._added for old in old_ids[id_]}
+        return added.issuperset(range(rows, self.sizes[step]))

@@ -12,9 +12,10 @@ from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.models.bpe import Bpe
 from ..counting import PreTokenCounter
 from ..learning.pair_index import Limits
-from ..training_config import MAX_VOCAB_SIZE, RECIPE_FILE, read_saved_recipe
+from ..training_config import MAX_VOCAB_SIZE
 from .growing import grow
-from .id_map import IdMap
+from .id_map import record_change
+from .superwords import superwords_of
 from .word_steps import word_steps
 
 
@@ -35,22 +36,15 @@ def extend(
     pipeline, model = tokenizer.pipeline, require_model(tokenizer, Bpe, "be extended")
     if not 0 < add <= MAX_VOCAB_SIZE:
         raise ValueError(f"the number of tokens to add must be from 1 to {MAX_VOCAB_SIZE:,}, not {add}")
-    added, limits = tokenizer.added_tokens_decoder, Limits(min_frequency, max_words=_max_words(tokenizer))
+    added, superwords = tokenizer.added_tokens_decoder, superwords_of(tokenizer)
+    limits = Limits(min_frequency, max_words=superwords.max_words if superwords else None)
     words = PreTokenCounter(word_steps(pipeline), added).count(texts, show_progress=show_progress).pieces
 
     # The stock loader numbers added tokens from the table's end unless they are in it, so put them in.
     model = replace(model, vocab=model.vocab | {token.content: number for number, token in added.items()})
-    model, old_ids = grow(pipeline, model, words, add, limits, show_progress)
+    grown, old_ids = grow(pipeline, model, words, add, limits, show_progress)
     if len(old_ids) < add:
         warnings.warn(f"the text fills only {len(old_ids):,} of the {add:,} new tokens", stacklevel=2)
-    extended = tokenizer.with_model(model, added)
-    kept = [[number] for number in range(len(tokenizer))]
-    IdMap(old_size=len(tokenizer), old_ids=kept + old_ids).attach_to(extended)
+    extended = tokenizer.with_model(grown, added)
+    record_change(tokenizer, extended, [[number] for number in range(model.id_count)] + old_ids)
     return extended
-
-
-def _max_words(tokenizer: PipelineTokenizer) -> int | None:
-    """The limit that a superword tokenizer was trained under."""
-    recipe = tokenizer.attachments.get(RECIPE_FILE, "")
-    config = read_saved_recipe(recipe) if "superwords_after" in recipe else None
-    return config.max_token_words if config and config.superwords_after else None

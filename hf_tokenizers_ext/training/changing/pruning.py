@@ -28,7 +28,7 @@ from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import RECIPE_FILE, read_saved_recipe, stopped_at
 from .growing import fallback_ids
-from .id_map import IdMap
+from .id_map import record_change
 from .word_steps import word_steps
 
 SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
@@ -66,7 +66,7 @@ def prune(
             fixed | pruner.choose(pipeline, pipeline.model, words, droppable, vocab_size - len(fixed))
         )
     pruned = _with_only(tokenizer, kept)
-    IdMap(old_size=len(tokenizer), old_ids=[[number] for number in kept]).attach_to(pruned)
+    record_change(tokenizer, pruned, [[number] for number in kept])
     return pruned
 
 

@@ -1,0 +1,50 @@
+"""How a tokenizer with superwords was trained, so that learning more or anew can go the same way."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...formats.contents import Contents
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.pipeline import Preparation
+from ...runtime.models.bpe import Bpe
+from ...runtime.steps.pre_tokenizers import Split
+from ..counting import PreTokenCounter
+from ..learning.bpe_trainer import byte_level_steps_of
+from ..training_config import RECIPE_FILE, TrainingConfig, read_saved_recipe
+
+_SPANS_WORDS = re.compile(rb"\S +\S")
+
+
+class Superwords(NamedTuple):
+    word_steps: Preparation  # of the first stage; the tokenizer's own steps give the phrases of the second
+    word_share: float  # of the vocabulary, which the first stage fills
+    max_words: int | None
+
+
+def superwords_of(tokenizer: PipelineTokenizer) -> Superwords | None:
+    """From its recipe. A tokenizer that was changed, or comes from elsewhere, has only its table to tell."""
+    pipeline = tokenizer.pipeline
+    steps = pipeline.preparation
+    if type(pipeline.model) is not Bpe or len(PreTokenCounter(steps, {}).count(["two words"]).pieces) > 1:
+        return None
+    if recipe := getattr(tokenizer, "attachments", {}).get(RECIPE_FILE):
+        config = read_saved_recipe(recipe)
+        if not config.superwords_after:
+            return None
+        share = config.superwords_after / config.vocab_size
+        return Superwords(byte_level_steps_of(config), share, config.max_token_words)
+
+    added, size = tokenizer.added_tokens_decoder, pipeline.model.id_count
+    spanning = {
+        id_: len(text.split())
+        for id_, text in Contents(pipeline).by_id().items()
+        if id_ not in added and _SPANS_WORDS.search(text)
+    }
+    spelling = next(place for place, step in enumerate(steps.pre_tokenizers) if step.spells_bytes)
+    splits = *steps.pre_tokenizers[:spelling], Split("o200k"), *steps.pre_tokenizers[spelling:]
+    return Superwords(
+        replace(steps, pre_tokenizers=splits),
+        min(spanning, default=size) / size,
+        max(spanning.values(), default=TrainingConfig.model_fields["max_token_words"].default),
+    )
