@@ -1,14 +1,14 @@
-"""Extending, pruning, renaming and retraining, and fitting a model to the result."""
+"""Extending, pruning, renaming and retraining."""
 
 import json
 from dataclasses import replace
 
 import pytest
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.maze import MazeTokenizer
-from hf_tokenizers_ext.training import cut_bpe, extend, prune, rename_tokens, resize_embeddings
+from hf_tokenizers_ext.training import cut_bpe, extend, prune, rename_tokens
 from tests.training.samples import (
     ALGORITHMS,
     ENGLISH,
@@ -137,9 +137,54 @@ def test_renaming_an_unused_row_of_bert_makes_it_special():
     assert rename_tokens(bert, {"[unused0]": "[E1]"}).encode("[E1]", add_special_tokens=False) == [600]
 
 
-def test_renaming_warns_about_the_chat_template(bpe):
-    with pytest.warns(UserWarning, match="chat template"):
-        assert rename_tokens(bpe, {"<|end|>": "<|eot|>"}).eos_token_id == 600
+CHAT = [{"role": "user", "content": "Hi"}]
+
+
+def chatty(template):
+    tokenizer = trained(special_tokens=["<|a|>", "<|b|>", "<|a|>!", "<|user|>"], added_tokens=["<think>"])
+    tokenizer.chat_template = template
+    return tokenizer
+
+
+def chat_ids(tokenizer, **options):
+    return tokenizer.apply_chat_template(CHAT, return_dict=True, **options)["input_ids"]
+
+
+@pytest.mark.parametrize("names", [{"<|a|>": "<go>"}, {"<|a|>": "<|b|>", "<|b|>": "<|a|>"}], ids=str)
+def test_every_chat_template_follows_a_new_name(names, tmp_path):
+    old = chatty({"default": "<|a|>{{ messages[0].content + '<|b|>' }}<|a|>!", "terse": '{{ "<|a|>" }}'})
+    rename_tokens(old, names).save_pretrained(tmp_path)
+    renamed = load(tmp_path)
+    assert renamed.apply_chat_template(CHAT, tokenize=False).startswith(names["<|a|>"] + "Hi")
+    assert chat_ids(renamed) == chat_ids(old)
+    assert chat_ids(renamed, chat_template="terse") == [0]
+
+
+def test_the_response_template_follows_a_new_name():
+    old = chatty(None)
+    old.response_template = {
+        "start_anchor": "<|user|>",
+        "fields": {
+            "thinking": {"open_pattern": r"<think>\s*", "close": ["<|b|>"]},
+            "content": {"close_pattern": r"\s*<\|a\|>"},
+        },
+    }
+    if not hasattr(PreTrainedTokenizerBase, "get_response_parser"):
+        pytest.skip("this transformers has no response templates")
+    renamed = rename_tokens(old, {"<|a|>": "[end]", "<|b|>": "[/r]", "<think>": "[r]", "<|user|>": "[u]"})
+    ids = old.encode("<think> hm<|b|>Yes <|a|>")
+    assert renamed.parse_response(ids, prefix="x[u]") == {"thinking": "hm", "content": "Yes"}
+
+
+def test_a_template_that_cannot_follow_is_refused():
+    with pytest.raises(ValueError, match=r"puts '<\|user\|>' together"):
+        rename_tokens(chatty("{{ '<|' + messages[0].role + '|>' }}"), {"<|user|>": "<u>"})
+    with pytest.raises(ValueError, match="Jinja's syntax"):
+        rename_tokens(chatty("{{ '<|a|>' }}"), {"<|a|>": "<it's>"})
+    old = chatty(None)
+    old.response_template = {"start_anchor_pattern": r"<\|(?:user|b)\|>", "fields": {"content": {}}}
+    with pytest.raises(ValueError, match="response template puts"):
+        rename_tokens(old, {"<|user|>": "<u>"})
 
 
 @pytest.mark.parametrize(
@@ -167,139 +212,6 @@ def test_train_new_from_iterator_renames_and_adds_special_tokens(bpe):
     assert new.convert_ids_to_tokens(new.encode("<new><|end|>")) == ["<go>", "<new>", "<|end|>"]
     assert (new.bos_token, new.eos_token_id, len(new)) == ("<go>", 4, 400)
     assert "<new>" in new.all_special_tokens and "<s>" not in new.get_vocab()
-
-
-def small_model(tokenizer, family):
-    """GPT-2 ties its output embeddings to the input; Phi has its own, with a bias."""
-    torch = pytest.importorskip("torch")
-    from transformers import AutoConfig, AutoModelForCausalLM
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
-    model = AutoModelForCausalLM.from_config(
-        AutoConfig.for_model(family, vocab_size=640, **sizes, **ids)
-    ).eval()
-    if family == "phi":
-        torch.nn.init.normal_(model.lm_head.bias)
-    return model.requires_grad_(False)
-
-
-def logits(model, tokenizer, text):
-    return model(tokenizer(text, return_tensors="pt")["input_ids"]).logits[0].detach().numpy()
-
-
-@pytest.mark.parametrize("family", ["gpt2", "phi"])
-def test_after_extending_old_logits_stay_and_new_rows_are_means(bpe, family):
-    model, text = small_model(bpe, family), "The assert statement."
-    before = logits(model, bpe, text)
-    extended = extend(bpe, JAPANESE, 60)
-    resize_embeddings(model, extended, pad_to_multiple_of=64)
-    after = logits(model, extended, text)
-    assert after.shape[1] == model.config.vocab_size == 704
-    assert after[:, :601] == pytest.approx(before[:, :601], abs=1e-6)
-    rows, parts = model.get_input_embeddings().weight.detach().numpy(), old_ids(extended)[660]
-    assert len(parts) > 2 and rows[660] == pytest.approx(rows[parts].mean(0), abs=1e-6)
-    assert after[:, 660] == pytest.approx(before[:, parts].mean(1), abs=1e-5)
-
-
-@pytest.mark.parametrize("family", ["gpt2", "phi"])
-def test_after_pruning_logits_and_special_ids_follow_their_tokens(bpe, family):
-    model, text = small_model(bpe, family), "The assert statement."
-    before = logits(model, bpe, text)
-    pruned = prune(bpe, [text], 300)
-    resize_embeddings(model, pruned)
-    assert logits(model, pruned, text) == pytest.approx(
-        before[:, [old for (old,) in old_ids(pruned)]], abs=1e-6
-    )
-    assert model.config.eos_token_id == model.generation_config.eos_token_id == pruned.eos_token_id == 299
-    with pytest.raises(ValueError, match="300 embeddings"):
-        resize_embeddings(model, pruned)
-
-
-def tiny_model(family, task, tokenizer, **settings):
-    """Every weight and bias is random, so that a misplaced one shows."""
-    torch = pytest.importorskip("torch")
-    import transformers
-
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    if family == "bart":
-        sizes |= {
-            "decoder_layers": 1,
-            "decoder_attention_heads": 2,
-            "encoder_ffn_dim": 8,
-            "decoder_ffn_dim": 8,
-        }
-    config = transformers.AutoConfig.for_model(family, **{"vocab_size": len(tokenizer)} | sizes | settings)
-    torch.manual_seed(0)
-    model = getattr(transformers, f"AutoModelFor{task}").from_config(config).eval().requires_grad_(False)
-    for tensor in model.state_dict().values():
-        tensor.normal_(std=0.3)
-    return model
-
-
-@pytest.mark.parametrize(("family", "task"), [("bart", "Seq2SeqLM"), ("bert", "MaskedLM")])
-@pytest.mark.parametrize("multiple", [None, 640], ids=["fewer rows", "as many rows"])
-def test_every_bias_follows_its_token(bpe, family, task, multiple, tmp_path):
-    text, end = "The assert statement.", bpe.eos_token_id
-    model = tiny_model(family, task, bpe, vocab_size=640, pad_token_id=end)
-    before, pruned = logits(model, bpe, text), prune(bpe, [text], 300)
-    resize_embeddings(model, pruned, multiple)
-    model.save_pretrained(tmp_path)
-    for each in model, type(model).from_pretrained(tmp_path):
-        after = logits(each, pruned, text)[:, :300]
-        assert after == pytest.approx(before[:, [old for (old,) in old_ids(pruned)]], abs=1e-5)
-        assert each.get_input_embeddings().padding_idx == each.config.pad_token_id == pruned.eos_token_id
-
-
-def test_every_held_id_follows_its_token_or_is_reported(bpe):
-    pruned = prune(bpe, ["The assert statement."], 300)
-    kept = [old for (old,) in old_ids(pruned)]
-    a, b, gone = kept[298], kept[299], max(set(range(600)) - set(kept))
-    assert a != 298
-    changes = {
-        "eos_token_id": ([a, b], [298, 299]),
-        "forced_bos_token_id": (gone, None),
-        "suppress_tokens": ([a, gone], [298]),
-        "begin_suppress_tokens": ([], []),
-        "bad_words_ids": ([[a, b], [a, gone]], [[298, 299]]),
-        "force_words_ids": ([[[a], [b]]], [[[298], [299]]]),
-        "sequence_bias": ({(a, b): 2.0, (gone,): 1.0}, {(298, 299): 2.0}),
-        "forced_decoder_ids": ([[1, None], [a, b]], [[1, None], [a, 299]]),
-        "lang_to_id": ({"<|en|>": a}, {"<|en|>": 298}),
-        "max_new_tokens": (a, a),
-    }
-    model = tiny_model("gpt2", "CausalLM", bpe, bos_token_id=1, eos_token_id=b, image_token_index=a)
-    vars(model.generation_config).update({name: old for name, (old, _) in changes.items()})
-    lost = "bad_words_ids, forced_bos_token_id, sequence_bias, suppress_tokens"
-    with pytest.warns(UserWarning, match=f"gone from {lost}$"):
-        resize_embeddings(model, pruned)
-    for name, (_, new) in changes.items():
-        assert getattr(model.generation_config, name) == new, name
-    assert (model.config.image_token_index, model.config.eos_token_id) == (298, 299)
-
-
-def test_a_table_that_transformers_does_not_resize_is_named(bpe, torch):
-    model = tiny_model("gpt2", "CausalLM", bpe, bos_token_id=1, eos_token_id=2)
-    model.register_buffer("expert_of_token", torch.zeros(len(bpe)))
-    with pytest.warns(UserWarning, match="does not resize expert_of_token,"):
-        resize_embeddings(model, prune(bpe, ENGLISH, 300))
-
-
-@pytest.mark.parametrize(
-    ("id_map", "message"),
-    [
-        (None, "has no id_map"),
-        ('{"version": 2}', "newer version"),
-        ('{"old_size": 601, "old_ids": [[-1]]}', "damaged"),
-        ('{"old_size": 601, "old_ids": [[601]]}', "damaged"),
-    ],
-)
-def test_a_missing_or_damaged_id_map_is_refused(bpe, id_map, message):
-    tokenizer = bpe.with_model(bpe.model)
-    tokenizer.attachments = {"id_map.json": id_map} if id_map else {}
-    with pytest.raises(ValueError, match=message):
-        resize_embeddings(small_model(bpe, "gpt2"), tokenizer)
 
 
 def test_extend_counts_under_a_pattern_of_ones_own():

@@ -1,7 +1,6 @@
 """Giving reserved tokens new names, in place: no id changes, so the model needs no resizing."""
 
 import re
-import warnings
 from collections.abc import Mapping
 
 from tokenizers import AddedToken
@@ -11,12 +10,16 @@ from ...formats.own import require_own
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.models.model import Model
 from .id_map import ID_MAP_FILE
+from .templates import follow_names
 
 BERT_RESERVED = re.compile(r"\[unused\d+\]")  # rows of the table that no text produces
 
 
 def rename_tokens(tokenizer: PreTrainedTokenizerBase, names: Mapping[str, str]) -> PipelineTokenizer:
-    """A copy in which each added token `old`, or `[unusedN]` of BERT, is `names[old]`. Roles follow."""
+    """A copy in which each added token `old`, or `[unusedN]` of BERT, is `names[old]`.
+
+    The roles, the chat templates and the response template follow.
+    """
     tokenizer = require_own(tokenizer, "have tokens renamed")
     vocab, added = tokenizer.get_vocab(), tokenizer.added_tokens_decoder
     for old, new in names.items():
@@ -28,7 +31,8 @@ def rename_tokens(tokenizer: PreTrainedTokenizerBase, names: Mapping[str, str]) 
             raise ValueError(f"cannot rename {old!r} to {new!r}: that name is empty or taken")
 
     renamed = with_renamed(tokenizer, tokenizer.pipeline.model.renamed(names), added, names)
-    renamed.attachments = {name: text for name, text in tokenizer.attachments.items() if name == ID_MAP_FILE}
+    if id_map := getattr(tokenizer, "attachments", {}).get(ID_MAP_FILE):
+        renamed.attachments = {ID_MAP_FILE: id_map}
     return renamed
 
 
@@ -36,11 +40,10 @@ def with_renamed(
     tokenizer: PipelineTokenizer, model: Model, added: Mapping[int, AddedToken], names: Mapping[str, str]
 ) -> PipelineTokenizer:
     """`tokenizer` on a model that already has the new names."""
-    for old in names:
-        if old in str(tokenizer.chat_template or ""):
-            warnings.warn(f"the chat template still spells out {old!r}", stacklevel=3)
     added = {
         id_: AddedToken(**token.__getstate__() | {"content": names.get(token.content, token.content)})
         for id_, token in added.items()
     }
-    return tokenizer.with_model(model, added, renamed=names)
+    renamed = tokenizer.with_model(model, added, renamed=names)
+    follow_names(tokenizer, renamed, names)
+    return renamed
