@@ -31,7 +31,7 @@ FRAMING = Product(
     add_eos_token=FLAG,
 ).where(is_valid)
 SPLITTING = Product(
-    pattern=Choice("gpt2", "cl100k", "qwen", "o200k", r"(\p{L})+|\d{1,2}"),
+    pattern=Choice("gpt2", "cl100k", "qwen", "qwen35", "o200k", r"(\p{L})+|\d{1,2}"),
     add_prefix_space=FLAG,
     split_digits=Choice(None, "individual", "contiguous"),
 ).where(is_valid)

@@ -10,7 +10,7 @@ NAMED = {"k-exaone": next(split.patterns[0] for split in SPLITS if split.name ==
 _BETWEEN_NUMBERS = r"[^\p{N}\r\n]+[\r\n]*|[\r\n]+"
 _DEFAULTS = {
     **dict.fromkeys(("cl100k", "o200k"), rf"\p{{N}}{{1,3}}|{_BETWEEN_NUMBERS}"),
-    "qwen": rf"\p{{N}}|{_BETWEEN_NUMBERS}",
+    **dict.fromkeys(("qwen", "qwen35"), rf"\p{{N}}|{_BETWEEN_NUMBERS}"),
     # A number takes the space before it, which a phrase must leave.
     "gpt2": r" ?\p{N}+|[^\p{N}\r\n]*[^ \p{N}\r\n][\r\n]*|\s+(?!\S)|\s+",
 }

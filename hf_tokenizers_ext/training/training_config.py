@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt
 
 from ..analysis import CardDetails
 from ..corpus import Source
+from ..corpus.reading.source import with_quoting
 from ..runtime.engine.presets import byte_level_steps
 from ..runtime.text.byte_alphabet import ALPHABET
 from .algorithms import ALGORITHMS, PARTICULAR_SETTINGS, Algorithm, is_used_by
@@ -21,12 +22,14 @@ from .recipe_files import parse_json, parse_yaml, read_recipe
 from .special_tokens import with_special_tokens, without_orphaned_roles
 
 RECIPE_FILE = "training_config.yaml"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# It keeps marks with their letters, our bit masks serve it, and llama.cpp runs it exactly.
+DEFAULT_PATTERN = "qwen35"
 MAX_VOCAB_SIZE = 2_000_000
 MAX_RESERVED_TOKENS = 65_536
 
 # The settings of format 2, under the one that turns them on. They are written only while it is on, so a
-# recipe without them stays a recipe of format 1, which earlier releases read and stored sweeps are named by.
+# recipe without them keeps the text whose hash names its folder in a stored sweep.
 FEATURES = {
     "superwords_after": ("phrase_pattern", "max_token_words", "superword_bytes"),
     "parity": ("parity_after",),
@@ -51,7 +54,7 @@ class TrainingConfig(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
 
-    version: int = 1
+    version: int = FORMAT_VERSION
     algorithm: Literal["bpe", "unigram", "wordpiece"] = "bpe"
     vocab_size: int = Field(default=32_000, gt=0, le=MAX_VOCAB_SIZE)
     backend: Literal["native", "tokenizers"] | None = None
@@ -73,7 +76,7 @@ class TrainingConfig(pydantic.BaseModel):
     added_tokens: list[Text] = []
     chat_template: Text | None = None
 
-    pattern: Text = "gpt2"
+    pattern: Text = DEFAULT_PATTERN
     normalizer: Literal["nfc", "nfkc"] | None = None
     add_prefix_space: bool = False
     split_digits: Literal["individual", "contiguous"] | None = None
@@ -139,6 +142,9 @@ class TrainingConfig(pydantic.BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some settings changed."""
         settings = self.to_dict()
+        del settings["version"]
+        if self.has_default_pattern:  # the changes may call for another default
+            del settings["pattern"]
         if changes.get("algorithm", self.algorithm) != self.algorithm:
             # The old algorithm's defaults were nobody's choice, so the new one must not be held to them.
             defaults = type(self)(algorithm=self.algorithm).to_dict()
@@ -159,6 +165,17 @@ class TrainingConfig(pydantic.BaseModel):
     @property
     def traits(self) -> Algorithm:
         return ALGORITHMS[self.algorithm]
+
+    @property
+    def has_default_pattern(self) -> bool:
+        """Whether it splits by the default pattern because it names none."""
+        return self.traits.is_byte_level and "pattern" not in self.model_fields_set
+
+    @property
+    def has_features(self) -> bool:
+        """Whether it uses a setting that came with format 2."""
+        has_languages = any(source.language for source in (*self.data, *self.held_out))
+        return has_languages or any(getattr(self, name) for name in FEATURES)
 
     @property
     def can_be_cut(self) -> bool:
@@ -228,6 +245,13 @@ class TrainingConfig(pydantic.BaseModel):
             return given  # for the field to refuse
         if algorithm.subword_prefix and given.get("continuing_subword_prefix") is None:
             given = given | {"continuing_subword_prefix": algorithm.subword_prefix}
+        if version in (1, 2):
+            given = _upgraded(given, algorithm)
+        # Only gpt2 can have a prefix space, and the default pattern would cut a contiguous number.
+        if algorithm.is_byte_level and (
+            given.get("add_prefix_space") or given.get("split_digits") == "contiguous"
+        ):
+            given = {"pattern": "gpt2"} | given
         return with_special_tokens(given, algorithm.roles)
 
     @pydantic.model_validator(mode="after")
@@ -260,9 +284,16 @@ class TrainingConfig(pydantic.BaseModel):
             raise ValueError(f"vocab_size must be at least {least}, for the 256 bytes and the special tokens")
         if self.traits.is_byte_level:
             self._check_bpe()
-        has_languages = any(source.language for source in (*self.data, *self.held_out))
-        vars(self)["version"] = 2 if has_languages or any(getattr(self, name) for name in FEATURES) else 1
+        vars(self)["version"] = self._lowest_version()
         return self
+
+    def _lowest_version(self) -> int:
+        """The first format in which these settings mean what they mean today."""
+        sources = self._write_sources_briefly([*self.data, *self.held_out, *self.parity.values()])
+        has_new_pattern = self.traits.is_byte_level and self.pattern == DEFAULT_PATTERN
+        if has_new_pattern or list(map(with_quoting, sources)) != sources:
+            return 3
+        return 2 if self.has_features else 1
 
     def _check_bpe(self) -> None:
         if self.add_prefix_space and self.split_digits:
@@ -304,6 +335,17 @@ class TrainingConfig(pydantic.BaseModel):
 
     def _is_switched_off(self, name: str) -> bool:
         return name in SWITCH_OF and not getattr(self, SWITCH_OF[name])
+
+
+def _upgraded(settings: dict[str, Any], algorithm: Algorithm) -> dict[str, Any]:
+    """A recipe of format 1 or 2, with the defaults of that time spelled out. It is not validated yet."""
+    settings = {"pattern": "gpt2", **settings} if algorithm.is_byte_level else dict(settings)
+    for name in settings.keys() & {"data", "held_out"}:
+        sources = settings[name] if isinstance(settings[name], list | tuple) else [settings[name]]
+        settings[name] = list(map(with_quoting, sources))
+    if isinstance(parity := settings.get("parity"), dict):
+        settings["parity"] = {language: with_quoting(source) for language, source in parity.items()}
+    return settings
 
 
 def _unlearned(config: TrainingConfig) -> int:

@@ -75,14 +75,14 @@ def news(data):
 @settings(max_examples=80)
 @given(languages=LANGUAGES, parity_after=st.integers(0, 6), min_frequency=st.integers(0, 3))
 def test_the_merges_are_those_of_the_tokenizers_library(folder, languages, **chosen):
-    config = recipe(folder, languages, vocab_size=290, **chosen)
+    config = recipe(folder, languages, vocab_size=290, pattern="gpt2", **chosen)
     assert merges_for(config) == oracles_merges(config, languages)
 
 
 @needs_oracle
 def test_and_on_real_text_too(news, tmp_path):
     languages = [(lines[:150], lines[1200:1230]) for lines in news.values()]
-    config = recipe(tmp_path, languages, vocab_size=2000, parity_after=300)
+    config = recipe(tmp_path, languages, vocab_size=2000, parity_after=300, pattern="gpt2")
     assert merges_for(config) == oracles_merges(config, languages)
 
 

@@ -15,6 +15,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, PipelineTokenizer, TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source
+from hf_tokenizers_ext.formats.gguf_splits import approximations_of, choose_split
 from hf_tokenizers_ext.training import count_pieces, cut_bpe, train_from_counts
 from tests.corpus.samples import files_of
 from tests.training.samples import (
@@ -50,7 +51,7 @@ def test_both_backends_equal_the_tokenizers_library_on_real_text(data, name, siz
         texts = file.readlines(size)
     expected = stock_bpe(texts, vocab_size)
     for backend in ("native", "tokenizers"):
-        tokenizer = trained(texts, vocab_size=vocab_size, backend=backend)
+        tokenizer = trained(texts, vocab_size=vocab_size, backend=backend, pattern="gpt2")
         assert (tokenizer.model.vocab, merges_of(tokenizer)) == expected
 
 
@@ -58,7 +59,11 @@ def test_both_backends_equal_the_tokenizers_library_on_real_text(data, name, siz
 @given(st.lists(st.text("ab é\n", min_size=1, max_size=30), min_size=1), st.integers(0, 3), st.integers(2, 9))
 def test_native_settles_ties_and_limits_like_the_tokenizers_library(texts, min_frequency, longest):
     config = TrainingConfig(
-        vocab_size=300, min_frequency=min_frequency, max_token_length=longest, show_progress=False
+        vocab_size=300,
+        min_frequency=min_frequency,
+        max_token_length=longest,
+        pattern="gpt2",
+        show_progress=False,
     )
     tokenizer = train_from_counts(config, count_pieces(config, texts))
     expected = stock_bpe(texts, 300, min_frequency=min_frequency, max_token_length=longest + 1)
@@ -79,6 +84,22 @@ def test_any_text_round_trips_whatever_the_corpus(options, corpus):
 
     check()
     assert [text for text in AWKWARD if not round_trips(tokenizer, text)] == []
+
+
+def test_the_default_pattern_keeps_marks_with_their_letters(data):
+    lines = (data / "ntrex" / "hin.txt").read_text(encoding="utf-8").splitlines()
+    default, o200k, gpt2 = (
+        token_count(trained(lines[:500], vocab_size=2000, **chosen), lines[500:700])
+        for chosen in ({}, {"pattern": "o200k"}, {"pattern": "gpt2"})
+    )
+    assert default < 1.03 * o200k and default < 0.7 * gpt2
+
+
+def test_the_default_pattern_has_bit_masks_and_llama_cpp_runs_it_exactly():
+    pipeline = trained().pipeline
+    assert pipeline.pre_tokenizers[0].splitter().family == "cl100k"
+    split, differences = choose_split(pipeline, ignore_merges=False)
+    assert (split.name, differences, approximations_of(split)) == ("qwen35", [], [])
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -201,7 +222,7 @@ def test_no_special_tokens_and_id_zero_are_respected(algorithm, tmp_path):
         ("bpe", {"pattern": r"\w+"}),
         ("bpe", {"normalizer": "nfkc"}),
         ("bpe", {"add_prefix_space": True}),
-        ("bpe", {"split_digits": "individual"}),
+        ("bpe", {"split_digits": "contiguous"}),
         ("unigram", {"span_words": True}),
         ("wordpiece", {"min_frequency": 100}),
         ("wordpiece", {"lowercase": True}),

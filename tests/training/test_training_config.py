@@ -100,7 +100,7 @@ def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
             {"chat_template": "missing.jinja"},
             "chat_template: 'missing.jinja' is not Jinja, nor a readable file",
         ),
-        ({"version": 3, "novelty": 1}, "version 3 is newer"),
+        ({"version": 4, "novelty": 1}, "version 4 is newer"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(settings, message):
@@ -126,14 +126,46 @@ def test_a_damaged_recipe_is_named(content, tmp_path):
         {"added_tokens": ["<a>"]},
     ],
 )
-def test_only_a_recipe_that_earlier_releases_cannot_read_is_of_format_2(settings):
-    plain, config = TrainingConfig(), TrainingConfig(version=1, **settings)
+def test_a_recipe_has_the_first_format_that_can_say_it(settings):
+    plain, config = TrainingConfig(pattern="gpt2"), TrainingConfig(version=1, **settings)
     assert (plain.version, config.version) == (1, 2)
     assert settings.keys().isdisjoint(plain.to_dict())
     assert TrainingConfig.from_yaml(config.to_yaml()) == config
     switch = next(iter(settings))
     assert config.replace(**{switch: getattr(plain, switch)}) == plain
     assert plain.replace(data={"path": "a.txt", "language": "a"}).version == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "pattern"),
+    [
+        ({}, "qwen35"),
+        ({"version": 3}, "qwen35"),
+        ({"split_digits": "individual"}, "qwen35"),
+        ({"version": 1}, "gpt2"),
+        ({"version": 2, "reserved_tokens": 1}, "gpt2"),
+        ({"version": 1, "pattern": "o200k"}, "o200k"),
+        ({"add_prefix_space": True}, "gpt2"),
+        ({"split_digits": "contiguous"}, "gpt2"),
+    ],
+    ids=str,
+)
+def test_the_pattern_of_a_recipe_that_leaves_it_out(settings, pattern):
+    config = TrainingConfig(**settings)
+    assert config.pattern == config.replace(seed=1).pattern == pattern
+    assert TrainingConfig.from_yaml(config.to_yaml()) == config
+    assert TrainingConfig().replace(seed=1).replace(**settings).pattern == pattern
+
+
+def test_a_change_of_algorithm_does_not_bring_the_old_default_back():
+    assert TrainingConfig(algorithm="unigram").replace(algorithm="bpe").pattern == "qwen35"
+
+
+def test_only_an_old_recipe_reads_quotes_in_tsv_as_enclosing():
+    old = TrainingConfig(version=1, algorithm="unigram", data="a.tsv", held_out=[{"path": "b.tsv"}])
+    assert old.data[0].quoting and old.held_out[0].quoting
+    new = TrainingConfig(algorithm="unigram", data="a.tsv")
+    assert TrainingConfig.from_yaml(new.to_yaml()).data[0].quoting is None
 
 
 def test_counting_key_ignores_what_only_the_learner_reads():

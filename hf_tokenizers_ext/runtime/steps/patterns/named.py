@@ -23,6 +23,9 @@ PATTERNS = {
     "gpt2": rf"'s|'t|'re|'ve|'m|'ll|'d| ?\p{{L}}+| ?\p{{N}}+|{_SYMBOLS}|{_SPACES}",
     "cl100k": usual_pattern(by_case=False, contractions=True, max_digits=3, tail_slashes=False),
     "qwen": usual_pattern(by_case=False, contractions=True, max_digits=1, tail_slashes=False),
+    # Qwen 3.5's pattern is qwen with the combining marks counted as letters.
+    "qwen35": rf"{_CONTRACTION}|{_PREFIX}[\p{{L}}\p{{M}}]+|\p{{N}}| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*"
+    rf"|\s*[\r\n]+|{_SPACES}",
     "o200k": usual_pattern(by_case=True, contractions=True, max_digits=3, tail_slashes=True),
 }
 
