@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from ..formats.own import without_sampling
-from .metrics import encode
+from .metrics import probe
 from .vocabulary import Tokenizer, Vocabulary, is_whole_text
 
 # One character of each class that split patterns tell apart, rare enough to merge with nothing.
@@ -31,19 +31,19 @@ def unreachable_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, seen: Iterable
     missing = contents.keys() - vocabulary.added_ids - {vocabulary.unknown_id} - set(seen)
     whole = {index for index in missing if is_whole_text(contents[index])}
 
-    def probe(texts: list[str]) -> None:
+    def try_out(texts: list[str]) -> None:
         for start in range(0, len(texts), _PROBES_PER_CALL):
-            rows = encode(tokenizer, texts[start : start + _PROBES_PER_CALL])
+            rows = probe(tokenizer, texts[start : start + _PROBES_PER_CALL])
             missing.difference_update(chain.from_iterable(rows))
 
     for before, after in _contexts(vocabulary):
-        probe([before + contents[index].decode() + after for index in missing & whole])
+        try_out([before + contents[index].decode() + after for index in missing & whole])
 
     generator = random.Random(0)
     for attempts in _COMPLETIONS_BY_ROUND:
         for index in sorted(missing - whole):
             if index in missing:
-                probe(sorted({_complete(contents[index], generator) for _ in range(attempts)}))
+                try_out(sorted({_complete(contents[index], generator) for _ in range(attempts)}))
     return sorted(missing)
 
 

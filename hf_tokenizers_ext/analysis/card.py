@@ -13,6 +13,7 @@ from ..corpus import Source
 from ..corpus.reading import Corpus
 from ..corpus.reading.source import published
 from ..formats.own import without_sampling
+from .corpora import public_template
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
 from .tables import SPEED, Table, counted, markdown_text, metrics_table
@@ -93,7 +94,8 @@ def _data_table(details: CardDetails, trained_on: tuple[int, int] | None) -> Tab
 
 def _held_out_figures(tokenizer: Tokenizer, held_out: Corpus | Mapping[str, Corpus]) -> str:
     (evaluation,) = evaluate({"": tokenizer}, held_out)
-    rows = {f"{name} ({_amount(row.texts, row.bytes)})": row for name, row in evaluation.corpora.items()}
+    corpora = evaluation.published().corpora
+    rows = {f"{name} ({_amount(row.texts, row.bytes)})": row for name, row in corpora.items()}
     return metrics_table("", rows, label="Held-out text").without(SPEED).markdown()
 
 
@@ -109,13 +111,15 @@ def _published_settings(config: Mapping[str, Any]) -> dict[str, Any]:
             settings[key] = [_published_source(Source.model_validate(source)) for source in sources]
     if parity := settings.get("parity"):
         settings["parity"] = {name: _published_source(Source.model_validate(parity[name])) for name in parity}
+    if template := settings.get("chat_template"):
+        settings["chat_template"] = public_template(template)
     return settings
 
 
 def _published_source(source: Source) -> dict[str, Any]:
-    """Of a local folder or a signed URL, a public card keeps only the last name."""
-    path = published(source).path.removeprefix(".../")
-    return source.model_dump(mode="json", exclude_defaults=True) | {"path": path}
+    """The card is not run as a recipe, so it can do without the dots that stand for a hidden folder."""
+    source = published(source)
+    return source.model_dump(mode="json", exclude_defaults=True) | {"path": source.path.removeprefix(".../")}
 
 
 def _fenced_yaml(settings: Mapping[str, Any]) -> str:

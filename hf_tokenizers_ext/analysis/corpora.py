@@ -5,10 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from glob import has_magic
-from pathlib import PurePosixPath
+from pathlib import PurePosixPath, PureWindowsPath
 
+from ..corpus import Source
 from ..corpus.reading import Corpus, as_sources
 from ..corpus.reading.listing import FORMATS, list_extents
+from ..corpus.reading.source import published
 from ..corpus.storage import CODECS, whole_url, without_credentials
 
 # en, eng, en-US, eng_Latn, news.en
@@ -21,24 +23,52 @@ def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
     sources = as_sources(data)
     if sources is None:
         return {"text": data}
-    paths = [" ".join(filter(None, (source.path, source.name, source.split))) for source in sources]
-    return dict(zip(short_names(paths), sources, strict=True))
+    return dict(zip(short_names([_titled(source.path, source) for source in sources]), sources, strict=True))
+
+
+def public_names(data: Corpus | Mapping[str, Corpus]) -> dict[str, str]:
+    """For each name that `name_corpora` gives, one that tells of no folder. The user's own names stay."""
+    names = list(name_corpora(data))
+    if isinstance(data, Mapping) or (sources := as_sources(data)) is None:
+        return dict(zip(names, names, strict=True))
+    return dict(zip(names, numbered(_titled(public_name(source), source) for source in sources), strict=True))
+
+
+def public_name(source: Source) -> str:
+    name = PurePosixPath(published(source).path).name
+    return "corpus" if name == "*" else name
+
+
+def public_template(given: object) -> str:
+    """A recipe's chat template as it is, or the last name of the file that holds it."""
+    return str(given) if re.search(r"\{[{%]", str(given)) else PureWindowsPath(str(given)).name
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """`a`, `b`, `a` gives `a`, `b`, `a (2)`."""
+    uses: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        uses[name] += 1
+        distinct.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
+    return distinct
+
+
+def _titled(path: str, source: Source) -> str:
+    return " ".join(filter(None, (path, source.name, source.split)))
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
     """The end of each path: just enough of it to tell it from the others."""
     parts = [PurePosixPath(without_credentials(path)).parts or (path,) for path in paths]
     endings = Counter(own[-depth:] for own in set(parts) for depth in range(1, len(own) + 1))
-    uses: Counter[str] = Counter()
     names = []
     for own in parts:
         depth = 2 if has_magic(own[-1]) else 1
         while depth < len(own) and endings[own[-depth:]] > 1:
             depth += 1
-        name = str(PurePosixPath(*own[-depth:]))
-        uses[name] += 1
-        names.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
-    return names
+        names.append(str(PurePosixPath(*own[-depth:])))
+    return numbered(names)
 
 
 def split_by_language(corpus: Corpus) -> dict[str, Corpus] | None:

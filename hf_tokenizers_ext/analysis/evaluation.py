@@ -3,15 +3,15 @@
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from ..corpus import read_batches
 from ..corpus.reading import Corpus
 from .audit import unreachable_ids
-from .corpora import name_corpora, split_by_language
-from .metrics import Metrics, Tally, encode, ratio
+from .corpora import name_corpora, public_names, split_by_language
+from .metrics import Metrics, Tally, probe, ratio
 from .vocabulary import Tokenizer, Vocabulary, read_vocabulary
 
 _TEXTS_PER_CALL = 1000
@@ -37,7 +37,19 @@ class Evaluation:
     counts: Counter[int] = field(repr=False)
     tokenizer: Tokenizer = field(repr=False)
     vocabulary: Vocabulary = field(repr=False)
-    samples: dict[str, str] = field(repr=False)
+    samples: dict[tuple[str, ...], str] = field(repr=False)  # by corpus, and for translations by language
+    public_names: dict[str, str] = field(repr=False)  # of the corpora
+
+    def published(self) -> Self:
+        """The same figures, under names for the corpora that tell of no local folder."""
+        names = self.public_names
+        return replace(
+            self,
+            corpora={names[corpus]: metrics for corpus, metrics in self.corpora.items()},
+            languages={names[corpus]: metrics for corpus, metrics in self.languages.items()},
+            samples={(names[corpus], *language): text for (corpus, *language), text in self.samples.items()},
+            public_names={name: name for name in names.values()},
+        )
 
     @property
     def vocab_size(self) -> int:
@@ -96,7 +108,7 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
     if not isinstance(tokenizers, Mapping) or not tokenizers or not corpora:
         raise ValueError("evaluate needs at least one corpus, and tokenizers as {name: tokenizer}")
     for tokenizer in tokenizers.values():
-        encode(tokenizer, ["warm up", "漢字"])  # loading tables and kernels is not encoding speed
+        probe(tokenizer, ["warm up", "漢字"])  # loading tables and kernels is not encoding speed
 
     readings: dict[str, dict[str, _Reading]] = {}
     for corpus, texts in corpora.items():
@@ -105,7 +117,7 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
         if not any(reading.texts for reading in readings[corpus].values()):
             raise ValueError(f"{corpus} holds no text to evaluate on")
     translated = [corpus for corpus, parts in readings.items() if _are_aligned(corpus, parts)]
-    samples: dict[str, str] = {}
+    samples: dict[tuple[str, ...], str] = {}
     for corpus, parts in readings.items():
         samples |= _samples(corpus, parts, corpus in translated)
 
@@ -131,6 +143,7 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
             tokenizer=tokenizer,
             vocabulary=vocabulary,
             samples=samples,
+            public_names=public_names(data),
         )
         evaluations.append(evaluation)
     return evaluations
@@ -169,14 +182,14 @@ def _costs(languages: dict[str, Metrics]) -> dict[str, float]:
     return {language: ratio(metrics.tokens, english.tokens) for language, metrics in languages.items()}
 
 
-def _samples(corpus: str, parts: dict[str, _Reading], translated: bool) -> dict[str, str]:
+def _samples(corpus: str, parts: dict[str, _Reading], translated: bool) -> dict[tuple[str, ...], str]:
     """The first text long enough to be more than a heading; of translations, that text in each language."""
     first = next(reading.opening for reading in parts.values() if reading.texts)
     row = next((row for row, text in enumerate(first) if len(text) >= _SHORTEST_GOOD_SAMPLE), 0)
-    texts = {corpus: first[row]}
+    texts: dict[tuple[str, ...], str] = {(corpus,): first[row]}
     if translated:
         row = min(row, *(len(reading.opening) - 1 for reading in parts.values()))
-        texts = {f"{corpus}: {language}": reading.opening[row] for language, reading in parts.items()}
+        texts = {(corpus, language): reading.opening[row] for language, reading in parts.items()}
     return {title: _shortened(text) for title, text in texts.items()}
 
 

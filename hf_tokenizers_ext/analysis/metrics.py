@@ -1,5 +1,6 @@
 """Count what a tokenizer makes of some text, and turn the counts into figures."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import chain
@@ -77,6 +78,13 @@ class Tally:
 def encode(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
     """The one call that every class offers, so that all are timed alike."""
     return tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+def probe(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
+    """`encode` for texts of our own. What a vocabulary drops of those is no news about the user's text."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* have no token in this vocabulary")
+        return encode(tokenizer, texts)
 
 
 def decode(tokenizer: Tokenizer, ids: list[int]) -> str:

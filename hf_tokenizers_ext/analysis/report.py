@@ -38,6 +38,7 @@ def report_tables(evaluations: Sequence[Evaluation]) -> list[Table]:
 def html_report(evaluations: Sequence[Evaluation]) -> str:
     """One self-contained page, without scripts, for evaluations of the same data under different names."""
     _check_comparable(evaluations)
+    evaluations = [each.published() for each in evaluations]
     overall, *details = report_tables(evaluations)
     cost_plots = dict(_cost_figure(evaluations, corpus) for corpus in evaluations[0].languages)
     token_plots = {
@@ -56,7 +57,7 @@ def html_report(evaluations: Sequence[Evaluation]) -> str:
         ),
     }
     samples = {
-        title: {
+        ": ".join(title): {
             each.name: view_text(each.tokenizer, text, vocabulary=each.vocabulary) for each in evaluations
         }
         for title, text in evaluations[0].samples.items()

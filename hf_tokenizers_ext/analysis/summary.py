@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..runtime.engine.pipeline import Pipeline
-from ..runtime.engine.presets import preset_of
 from .audit import unreachable_ids
 from .html_templates import render
-from .metrics import decode, encode
+from .metrics import decode, probe
+from .pipeline_facts import pipeline_facts
 from .tables import Table, quoted
 from .vocabulary import Tokenizer, Vocabulary, read_vocabulary
 
@@ -82,28 +81,18 @@ def describe(tokenizer: Tokenizer, vocabulary: Vocabulary) -> dict[str, str]:
         "Vocabulary": f"{len(vocabulary):,} tokens",
     }
     if vocabulary.own is not None:
-        facts |= _pipeline_facts(vocabulary.own.pipeline)
+        facts |= pipeline_facts(vocabulary.own.pipeline)
     if getattr(tokenizer, "chat_template", None):
         facts["Chat template"] = "yes"
     if tokenizer.model_max_length < _NO_LIMIT:
         facts["Model length"] = f"{tokenizer.model_max_length:,} tokens"
-    marked = tokenizer("a", return_special_tokens_mask=True)
+    marked = tokenizer("", return_special_tokens_mask=True)
     parts = [
         vocabulary.pieces[id] if special else None
         for id, special in zip(marked["input_ids"], marked["special_tokens_mask"], strict=True)
     ]
     facts["Added to each text"] = " ".join(filter(None, parts)) or "nothing"
     return facts
-
-
-def _pipeline_facts(pipeline: Pipeline) -> dict[str, str]:
-    facts: dict[str, object] = {
-        "Normaliser": " + ".join(map(str, pipeline.normalizers)) or "none",
-        "Pre-tokeniser": " + ".join(map(str, pipeline.pre_tokenizers)) or "none",
-        "Sampling": pipeline.model.sampling,
-    }
-    preset = preset_of(pipeline)
-    return {name: str(value) for name, value in (preset.facts() if preset else facts).items() if value}
 
 
 def special_token_table(tokenizer: Tokenizer) -> Table:
@@ -121,7 +110,7 @@ def special_token_table(tokenizer: Tokenizer) -> Table:
 
 
 def round_trip_failures(tokenizer: Tokenizer) -> dict[str, str]:
-    rows = encode(tokenizer, list(AWKWARD_TEXTS.values()))
+    rows = probe(tokenizer, list(AWKWARD_TEXTS.values()))
     decoded = {kind: decode(tokenizer, ids) for kind, ids in zip(AWKWARD_TEXTS, rows, strict=True)}
     return {kind: text for kind, text in decoded.items() if text != AWKWARD_TEXTS[kind]}
 

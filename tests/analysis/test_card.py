@@ -76,7 +76,7 @@ def test_private_paths_are_cut_to_their_last_name():
     paths = ["/home/me/a.txt", r"C:\me\b.txt", "https://me:pw@example.org/c.txt?key=1", "../me/d", "org/set"]
     card = model_card(small.our_bpe(), {"data": [{"path": path} for path in paths], "pattern": "/x/"})
     assert yaml.safe_load(code_block(card, "yaml")) == {
-        "data": [{"path": name} for name in ["a.txt", "b.txt", "c.txt", "d", "org/set"]],
+        "data": [{"path": name} for name in ["a.txt", "b.txt", "c.txt", "*", "org/set"]],
         "pattern": "/x/",
     }
 

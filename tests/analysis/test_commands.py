@@ -4,15 +4,17 @@ import io
 import json
 import re
 import sys
+import warnings
 
 import pytest
 from rich.console import Console
 from sentencepiece import SentencePieceTrainer
-from tokenizers import normalizers, processors
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from hf_tokenizers_ext import cli
 from hf_tokenizers_ext.analysis.tables import Table
 from hf_tokenizers_ext.cli.tables import print_table
+from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 from tests.analysis import small_tokenizers as small
 from tests.formats.samples import ranks_with, write_ranks
 
@@ -86,9 +88,29 @@ def test_a_model_folder_without_a_vocabulary_is_refused(hftok, tmp_path):
     assert "holds no vocabulary" in hftok("inspect", "weights", status=2)
 
 
-def test_the_page_replaces_no_other_kind_of_file(hftok, tmp_path):
-    assert "not a web page" in hftok("evaluate", "bpe", "--data", "a.txt", "--html", "b.txt", status=2)
-    assert (tmp_path / "b.txt").read_text() == "xyzw\n"
+@pytest.mark.parametrize("name", ["b.txt", "notes.html"])
+def test_the_page_replaces_a_file_only_when_told_to(hftok, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    assert "--overwrite" in hftok("evaluate", "bpe", "--data", "a.txt", "--html", name, status=2)
+    assert (tmp_path / name).read_text() == "mine"
+    hftok("evaluate", "bpe", "--data", "a.txt", "--html", name, "--overwrite")
+    assert "Token lengths" in (tmp_path / name).read_text(encoding="utf-8")
+
+
+def test_only_the_users_text_gets_a_warning_of_dropped_bytes(hftok, tmp_path):
+    """Like SmolLM2, this vocabulary has no token for some control characters, which our probes hold."""
+    vocab = {char: id_ for id_, char in enumerate(sorted(set(ALPHABET) - set(spell(b"\x1b\x1c\xe6"))))}
+    gaps = Tokenizer(models.BPE(vocab, []))
+    gaps.pre_tokenizer, gaps.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    (tmp_path / "gaps").mkdir()
+    gaps.save("gaps/tokenizer.json")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        hftok("evaluate", "gaps", "--data", "a.txt", "--html", "page.html")
+        assert "control characters" in hftok("inspect", "gaps")
+    (tmp_path / "b.txt").write_text("a\x1bb")
+    with pytest.warns(UserWarning, match="dropped"):
+        hftok("evaluate", "gaps", "--data", "b.txt")
 
 
 def test_inspect_traces_and_summarises(hftok):

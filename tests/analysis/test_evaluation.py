@@ -118,7 +118,7 @@ def test_language_costs(tmp_path):
     evaluation = measure(small.our_bpe(), folder)
     assert evaluation.language_costs == {"news": {"eng": 1, "deu": 2, "jpn": 2.5}}
     assert evaluation.total.tokens == 11
-    assert evaluation.samples == {"news: eng": "abc", "news: deu": "xyz", "news: jpn": "あ"}
+    assert evaluation.samples == {("news", "eng"): "abc", ("news", "deu"): "xyz", ("news", "jpn"): "あ"}
 
 
 def test_translations_by_glob_and_suffix(tmp_path):
