@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from .output_options import Overwrite
 from .source_options import SourceFlags, reads_sources
 from .tables import print_table
 from .terminal import messages, printable
@@ -21,6 +22,7 @@ def sweep(
             metavar="SOURCE", help="The text to compare on. Default: the validation split of --data."
         ),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train every valid combination of settings and compare them. Run it again to resume."""
     from ..spaces.sweep import Run, read_sweep, run_sweep
@@ -32,6 +34,6 @@ def sweep(
         Run(settings, flags.applied_to(recipe, held_out or flags.data))
         for settings, recipe in read_sweep(config, **overrides)
     ]
-    results = run_sweep(runs, out, report=lambda line: messages.print(printable(line)))
+    results = run_sweep(runs, out, report=lambda line: messages.print(printable(line)), overwrite=overwrite)
     print_table(comparison_table(results))
     messages.print(printable(f"Wrote {out / PAGE}"))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .output_options import Overwrite
 from .source_options import SourceFlags, reads_sources
 from .tables import print_table
 from .terminal import printable, results
@@ -31,7 +32,7 @@ def train(
     algorithm: Annotated[str | None, typer.Option(help="bpe (default), unigram or wordpiece.")] = None,
     vocab_size: Annotated[int | None, typer.Option(help="Special tokens included. Default: 32000.")] = None,
     pattern: Annotated[
-        str | None, typer.Option(help="gpt2 (default), cl100k, qwen, o200k or a regex.")
+        str | None, typer.Option(help="qwen35 (default), gpt2, cl100k, qwen, o200k or a regex.")
     ] = None,
     backend: Annotated[str | None, typer.Option(help="native (default for bpe) or tokenizers.")] = None,
     superwords_after: Annotated[
@@ -49,10 +50,11 @@ def train(
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Count on a Dask cluster.")] = None,
     no_code: NoCode = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a tokenizer, save it with its recipe and model card, and check it."""
     from .. import training
-    from ..training.destination import check_destination
+    from ..destination import check_destination
 
     given = {
         "algorithm": algorithm,
@@ -72,7 +74,7 @@ def train(
     recipe = flags.applied_to(recipe, held_out)
     if no_code and not recipe.traits.has_stock_twin:  # before hours of training
         raise ValueError(f"--no-code is not for {recipe.algorithm}: the stock backend would give other ids")
-    check_destination(out)
+    check_destination(out, overwrite=overwrite)
     tokenizer = training.train(recipe, scheduler=scheduler)
     save(tokenizer, out, no_code)
     _print_check(tokenizer, recipe)

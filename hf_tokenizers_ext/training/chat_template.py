@@ -2,15 +2,23 @@
 
 import os
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jinja2 import TemplateSyntaxError
 from transformers.utils.chat_template_utils import render_jinja_template
 
 _JINJA = re.compile(r"\{[{%]")
-_MARKER = re.compile(r"<\|\w+\|>")
+_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
+# <|im_end|>, <|tool-call|> and DeepSeek's <｜User｜> are markers wherever they stand.
+_BARRED_MARKER = re.compile(r"""<[|｜][^\s<>|｜'"{}]+[|｜]>""")
+# Instructions for tools quote tags as prose, so <end_of_turn>, <<SYS>> and [INST] count only in a plain chat.
+_MARKER = re.compile(rf"{_BARRED_MARKER.pattern}|<+[/|]?[^\W\d][\w:.-]*\|?>+|\[/?[A-Z][A-Z_]+\]")
+_UNSET = "\0{}\0"  # stands for the token of a role that has none
+_PLAIN_CHATS = (("user",), ("user", "assistant", "user"), ("system", "user", "assistant"))
+
+Roles = Mapping[str, str | None]  # "eos_token" to its token
 
 
 def is_jinja(given: object) -> bool:
@@ -27,13 +35,51 @@ def read_chat_template(given: str | os.PathLike[str]) -> str:
     return template
 
 
-def warn_of_unknown_markers(template: str, tokens: Sequence[str]) -> None:
-    if unknown := sorted(set(_MARKER.findall(template)).difference(tokens)):
-        warnings.warn(
-            f"chat_template writes {', '.join(unknown)} as plain text: "
-            "list such markers in special_tokens or added_tokens",
-            stacklevel=3,
+def require_markers(template: str, tokens: Sequence[str], roles: Roles) -> None:
+    """Refuse a template that writes a marker which is not one of `tokens`, and so would be plain text."""
+    source, chats = _COMMENT.sub("", template), _plain_chats(template, roles)
+    for role in roles:
+        if _UNSET.format(role) in chats:
+            raise ValueError(f"chat_template writes {role}, but the recipe has none: set {role}")
+    for token in sorted(tokens, key=len, reverse=True):
+        if token.strip("<>[]|｜/") != token:  # a word that is a token does not make "<|word|>" one
+            source, chats = source.replace(token, " "), chats.replace(token, " ")
+    if unknown := sorted({*_BARRED_MARKER.findall(source), *_MARKER.findall(chats)}):
+        raise ValueError(
+            f"chat_template writes {', '.join(unknown)}, which would be plain text: "
+            "list such markers in special_tokens or added_tokens"
         )
+
+
+def chat_settings(template: str, added_tokens: Sequence[str], roles: Roles) -> dict[str, Any]:
+    """The tokenizer's settings under which a marker that a message quotes is plain text."""
+    settings: dict[str, Any] = {"sanitize_control_tokens": True}
+    # transformers protects the special tokens, and the added ones that it finds whole in the template's text.
+    chats = _plain_chats(template, roles)
+    markers = [token for token in added_tokens if token.strip() and (token in template or token in chats)]
+    if any(marker not in template for marker in markers):
+        settings["chat_control_tokens"] = markers
+    return settings
+
+
+def _plain_chats(template: str, roles: Roles) -> str:
+    """What the template writes around empty messages. It may build markers, as in `'<|' + role + '|>'`."""
+    variables: dict[str, Any] = {
+        role: token or _UNSET.format(role)
+        for role, token in roles.items()
+        if token or not re.search(rf"if\b[^{{}}]*\b{role}|{role} *(\||or\b)", template)  # it may do without
+    }
+    written = []
+    for speakers in _PLAIN_CHATS:
+        chat = [{"role": speaker, "content": " "} for speaker in speakers]
+        try:
+            texts, _ = render_jinja_template(
+                [chat], chat_template=template, add_generation_prompt=True, **variables
+            )
+        except Exception:  # a template may refuse a system message, or expect other content, in any way
+            continue
+        written += texts
+    return "\n".join(written)
 
 
 def _read(path: Path) -> str:

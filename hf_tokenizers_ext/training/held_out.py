@@ -1,6 +1,7 @@
 """Keeping the text that a tokenizer is measured on apart from the text that it learns from."""
 
-import warnings
+import filecmp
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,8 +23,20 @@ def require_text(held_out: Sequence[Source]) -> None:
         raise ValueError("held_out holds no text")
 
 
-def warn_of_overlap(data: list[FileState], held_out: list[FileState]) -> None:
-    if shared := set(data).intersection(held_out):
-        warnings.warn(
-            f"{min(shared)[0]} is in both data and held_out, which flatters the figures", stacklevel=3
-        )
+def refuse_overlap(data: list[FileState], held_out: list[FileState]) -> None:
+    """Refuse a held-out file that is also trained on, under its own name or as a link or a copy."""
+    trained_by_size: dict[int, list[FileState]] = {}
+    for file in data:
+        trained_by_size.setdefault(file[1], []).append(file)
+    for path, size, version in held_out:
+        for other, _, other_version in trained_by_size.get(size, ()):
+            # The splits of a data set have one path, and differ in their versions.
+            if (path, version) == (other, other_version) or (size and _are_equal_files(path, other)):
+                alias = "" if path == other else f" (as {other})"
+                raise ValueError(
+                    f"{path} is in both held_out and data{alias}: hold out text that is not trained on"
+                )
+
+
+def _are_equal_files(path: str, other: str) -> bool:
+    return os.path.isfile(path) and os.path.isfile(other) and filecmp.cmp(path, other, shallow=False)

@@ -104,7 +104,7 @@ def test_a_sample_is_seeded_and_grows():
         ),
         ("held_out: [[a.txt], [b.txt]]", "held_out cannot vary"),
         ("sample: 0", "sample must be a positive"),
-        ("version: 3", "version 3 is newer"),
+        ("version: 4", "version 4 is newer"),
         (f"seed: {list(range(1001))}", "1,001 runs are over the limit"),
         (f"seed: {list(range(400))}\nmin_frequency: {list(range(400))}", "160,000 combinations"),
     ],
@@ -208,28 +208,43 @@ def test_a_folder_that_cannot_be_made_is_found_before_training(recipe, calls):
     assert not calls
 
 
-def test_held_out_text_must_be_there_and_should_be_held_out(recipe, tmp_path, calls):
+def test_held_out_text_must_be_there(recipe, tmp_path, calls):
+    out = tmp_path / "out"
     with pytest.raises(ValueError, match="held_out"):
-        run_sweep(plan_sweep(recipe | {"held_out": []}), tmp_path)
+        run_sweep(plan_sweep(recipe | {"held_out": []}), out)
     with pytest.raises(FileNotFoundError, match=r"absent\.txt"):
-        run_sweep(plan_sweep(recipe | {"held_out": tmp_path / "absent.txt"}), tmp_path)
+        run_sweep(plan_sweep(recipe | {"held_out": tmp_path / "absent.txt"}), out)
     Path(recipe["held_out"]).write_text("\n")
     with pytest.raises(ValueError, match="held_out holds no text"):
-        run_sweep(plan_sweep(recipe), tmp_path)
+        run_sweep(plan_sweep(recipe), out)
     assert not calls
-    with pytest.warns(UserWarning, match="in both data and held_out"):
-        run_sweep(plan_sweep(recipe | {"held_out": recipe["data"], "vocab_size": 300}), tmp_path)
+
+
+def test_a_sweep_that_was_begun_with_gpt2_goes_on_with_it(recipe, tmp_path, calls):
+    (begun,) = run_sweep(plan_sweep(recipe | {"vocab_size": 400, "version": 1}), tmp_path / "out")
+    calls.clear()
+    runs = plan_sweep(recipe | {"vocab_size": [300, 400]})
+    small, large = run_sweep(runs, tmp_path / "out")
+    assert (large.folder, calls) == (begun.folder, ["evaluate"])
+    assert load(small.folder).model.pattern == "gpt2"
+    assert load(run_sweep(runs, tmp_path / "new")[0].folder).model.pattern == "qwen35"
+
+
+def test_a_run_keeps_the_name_that_earlier_releases_gave_it():
+    (run,) = plan_sweep({"pattern": "gpt2", "data": "corpus/"})
+    assert running._folder_name(run.config, [("/corpus/a.txt", 9, "1.5")]) == "bpe-32000-8b78262bcb8b9758"
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("comparison.md", "My notes", "not from a sweep"),
-        ("comparison.json", "[1, 2]", "not from a sweep"),
+        ("comparison.md", "My notes", "--overwrite"),
+        ("comparison.json", "[1, 2]", "--overwrite"),
         ("comparison.json", '{"sweep_version": 2}', "format version 2"),
     ],
 )
 def test_other_files_are_never_replaced(recipe, tmp_path, calls, name, content, message):
+    (tmp_path / "bpe-300-0123456789abcdef").mkdir()
     (tmp_path / name).write_text(content)
     with pytest.raises((ValueError, OSError), match=message):
         run_sweep(plan_sweep(recipe), tmp_path)

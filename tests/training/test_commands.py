@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from tests.corpus.samples import files_of
 from tests.training.samples import ALGORITHMS, ENGLISH, JAPANESE, saved_files, token_count, trained
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only", "ignore:.*will be replaced")
+pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only")
 
 
 @pytest.fixture
@@ -161,15 +162,66 @@ def test_held_out_text_is_never_the_training_text_unnoticed(hftok):
     Path("splits").mkdir()
     Path("splits/train.txt").write_text("".join(ENGLISH), encoding="utf-8")
     Path("splits/validation.txt").write_text("".join(JAPANESE), encoding="utf-8")
-    train = "train --vocab-size 300 --out out"
+    train = "train --vocab-size 300 --out out --overwrite"
     assert "144 held-out" in hftok(f"{train} --data splits --held-out splits/").out
     assert "144 held-out" in hftok(f"{train} --data splits --split validation --held-out ja.txt").out
     assert "give --held-out a file" in hftok(f"{train} --data en.txt --held-out en.txt", status=2).err
-    with pytest.warns(UserWarning, match="ja.txt is in both data and held_out"):
-        hftok(f"{train} --data *.txt --held-out ja.txt")
 
     Path("sweep.yaml").write_text("vocab_size: [300]\nheld_out: elsewhere.txt\n")
     assert "On 144 held-out" in hftok("sweep sweep.yaml --data splits --out sweep").out
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+@pytest.mark.parametrize(
+    "data", ["texts/*.txt", "texts", "link.txt", "hard.txt", "copy.txt", "linked/ja.txt"]
+)
+def test_a_held_out_file_that_is_trained_on_is_refused(hftok, command, data):
+    Path("texts").mkdir()
+    held_out = Path("ja.txt").rename("texts/ja.txt")
+    Path("link.txt").symlink_to(held_out)
+    Path("linked").symlink_to("texts")
+    Path("hard.txt").hardlink_to(held_out)
+    Path("copy.txt").write_bytes(held_out.read_bytes())
+    Path("recipe.yaml").write_text(f"vocab_size: 300\ndata: [en.txt, '{data}']\nheld_out: {held_out}\n")
+    assert "in both held_out and data" in hftok(f"{command} recipe.yaml --out out", status=2).err
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_a_folder_that_holds_something_is_refused_before_any_work(hftok, command):
+    Path("out").mkdir()
+    Path("out/notes.txt").write_text("mine")
+    Path("recipe.yaml").write_text("vocab_size: 300\ndata: en.txt\nheld_out: ja.txt\n")
+    (message,) = hftok(f"{command} recipe.yaml --out out", status=2).err.splitlines()
+    assert "--overwrite" in message and files_of(Path("out")).keys() == {"notes.txt"}
+    hftok(f"{command} recipe.yaml --out out --overwrite")
+    assert Path("out/notes.txt").read_text() == "mine" and list(Path("out").rglob("tokenizer.json"))
+
+
+def test_nothing_that_is_published_names_a_local_folder(hftok):
+    for folder, lines in ("acme/one", ENGLISH[:300]), ("acme/two", ENGLISH[300:600]):
+        Path("clients", folder).mkdir(parents=True)
+        Path("clients", folder, "mail.txt").write_text("".join(lines), encoding="utf-8")
+        Path("clients", folder, "chat.jinja").write_text("{{ messages[0].content }}" + str(len(lines[0])))
+    one, two = "clients/acme/one", "clients/acme/two"
+    held_out = f"--held-out {one}/*.txt --held-out clients/acme/*/mail.txt"
+    hftok(
+        f"train --vocab-size 300 --data en.txt {held_out} --chat-template {one}/chat.jinja --out out/acme/a"
+    )
+    Path(two, "chat.jinja").unlink()
+    hftok(f"train --vocab-size 300 --data {one}/mail.txt --held-out {two} --out out/clients/a")
+    hftok(
+        f"evaluate out/acme/a out/clients/a --data {one}/mail.txt --data {two}/mail.txt --html out/page.html"
+    )
+    Path("sweep.yaml").write_text(
+        f"vocab_size: 300\ndata: [[{one}/mail.txt], [{{path: {two}/mail.txt}}]]\nheld_out: ja.txt\n"
+        f"chat_template: [null, {one}/chat.jinja]\n"
+    )
+    hftok("sweep sweep.yaml --out out/sweep")
+    files = [file for file in Path("out").rglob("*") if file.is_file() and file.suffix != ".py"]
+    assert [file for file in files if re.search(rb"acme|clients|\b(one|two)/", file.read_bytes())] == []
+    runs = json.loads(Path("out/sweep/comparison.json").read_bytes())["runs"]
+    assert {run["settings"]["data"] for run in runs} == {"mail.txt", "mail.txt (2)"}
 
 
 def test_source_flags_reach_the_held_out_text_of_a_recipe(hftok):

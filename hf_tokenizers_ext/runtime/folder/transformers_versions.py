@@ -1,6 +1,7 @@
 """Everything that differs between transformers 4.57 and 5."""
 
 import logging
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,6 +11,7 @@ from transformers import PreTrainedTokenizer, PreTrainedTokenizerFast
 IS_V4 = transformers.__version__.startswith("4.")
 FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
+_CAN_SANITIZE = hasattr(PreTrainedTokenizer, "_mark_chat_inputs")
 _is_loading = ContextVar("is_loading", default=False)
 USUAL_ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 _UNNAMED = "additional_special_tokens"
@@ -60,10 +62,50 @@ def encode_marked_chat(tokenizer: PreTrainedTokenizer, chat: str) -> list[int]:
 
 
 def _require_sanitizing() -> None:
-    if not hasattr(PreTrainedTokenizer, "_mark_chat_inputs"):
+    if not _CAN_SANITIZE:
         raise ValueError(
             f"transformers {transformers.__version__} has no sanitize_control_tokens; upgrade it"
         )
+
+
+def _skips_sanitizing(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> bool:
+    """Whether the tokenizer's setting asks for sanitizing, and transformers would make ids without it."""
+    is_on = _setting(tokenizer, "sanitize_control_tokens") and options.get("tokenize", True)
+    return bool(is_on and (options.get("return_assistant_tokens_mask") or not _CAN_SANITIZE))
+
+
+def _refuse_quoted_markers(
+    tokenizer: PreTrainedTokenizer, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> None:
+    template = str(options.get("chat_template") or tokenizer.chat_template)
+    listed = _setting(tokenizer, "chat_control_tokens") or ()
+    inputs = [arguments[:3], *map(options.get, ("conversation", "tools", "documents"))]
+    given = "\0".join(_strings_in(inputs))
+    for token in tokenizer.added_tokens_decoder.values():
+        text = token.content
+        if text in given and (token.special or text in listed or (text.strip() and text in template)):
+            where = (
+                "with an assistant mask" if _CAN_SANITIZE else f"in transformers {transformers.__version__}"
+            )
+            raise ValueError(
+                f"the chat quotes {text!r}, which cannot be kept as plain text {where}; "
+                "remove it, or pass sanitize_control_tokens=False to make it a token"
+            )
+
+
+def _setting(tokenizer: PreTrainedTokenizer, name: str) -> Any:
+    """A version that does not know a setting keeps it only among the constructor's arguments."""
+    return getattr(tokenizer, name, tokenizer.init_kwargs.get(name))
+
+
+def _strings_in(given: Any) -> Iterator[str]:
+    if isinstance(given, str):
+        yield given
+    elif isinstance(given, Mapping | list | tuple):
+        for part in given.values() if isinstance(given, Mapping) else given:
+            yield from _strings_in(part)
+    elif hasattr(given, "messages"):
+        yield from _strings_in(given.messages)
 
 
 class EitherVersion(PreTrainedTokenizer, PreTrainedTokenizerFast):
@@ -79,16 +121,19 @@ class EitherVersion(PreTrainedTokenizer, PreTrainedTokenizerFast):
         """Version 5 would take tokenizer.json apart for the constructor."""
         return settings
 
+    def apply_chat_template(self, *arguments: Any, **options: Any) -> Any:
+        """Where transformers cannot keep a quoted marker as plain text, a chat that quotes one is refused."""
+        asked = options.get("sanitize_control_tokens")
+        if asked:  # Version 4 would take the option for a template variable, and sanitize nothing.
+            _require_sanitizing()
+        elif asked is None and _skips_sanitizing(self, options):
+            _refuse_quoted_markers(self, arguments, options)
+        return super().apply_chat_template(*arguments, **options)
+
     if IS_V4:
 
         def _batch_encode_plus(self, batch_text_or_text_pairs: Any, **options: Any) -> Any:
             return self._encode_plus(batch_text_or_text_pairs, **options)
-
-        def apply_chat_template(self, *arguments: Any, **options: Any) -> Any:
-            # Version 4 would take the option for a template variable, and sanitize nothing.
-            if options.get("sanitize_control_tokens", self.init_kwargs.get("sanitize_control_tokens")):
-                _require_sanitizing()
-            return super().apply_chat_template(*arguments, **options)
 
         @classmethod
         def _from_pretrained(cls, *arguments: Any, **options: Any) -> Any:

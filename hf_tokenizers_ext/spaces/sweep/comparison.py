@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...analysis import Metrics
+from ...analysis.corpora import numbered, public_name, public_template
 from ...analysis.plots import line_plot
 from ...analysis.tables import SPEED, Table, metrics_table
+from ...corpus import Source
+from ...corpus.reading.source import published
 from ...runtime.folder.files import write_files
 from ..names import config_name
 from .planning import name_of
@@ -49,6 +52,7 @@ def comparison_table(results: Sequence[Result]) -> Table:
 
 
 def write_comparison(results: Sequence[Result], out: Path) -> None:
+    results = _without_folders(results)
     table = comparison_table(results)
     runs = [asdict(result) | {"folder": result.folder.name} for result in results]
     files = {
@@ -57,14 +61,6 @@ def write_comparison(results: Sequence[Result], out: Path) -> None:
         PLOT: _plot(results),
     }
     write_files({name: text.encode() for name, text in files.items()}, out)
-
-
-def refuse_foreign_files(out: Path) -> None:
-    """Refuse, before any work, a folder where the comparison would replace files that no sweep wrote."""
-    if read_record(out / FIGURES) is None:
-        for name in (FIGURES, PAGE, PLOT):
-            if (out / name).exists():
-                raise FileExistsError(f"{out / name} is not from a sweep: move it, or choose another folder")
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
@@ -77,6 +73,31 @@ def read_record(path: Path) -> dict[str, Any] | None:
     if newer:
         raise ValueError(f"{path} has format version {record['sweep_version']}: upgrade hf-tokenizers-ext")
     return record
+
+
+def _without_folders(results: Sequence[Result]) -> Sequence[Result]:
+    """A varied setting that holds paths is told by their last names, and numbered where those are equal."""
+    for field in "data", "parity", "chat_template":
+        values = {config_name(value): value for result in results if (value := result.settings.get(field))}
+        labels = dict(zip(values, numbered(_label(field, value) for value in values.values()), strict=True))
+        results = [
+            replace(result, settings=result.settings | {field: labels[config_name(value)]})
+            if (value := result.settings.get(field))
+            else result
+            for result in results
+        ]
+    return results
+
+
+def _label(field: str, value: Any) -> str:
+    if field == "chat_template":
+        return public_template(value)
+    given = value.values() if field == "parity" else value if isinstance(value, list | tuple) else [value]
+    labels = []
+    for source in map(Source.model_validate, given):
+        settings = published(source).model_dump(mode="json", exclude_defaults=True, exclude={"path"})
+        labels.append(public_name(source) + (f" {config_name(settings)}" if settings else ""))
+    return " + ".join(labels)
 
 
 def _cell(value: Any) -> str:

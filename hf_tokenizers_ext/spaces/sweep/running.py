@@ -6,6 +6,7 @@ The folders are therefore all that resuming needs, and a changed corpus can neve
 
 import json
 import os
+import re
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -15,27 +16,34 @@ from pathlib import Path
 from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
 from ...corpus.reading.listing import FileState, file_states
+from ...destination import check_destination
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ...training.counting import PreTokenCounts
-from ...training.destination import require_writable
-from ...training.held_out import require_text, warn_of_overlap
+from ...training.held_out import refuse_overlap, require_text
+from ...training.learning.trainer import check_chat_template
 from ..names import config_hash
-from ..replacing import replacing
-from .comparison import FORMAT_VERSION, Result, read_record, refuse_foreign_files, write_comparison
+from ..replacing import STAGING_PREFIX, replacing
+from .comparison import FIGURES, FORMAT_VERSION, PAGE, PLOT, Result, read_record, write_comparison
 from .planning import Run
 
 EVALUATION_FILE = "sweep_evaluation.json"
+_RUN_FOLDER = re.compile(r"[a-z]+-\d+-[0-9a-f]{16}")
 
 Report = Callable[[str], None]
 
 
 def run_sweep(
-    runs: Sequence[Run], out: str | os.PathLike[str], report: Report = lambda _: None
+    runs: Sequence[Run],
+    out: str | os.PathLike[str],
+    report: Report = lambda _: None,
+    *,
+    overwrite: bool = False,
 ) -> list[Result]:
     """Train each run into a folder under `out`, evaluate it, and write the comparison.
 
-    What an earlier call finished is kept. `report` is told of each step in one line.
+    What an earlier call finished is kept. `report` is told of each step in one line. A folder that
+    holds something other than a sweep is refused unless `overwrite`.
     """
     if not runs or not all(run.config.data and run.config.held_out for run in runs):
         raise ValueError(
@@ -44,18 +52,23 @@ def run_sweep(
     held_out = runs[0].config.held_out
     if any(run.config.held_out != held_out for run in runs):
         raise ValueError("all runs of a sweep must have the same held_out")
+    check_destination(out, overwrite=overwrite or _is_sweep(Path(out)))
     require_text(held_out)
-    require_writable(Path(out))
-    refuse_foreign_files(Path(out))
 
     files_of = cache(file_states)  # listing a remote source is slow
     held_out_files = file_states(held_out)
+
+    def files(run: Run) -> list[FileState]:
+        return files_of((*run.config.data, *run.config.parity.values()))
+
+    def folder_of(run: Run) -> Path:
+        return Path(out, _folder_name(run.config, files(run)))
+
     folders: dict[Path, Run] = {}
-    for run in runs:
-        files = files_of((*run.config.data, *run.config.parity.values()))
-        warn_of_overlap(files, held_out_files)
-        first = folders.setdefault(Path(out, _folder_name(run.config, files)), run)
-        if first is not run:
+    for run in _with_pattern_begun(runs, lambda run: folder_of(run).exists(), report):
+        check_chat_template(run.config)
+        refuse_overlap(files(run), held_out_files)
+        if (first := folders.setdefault(folder_of(run), run)) is not run:
             warnings.warn(f"left out {run.name}: it is the same tokenizer as {first.name}", stacklevel=2)
 
     train_missing(folders, report)
@@ -67,6 +80,32 @@ def run_sweep(
         raise ValueError("no run of the sweep could be trained")
     write_comparison(results, Path(out))
     return results
+
+
+def _is_sweep(out: Path) -> bool:
+    """Whether a sweep has written to `out`, and the comparison would replace nobody else's files."""
+    if not out.is_dir():
+        return False
+    if read_record(out / FIGURES) is not None:
+        return True
+    names = set(os.listdir(out))
+    is_begun = any(_RUN_FOLDER.fullmatch(name) or name.startswith(STAGING_PREFIX) for name in names)
+    return is_begun and names.isdisjoint((FIGURES, PAGE, PLOT))
+
+
+def _with_pattern_begun(
+    runs: Sequence[Run], is_trained: Callable[[Run], bool], report: Report
+) -> Sequence[Run]:
+    """A sweep that names no pattern, and was begun when gpt2 was the default, goes on with gpt2."""
+    twins = {
+        number: run._replace(config=run.config.replace(pattern="gpt2"))
+        for number, run in enumerate(runs)
+        if run.config.has_default_pattern
+    }
+    if not any(map(is_trained, twins.values())) or any(is_trained(runs[number]) for number in twins):
+        return runs
+    report("Going on with the pattern gpt2, which this sweep was begun with")
+    return [twins.get(number, run) for number, run in enumerate(runs)]
 
 
 def train_missing(folders: Mapping[Path, Run], report: Report) -> None:
@@ -117,6 +156,9 @@ def _grouped(folders: Iterable[Path], key: Callable[[Path], Hashable]) -> Iterab
 
 def _folder_name(config: TrainingConfig, files: list[FileState]) -> str:
     recipe = config.model_dump(mode="json", exclude={"held_out", "card", "show_progress", "log_merges"})
+    recipe["version"] = (
+        2 if config.has_features else 1
+    )  # a later format must not rename a stored sweep's runs
     return f"{config.algorithm}-{config.vocab_size}-{config_hash([recipe, files]):016x}"
 
 

@@ -1,21 +1,22 @@
 """Byte-level BPE from word counts, on either backend."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import regex
 
 from ...runtime.engine.pipeline import Pipeline, Preparation
-from ...runtime.engine.presets import BpeModel, byte_level_steps
+from ...runtime.engine.presets import byte_level_steps
+from ...runtime.models.bpe import Bpe
 from ...runtime.models.character_bpe import CharacterBpe
-from ...runtime.steps.decoders import ReplaceDecoder
+from ...runtime.steps.decoders import ByteLevelDecoder, ReplaceDecoder
 from ...runtime.text.byte_alphabet import ALPHABET, spell
 from ..counting import PreTokenCounts
 from ..pre_token_table import PreTokenTable
 from ..training_config import TrainingConfig, stopped_at
 from .merging import Merges, Table, learn_natively
 from .stock_learner import learn_with_tokenizers, refuse_overflow
+from .template import bos_eos_template_of
 
 
 def byte_level_steps_of(config: TrainingConfig, pattern: str | None = None) -> Preparation:
@@ -24,30 +25,31 @@ def byte_level_steps_of(config: TrainingConfig, pattern: str | None = None) -> P
     )
 
 
-def learn_bpe(config: TrainingConfig, counts: PreTokenCounts) -> tuple[BpeModel | Pipeline, TrainingConfig]:
-    """The model, and the recipe as it came true. With affixes, a pipeline whose decoders take them off."""
+def learn_bpe(config: TrainingConfig, counts: PreTokenCounts) -> tuple[Pipeline, TrainingConfig]:
+    """The pipeline, and the recipe as it came true."""
     vocab, merges, word_tokens = learn_table(config, counts)
     if config.superwords_after:
         config = config.replace(superwords_after=word_tokens)
     config = stopped_at(config, len(vocab))
-    return _model(config, vocab, merges), config
+    return _pipeline(config, vocab, merges), config
 
 
-def _model(config: TrainingConfig, vocab: dict[str, int], merges: Merges) -> BpeModel | Pipeline:
-    steps = config.model_dump(include={"normalizer", "add_prefix_space", "split_digits"})
-    steps["pattern"] = config.phrases or config.pattern
-    sampling: dict[str, Any] = {"dropout": config.dropout, "seed": config.seed if config.dropout else 0}
-    if not config.has_affixes:
-        return BpeModel(vocab, merges, **steps, **sampling)
+def _pipeline(config: TrainingConfig, vocab: dict[str, int], merges: Merges) -> Pipeline:
     prefix, suffix = config.continuing_subword_prefix, config.end_of_word_suffix
-    model = CharacterBpe(
-        vocab, merges, **sampling, continuing_subword_prefix=prefix, end_of_word_suffix=suffix
+    sampling: dict[str, Any] = {
+        "dropout": config.dropout,
+        "seed": (config.seed or None) if config.dropout else None,
+    }
+    model = (
+        CharacterBpe(vocab, merges, **sampling, continuing_subword_prefix=prefix, end_of_word_suffix=suffix)
+        if config.has_affixes
+        else Bpe(vocab, merges, **sampling)
     )
     marks = [rf"\A{regex.escape(prefix)}"] if prefix else []
     marks += [rf"{regex.escape(suffix)}\z"] if suffix else []
-    plain = BpeModel({}, [], **steps).pipeline
-    decoders = (*(ReplaceDecoder({"Regex": mark}, "") for mark in marks), *plain.decoders)
-    return replace(plain, model=model, decoders=decoders)
+    decoders = (*(ReplaceDecoder({"Regex": mark}, "") for mark in marks), ByteLevelDecoder())
+    steps = byte_level_steps_of(config, config.phrases)
+    return Pipeline(steps.normalizers, steps.pre_tokenizers, model, bos_eos_template_of(config), decoders)
 
 
 def learn_table(config: TrainingConfig, counts: PreTokenCounts) -> Table:

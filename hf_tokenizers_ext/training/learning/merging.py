@@ -107,7 +107,9 @@ def _sampled_to_fit(corpora: list[Words], max_ids: int, seed: int) -> list[Words
     sizes, chance = [len(words.ids) for words in corpora], np.random.default_rng(seed)
     if sum(sizes) > max_ids:
         warnings.warn(
-            "the phrases take more tokens than superword_bytes allows, so a sample is used", stacklevel=1
+            "the phrases take more tokens than superword_bytes allows, so a sample is used; "
+            "raise it if you have the memory",
+            stacklevel=1,
         )
     for done, number in enumerate(np.argsort(sizes, kind="stable")):  # the small leave room to the large
         words, room = corpora[number], max_ids // (len(corpora) - done)

@@ -9,22 +9,21 @@ from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
 from ...analysis import model_card
-from ...corpus.reading import Corpus
+from ...corpus.reading import Corpus, as_sources
 from ...corpus.reading.listing import file_states
 from ...corpus.reading.source import published
 from ...runtime.api.preset_tokenizers import class_for
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.pipeline import Pipeline, Preparation
-from ...runtime.engine.presets import Preset, bert_steps
-from ..chat_template import warn_of_unknown_markers
+from ..chat_template import chat_settings, require_markers
 from ..counting import PreTokenCounter, PreTokenCounts
-from ..held_out import require_text, warn_of_overlap
+from ..held_out import refuse_overlap, require_text
 from ..languages import count_languages
 from ..special_tokens import ROLES
 from ..training_config import RECIPE_FILE, TrainingConfig
 from .bpe_trainer import byte_level_steps_of, learn_bpe
-from .unigram_trainer import learn_unigram, unigram_steps
-from .wordpiece_trainer import learn_wordpiece
+from .unigram_trainer import unigram_pipeline, unigram_steps
+from .wordpiece_trainer import wordpiece_pipeline, wordpiece_steps
 
 CARD_FILE = "README.md"
 
@@ -33,17 +32,18 @@ class Learner(NamedTuple):
     """How an algorithm learns. `ALGORITHMS` has what a recipe needs to know of it."""
 
     steps: Callable[[TrainingConfig], Preparation]  # that split the corpus
-    # Gives the model, and the recipe as it came true: the corpus may fill fewer tokens than were wanted.
-    learn: Callable[[TrainingConfig, PreTokenCounts], tuple[Preset | Pipeline, TrainingConfig]]
+    # Gives the pipeline, and the recipe as it came true: the corpus may fill fewer tokens than were wanted.
+    learn: Callable[[TrainingConfig, PreTokenCounts], tuple[Pipeline, TrainingConfig]]
 
 
 LEARNERS = {
     "bpe": Learner(byte_level_steps_of, learn_bpe),
     "wordpiece": Learner(
-        lambda config: bert_steps(config.lowercase, config.strip_accents),
-        lambda config, counts: (learn_wordpiece(config, counts.pieces), config),
+        wordpiece_steps, lambda config, counts: (wordpiece_pipeline(config, counts.pieces), config)
     ),
-    "unigram": Learner(unigram_steps, lambda config, counts: (learn_unigram(config, counts.pieces), config)),
+    "unigram": Learner(
+        unigram_steps, lambda config, counts: (unigram_pipeline(config, counts.pieces), config)
+    ),
 }
 
 
@@ -56,13 +56,11 @@ def train(
         texts: Any iterable of `str`, a `Dataset`, a path, or one or more `Source`s. It is read once.
         scheduler: The address of a Dask scheduler whose workers read and count the sources.
     """
-    warn_of_unknown_markers(config.chat_template or "", config.first_tokens)
+    check_chat_template(config)
     if config.held_out:
         require_text(config.held_out)
-        if texts is None:
-            warn_of_overlap(
-                file_states([*config.data, *config.parity.values()]), file_states(config.held_out)
-            )
+        sources = config.data if texts is None else as_sources(texts) or []
+        refuse_overlap(file_states([*sources, *config.parity.values()]), file_states(config.held_out))
     counts = count_pieces(config, texts, scheduler=scheduler)
     if texts is not None:
         config = config.replace(data=[])
@@ -78,6 +76,12 @@ def train(
     return tokenizer
 
 
+def check_chat_template(config: TrainingConfig) -> None:
+    """Not part of the recipe's own checks, since a stored recipe must open whatever its template writes."""
+    if config.chat_template:
+        require_markers(config.chat_template, config.first_tokens, config.model_dump(include={*ROLES}))
+
+
 def count_pieces(
     config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None
 ) -> PreTokenCounts:
@@ -89,13 +93,17 @@ def count_pieces(
 
 
 def count_with(
-    steps: Preparation, config: TrainingConfig, texts: Corpus, scheduler: str | None = None
+    steps: Preparation,
+    config: TrainingConfig,
+    texts: Corpus,
+    scheduler: str | None = None,
+    phrase_steps: Preparation | None = None,
 ) -> PreTokenCounts:
     counter = PreTokenCounter(
         steps, _added_tokens(config), config.max_pieces, config.sample_bytes, config.seed
     )
     if config.superwords_after:
-        phrase_steps = byte_level_steps_of(config, config.phrases)
+        phrase_steps = phrase_steps or byte_level_steps_of(config, config.phrases)
         counter = replace(counter, phrase_steps=phrase_steps, max_bytes=config.superword_bytes)
     if config.parity:
         counts = count_languages(counter, texts, config.parity, scheduler, config.show_progress)
@@ -104,7 +112,7 @@ def count_with(
     if (share := min(table.share for table in counts.tables)) < 1:
         warnings.warn(
             "the corpus exceeds superword_bytes, so training uses a seeded sample, "
-            f"with as little as {100 * share:.2g}% of the text",
+            f"with as little as {100 * share:.2g}% of the text; raise it if you have the memory",
             stacklevel=3,
         )
     return counts
@@ -114,8 +122,9 @@ def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> Pipelin
     """The tokenizer that `train` gives, without a model card."""
     if (config.superwords_after and counts.phrases is None) or len(config.parity) != len(counts.languages):
         raise ValueError("these counts are for other settings of superwords or parity: call count_pieces")
-    model, recipe = LEARNERS[config.algorithm].learn(config, frequent(config, counts))
-    tokenizer = _tokenizer(config, model)
+    check_chat_template(config)
+    pipeline, recipe = LEARNERS[config.algorithm].learn(config, frequent(config, counts))
+    tokenizer = _tokenizer(config, pipeline)
     warn_if_short(tokenizer, config.vocab_size)
     sources: dict[str, Any] = {
         name: list(map(published, getattr(config, name))) for name in ("data", "held_out")
@@ -143,13 +152,16 @@ def frequent(config: TrainingConfig, counts: PreTokenCounts) -> PreTokenCounts:
     return counts
 
 
-def _tokenizer(config: TrainingConfig, model: Preset | Pipeline) -> PipelineTokenizer:
+def _tokenizer(config: TrainingConfig, pipeline: Pipeline) -> PipelineTokenizer:
     flags = {"add_bos_token", "add_eos_token", "model_max_length", "chat_template"}
     settings, added = config.model_dump(include={*ROLES, *flags}), _added_tokens(config)
     roles = {settings[role] for role in ROLES}
     settings["additional_special_tokens"] = [token for token in config.special_tokens if token not in roles]
-    kind = class_for(model.pipeline if isinstance(model, Preset) else model)
-    return kind(model=model, added_tokens_decoder=added, **settings)
+    if config.chat_template:
+        settings |= chat_settings(
+            config.chat_template, config.added_tokens, config.model_dump(include={*ROLES})
+        )
+    return class_for(pipeline)(model=pipeline, added_tokens_decoder=added, **settings)
 
 
 def _added_tokens(config: TrainingConfig) -> dict[int, AddedToken]:

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import sentencepiece
 
-from ...runtime.engine.pipeline import Preparation
-from ...runtime.engine.presets import UnigramModel
+from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.models.model import BYTE_TOKENS
+from ...runtime.models.plamo import PlamoUnigram
 from ...runtime.steps.pre_tokenizers import Split
 from ..counting import MAX_PIECE_BYTES
 from ..pre_token_table import PreTokenTable
@@ -23,6 +23,7 @@ from ..training_config import TrainingConfig
 from .alphabet import rank_characters
 from .merge_learner import learn_merges
 from .pair_index import Limits, Words, symbols
+from .template import bos_eos_template_of
 
 # No piece reaches out of a word (or of a run of words), a number, a run of symbols or one of white space.
 _NOT_WORDS = r" ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
@@ -46,9 +47,14 @@ def unigram_steps(config: TrainingConfig) -> Preparation:
     return Preparation(pre_tokenizers=(Split(PHRASES if config.span_words else WORDS),))
 
 
-def learn_unigram(config: TrainingConfig, pieces: PreTokenTable) -> UnigramModel:
+def unigram_pipeline(config: TrainingConfig, pieces: PreTokenTable) -> Pipeline:
+    """The text is split only for learning. Encoding searches all of it at once."""
+    return Pipeline((), (), learn_unigram(config, pieces), bos_eos_template_of(config))
+
+
+def learn_unigram(config: TrainingConfig, pieces: PreTokenTable) -> PlamoUnigram:
     texts, scores, kinds = zip(*learn_rows(config, pieces), strict=True)
-    return UnigramModel(texts, scores, kinds)
+    return PlamoUnigram(texts, scores, kinds)
 
 
 def learn_rows(
