@@ -141,7 +141,7 @@ def train(engine: str, corpus: str) -> Figures:
     lines, library = read_lines(Path(f"{corpus}.txt")), import_engine(engine)
     if engine == "ours":
         run = partial(
-            library.train, library.TrainingConfig(backend="native", vocab_size=32_000, show_progress=False)
+            library.train, library.TrainingConfig(pattern="gpt2", vocab_size=32_000, show_progress=False)
         )
     else:
         run = partial(library.Tokenizer().train_from_iterator, vocab_size=32_000, pattern=PATTERNS["gpt2"])
@@ -152,7 +152,7 @@ def train(engine: str, corpus: str) -> Figures:
 def train_from_file(engine: str) -> Figures:
     library = import_engine(engine)
     if engine == "ours":
-        config = library.TrainingConfig(backend="native", vocab_size=32_000, show_progress=False)
+        config = library.TrainingConfig(pattern="gpt2", vocab_size=32_000, show_progress=False)
         library.train(config.replace(vocab_size=300), WARM_UP)
         return {"s": timed(partial(library.train, config.replace(data="English.txt")))[0]}
     return {"s": timed(partial(library.train_bpe, ["English.txt"], 32_000, pretokenizer="bytelevel"))[0]}
@@ -165,7 +165,7 @@ def sweep(engine: str) -> Figures:
     from hf_tokenizers_ext.spaces.sweep.running import train_missing
 
     sizes, files = [2000, 4000, 8000, 16_000, 32_000], {"data": "English.txt", "held_out": "Japanese.txt"}
-    runs = plan_sweep({"vocab_size": sizes, "show_progress": False, **files})
+    runs = plan_sweep({"pattern": "gpt2", "vocab_size": sizes, "show_progress": False, **files})
     largest = max((run.config for run in runs), key=lambda config: config.vocab_size).replace(held_out=[])
     train(largest.replace(data=[], vocab_size=300), WARM_UP)
     with TemporaryDirectory(dir=".") as out:
