@@ -21,11 +21,24 @@ def encode(
         Literal["npy", "parquet", "megatron", "datatrove", "llmc"],
         typer.Option(metavar="FORMAT", help="npy, parquet, or for a trainer megatron, datatrove or llmc."),
     ] = "npy",
-    bos: Annotated[bool, typer.Option("--bos", help="Start each document with the BOS token.")] = False,
-    eos: Annotated[bool, typer.Option("--eos", help="End each document with the EOS token.")] = False,
+    bos: Annotated[
+        bool | None,
+        typer.Option("--bos/--no-bos", help="Start each document with BOS. Default: as the template does."),
+    ] = None,
+    eos: Annotated[
+        bool | None,
+        typer.Option(
+            "--eos/--no-eos", help="End each document with EOS. Default: the template's end and EOS."
+        ),
+    ] = None,
     keep_line_ends: Annotated[
-        bool, typer.Option("--keep-line-ends", help="Keep the newline after each line or paragraph of text.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--keep-line-ends/--no-keep-line-ends",
+            help="Keep the newline after each line or paragraph, and the CRLF in whole files. "
+            "Default: only the CRLF.",
+        ),
+    ] = None,
     shuffle: Annotated[int | None, typer.Option(metavar="SEED", help="Shuffle the documents.")] = None,
     validation: Annotated[
         float | None,
@@ -36,17 +49,19 @@ def encode(
     ] = 0,
     pack: Annotated[int | None, typer.Option(help="Cut the ids into rows of this length.")] = None,
     split_special_tokens: Annotated[
-        bool, typer.Option("--split-special-tokens", help="Treat special tokens in the text as plain text.")
-    ] = False,
+        bool, typer.Option(help="Treat special tokens in the text as plain text.")
+    ] = True,
     shard_mb: Annotated[
         float, typer.Option(min=0.001, max=1e6, help="Megabytes of input for each shard.")
     ] = 64,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
-    """Encode a corpus to token shards. The same command again does only what is missing."""
+    """Encode a corpus to token shards. The same command again does only what is missing.
+
+    A text file is one document, unless --unit says otherwise.
+    """
     from ..corpus import TokenShards, encode_corpus
     from ..corpus.shards.folder import TRAIN, VALIDATION
-    from ..corpus.shards.request import name_for_trainers
     from ..corpus.shards.trainer_settings import trainer_settings
     from ..formats import load
 
@@ -66,7 +81,7 @@ def encode(
             validation=validation,
             validation_seed=validation_seed,
             pack=pack,
-            split_special_tokens=split_special_tokens or None,
+            split_special_tokens=split_special_tokens,
             shard_bytes=round(shard_mb * 1e6),
             scheduler=scheduler,
             on_progress=lambda done, total: bar.update(task, completed=done, total=total),
@@ -78,7 +93,7 @@ def encode(
     counts = written[0].manifest.counts
     if counts and (counts.blank_rows or counts.bad_rows):
         results.print(f"skipped {counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows")
-    for line in trainer_settings(written[0], written[1] if validation else None, name_for_trainers(loaded)):
+    for line in trainer_settings(written[0], written[1] if validation else None):
         results.print(printable(line))
 
 
@@ -89,6 +104,8 @@ def _report(manifest: "Manifest", out: str) -> None:
         f"{printable(out)}: {counts.documents:,} documents, {counts.text_bytes / 1e6:,.1f} MB of text, "
         f"{counts.tokens:,} tokens as {options.dtype} in {len(manifest.shards):,} {options.format} shard(s)"
     )
+    if counts.dropped_bytes:
+        results.print(f"dropped {counts.dropped_bytes:,} byte(s) for which the vocabulary has no token")
     if options.pack:
         results.print(
             f"packed into {counts.rows:,} rows of {options.pack:,}; "

@@ -185,7 +185,13 @@ def encode_corpus(engine: str, source: str) -> Figures:
     def by_map(out: str) -> None:
         tokenizer = transformers_style("stock", Path("gpt2"))
         read = datasets.Dataset.from_json if source.endswith(".jsonl") else datasets.Dataset.from_parquet
-        encode = partial(tokenizer, return_attention_mask=False)
+        # A shard job ends each document with EOS, and reads special tokens as plain text.
+        tokenizer.backend_tokenizer.post_processor = import_module(
+            "tokenizers.processors"
+        ).TemplateProcessing(
+            f"$A {tokenizer.eos_token}", special_tokens=[(tokenizer.eos_token, tokenizer.eos_token_id)]
+        )
+        encode = partial(tokenizer, return_attention_mask=False, split_special_tokens=True)
         read(source, cache_dir=out).map(encode, input_columns="text", remove_columns="text", batched=True)
 
     def by_shards(out: str) -> None:

@@ -19,11 +19,11 @@ CELLS = [
 
 
 def shard_formats(format: str) -> dict[str, float]:
-    """From a file to shards with one token between documents, which `llmc` adds unasked."""
+    """From a file to shards with one token between documents."""
     corpus, tokenizer = import_module("hf_tokenizers_ext.corpus"), transformers_style("ours", Path("gpt2"))
     tokenizer(["The first call builds the tables."])
     with TemporaryDirectory(dir=".") as out:
         seconds, manifest = timed(
-            lambda: corpus.encode_corpus(tokenizer, "English.jsonl", out, format=format, eos=format != "llmc")
+            lambda: corpus.encode_corpus(tokenizer, "English.jsonl", out, format=format)
         )
     return {"MB/s": manifest.counts.text_bytes / 1e6 / seconds}

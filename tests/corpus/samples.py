@@ -75,7 +75,12 @@ def read(folder, name, content, **settings):
 
 
 def files_of(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    """An empty folder shows as `None`."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+        if path.is_file() or not any(path.iterdir())
+    }
 
 
 def hftok(monkeypatch, *arguments):

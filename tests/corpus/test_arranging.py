@@ -1,8 +1,5 @@
-"""What surrounds each document, in which order the documents come, and which are held out."""
+"""In which order the documents come, and which are held out."""
 
-import json
-import pickle
-import warnings
 from collections import Counter
 from itertools import pairwise
 from unittest import mock
@@ -14,17 +11,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, load
+from hf_tokenizers_ext import RegexBPETokenizer, TokenShards
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading.rows import text_array
 from hf_tokenizers_ext.corpus.shards import holding_out, shuffling
 from hf_tokenizers_ext.corpus.shards.holding_out import lots_of
+from hf_tokenizers_ext.corpus.shards.long_documents import LongDocument
 from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
-from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
+from tests.corpus.samples import DOCUMENTS, files_of, hftok
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 SMALL = {"shard_bytes": 10_000}
-CODE = "def f(x):\n    return x\nprint(f(1))\n"
 
 
 @pytest.fixture
@@ -41,59 +38,17 @@ def with_bos(stock):
     return RegexBPETokenizer(tokenizer_object=stock, bos_token="<s>", eos_token="</s>", add_bos_token=True)
 
 
-@pytest.mark.parametrize("format", ["npy", "parquet", "megatron", "llmc"])
-def test_bos_starts_each_document(with_bos, tmp_path, format):
-    texts = ["", "the cat", "", "a"]
-    encode_corpus(with_bos, texts, tmp_path, format=format, bos=True, eos=True)
-    assert [row.tolist() for row in TokenShards(tmp_path)] == [[*ids, 0] for ids in with_bos(texts).input_ids]
-    assert TokenShards(tmp_path)[0].tolist() == [400, 0]
-
-
-def test_a_missing_bos_is_named(with_bos, tokenizer, tmp_path):
-    with pytest.warns(UserWarning, match="adds a BOS token at inference.*--bos"):
-        encode_corpus(with_bos, ["a"], tmp_path / "warned")
-    encode_corpus(with_bos, ["a"], tmp_path / "delimited", format="llmc")
-    assert TokenShards(tmp_path / "delimited")[0].tolist() == with_bos.encode("a")
-    with pytest.raises(ValueError, match="no BOS token"):
-        encode_corpus(tokenizer, ["a"], tmp_path / "refused", bos=True)
-
-
-def test_the_bos_of_a_bare_tokenizer_json_is_the_one_in_its_template(with_bos, tmp_path):
-    (tmp_path / "tokenizer.json").write_text(json.dumps(with_bos.to_tokenizer_json()))
-    bare = load(tmp_path / "tokenizer.json")
-    assert bare.bos_token is None
-    with pytest.warns(UserWarning, match="adds a BOS token at inference"):
-        encode_corpus(bare, ["a"], tmp_path / "warned")
-    encode_corpus(bare, ["a"], tmp_path / "started", bos=True)
-    assert TokenShards(tmp_path / "started")[0].tolist() == with_bos.encode("a")
-    bare.cls_token = "<s>"
-    encode_corpus(bare, ["a"], tmp_path / "classified")
-    assert TokenShards(tmp_path / "classified")[0].tolist() == with_bos.encode("a")[1:]
-
-
-def test_lost_newlines_are_named_once_and_the_remedies_work(tokenizer, texts_in, tmp_path):
-    for name in "ab":
-        (tmp_path / f"{name}.py").write_text(CODE)
-    with pytest.warns(UserWarning, match="no newlines.*--unit.*--keep-line-ends") as caught:
-        encode_corpus(tokenizer, tmp_path / "*.py", tmp_path / "lost", shard_bytes=20, validation=0.5)
-    assert len(caught) == 1
-    encode_corpus(tokenizer, tmp_path / "*.py", tmp_path / "kept", keep_line_ends=True, shard_bytes=20)
-    encode_corpus(tokenizer, Source(tmp_path / "*.py", unit="file"), tmp_path / "whole")
-    assert texts_in(tmp_path / "kept") == CODE.splitlines(keepends=True) * 2
-    assert texts_in(tmp_path / "whole") == [CODE] * 2
-    with pytest.warns(UserWarning, match="changes nothing"):
-        encode_corpus(tokenizer, [CODE], tmp_path / "needless", keep_line_ends=True)
-
-
 def test_the_command_passes_on_every_setting(with_bos, tmp_path, monkeypatch):
     with_bos.save_pretrained(tmp_path / "tok")
     (source := tmp_path / "a.txt").write_text("\n".join(DOCUMENTS), encoding="utf-8")
-    flags = "--bos --keep-line-ends --shuffle 0 --validation 0.2 --validation-seed 3".split()  # noqa: SIM905
+    flags = ["--no-bos", "--no-eos", "--no-split-special-tokens", "--unit", "line", "--keep-line-ends"]
+    flags += ["--shuffle", 0, "--validation", 0.2, "--validation-seed", 3]
     assert (
         hftok(monkeypatch, "encode", tmp_path / "tok", "--data", source, "--out", tmp_path / "a", *flags) == 0
     )
-    options = {"bos": True, "keep_line_ends": True, "shuffle": 0, "validation": 0.2, "validation_seed": 3}
-    manifest = encode_corpus(with_bos, source, tmp_path / "b", **options)
+    options = {"bos": False, "eos": False, "split_special_tokens": False, "keep_line_ends": True}
+    options |= {"shuffle": 0, "validation": 0.2, "validation_seed": 3}
+    manifest = encode_corpus(with_bos, Source(source, unit="line"), tmp_path / "b", **options)
     assert manifest == TokenShards(tmp_path / "a/train").manifest and manifest.options.shuffle == 0
     assert files_of(tmp_path / "a/validation") == files_of(tmp_path / "b/validation")
 
@@ -145,7 +100,7 @@ def test_a_spilled_shuffle_mixes_fully_in_bounded_memory(tmp_path, monkeypatch):
 
 def test_no_copy_of_a_held_out_document_is_trained_on(tokenizer, corpus, texts_in, tmp_path):
     (tmp_path / "again.txt").write_text("\n".join(reversed(DOCUMENTS)), encoding="utf-8")
-    sources, progress = [Source(corpus, weight=2), Source(tmp_path / "again.txt")], []
+    sources, progress = [Source(corpus, weight=2), Source(tmp_path / "again.txt", unit="line")], []
     options = {"validation": 0.1, "keep_line_ends": True, "on_progress": lambda *done: progress.append(done)}
     encode_corpus(tokenizer, sources, tmp_path / "out", **options, **SMALL)
     train, held = (
@@ -209,7 +164,7 @@ def test_the_two_folders_never_disagree(tokenizer, corpus, tmp_path):
         encode_corpus(tokenizer, corpus, tmp_path / "train", validation=0.1)
     for path in (tmp_path / "validation").iterdir():
         path.unlink()
-    with pytest.raises(FileExistsError, match=r"validation was 0\.1 with seed 0"):
+    with pytest.raises(FileExistsError, match=r"run with --validation 0\.1 --validation-seed 0,"):
         encode_corpus(tokenizer, corpus, tmp_path, validation=0.2)
     assert [path.name for path in tmp_path.iterdir()] == ["train"]
 
@@ -234,48 +189,22 @@ def test_an_iterator_cannot_be_divided(tokenizer, tmp_path):
         encode_corpus(tokenizer, iter(DOCUMENTS), tmp_path, validation=0.1)
 
 
-@pytest.mark.parametrize(
-    "option",
-    [{"format": "llmc"}, {"shuffle": 0}, {"bos": True}, {"keep_line_ends": True}, {"validation": 0.5}],
-)
-def test_only_a_new_setting_raises_the_format_version(with_bos, tmp_path, option):
-    """An earlier release answers version 2 with the advice to upgrade."""
-    (source := tmp_path / "a.jsonl").write_bytes(json_lines(DOCUMENTS[:20]))
-    warnings.simplefilter("ignore")
-    assert encode_corpus(with_bos, source, tmp_path / "new", **option).format_version == 2
-    encode_corpus(with_bos, source, tmp_path / "old", eos=True)
-    assert json.loads((tmp_path / "old/manifest.json").read_bytes())["format_version"] == 1
-    with pytest.raises(FileExistsError, match=r"other options|holds more than"):
-        encode_corpus(with_bos, source, tmp_path / "old", eos=True, **option)
+@given(st.lists(st.text("ab \n\t").map(str.encode)), st.integers(0, 2**64 - 1))
+def test_a_long_document_draws_the_lot_of_a_short_one_with_its_text(stretches, seed):
+    [whole] = lots_of(text_array([b"".join(stretches).strip()]), seed)
+    assert holding_out.lot_of(LongDocument(stretches), seed) == whole
 
 
-def test_windows_travel_to_a_worker_without_the_ids(tokenizer, corpus, tmp_path):
-    manifest = encode_corpus(tokenizer, corpus, tmp_path)
-    windows = TokenShards(tmp_path).windows(1000)
-    sent = pickle.dumps(windows)
-    assert len(sent) < manifest.counts.tokens / 2
-    last = pickle.loads(sent)[np.int64(-1)]
-    assert last["labels"].tolist() == windows[-1]["input_ids"].tolist() and last["labels"].dtype == np.int64
-    with pytest.raises(IndexError):
-        windows[len(windows)]
-    assert list(TokenShards(tmp_path).windows(10**9)) == []
-
-
-def test_windows_take_a_tensor_for_an_index(torch, tokenizer, corpus, tmp_path):
-    encode_corpus(tokenizer, corpus, tmp_path)
-    windows = TokenShards(tmp_path).windows(1000)
-    for index in torch.tensor(2), np.array(2):
-        assert windows[index]["input_ids"].tolist() == windows[2]["input_ids"].tolist()
-
-
-def test_windows_never_pass_their_numbers_off_as_ids(tokenizer, corpus, tmp_path):
-    encode_corpus(tokenizer, corpus, tmp_path)
-    windows = TokenShards(tmp_path).windows(1000)
-    ids = windows[2]["input_ids"].tolist()
-    mapped = windows.map(lambda window: {"labels": window["labels"][:5], "source": 1})[2]
-    assert (list(mapped["input_ids"]), list(mapped["labels"]), mapped["source"]) == (ids, ids[:5], 1)
-    with pytest.raises(ValueError, match="cannot take the format numpy"):
-        windows.with_format("numpy")
+def test_a_long_document_is_shuffled_to_any_place(tmp_path):
+    long = [LongDocument([b"x"]), LongDocument([b"y"])]
+    orders = Counter(
+        "".join(
+            each.stretches[0].decode() if isinstance(each, LongDocument) else "".join(each.to_pylist())
+            for each in shuffling.shuffled([*long, text_array([b"a"])], np.random.PCG64(seed), tmp_path)
+        )
+        for seed in range(600)
+    )
+    assert len(orders) == 6 and min(orders.values()) > 70
 
 
 @given(st.lists(st.text().map(str.encode), min_size=1), st.integers(0, 2**64 - 1))

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pickle
+import re
 import sys
 
 import datasets
@@ -18,7 +19,6 @@ from hf_tokenizers_ext.runtime.engine.presets import BpeModel
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
 
-pytestmark = pytest.mark.filterwarnings("ignore:plain text is read by line")
 SMALL = {"shard_bytes": 10_000}
 
 
@@ -29,7 +29,7 @@ def several_batches_a_shard(monkeypatch):
 
 @pytest.fixture(scope="module")
 def expected(stock):
-    return [encoding.ids for encoding in stock.encode_batch(DOCUMENTS)]
+    return [[*encoding.ids, 0] for encoding in stock.encode_batch(DOCUMENTS)]
 
 
 def rows_of(folder):
@@ -58,9 +58,9 @@ def test_documents_and_manifest(tokenizer, corpus, expected, tmp_path):
 
 def test_parquet_loads_in_datasets(tokenizer, corpus, expected, tmp_path):
     for name, size in (("one", 10**6), ("many", 10_000)):
-        encode_corpus(tokenizer, corpus, tmp_path / name, format="parquet", eos=True, shard_bytes=size)
+        encode_corpus(tokenizer, corpus, tmp_path / name, format="parquet", shard_bytes=size)
         loaded = datasets.load_dataset(str(tmp_path / name), split="train", cache_dir=str(tmp_path / "cache"))
-        assert loaded.to_dict() == {"input_ids": [[*ids, 0] for ids in expected]}
+        assert loaded.to_dict() == {"input_ids": expected}
         TokenShards(tmp_path / name).verify()
 
 
@@ -72,12 +72,18 @@ def test_parquet_shards_are_indexed_in_any_order(tokenizer, corpus, expected, tm
     assert rows_of(tmp_path / "out") == expected and not shards[0].flags.writeable
     with pytest.raises(ValueError, match="--format npy"):
         shards.windows(8)
-    encode_corpus(tokenizer, ["", "</s>", ""], tmp_path / "empty", format="parquet")
+    encode_corpus(
+        tokenizer,
+        ["", "</s>", ""],
+        tmp_path / "empty",
+        format="parquet",
+        eos=False,
+        split_special_tokens=False,
+    )
     assert rows_of(tmp_path / "empty") == [[], [0], []]
 
 
 @pytest.mark.parametrize("format", ["npy", "parquet", "megatron", "datatrove", "llmc"])
-@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_reading_names_a_missing_cut_or_swapped_file(tokenizer, corpus, tmp_path, format):
     manifest = encode_corpus(tokenizer, corpus, tmp_path, format=format, **SMALL)
     first, second = (tmp_path / shard.files[0].name for shard in manifest.shards[:2])
@@ -93,56 +99,27 @@ def test_reading_names_a_missing_cut_or_swapped_file(tokenizer, corpus, tmp_path
 def test_the_type_follows_the_highest_id(tmp_path, highest, dtype):
     vocab = {char: byte for byte, char in enumerate(ALPHABET)}
     vocab["a"], vocab[ALPHABET[255]] = highest, ord("a")
-    encode_corpus(RegexBPETokenizer(model=BpeModel(vocab, [])), ["ab"], tmp_path)
+    encode_corpus(RegexBPETokenizer(model=BpeModel(vocab, [])), ["ab"], tmp_path, eos=False)
     assert rows_of(tmp_path) == [[highest, ord("b")]] and TokenShards(tmp_path)[0].dtype == dtype
 
 
-def test_special_token_text(tokenizer, stock, tmp_path):
-    encode_corpus(tokenizer, ["a</s>", ""], tmp_path / "special", eos=True)
-    assert rows_of(tmp_path / "special") == [[stock.token_to_id("a"), 0, 0], [0]]
-    encode_corpus(tokenizer, ["a</s>"], tmp_path / "plain", eos=True, split_special_tokens=True)
-    [[*ids, eos]] = rows_of(tmp_path / "plain")
-    assert eos == 0 and 0 not in ids and stock.decode(ids) == "a</s>"
-
-
 def test_packing_drops_only_what_it_counts(tokenizer, corpus, expected, tmp_path):
-    manifest = encode_corpus(tokenizer, corpus, tmp_path, eos=True, pack=64, **SMALL)
+    manifest = encode_corpus(tokenizer, corpus, tmp_path, pack=64, **SMALL)
     documents, rows, dropped = iter(expected), [], 0
     for shard in manifest.shards:
-        ids = [token for ids in itertools.islice(documents, shard.counts.documents) for token in [*ids, 0]]
+        ids = [token for ids in itertools.islice(documents, shard.counts.documents) for token in ids]
         rows += [ids[start : start + 64] for start in range(0, len(ids) - 63, 64)]
         dropped += len(ids) % 64
     assert next(documents, None) is None
     assert rows_of(tmp_path) == rows and manifest.counts.dropped_tokens == dropped
 
 
-@pytest.mark.parametrize("length", [1, 100, 7000])
-def test_windows_cross_shards(tokenizer, corpus, expected, tmp_path, length):
-    encode_corpus(tokenizer, corpus, tmp_path, **SMALL)
-    ids = list(itertools.chain(*expected))
-    windows = TokenShards(tmp_path).windows(length)
-    assert [window["input_ids"].tolist() for window in windows] == [
-        ids[start : start + length] for start in range(0, len(ids) - length + 1, length)
-    ]
-
-
-def test_trainer_takes_the_windows(tokenizer, corpus, tmp_path):
-    pytest.importorskip("torch")
-    from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
-
-    encode_corpus(tokenizer, corpus, tmp_path / "shards")
-    model = GPT2LMHeadModel(
-        GPT2Config(vocab_size=len(tokenizer), n_positions=16, n_embd=8, n_layer=1, n_head=1)
-    )
-    arguments = TrainingArguments(str(tmp_path), max_steps=2, use_cpu=True, save_strategy="no", report_to=[])
-    trainer = Trainer(model, arguments, train_dataset=TokenShards(tmp_path / "shards").windows(16))
-    assert trainer.train().training_loss == pytest.approx(np.log(len(tokenizer)), rel=0.1)  # As by chance.
-
-
 def test_shards_without_rows_are_passed_over(tokenizer, stock, tmp_path):
     (tmp_path / "a.txt").write_text("a" * 99 + "\n" * 99 + "b\n")
-    manifest = encode_corpus(tokenizer, tmp_path / "a.txt", tmp_path / "out", shard_bytes=20)
-    assert rows_of(tmp_path / "out") == [stock.encode(text).ids for text in ("a" * 99, "b")]
+    manifest = encode_corpus(
+        tokenizer, Source(tmp_path / "a.txt", unit="line"), tmp_path / "out", shard_bytes=20
+    )
+    assert rows_of(tmp_path / "out") == [[*stock.encode(text).ids, 0] for text in ("a" * 99, "b")]
     assert manifest.counts.blank_rows == 98
 
 
@@ -206,11 +183,17 @@ def test_another_job_is_refused_and_changes_nothing(tokenizer, tmp_path):
     other = tokenizer.with_model(dataclasses.replace(tokenizer.model, merges=tokenizer.model.merges[:-1]))
     with pytest.raises(FileExistsError, match="another tokenizer"):
         encode_corpus(other, source, out)
-    for option in ({"eos": True}, {"pack": 1}, {"format": "parquet"}, {"split_special_tokens": True}, SMALL):
-        with pytest.raises(FileExistsError, match="other options"):
+    for option, flags in (
+        ({"eos": False}, "--eos"),
+        ({"pack": 1}, r"\(no --pack\)"),
+        ({"format": "parquet"}, "--format npy"),
+        ({"split_special_tokens": False, "shuffle": 0}, r"--split-special-tokens \(no --shuffle\)"),
+        (SMALL, "--shard-mb 64.0"),
+    ):
+        with pytest.raises(FileExistsError, match=f"other options; to go on with them, run with {flags},"):
             encode_corpus(tokenizer, source, out, **option)
     with pytest.raises(FileExistsError, match="another source"):
-        encode_corpus(tokenizer, Source(source, format="text"), out)
+        encode_corpus(tokenizer, Source(source, weight=2), out)
     source.write_bytes(json_lines(["two"]))
     with pytest.raises(FileExistsError, match=r"a\.jsonl was added, removed or modified"):
         encode_corpus(tokenizer, source, out)
@@ -226,7 +209,8 @@ def test_a_saved_tokenizer_continues_the_job(corpus, tmp_path, algorithm):
     trained.save_pretrained(tmp_path / "tok")
     manifest = encode_corpus(trained, corpus, tmp_path / "out", **SMALL)
     assert encode_corpus(load(tmp_path / "tok"), corpus, tmp_path / "out", **SMALL) == manifest
-    assert rows_of(tmp_path / "out") == trained(DOCUMENTS, add_special_tokens=False)["input_ids"]
+    end = [] if algorithm == "wordpiece" else [trained.eos_token_id]
+    assert rows_of(tmp_path / "out") == [ids + end for ids in trained(DOCUMENTS)["input_ids"]]
 
 
 @pytest.mark.parametrize(
@@ -244,6 +228,39 @@ def test_a_file_name_that_is_not_utf8(tokenizer, tmp_path):
     (tmp_path / os.fsdecode(b"caf\xe9.txt")).write_text("a")
     first, second = (encode_corpus(tokenizer, tmp_path / "*.txt", tmp_path / "out") for _ in range(2))
     assert first == second == TokenShards(tmp_path / "out").manifest
+
+
+@pytest.mark.parametrize("format", ["npy", "megatron", "datatrove"])
+@pytest.mark.parametrize("source", ["notes/*.jsonl", "notes", "splits"])
+def test_no_file_among_the_shards_names_a_local_folder(tokenizer, tmp_path, format, source):
+    private = tmp_path / "acme"
+    tokenizer.save_pretrained(private / "tok")
+    loaded = load(private / "tok")
+    loaded.attachments = {"README.md": f"Trained on {private}"}
+    for name in "notes/a.jsonl", "splits/train.parquet", "splits/test.parquet":
+        (private / name).parent.mkdir(exist_ok=True)
+        rows = datasets.Dataset.from_dict({"text": DOCUMENTS[:9]})
+        (rows.to_json if name.endswith("l") else rows.to_parquet)(private / name)
+    stored = {}
+
+    def look(*_):
+        stored.update(unfinished=(private / "out/manifest.json").read_bytes())
+
+    source = Source(private / source, exclude="acme-drafts")
+    encode_corpus(loaded, source, private / "out", format=format, on_progress=look)
+    for name, content in (stored | files_of(private / "out")).items():
+        assert not re.search(rb"acme|\bnotes\b(?! )|\bsplits\b(?! )", content), name
+    assert loaded.attachments
+
+
+def test_a_file_of_the_same_name_size_and_age_in_another_folder_is_another_source(tokenizer, tmp_path):
+    for word in "one", "two":
+        (tmp_path / word).mkdir()
+        (tmp_path / word / "a.txt").write_text(word)
+        os.utime(tmp_path / word / "a.txt", (1, 1))
+    encode_corpus(tokenizer, tmp_path / "one", tmp_path / "out")
+    with pytest.raises(FileExistsError, match=r"another source \(a\.txt was"):
+        encode_corpus(tokenizer, tmp_path / "two", tmp_path / "out")
 
 
 def test_the_output_may_lie_inside_the_source_folder(tokenizer, tmp_path):
@@ -275,7 +292,7 @@ def test_requests_that_cannot_be_met(tokenizer, corpus, tmp_path):
 
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path):
     for content, message in (
-        (json.dumps({"format_version": 3}), "upgrade"),
+        (json.dumps({"format_version": 4}), "upgrade"),
         ("{", "damaged"),
         ("[]", "damaged"),
     ):

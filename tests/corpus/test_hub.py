@@ -173,7 +173,9 @@ def test_a_job_keeps_to_one_commit(hub, tokenizer, tmp_path, monkeypatch, kind):
     source, out = f"hf://{REPO}/*.txt" if kind == "url" else NAME, tmp_path / "out"
     manifest = encode_corpus(tokenizer, source, out, shard_bytes=5, on_progress=lambda *_: commit("new"))
     assert len(manifest.shards) == 4
-    assert [tokenizer.decode(ids) for ids in TokenShards(out)] == [f"old {number}" for number in range(4)]
+    assert [tokenizer.decode(ids[:-1]) for ids in TokenShards(out)] == [
+        f"old {number}" for number in range(4)
+    ]
     with pytest.raises(FileExistsError, match="another source"):
         encode_corpus(tokenizer, source, out, shard_bytes=5)
     assert texts_of(source) == [f"new {number}" for number in range(4)]
@@ -186,7 +188,8 @@ def test_the_record_of_a_data_set_is_pinned_so_that_stored_jobs_resume(hub, toke
     version = hashlib.sha256(
         f"hf://{REPO}@{commit}/a.jsonl\nhf://{REPO}@{commit}/b.jsonl".encode()
     ).hexdigest()
-    assert [dict(file) for file in source.files] == [{"path": NAME, "size": 0, "version": version}]
+    digest = hashlib.sha256(NAME.encode()).hexdigest()
+    assert [(file.name, *file.state) for file in source.files] == [(NAME, digest, 0, version)]
     assert " ".join(source.settings) == "column split name format unit encoding delimiter weight"
     assert len(manifest.shards) == 2
 

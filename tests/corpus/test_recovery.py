@@ -20,14 +20,7 @@ from tests.corpus.samples import files_of
 
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and POSIX signals")
 
-JOBS = {
-    "npy": {"eos": True},
-    "parquet": {"eos": True},
-    "megatron": {"eos": True, "shuffle": 1},
-    "datatrove": {"eos": True},
-    "llmc": {},
-}
-pytestmark = pytest.mark.filterwarnings("ignore:nanotron loads")
+JOBS = {"npy": {}, "parquet": {}, "megatron": {"shuffle": 1}, "datatrove": {}, "llmc": {}}
 
 
 @pytest.fixture(scope="module", params=JOBS)

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 import yaml
 from tokenizers import Tokenizer
+from transformers import AutoTokenizer
 
-from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, load
+from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import encode_corpus
 from hf_tokenizers_ext.corpus.reading import line_blocks
 from hf_tokenizers_ext.corpus.shards.formats import datatrove, llmc, megatron
@@ -88,9 +89,10 @@ def megatron_documents(trainers, blend):
 
 
 def test_megatron_reads_the_shards_and_would_write_the_same_bytes(trainers, saved, encode, tmp_path):
-    folder, documents, id_bytes = saved
-    flags = flags_of(encode("megatron", "--eos"))
-    assert flags["--tokenizer-model"] == [str(folder)]
+    _, documents, id_bytes = saved
+    flags = flags_of(encode("megatron"))
+    named = AutoTokenizer.from_pretrained(*flags["--tokenizer-model"])
+    assert named(DOCUMENTS).input_ids == documents and named.eos_token_id == 0
     assert list(megatron_documents(trainers, flags["--data-path"])) == [[*ids, 0] for ids in documents]
 
     shards, builders = TokenShards("the shards"), trainers("megatron.core.datasets.indexed_dataset")
@@ -104,18 +106,21 @@ def test_megatron_reads_the_shards_and_would_write_the_same_bytes(trainers, save
 
 def test_megatron_is_given_both_sides(trainers, saved, encode):
     flags = flags_of(encode("megatron", "--eos", "--validation", 0.1, "--shuffle", 1))
-    train, held = (
+    kept, held = (
         list(megatron_documents(trainers, flags[f"--{side}-data-path"])) for side in ("train", "valid")
     )
     assert "--split" not in flags and 30 < len(held) < 90
-    assert sorted(train + held) == sorted([*ids, 0] for ids in saved[1])
+    assert sorted(kept + held) == sorted([*ids, 0] for ids in saved[1])
 
 
 def test_datatrove_reads_ids_and_positions(trainers, saved, encode):
-    folder, documents, id_bytes = saved
-    config = yaml.safe_load(encode("datatrove", "--eos"))
+    _, documents, id_bytes = saved
+    config = yaml.safe_load(printed := encode("datatrove"))
     out = config["data_stages"][0]["data"]["dataset"]["dataset_folder"]
-    assert config["tokenizer"] == {"tokenizer_name_or_path": str(folder)}
+    name = config["tokenizer"]["tokenizer_name_or_path"]
+    [target] = shlex.split(re.search("ln -s (.*)", printed)[1])
+    os.symlink(target, Path(target).name)
+    assert AutoTokenizer.from_pretrained(name)(DOCUMENTS).input_ids == documents
     dataset = trainers("datatrove.utils.dataset").DatatroveFolderDataset(
         out, seq_len=99, token_size=id_bytes, return_positions=True
     )
@@ -128,7 +133,7 @@ def test_datatrove_reads_ids_and_positions(trainers, saved, encode):
             samples.append({"input_ids": ids[start : start + 100], "positions": positions})
         metric = trainers("humanize").metric(len(ids), unit="T")
         assert (
-            Path(out, f"{shard.stem}.ds.metadata").read_text() == f"{folder}|{id_bytes}\n{len(ids)}\n{metric}"
+            Path(out, f"{shard.stem}.ds.metadata").read_text() == f"{name}|{id_bytes}\n{len(ids)}\n{metric}"
         )
     assert len(dataset) == len(samples) > 100
     assert [
@@ -178,8 +183,8 @@ def test_llmc_reads_the_shards_at_the_batch_that_is_printed(saved, encode):
 
 def test_llmc_is_given_both_sides(saved, encode):
     patterns = [pattern for [pattern] in flags_of(encode("llmc", "--validation", 0.05)).values()]
-    train, held = (list(load_as_llmc_does(pattern, saved[2], 200)).count(0) for pattern in patterns)
-    assert train + held == len(DOCUMENTS) and 10 < held < 50
+    kept, held = (list(load_as_llmc_does(pattern, saved[2], 200)).count(0) for pattern in patterns)
+    assert kept + held == len(DOCUMENTS) and 10 < held < 50
 
 
 def test_small_files_make_no_small_shard_for_llmc(tokenizer, tmp_path):
@@ -215,7 +220,7 @@ def test_a_count_that_llmc_cannot_hold_is_refused(tokenizer, tmp_path, monkeypat
 @pytest.mark.parametrize("format", ["megatron", "datatrove", "llmc"])
 def test_token_shards_opens_them(saved, corpus, tmp_path, format):
     folder, documents, id_bytes = saved
-    encode_corpus(load(folder), corpus, tmp_path, format=format, eos=format != "llmc", **SMALL)
+    encode_corpus(load(folder), corpus, tmp_path, format=format, **SMALL)
     rows = [[0, *ids] if format == "llmc" else [*ids, 0] for ids in documents]
     shards = TokenShards(tmp_path)
     shards.verify()
@@ -226,26 +231,27 @@ def test_token_shards_opens_them(saved, corpus, tmp_path, format):
 
 
 @pytest.mark.parametrize("format", ["megatron", "datatrove"])
-@pytest.mark.filterwarnings("ignore:nanotron loads")
 def test_documents_without_a_separator_or_a_token(tokenizer, tmp_path, format):
-    with pytest.warns(UserWarning, match="no token separates"):
-        encode_corpus(tokenizer, ["", ""], tmp_path, format=format)
+    encode_corpus(tokenizer, ["", ""], tmp_path, format=format, eos=False)
     assert [row.tolist() for row in TokenShards(tmp_path)] == [[], []]
 
 
 def test_what_a_trainer_could_not_use(tokenizer, tmp_path):
     with pytest.raises(ValueError, match="leave out --pack"):
         encode_corpus(tokenizer, ["a"], tmp_path, format="megatron", pack=8)
-    with pytest.raises(ValueError, match="a token before each document"):
+    with pytest.raises(ValueError, match="--no-eos"):
         encode_corpus(RegexBPETokenizer(model=tokenizer.model), ["a"], tmp_path, format="llmc")
-    with pytest.raises(ValueError, match="cannot hold the name"):
-        encode_corpus(
-            RegexBPETokenizer(model=tokenizer.model, name_or_path="a|b"), ["a"], tmp_path, format="datatrove"
-        )
-    with pytest.warns(UserWarning, match="two in a row"):
-        encode_corpus(tokenizer, ["a"], tmp_path / "doubled", format="llmc", eos=True)
-    with pytest.warns(UserWarning, match="has no name"):
-        encode_corpus(tokenizer, ["a"], tmp_path / "unnamed", format="datatrove", eos=True)
+
+
+def test_a_tokenizer_that_needs_its_code_is_saved_with_it(corpus, tmp_path, monkeypatch, capsys):
+    unigram = train(TrainingConfig(algorithm="unigram", vocab_size=300, show_progress=False), DOCUMENTS)
+    unigram.save_pretrained(tmp_path / "tok")
+    where = ["--data", corpus, "--out", tmp_path / "out"]
+    assert hftok(monkeypatch, "encode", tmp_path / "tok", *where, "--format", "megatron") == 0
+    flags = flags_of(capsys.readouterr().out.partition("\n")[2])
+    assert flags["--trust-remote-code"] == []
+    named = AutoTokenizer.from_pretrained(*flags["--tokenizer-model"], trust_remote_code=True)
+    assert named(DOCUMENTS).input_ids == unigram(DOCUMENTS).input_ids
 
 
 def test_the_manuals_sft_trainer_trains_on_whole_windows(trainers, tmp_path, monkeypatch):

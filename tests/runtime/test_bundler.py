@@ -174,8 +174,8 @@ def test_features_take_a_tokenizer_that_was_loaded_as_remote_code(kind, tmp_path
     remote = AutoTokenizer.from_pretrained(tmp_path / kind, trust_remote_code=True)
     manifests = []
     for name, tokenizer in {"own": own, "remote": remote}.items():
-        encode_corpus(tokenizer, LINES, str(tmp_path / name))
-        manifests.append(json.loads((tmp_path / name / "manifest.json").read_bytes())["tokenizer"])
+        encode_corpus(tokenizer, LINES, str(tmp_path / name), eos=False)
+        manifests.append(json.loads((tmp_path / name / "manifest.json").read_bytes()))
     assert manifests[0] == manifests[1]
     for mixed in own.with_model(remote.model), remote.with_model(own.model):
         assert mixed(LINES).input_ids == own(LINES).input_ids

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import PipelineTokenizer, TokenShards, load
 from hf_tokenizers_ext.analysis import evaluate, inspect
-from hf_tokenizers_ext.corpus import encode_corpus
+from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.shards.tokenizer_identity import identify
 from hf_tokenizers_ext.formats import export_tokenizer
 from hf_tokenizers_ext.runtime.engine.pipeline import Pipeline
@@ -163,13 +163,16 @@ def test_the_digest_follows_the_steps_and_the_table_and_survives_a_save(tokenize
 def test_shards_hold_the_ids_and_refuse_another_pipeline(tokenizers, tmp_path):
     llama, lines = tokenizers["llama"], [text.strip() for text in JAPANESE[:9]]
     (corpus := tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
-    encode_corpus(llama, corpus, tmp_path / "shards")
+    encode_corpus(llama, Source(corpus, unit="line"), tmp_path / "shards", eos=False)
     assert [ids.tolist() for ids in TokenShards(tmp_path / "shards")] == [
         llama.encode(line) for line in lines
     ]
     with pytest.raises(FileExistsError, match="another tokenizer"):
         encode_corpus(
-            llama.with_model(replace(llama.model, byte_fallback=False)), corpus, tmp_path / "shards"
+            llama.with_model(replace(llama.model, byte_fallback=False)),
+            corpus,
+            tmp_path / "shards",
+            eos=False,
         )
 
 

@@ -4,9 +4,9 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,8 @@ from ..storage import READ_ERRORS, codec_of, decompressed, transcoded
 from .csv_format import read_csv
 from .data_sets import read_data_set
 from .json_values import is_laid_out_freely, read_json_values
-from .line_blocks import ENCODING_ADVICE, is_utf8, read_line_blocks
+from .line_blocks import ENCODING_ADVICE, is_utf8, read_line_blocks, read_stretches
+from .misnamed import refuse_misnamed
 from .parts import Part, plan_parts
 from .python_text import read_python_text
 from .rows import (
@@ -35,6 +36,7 @@ from .weights import repeated, weighted
 
 # A path or Source, a list of Sources or `Path`s, a Dataset, or an iterable of texts or of lists of texts.
 Corpus = str | os.PathLike[str] | Source | Iterable[Any]
+Read = TypeVar("Read")
 
 LINE_READERS = {"text": read_text, "counts": read_counts, "jsonl": read_json_lines, "csv": read_csv}
 TABLE_READERS = {"parquet": read_parquet, "arrow": read_arrow}
@@ -85,18 +87,34 @@ def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None
     tally = Tally() if tally is None else tally
     chance = np.random.default_rng(part.number)
     for extent in part.extents:
-        for batch in read_extent(extent, tally):
-            texts, counts = weighted(batch, extent.source.weight, chance)
-            if line_ends and (line_end := lost_line_end(extent)):
-                texts = pc.binary_join_element_wise(texts, *text_array([line_end, b""]))
-            if len(texts):
-                yield Batch(texts, counts)
+        yield from read_weighted(extent, line_ends, tally, chance)
+
+
+def read_weighted(
+    extent: Extent, line_ends: bool, tally: Tally, chance: np.random.Generator
+) -> Iterator[Batch]:
+    for batch in read_extent(extent, tally):
+        texts, counts = weighted(batch, extent.source.weight, chance)
+        if line_ends and (line_end := _lost_line_end(extent)):
+            texts = pc.binary_join_element_wise(texts, *text_array([line_end, b""]))
+        if len(texts):
+            yield Batch(texts, counts)
+
+
+def read_whole_file(extent: Extent, tally: Tally, keeps_returns: bool) -> Iterator[bytes]:
+    """A text file of any size, in stretches of valid UTF-8. Unless they are kept, CRLF and CR become LF."""
+
+    def parse(stream: BinaryIO, extent: Extent, tally: Tally, _: ExitStack) -> Iterator[bytes]:
+        return read_stretches(_as_text(stream, extent), extent, tally, keeps_returns)
+
+    return _read_file(extent, tally, parse)
 
 
 def read_extent(extent: Extent, tally: Tally) -> Iterator[Batch]:
     """The rows that are not blank, before any weight is applied."""
     stored_before = tally.stored_bytes
-    batches = read_data_set(extent, tally) if extent.format == "dataset" else _read_file(extent, tally)
+    is_file = extent.format != "dataset"
+    batches = _read_file(extent, tally, _parse) if is_file else read_data_set(extent, tally)
     for texts, counts in batches:
         if counts is None and (blank := is_blank(texts)).any():
             tally.blank_rows += int(blank.sum())
@@ -112,16 +130,18 @@ def _tallied(batch: Batch, tally: Tally) -> Batch:
     return batch
 
 
-def lost_line_end(extent: Extent) -> bytes | None:
+def _lost_line_end(extent: Extent) -> bytes | None:
     """What reading takes from the end of each document of a text file."""
     return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.lost_line_ends else None
 
 
-def _read_file(extent: Extent, tally: Tally) -> Iterator[Batch]:
+def _read_file(
+    extent: Extent, tally: Tally, parse: Callable[[BinaryIO, Extent, Tally, ExitStack], Iterator[Read]]
+) -> Iterator[Read]:
     stored_before = tally.stored_bytes
     with extent.open() as stored, ExitStack() as stack:
         try:
-            batches = _parse(decompressed(stored, extent.path), extent, tally, stack)
+            batches = parse(decompressed(stored, extent.path), extent, tally, stack)
             first = None
             for batch in batches:
                 if not stored.closed:  # A row group starts at no known place, so count from the first batch.
@@ -139,11 +159,17 @@ def _parse(stream: BinaryIO, extent: Extent, tally: Tally, stack: ExitStack) -> 
         if codec_of(extent.path) or not stream.seekable():
             stream = _seekable(stream, stack)
         return TABLE_READERS[extent.format](stream, extent, tally)
-    if not is_utf8(extent.source.encoding):
-        stream = transcoded(stream, extent.source.encoding)
+    stream = _as_text(stream, extent)
     if extent.format == "jsonl" and extent.stop is None and is_laid_out_freely(stream, extent):
         return read_json_values(stream, extent, tally)
     return LINE_READERS[extent.format](read_line_blocks(stream, extent), extent, tally)
+
+
+def _as_text(stream: BinaryIO, extent: Extent) -> BinaryIO:
+    if not is_utf8(extent.source.encoding):
+        stream = transcoded(stream, extent.source.encoding)
+    refuse_misnamed(stream, extent)
+    return stream
 
 
 def _seekable(stream: BinaryIO, stack: ExitStack) -> BinaryIO:

@@ -1,19 +1,22 @@
 """Files as blocks of whole lines: UTF-8 without a byte-order mark, each line ended by one line feed."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
 
+from ...runtime.text.utf8 import LONGEST_CHARACTER
 from .rows import BATCH_BYTES, TEXT, Extent, Tally
 
 MAX_DOCUMENT_BYTES = 256 << 20
 ENCODING_ADVICE = "name the file's encoding with --encoding, such as utf-16 or cp1252"
 LINE_FEED = ord("\n")
+_JOINS_THE_BYTE_BEFORE = re.compile(rb"[\x80-\xbf\n]")
 # How files begin that are often mistaken for text, and what to do about each.
 NOT_TEXT = {
     rb"PK\x03\x04|.{257}ustar *\0": "a zip or tar archive; unpack it",
@@ -30,7 +33,7 @@ class LineBlock:
     extent: Extent
     data: bytes
     lines_before: int  # Within the extent.
-    ends_open: bool  # The file's last line had no line end, and was given one.
+    ends_open: bool  # The last line had no line end, and was given one.
 
     def __post_init__(self) -> None:
         self.ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == LINE_FEED) + 1
@@ -47,6 +50,12 @@ class LineBlock:
         except pa.ArrowInvalid:
             raw_lines = self.raw_lines().to_pylist()
             return pa.array([self.decode(index, line, tally) for index, line in enumerate(raw_lines)], TEXT)
+
+    def text(self, tally: Tally) -> bytes:
+        """The lines that are not skipped, as valid UTF-8, without the line end that was given to the last."""
+        lines = self.lines(tally)
+        data = "".join(lines.drop_null().to_pylist()).encode() if lines.null_count else self.data
+        return data[:-1] if self.ends_open and lines[-1].is_valid else data
 
     def strict_lines(self) -> pa.Array:
         """As `lines`, for a format in which no line can be left out."""
@@ -82,22 +91,42 @@ def is_utf8(encoding: str) -> bool:
 
 def read_line_blocks(stream: BinaryIO, extent: Extent) -> Iterator[LineBlock]:
     """The lines that begin within the extent, so that adjacent extents share out a file exactly."""
+    return _blocks(_whole_lines(stream, extent), extent, keeps_returns=False)
+
+
+def read_stretches(stream: BinaryIO, extent: Extent, tally: Tally, keeps_returns: bool) -> Iterator[bytes]:
+    """A whole file in stretches of a bounded size, however long its lines are."""
+    blocks = _blocks(_whole_characters(cast(io.BufferedReader, stream)), extent, keeps_returns)
+    return (block.text(tally) for block in blocks)
+
+
+def _blocks(stretches: Iterator[bytes], extent: Extent, keeps_returns: bool) -> Iterator[LineBlock]:
     lines_before = 0
     try:
-        for data in _whole_lines(stream, extent):
-            if lines_before == extent.start == 0:
+        for number, data in enumerate(stretches):
+            if number == extent.start == 0:
                 data = data.removeprefix(codecs.BOM_UTF8)
                 refuse_binary(data, extent.path)
-            if b"\r" in data:
+            if not keeps_returns and b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             ends_open = not data.endswith(b"\n")
             block = LineBlock(extent, data + b"\n" if ends_open else data, lines_before, ends_open)
-            lines_before += len(block.ends)
+            lines_before += len(block.ends) - ends_open
             yield block
     except UnicodeError as error:
         raise ValueError(
             f"{extent.path}, at or after line {lines_before + 1}: {error}; {ENCODING_ADVICE}"
         ) from None
+
+
+def _whole_characters(stream: io.BufferedReader) -> Iterator[bytes]:
+    """Each stretch ends with a line if one ends soon, and never within a character or a CRLF."""
+    while data := stream.read(BATCH_BYTES):
+        data += stream.readline(BATCH_BYTES)
+        for _ in range(LONGEST_CHARACTER):
+            if not data.endswith(b"\n") and _JOINS_THE_BYTE_BEFORE.match(stream.peek(1)):
+                data += stream.read(1)
+        yield data
 
 
 def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -19,23 +18,12 @@ WORD_AND_COUNT = re.compile(r"(.+)[\t ]([0-9]{1,18})\s*")
 def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
     if extent.source.unit == "line":
         for block in blocks:
-            if block.lines_before == extent.start == 0 and not extent.source.format:
-                _warn_if_json(block)
             lines = block.lines(tally).drop_null()
             yield Batch(pc.binary_slice(lines.view(pa.large_binary()), 0, -1).view(TEXT))
     elif extent.source.unit == "paragraph":
         yield from batches_of(_paragraphs(blocks, extent, tally))
     else:
-        yield from batches_of([_whole_file(blocks, extent, tally)])
-
-
-def _warn_if_json(first: LineBlock) -> None:
-    if re.match(rb'\{\s*"[^\n]*\}\n', first.data):
-        warnings.warn(
-            f"{first.extent.path} looks like JSON Lines, but by its name is read as plain text; "
-            "choose with --data-format jsonl or text",
-            stacklevel=1,
-        )
+        yield from batched([_whole_file(blocks, extent, tally)])
 
 
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
@@ -58,14 +46,13 @@ def _paragraphs(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> It
         yield "".join(lines)[:-1]
 
 
-def _whole_file(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> str:
+def _whole_file(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> bytes:
     stretches, size = [], 0
     for block in blocks:
         size += len(block.data)
         refuse_oversized(size, "file", extent)
-        text = "".join(block.lines(tally).drop_null().to_pylist())
-        stretches.append(text.removesuffix("\n") if block.ends_open else text)
-    return "".join(stretches)
+        stretches.append(block.text(tally))
+    return b"".join(stretches)
 
 
 def read_counts(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from ..storage import full_name, is_local, is_web, locate, reaching, without_credentials
 from .claims import leased, locked
+from .conflicts import conflict
 from .manifest import MANIFEST_FILE, Manifest, Options, Record, Shard
 
 UNFINISHED = ".unfinished"
@@ -122,8 +123,8 @@ class ShardFolder:
             raise FileExistsError(
                 f"{self.name} is not empty and holds no token shards; choose another folder"
             )
-        if found is not None and (conflict := found.conflict_with(job)):
-            raise FileExistsError(f"{self.name} holds shards {conflict}; choose another folder or delete it")
+        if found is not None and (reason := conflict(found, job)):
+            raise FileExistsError(f"{self.name} holds shards {reason}")
         return found, sizes
 
     def _begin(self, job: Manifest) -> dict[int, Shard]:
@@ -134,12 +135,12 @@ class ShardFolder:
         self._make_folder(self._receipts)
         self._make_folder(self._scratch)
         if found is None or found.options != job.options:
-            self._write(MANIFEST_FILE, job.model_copy(update={"shards": found.shards if found else []}))
+            self._store(MANIFEST_FILE, job.model_copy(update={"shards": found.shards if found else []}))
         shards = [*(found.shards if found else []), *self._read_receipts()]
         return {shard.number: shard for shard in shards if _is_present(shard, sizes)}
 
     def record(self, shard: Shard) -> None:
-        self._write(f"{UNFINISHED}/receipts/{shard.number}.json", shard)
+        self._store(f"{UNFINISHED}/receipts/{shard.number}.json", shard)
 
     def finish(self, manifest: Manifest) -> None:
         with reaching(self.name):
@@ -149,8 +150,7 @@ class ShardFolder:
                     raise OSError(
                         f"{self.name} lacks {shard.files[0].name}; do all workers share this folder?"
                     )
-            if manifest != self.read_manifest():
-                self._write(MANIFEST_FILE, manifest)
+            self.update(MANIFEST_FILE, manifest.as_file())
             self._remove_folder(self._unfinished)
 
     def _release_if_unused(self) -> None:
@@ -186,10 +186,22 @@ class ShardFolder:
                 self.filesystem.put_file(str(file), upload)
                 self.filesystem.mv(upload, f"{self.path}/{name}")
 
-    def _write(self, name: str, record: Record) -> None:
+    def update(self, name: str, content: bytes) -> None:
+        """Write a small file, unless it has this content already."""
+        with reaching(self.name):
+            with suppress(FileNotFoundError):
+                if self.filesystem.cat_file(f"{self.path}/{name}") == content:
+                    return
+            self._make_folder(f"{self.path}/{name}".rpartition("/")[0])
+        self.write(name, content)
+
+    def write(self, name: str, content: bytes) -> None:
         with self.scratch() as scratch:
-            (scratch / "record").write_bytes(record.model_dump_json(indent=1).encode() + b"\n")
-            self.publish(scratch / "record", name)
+            (scratch / "file").write_bytes(content)
+            self.publish(scratch / "file", name)
+
+    def _store(self, name: str, record: Record) -> None:
+        self.write(name, record.as_file())
 
     def _read_receipts(self) -> Iterator[Shard]:
         for path in self.filesystem.find(self._receipts):

@@ -1,24 +1,27 @@
 """The manifest of a folder of token shards: what was asked for, and what was written."""
 
+import hashlib
 import json
-from collections.abc import Callable
-from typing import Any, Literal
+import os
+from pathlib import PureWindowsPath
+from typing import Any, BinaryIO, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_serializer
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from ..reading.rows import Extent
 from ..reading.source import Source
 from ..storage import without_credentials
 
-FORMAT_VERSION = 2
-# A job that needs nothing newer is recorded as version 1, so that every release can open and resume it.
-FORMATS_OF_VERSION_1 = ("npy", "parquet")
+FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 ShardFormat = Literal["npy", "parquet", "megatron", "datatrove", "llmc"]
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def as_file(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
 
 
 class TokenizerIdentity(Record):
@@ -28,7 +31,13 @@ class TokenizerIdentity(Record):
 
 
 class SourceFile(Record):
-    path: str
+    """Shards get published, so a file's folder is known only by `path_sha256`, the digest of its whole path.
+
+    `name` is for people. It is a file's last name or a Hub id, and `None` for a folder read as a data set.
+    """
+
+    name: str | None
+    path_sha256: str
     size: int
     version: str
 
@@ -37,7 +46,19 @@ class SourceFile(Record):
         path, size, version = extent.state
         # A file name need not be UTF-8, but JSON must.
         path = without_credentials(path).encode(errors="backslashreplace").decode()
-        return cls(path=path, size=size, version=version)
+        file = cls.at(path, size, version)
+        if not extent.data_set:
+            return file
+        return file.model_copy(update={"name": None if PureWindowsPath(path).root else path})
+
+    @classmethod
+    def at(cls, path: str, size: int, version: str) -> "SourceFile":
+        digest = hashlib.sha256(path.encode()).hexdigest()
+        return cls(name=PureWindowsPath(path).name, path_sha256=digest, size=size, version=version)
+
+    @property
+    def state(self) -> tuple[str, int, str]:
+        return self.path_sha256, self.size, self.version
 
 
 class SourceRecord(Record):
@@ -47,7 +68,9 @@ class SourceRecord(Record):
     @classmethod
     def of(cls, source: Source, extents: list[Extent]) -> "SourceRecord":
         files = dict.fromkeys(map(SourceFile.of, extents))  # The shards of a data set share one entry.
-        return cls(settings=source.model_dump(exclude={"path", "skip_bad_rows"}), files=list(files))
+        # `path` and `exclude` can name folders, and the files show all that they do.
+        settings = source.model_dump(exclude={"path", "exclude", "skip_bad_rows"})
+        return cls(settings=settings, files=list(files))
 
 
 class Validation(Record):
@@ -57,46 +80,50 @@ class Validation(Record):
     seed: NonNegativeInt
     held_out: bool
 
-    def __str__(self) -> str:
-        return f"{self.share} with seed {self.seed}"
+
+class TrainerTokenizer(Record):
+    """What a trainer gives `AutoTokenizer`: a Hub id, or `./` and the name of a folder among the shards."""
+
+    name: str
+    needs_code: bool
+
+    @property
+    def is_among_the_shards(self) -> bool:
+        return self.name.startswith("./")
 
 
 class Options(Record):
-    """Those with a default came with version 2, and are stored only where they differ from it."""
+    """`before` and `after` are the ids around each document.
+
+    `keep_line_ends` is `None` if whole text files keep their line ends, while lines and paragraphs do not.
+    """
 
     format: ShardFormat
     dtype: Literal["uint8", "uint16", "uint32", "int32"]
-    eos_token_id: int | None
-    pack: PositiveInt | None
+    before: tuple[int, ...]
+    after: tuple[int, ...]
     split_special_tokens: bool
+    keep_line_ends: bool | None
+    shuffle: NonNegativeInt | None
+    validation: Validation | None
+    pack: PositiveInt | None
     shard_bytes: PositiveInt
     skip_bad_rows: bool
-    bos_token_id: int | None = None
-    keep_line_ends: bool = False
-    shuffle: NonNegativeInt | None = None
-    validation: Validation | None = None
-    tokenizer_name: str | None = None  # In datatrove's metadata.
-
-    @model_serializer(mode="wrap")
-    def _without_defaults(self, serialize: Callable[["Options"], dict[str, Any]]) -> dict[str, Any]:
-        fields = type(self).model_fields
-        return {name: value for name, value in serialize(self).items() if value != fields[name].default}
-
-    @property
-    def format_version(self) -> int:
-        optional = (name for name, field in type(self).model_fields.items() if not field.is_required())
-        is_old = self.format in FORMATS_OF_VERSION_1 and self.model_dump().keys().isdisjoint(optional)
-        return 1 if is_old else 2
+    trainer_tokenizer: TrainerTokenizer | None
 
 
 class Counts(Record):
-    """`rows` are documents, unless they were packed. `dropped_tokens` did not fill a shard's last row."""
+    """`rows` are documents, unless they were packed. `dropped_tokens` did not fill a shard's last row.
+
+    `dropped_bytes` of the text had no token in the vocabulary.
+    """
 
     documents: NonNegativeInt = 0
     text_bytes: NonNegativeInt = 0
     rows: NonNegativeInt = 0
     tokens: NonNegativeInt = 0
     dropped_tokens: NonNegativeInt = 0
+    dropped_bytes: NonNegativeInt = 0
     blank_rows: NonNegativeInt = 0
     bad_rows: NonNegativeInt = 0
 
@@ -111,6 +138,11 @@ class ShardFile(Record):
     name: str = Field(pattern=r"^shard-\d+\.[a-z.]+$")
     size: NonNegativeInt
     sha256: str
+
+    @classmethod
+    def of(cls, name: str, file: BinaryIO) -> "ShardFile":
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return cls(name=name, size=file.seek(0, os.SEEK_END), sha256=digest)
 
 
 class Shard(Record):
@@ -130,7 +162,7 @@ def shard_stem(number: int) -> str:
 class Manifest(Record):
     """`counts` is `None` until the job has finished. `sources` is `None` for text given in Python."""
 
-    format_version: int
+    format_version: int = FORMAT_VERSION
     tokenizer: TokenizerIdentity
     sources: list[SourceRecord] | None
     options: Options
@@ -138,19 +170,11 @@ class Manifest(Record):
     shards: list[Shard] = []
 
     @classmethod
-    def of(
-        cls, tokenizer: TokenizerIdentity, sources: list[SourceRecord] | None, options: Options
-    ) -> "Manifest":
-        return cls(
-            format_version=options.format_version, tokenizer=tokenizer, sources=sources, options=options
-        )
-
-    @classmethod
     def parse(cls, data: bytes, place: str) -> "Manifest":
         try:
             fields = json.loads(data)
             if fields["format_version"] <= FORMAT_VERSION:
-                return cls.model_validate(fields)
+                return cls.model_validate(fields if fields["format_version"] > 2 else _upgraded(fields))
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{place} is damaged, or is not a manifest of token shards") from None
         raise ValueError(
@@ -158,23 +182,16 @@ class Manifest(Record):
             "upgrade hf-tokenizers-ext"
         )
 
-    def conflict_with(self, job: "Manifest") -> str | None:
-        """Why `job` may not continue in this manifest's folder, if it may not."""
-        if self.tokenizer != job.tokenizer:
-            return "from another tokenizer"
-        if self.sources is None or job.sources is None:
-            return "that cannot be matched with text given in Python"
-        if self.sources != job.sources:
-            return f"from another source ({_source_difference(self.sources, job.sources)})"
-        for name, value in self.options:
-            # Shards that were finished without skipping would be the same with it.
-            if value != getattr(job.options, name) and (name, value) != ("skip_bad_rows", False):
-                return f"with other options ({name} was {value})"
-        return None
 
-
-def _source_difference(old: list[SourceRecord], new: list[SourceRecord]) -> str:
-    old_files, new_files = ({file for source in side for file in source.files} for side in (old, new))
-    if changed := old_files ^ new_files:
-        return f"{min(file.path for file in changed)} was added, removed or modified"
-    return "the order or the reading options differ"
+def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
+    """A manifest of version 1 or 2, as version 3 would have it."""
+    options = {"keep_line_ends": False, "shuffle": None, "validation": None} | fields["options"]
+    for edge, role in ("before", "bos_token_id"), ("after", "eos_token_id"):
+        options[edge] = [] if (token := options.pop(role, None)) is None else [token]
+    name = options.pop("tokenizer_name", None)
+    options["trainer_tokenizer"] = name and {"name": name, "needs_code": False}
+    sources = fields["sources"] and [
+        source | {"files": [SourceFile.at(**file) for file in source["files"]]}
+        for source in fields["sources"]
+    ]
+    return fields | {"format_version": 3, "sources": sources, "options": options}

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from ..reading.parts import Part, cut, grouped
 from ..reading.rows import Extent
 from .formats import TRAINER_FORMATS
+from .long_documents import Piece
 from .manifest import Options
 from .shuffling import permutation
 
@@ -53,16 +53,16 @@ def _joined(parts: list[Part], least_bytes: float, unknown_bytes: int) -> list[P
     return [Part(number, tuple(group)) for number, group in enumerate(groups)]
 
 
-def with_a_large_last(batches: Iterator[pa.Array], shard_bytes: int) -> Iterator[pa.Array]:
-    """Text of unknown length has no plan. Its end comes as one batch, so that the last shard is not tiny."""
+def with_a_large_last(pieces: Iterator[Piece], shard_bytes: int) -> Iterator[list[Piece]]:
+    """Text of unknown length has no plan. Its end comes as one group, so that the last shard is not tiny."""
     least_bytes = min(shard_bytes / 2, MAX_HELD_BACK_BYTES)
-    held: deque[pa.Array] = deque()
+    held: deque[Piece] = deque()
     size = 0
-    for texts in batches:
-        held.append(texts)
-        size += texts.nbytes
-        while size - held[0].nbytes >= least_bytes:
-            size -= held[0].nbytes
-            yield held.popleft()
+    for piece in pieces:
+        held.append(piece)
+        size += piece.texts.nbytes
+        while size - held[0].texts.nbytes >= least_bytes:
+            size -= held[0].texts.nbytes
+            yield [held.popleft()]
     if held:
-        yield pa.concat_arrays(list(held))
+        yield list(held)

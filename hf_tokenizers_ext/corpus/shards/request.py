@@ -1,19 +1,15 @@
 """From what a caller asks of a job to the options that it records. What cannot be met is refused here."""
 
 import operator
-import os
-import warnings
 
 import numpy as np
 
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ..reading.batches import lost_line_end
-from ..reading.rows import Extent
 from .formats import FORMATS, TRAINER_FORMATS
-from .manifest import Options, ShardFormat, Validation
+from .manifest import ShardFormat, Validation
 
 MAX_PACK = 1 << 26
-UNNAMED = "unnamed"
+Ids = tuple[int, ...]
 
 
 def check_request(tokenizer: PipelineTokenizer, format: str, pack: int | None, shard_bytes: int) -> None:
@@ -37,34 +33,31 @@ def id_type(format: ShardFormat, highest_id: int) -> str:
     return next(dtype for dtype in FORMATS[format].ID_TYPES if highest_id <= np.iinfo(dtype).max)
 
 
-def first_token(tokenizer: PipelineTokenizer, format: ShardFormat, bos: bool) -> int | None:
-    """llm.c always has a delimiter before each document."""
-    bos_id = _added_first(tokenizer) if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    if bos and bos_id is None:
+def frame(
+    tokenizer: PipelineTokenizer, format: ShardFormat, bos: bool | None, eos: bool | None
+) -> tuple[Ids, Ids]:
+    """The ids before and after each document. By default they are the template's, and then EOS."""
+    framed = tuple(tokenizer.build_inputs_with_special_tokens([-1]))
+    before, after = framed[: framed.index(-1)], framed[framed.index(-1) + 1 :]
+    first, last = (() if id_ is None else (id_,) for id_ in (tokenizer.bos_token_id, tokenizer.eos_token_id))
+    if format == "llmc":  # llm.c has its delimiter before each document, whatever the template says.
+        before = before or first or last or after
+    before = _edge("bos", bos, first, default=before)
+    after = _edge("eos", eos, last, default=after if set(last) <= set(after) else after + last)
+    if not (before or after) and eos is None:
         raise ValueError(
-            "the tokenizer has no BOS token to start documents with; set one, or leave out --bos"
+            "the tokenizer has no EOS token to separate the documents; set one, or give --no-eos to join them"
         )
-    if format != "llmc":
-        return bos_id if bos else None
-    delimiter = tokenizer.eos_token_id if bos_id is None else bos_id
-    if delimiter is None:
-        raise ValueError("llm.c needs a token before each document; give the tokenizer a BOS or an EOS token")
-    return delimiter
+    return before, after[:-1] if format == "llmc" and before[:1] == after[-1:] else after
 
 
-def _added_first(tokenizer: PipelineTokenizer) -> int | None:
-    """The one token that its template puts before a text, unless that is CLS.
-
-    A bare tokenizer.json adds its BOS so, but has no settings to give it the role.
-    """
-    framed = tokenizer.build_inputs_with_special_tokens([-1])
-    return framed[0] if framed[1:2] == [-1] and framed[0] != tokenizer.cls_token_id else None
-
-
-def last_token(tokenizer: PipelineTokenizer, eos: bool) -> int | None:
-    if eos and tokenizer.eos_token_id is None:
-        raise ValueError("the tokenizer has no EOS token to end documents with; set one, or leave out --eos")
-    return tokenizer.eos_token_id if eos else None
+def _edge(role: str, wanted: bool | None, token: Ids, default: Ids) -> Ids:
+    """A bare tokenizer.json has no settings that give a token a role, so its template stands in for them."""
+    if wanted is None:
+        return default
+    if wanted and not (token or default):
+        raise ValueError(f"the tokenizer has no {role.upper()} token; set one, or give --no-{role}")
+    return (token or default) if wanted else ()
 
 
 def checked_seed(seed: int, flag: str) -> int:
@@ -81,45 +74,3 @@ def validation_of(share: float | None, seed: int) -> Validation | None:
     if not 0 < share < 1:
         raise ValueError(f"--validation is a share between 0 and 1, such as 0.01, not {share}")
     return Validation(share=share, seed=checked_seed(seed, "--validation-seed"), held_out=False)
-
-
-def name_for_trainers(tokenizer: PipelineTokenizer) -> str:
-    """The Hub id, or a path that holds in any working directory."""
-    name = tokenizer.name_or_path
-    return os.path.abspath(name) if os.path.exists(name) else name or UNNAMED
-
-
-def name_in_metadata(tokenizer: PipelineTokenizer) -> str:
-    name = name_for_trainers(tokenizer)
-    if "|" in name or not name.isprintable():
-        raise ValueError(f"datatrove's metadata cannot hold the name {name!r}; move the tokenizer")
-    return name
-
-
-def warn_of_surprises(tokenizer: PipelineTokenizer, options: Options, files: list[Extent]) -> None:
-    """Of requests that can be met, but whose shards may not be what the caller expects."""
-
-    def warn(message: str) -> None:
-        warnings.warn(message, stacklevel=4)
-
-    if options.bos_token_id is None and (tokenizer.add_bos_token or _added_first(tokenizer) is not None):
-        warn(
-            "the tokenizer adds a BOS token at inference, but these shards have none; "
-            "--bos starts each document with it"
-        )
-    if options.format in TRAINER_FORMATS and options.bos_token_id is options.eos_token_id is None:
-        warn("no token separates the documents, which the trainer will join; --eos ends each with one")
-    if options.format == "llmc" and options.bos_token_id == options.eos_token_id:
-        warn("llmc shards have this token before each document, so --eos puts two in a row; leave it out")
-    if options.tokenizer_name == UNNAMED:
-        warn(
-            "nanotron loads the tokenizer that the shards name, and this one has no name; save it and load it"
-        )
-    line_ends = set(map(lost_line_end, files))
-    if options.keep_line_ends and not any(line_ends):
-        warn("--keep-line-ends changes nothing here: only text files read by line or paragraph lose any")
-    if not options.keep_line_ends and b"\n" in line_ends:
-        warn(
-            "plain text is read by line, so the shards hold no newlines; "
-            "to keep them, use --unit file, --unit paragraph or --keep-line-ends"
-        )

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..reading.rows import TEXT, Batch, bounded, rows_at, rows_where
+from .long_documents import Documents, LongDocument
 
 HELD_BYTES = 16 << 20
 PILES = 16
@@ -19,14 +20,37 @@ def permutation(count: int, bits: np.random.PCG64) -> np.ndarray:
     return np.argsort(bits.random_raw(count), kind="stable")
 
 
-def shuffled(batches: Iterable[pa.Array], bits: np.random.PCG64, spill: Path) -> Iterator[pa.Array]:
+def shuffled(batches: Iterable[Documents], bits: np.random.PCG64, spill: Path) -> Iterator[Documents]:
+    """A long document stays in its file. A null row goes through the shuffle for it, and marks a place."""
+    waiting: list[LongDocument] = []
+
+    def with_marks() -> Iterator[pa.Array]:
+        for documents in batches:
+            if isinstance(documents, LongDocument):
+                waiting.append(documents)
+            yield pa.nulls(1, TEXT) if isinstance(documents, LongDocument) else documents
+
+    for texts in _shuffled_rows(with_marks(), bits, spill):
+        start = 0
+        for mark in np.flatnonzero(np.from_dlpack(texts.is_null().cast(pa.uint8()))):
+            yield from _in_batches(texts[start:mark])
+            yield waiting.pop(int(bits.random_raw()) % len(waiting))
+            start = mark + 1
+        yield from _in_batches(texts[start:])
+
+
+def _in_batches(texts: pa.Array) -> Iterator[pa.Array]:
+    return (batch.texts for batch in bounded(Batch(texts)) if len(batch.texts))
+
+
+def _shuffled_rows(batches: Iterable[pa.Array], bits: np.random.PCG64, spill: Path) -> Iterator[pa.Array]:
     """Text that is too much to hold is dealt at random to piles in the file `spill`, and each is shuffled."""
     loads = _loads(batches)
     first, second = next(loads, None), next(loads, None)
     if first is None:
         return
     if second is None:
-        yield from (batch.texts for batch in bounded(Batch(rows_at(first, permutation(len(first), bits)))))
+        yield rows_at(first, permutation(len(first), bits))
         return
     with spill.open("wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
         loads = chain(iter([first, second]), loads)
@@ -38,7 +62,7 @@ def shuffled(batches: Iterable[pa.Array], bits: np.random.PCG64, spill: Path) ->
     with spill.open("rb") as written, pa.ipc.open_file(written) as reader:
         for pile in range(PILES):
             dealt = (reader.get_batch(index)[0] for index in range(pile, reader.num_record_batches, PILES))
-            yield from shuffled(dealt, bits, spill.with_name(f"{spill.name}-{pile}"))
+            yield from _shuffled_rows(dealt, bits, spill.with_name(f"{spill.name}-{pile}"))
     spill.unlink()
 
 

@@ -1,7 +1,5 @@
 """One task of an encoding job: the texts of one part become one shard, the same bytes every time."""
 
-import hashlib
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,31 +7,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.threads import thread_count
-from ..reading import read_part
 from ..reading.parts import Part
 from ..reading.rows import Tally, byte_lengths
-from ..reading.weights import repeated
+from .documents import read_documents
+from .encoding import DocumentEncoder
 from .folder import ShardFolder
 from .formats import FORMATS
 from .formats.flat import Rows
 from .holding_out import on_this_side
+from .long_documents import Documents, LongDocument, Piece, in_pieces, long_rows_apart
 from .manifest import Counts, Options, Shard, ShardFile, shard_stem
 from .shuffling import shuffled
-
-# One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
-# multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.
-_ENCODING = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Job:
     """What all tasks share. `on_read` hears how far a shard's reading has come, and may raise to stop it."""
 
-    tokenizer: PipelineTokenizer
+    encoder: DocumentEncoder
     options: Options
     folder: ShardFolder
     on_read: Callable[[int, int], None] | None = None
@@ -46,44 +39,50 @@ class Job:
 def encode_part(job: Job, part: Part) -> Shard:
     tally = Tally()
 
-    def read() -> Iterator[pa.Array]:
-        for batch in read_part(part, line_ends=job.options.keep_line_ends, tally=tally):
-            for texts in repeated(batch):
-                yield texts
-                job.report(part.number, tally.stored_bytes or tally.text_bytes)
+    def read(scratch: Path) -> Iterator[Documents]:
+        for documents in read_documents(part, job.options.keep_line_ends, tally, scratch):
+            yield documents
+            job.report(part.number, tally.stored_bytes or tally.text_bytes)
 
-    batches = arranged(job, part.number, read())
-    return write_shard(job, part.number, _read_ahead(batches) if thread_count() > 1 else batches, tally)
+    pieces = arranged(job, part.number, read)
+    return write_shard(job, part.number, _read_ahead(pieces) if thread_count() > 1 else pieces, tally)
 
 
-def arranged(job: Job, number: int, batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+def arranged(job: Job, number: int, read: Callable[[Path], Iterator[Documents]]) -> Iterator[Piece]:
     """The documents that belong in the job's folder, in the order that they take there."""
-    if validation := job.options.validation:
-        batches = filter(len, (on_this_side(texts, validation) for texts in batches))
-    if job.options.shuffle is None:
-        yield from batches
-        return
+    validation, seed = job.options.validation, job.options.shuffle
     with job.folder.scratch() as scratch:
-        bits = np.random.PCG64(np.random.SeedSequence(job.options.shuffle, spawn_key=[number]))
-        yield from shuffled(batches, bits, scratch / "piles")
+        batches = long_rows_apart(read(scratch))
+        if validation or seed is not None:
+            batches = (each.on_disk(scratch) if isinstance(each, LongDocument) else each for each in batches)
+        if validation:
+            batches = on_this_side(batches, validation)
+        if seed is not None:
+            bits = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=[number]))
+            batches = shuffled(batches, bits, scratch / "piles")
+        yield from in_pieces(batches, job.encoder.last_cut)
 
 
-def _read_ahead(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
-    """Read the next batch while this one is encoded, so that a job of one part leaves no core idle."""
+def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Read the next piece while this one is encoded, so that a job of one part leaves no core idle."""
     with ThreadPoolExecutor(1, thread_name_prefix="hftok-read") as reader:
-        upcoming = reader.submit(next, batches, None)
-        while (texts := upcoming.result()) is not None:
-            upcoming = reader.submit(next, batches, None)
-            yield texts
+        upcoming = reader.submit(next, pieces, None)
+        while (piece := upcoming.result()) is not None:
+            upcoming = reader.submit(next, pieces, None)
+            yield piece
 
 
-def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally) -> Shard:
+def write_shard(job: Job, number: int, pieces: Iterable[Piece], tally: Tally) -> Shard:
     counts: Counter[str] = Counter()
 
     def encoded() -> Iterator[Rows]:
-        for texts in batches:
-            counts.update(documents=len(texts), text_bytes=int(byte_lengths(texts).sum()))
-            yield _encode(job, texts)
+        for piece in pieces:
+            yield job.encoder.encode(piece)
+            counts.update(
+                documents=len(piece.texts) if piece.closes else 0,
+                text_bytes=int(byte_lengths(piece.texts).sum()),
+                dropped_bytes=job.encoder.dropped_bytes(piece.texts),
+            )
             job.report(number, tally.stored_bytes or tally.text_bytes or counts["text_bytes"])
 
     def counted(all_rows: Iterable[Rows]) -> Iterator[Rows]:
@@ -105,16 +104,6 @@ def write_shard(job: Job, number: int, batches: Iterable[pa.Array], tally: Tally
     return shard
 
 
-def _encode(job: Job, texts: pa.Array) -> Rows:
-    with _ENCODING:
-        ids, offsets = job.tokenizer.encode_flat(texts, split_special_tokens=job.options.split_special_tokens)
-    ids = ids.astype(job.options.dtype, copy=False)
-    for token, places in (job.options.bos_token_id, slice(-1)), (job.options.eos_token_id, slice(1, None)):
-        if token is not None:
-            ids, offsets = np.insert(ids, offsets[places], token), offsets + np.arange(len(offsets))
-    return ids, offsets
-
-
 def _packed(documents: Iterable[Rows], length: int, counts: Counter[str]) -> Iterator[Rows]:
     rest = np.empty(0, np.uint8)
     for ids, _ in documents:
@@ -128,5 +117,4 @@ def _packed(documents: Iterable[Rows], length: int, counts: Counter[str]) -> Ite
 
 def _describe(path: Path) -> ShardFile:
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return ShardFile(name=path.name, size=path.stat().st_size, sha256=digest)
+        return ShardFile.of(path.name, file)

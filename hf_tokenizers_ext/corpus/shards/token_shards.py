@@ -21,7 +21,7 @@ from .manifest import MANIFEST_FILE, Manifest
 if TYPE_CHECKING:
     from datasets import Dataset
 
-# A mapped shard holds two file descriptors, and a process is commonly allowed 256 or 1,024.
+# A Parquet shard keeps a decoded row group for as long as it is open.
 OPEN_SHARDS = 64
 
 
@@ -44,7 +44,6 @@ class TokenShards:
         self.manifest: Manifest = manifest
         self.folder: str = self._folder.name
         self._row_starts = np.cumsum([0, *(shard.counts.rows for shard in manifest.shards)])
-        self._token_starts = np.cumsum([0, *(shard.counts.tokens for shard in manifest.shards)])
         self._reader = functools.lru_cache(OPEN_SHARDS)(self._open_shard)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,16 +63,24 @@ class TokenShards:
 
         Item i is `{"input_ids": ids, "labels": ids}` for the i-th `length` tokens. A short end is left out.
         """
-        from .windows import TokenWindows  # It imports `datasets`, which takes a second.
+        from .windows import windows_of  # It imports `datasets`, which takes a second.
 
         if self.manifest.options.format == "parquet":
             raise ValueError(
                 f"{self._folder.name} holds Parquet shards, and windows need npy; "
                 "encode with --format npy, or with --pack for rows of one length"
             )
-        if (length := operator.index(length)) < 1:
-            raise ValueError(f"a window has at least one token, not {length}")
-        return TokenWindows.of(self._tokens, int(self._token_starts[-1]) // length, length)
+        if not 0 < (length := operator.index(length)) < 2**31:
+            raise ValueError(f"a window has at least one token and fewer than 2**31, not {length}")
+        return windows_of(self, length)
+
+    def flat_ids(self) -> Iterator[np.ndarray]:
+        """All the ids of each shard in turn, as a view of its mapped file. Parquet shards have none."""
+        for number, stored in enumerate(self.manifest.shards):
+            if stored.counts.tokens:
+                with self._reading(number) as shard:
+                    ids = shard.ids
+                yield ids
 
     def verify(self) -> None:
         """Read every shard, and raise a `ValueError` naming those that are missing or damaged."""
@@ -89,16 +96,6 @@ class TokenShards:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         except FileNotFoundError:
             return None
-
-    def _tokens(self, start: int, length: int) -> np.ndarray:
-        stretches = []
-        while length:
-            number, first = find_stretch(self._token_starts, start)
-            with self._reading(number) as shard:
-                stretches.append(shard.ids[first : first + length])
-            start += len(stretches[-1])
-            length -= len(stretches[-1])
-        return np.concatenate(stretches, dtype=np.int64)
 
     def _open_shard(self, number: int) -> Any:
         shard, options = self.manifest.shards[number], self.manifest.options

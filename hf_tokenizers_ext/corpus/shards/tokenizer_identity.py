@@ -8,10 +8,11 @@ from typing import Any
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.presets import Preset, local_preset
 from ...runtime.steps.patterns.first_format import VERBATIM
-from ...runtime.steps.patterns.named import pattern_name
+from ...runtime.steps.patterns.named import pattern_name, pattern_source
 from .manifest import TokenizerIdentity
 
 SAMPLING_SETTINGS = ("dropout", "alpha", "seed")  # A job never samples, so these decide no id.
+NAMES_IN_DIGESTS = ("gpt2", "cl100k", "qwen", "o200k")  # Stored digests spell out every other pattern.
 
 
 def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
@@ -37,7 +38,8 @@ def _fields_of(model: Preset) -> dict[str, Any]:
         if field.init and field.name not in SAMPLING_SETTINGS
     }
     if "pattern" in tables:  # A pattern has a name in memory and is spelled out on disk.
-        tables["pattern"] = pattern_name(tables["pattern"]) or tables["pattern"].removeprefix(VERBATIM)
+        name, source = pattern_name(tables["pattern"]), pattern_source(tables["pattern"])
+        tables["pattern"] = name if name in NAMES_IN_DIGESTS else source.removeprefix(VERBATIM)
     if vocab := tables.get("vocab"):
         tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
     return tables

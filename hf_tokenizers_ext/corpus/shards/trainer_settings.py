@@ -7,13 +7,13 @@ from collections.abc import Callable
 from .token_shards import TokenShards
 
 
-def trainer_settings(train: TokenShards, validation: TokenShards | None, tokenizer: str) -> list[str]:
+def trainer_settings(train: TokenShards, validation: TokenShards | None) -> list[str]:
     """Flags for a shell array, or YAML, under a comment that says which. `npy` and Parquet have none."""
     settings = _SETTINGS.get(train.manifest.options.format)
-    return settings(train, validation, tokenizer) if settings else []
+    return settings(train, validation) if settings else []
 
 
-def _megatron(train: TokenShards, validation: TokenShards | None, tokenizer: str) -> list[str]:
+def _megatron(train: TokenShards, validation: TokenShards | None) -> list[str]:
     def blend(shards: TokenShards) -> list[str]:
         """Weighted by tokens: without weights, Megatron would not go on to a second epoch."""
         return [
@@ -27,18 +27,34 @@ def _megatron(train: TokenShards, validation: TokenShards | None, tokenizer: str
         if validation
         else ["--split 100,0,0", "--data-path", *blend(train)]
     )
+    named = train.manifest.options.trainer_tokenizer
+    assert named is not None
+    tokenizer = f"{train.folder}/{named.name.removeprefix('./')}" if named.is_among_the_shards else named.name
     return [
         "# Arguments for Megatron-LM:",
         f"--tokenizer-type HuggingFaceTokenizer --tokenizer-model {shlex.quote(tokenizer)}",
+        *["--trust-remote-code"] * named.needs_code,
         *data,
     ]
 
 
-def _nanotron(train: TokenShards, validation: TokenShards | None, tokenizer: str) -> list[str]:
+def _nanotron(train: TokenShards, validation: TokenShards | None) -> list[str]:
+    named = train.manifest.options.trainer_tokenizer
+    assert named is not None
+    notes = []
+    if named.is_among_the_shards:
+        copy = shlex.quote(f"{train.folder}/{named.name.removeprefix('./')}")
+        notes += [
+            "# nanotron looks for the tokenizer in the folder where it starts. Run this there:",
+            f"#   ln -s {copy}",
+        ]
+    if named.needs_code:
+        notes += ["# This tokenizer loads only with trust_remote_code=True, which nanotron does not give."]
     return [
+        *notes,
         "# To merge into nanotron's configuration:",
         "tokenizer:",
-        f"  tokenizer_name_or_path: {json.dumps(tokenizer, ensure_ascii=False)}",
+        f"  tokenizer_name_or_path: {json.dumps(named.name)}",
         "data_stages:",
         "  - name: pretraining",
         "    start_training_step: 1",
@@ -49,7 +65,7 @@ def _nanotron(train: TokenShards, validation: TokenShards | None, tokenizer: str
     ]
 
 
-def _llmc(train: TokenShards, validation: TokenShards | None, tokenizer: str) -> list[str]:
+def _llmc(train: TokenShards, validation: TokenShards | None) -> list[str]:
     folders = [train, validation] if validation else [train]
     fewest = min(shard.counts.tokens for each in folders for shard in each.manifest.shards if shard.files)
     if train.manifest.options.dtype == "uint16":
@@ -65,7 +81,7 @@ def _llmc(train: TokenShards, validation: TokenShards | None, tokenizer: str) ->
     ]
 
 
-_SETTINGS: dict[str, Callable[[TokenShards, TokenShards | None, str], list[str]]] = {
+_SETTINGS: dict[str, Callable[[TokenShards, TokenShards | None], list[str]]] = {
     "megatron": _megatron,
     "datatrove": _nanotron,
     "llmc": _llmc,

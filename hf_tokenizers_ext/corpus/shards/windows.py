@@ -1,50 +1,79 @@
-"""Windows of token shards as a `datasets.Dataset`, because TRL takes nothing else."""
+"""Windows of token shards as a `datasets.Dataset`, whose Arrow columns are views of the mapped files."""
 
-import operator
+import hashlib
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, config
+from datasets.table import MemoryMappedTable
+
+from .manifest import Manifest
 
 # The labels equal the ids, because causal models shift them themselves.
 COLUMNS = ("input_ids", "labels")
-
-ReadTokens = Callable[[int, int], np.ndarray]  # takes the first token's place, and how many to read
-
-
-class TokenWindows(Dataset):
-    """Stores the windows' numbers, under the names that trainers go by, and reads their ids on demand."""
-
-    @classmethod
-    def of(cls, read: ReadTokens, count: int, length: int) -> Self:
-        table = pa.table(dict.fromkeys(COLUMNS, np.arange(count, dtype=np.min_scalar_type(count))))
-        windows = cls(table, fingerprint=uuid.uuid4().hex)  # Or else it would hash the whole table.
-        windows.set_transform(partial(_with_ids, read, length))
-        return windows
-
-    def __getitem__(self, key: Any) -> Any:
-        with suppress(TypeError):  # `Dataset` would take an item of `torch.randperm` for a list of indices.
-            key = operator.index(key)
-        return super().__getitem__(key)
-
-    def set_format(self, type: str | None = None, *arguments: Any, **options: Any) -> None:
-        """A format replaces the transform, and would pass the windows' numbers off as their ids."""
-        if type in ("torch", "numpy"):
-            raise ValueError(
-                f"windows cannot take the format {type}; a DataLoader makes tensors of them as they are"
-            )
-        super().set_format(type, *arguments, **options)
+BATCH_TOKENS = 1 << 24  # Arrow's list offsets have 32 bits, so a shard can need several batches.
 
 
-def _with_ids(read: ReadTokens, length: int, batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    """What `map` has added or replaced stays as it is."""
-    return batch | {
-        name: [read(item * length, length) if isinstance(item, int) else item for item in batch[name]]
-        for name in COLUMNS
-        if name in batch
-    }
+class Shards(Protocol):
+    manifest: Manifest
+
+    def flat_ids(self) -> Iterator[np.ndarray]: ...
+
+
+def windows_of(shards: Shards, length: int) -> Dataset:
+    """`datasets` pickles a mapped table as the name of an Arrow file and the calls to replay on its table.
+
+    Our file is empty, and the first call swaps in the windows. So a worker maps the shards again instead of
+    receiving their ids, and `map` writes its results beside that file, in the cache of `datasets`.
+    """
+    digests = [file.sha256 for shard in shards.manifest.shards for file in shard.files]
+    fingerprint = hashlib.sha256(f"{length} {digests}".encode()).hexdigest()[:32]
+    id_type = pa.from_numpy_dtype(np.dtype(shards.manifest.options.dtype))
+    schema = pa.schema(dict.fromkeys(COLUMNS, pa.list_(id_type)))
+    empty = Path(config.HF_DATASETS_CACHE, "token_windows", fingerprint, "empty.arrow")
+    if not empty.exists():
+        empty.parent.mkdir(parents=True, exist_ok=True)
+        staged = empty.with_name(uuid.uuid4().hex)  # The processes of one training run all do this at once.
+        with staged.open("wb") as file:
+            pa.ipc.new_stream(file, schema).close()
+        staged.replace(empty)
+    replays = [("from_batches", (_Batches(shards, length), schema), {})]
+    table = MemoryMappedTable.from_file(str(empty), replays)
+    return Dataset(table, fingerprint=fingerprint).with_format("numpy")
+
+
+@dataclass(frozen=True)
+class _Batches:
+    shards: Shards
+    length: int
+
+    def __deepcopy__(self, _: object) -> "_Batches":
+        """`datasets` copies the calls at every change, and a copy of the shards would read their manifest."""
+        return self
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        step = max(BATCH_TOKENS // self.length, 1) * self.length
+        offsets = pa.array(np.arange(0, step + 1, self.length), pa.int32())
+        for ids in self._whole_windows():
+            for start in range(0, len(ids), step):
+                values = pa.array(ids[start : start + step])
+                column = pa.ListArray.from_arrays(offsets[: len(values) // self.length + 1], values)
+                yield pa.record_batch([column] * len(COLUMNS), COLUMNS)
+
+    def _whole_windows(self) -> Iterator[np.ndarray]:
+        """Runs of ids that fill whole windows. Only a window that crosses the end of a shard is a copy."""
+        begun: list[np.ndarray] = []
+        for ids in self.shards.flat_ids():
+            if lacking := -sum(map(len, begun)) % self.length:
+                begun.append(ids[:lacking])
+                if len(ids) < lacking:
+                    continue
+                yield np.concatenate(begun)
+            end = len(ids) - (len(ids) - lacking) % self.length
+            yield ids[lacking:end]
+            begun = [ids[end:]]

@@ -13,13 +13,18 @@ ID_TYPES: tuple[str, ...] = ("uint16", "uint32")
 
 def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
     paths = [stem.with_suffix(suffix) for suffix in (".ds", ".ds.index", ".ds.metadata")]
-    id_bytes = np.dtype(options.dtype).itemsize
     with paths[0].open("wb") as ids, paths[1].open("wb") as ends:
         for offsets in append_ids(ids, batches, options.dtype):
             append(ends, offsets[1:], "uint64")
-        tokens = ids.tell() // id_bytes
-    paths[2].write_bytes(f"{options.tokenizer_name}|{id_bytes}\n{tokens}\n{in_metric_form(tokens)}".encode())
+        tokens = ids.tell() // np.dtype(options.dtype).itemsize
+    paths[2].write_bytes(metadata(tokens, options))
     return paths
+
+
+def metadata(tokens: int, options: Options) -> bytes:
+    assert options.trainer_tokenizer is not None
+    id_bytes = np.dtype(options.dtype).itemsize
+    return f"{options.trainer_tokenizer.name}|{id_bytes}\n{tokens}\n{in_metric_form(tokens)}".encode()
 
 
 def in_metric_form(tokens: int) -> str:

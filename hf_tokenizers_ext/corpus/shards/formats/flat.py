@@ -1,14 +1,15 @@
 """Rows of ids as one flat array and their offsets: how batches arrive, and how most formats store them."""
 
-import os
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
 from ..manifest import Counts
 
 # Flat ids, and offsets that start at 0: row i is ids[offsets[i]:offsets[i + 1]].
+# Any ids after the last offset begin a row that goes on in the next batch.
 Rows = tuple[np.ndarray, np.ndarray]
 
 
@@ -18,11 +19,13 @@ def append(file: BinaryIO, values: np.ndarray, dtype: str) -> None:
 
 def append_ids(file: BinaryIO, batches: Iterable[Rows], dtype: str) -> Iterator[np.ndarray]:
     """Write the ids of each batch, and yield its offsets as counted from the start of the shard."""
-    tokens = 0
+    tokens = row_start = 0
     for ids, offsets in batches:
         append(file, ids, dtype)
-        yield offsets + tokens
-        tokens += len(ids)
+        offsets = offsets + tokens
+        offsets[0], tokens = row_start, tokens + len(ids)
+        row_start = offsets[-1]
+        yield offsets
 
 
 def little_endian(dtype: str) -> np.dtype:
@@ -30,10 +33,11 @@ def little_endian(dtype: str) -> np.dtype:
 
 
 def mapped(path: str, dtype: str, offset: int = 0) -> np.ndarray:
-    """The file from `offset` on, as a read-only array."""
-    if not os.path.getsize(path):  # An empty file cannot be mapped.
-        return np.frombuffer(b"", little_endian(dtype))
-    return np.asarray(np.memmap(path, little_endian(dtype), "r", offset))
+    """The file from `offset` on, as a read-only array. Unlike numpy's maps, it keeps no file open."""
+    with pa.memory_map(path) as file:
+        array = np.frombuffer(file.read_buffer(), little_endian(dtype), offset=offset)
+    array.flags.writeable = False
+    return array
 
 
 class FlatShard:

@@ -1,6 +1,6 @@
 """llm.c's `.bin`: a header of 256 int32, then the ids.
 
-It does not say where documents end, and their text may hold the delimiter, so `npy` offsets lie beside it.
+It does not say where documents end, so `npy` offsets lie beside it.
 """
 
 import struct
@@ -27,7 +27,7 @@ def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
             if tokens > MAX_TOKENS:
                 raise ValueError(
                     f"{path.name} would exceed the {MAX_TOKENS:,} tokens that llm.c can count; "
-                    "lower --shard-mb, or divide the largest file if it cannot be cut"
+                    "lower --shard-mb, give a long text file a --unit, or divide the largest file"
                 )
             yield ids, offsets
 

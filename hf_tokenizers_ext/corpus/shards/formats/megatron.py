@@ -18,6 +18,7 @@ from .flat import Rows, append, append_ids, mapped
 TYPE_CODES = {"uint16": 8, "int32": 4}
 ID_TYPES = tuple(TYPE_CODES)
 HEADER = struct.Struct("<9sQBQQ")
+MAX_ROW_TOKENS = 2**31 - 1
 
 
 def _header(rows: int, dtype: str) -> bytes:
@@ -34,7 +35,13 @@ def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
     ):
         index.seek(HEADER.size)
         for offsets in append_ids(ids, batches, options.dtype):
-            append(index, np.diff(offsets), "int32")
+            lengths = np.diff(offsets)
+            if lengths.max(initial=0) > MAX_ROW_TOKENS:
+                raise ValueError(
+                    f"a document has more than the {MAX_ROW_TOKENS:,} tokens that Megatron can count; "
+                    "divide its file with --unit paragraph or line"
+                )
+            append(index, lengths, "int32")
             append(starts, offsets[:-1] * id_bytes, "int64")
             rows += len(offsets) - 1
         starts.seek(0)

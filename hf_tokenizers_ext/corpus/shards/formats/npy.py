@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ..manifest import Counts, Options
-from .flat import FlatShard, Rows, append, append_ids, little_endian
+from .flat import FlatShard, Rows, append, append_ids, little_endian, mapped
 
 ID_TYPES: tuple[str, ...] = ("uint8", "uint16", "uint32")
 
@@ -48,4 +48,5 @@ def read(paths: list[str], counts: Counts, options: Options) -> FlatShard:
 
 
 def load(path: str) -> np.ndarray:
-    return np.asarray(np.load(path, mmap_mode="r"))
+    stored = np.load(path, mmap_mode="r")
+    return mapped(path, stored.dtype.name, stored.offset)

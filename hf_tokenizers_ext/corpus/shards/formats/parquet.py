@@ -1,6 +1,6 @@
 """One Parquet file with a list of ids in each row, as `datasets` loads it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from .flat import Rows, find_stretch
 
 ID_TYPES: tuple[str, ...] = ("int32",)
 SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32())})
+MAX_ROW_TOKENS = 1 << 28
 
 
 def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
@@ -22,10 +23,27 @@ def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
             file, SCHEMA, use_dictionary=False, compression="zstd", write_statistics=False
         ) as writer,
     ):
-        for ids, offsets in batches:
+        for ids, offsets in _whole_rows(batches):
             column = pa.ListArray.from_arrays(offsets.astype(np.int32), ids.astype(np.int32, copy=False))
             writer.write_batch(pa.record_batch([column], SCHEMA))
     return [path]
+
+
+def _whole_rows(batches: Iterable[Rows]) -> Iterator[Rows]:
+    """Parquet cannot write a row in parts, so a long one is gathered in memory."""
+    begun: list[np.ndarray] = []
+    for ids, offsets in batches:
+        held = sum(map(len, begun))
+        if len(offsets) > 1:
+            end = offsets[-1]
+            yield np.concatenate([*begun, ids[:end]]) if held else ids[:end], np.append(0, offsets[1:] + held)
+            begun, held, ids = [], 0, ids[end:]
+        if held + len(ids) > MAX_ROW_TOKENS:
+            raise ValueError(
+                f"a document has more than the {MAX_ROW_TOKENS:,} tokens of a Parquet row; "
+                "give --pack, --unit or another --format"
+            )
+        begun.append(ids)
 
 
 def read(paths: list[str], counts: Counts, options: Options) -> "ParquetShard":

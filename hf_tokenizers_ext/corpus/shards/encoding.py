@@ -1,0 +1,104 @@
+"""From pieces of text to the framed ids that a shard holds."""
+
+import random
+import threading
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+
+from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.long_texts import LONG_TEXT, cut_long_rows
+from ...runtime.engine.pipeline import Plan
+from ...runtime.engine.vocabulary import as_added
+from ...runtime.jit.machine_code import KernelsUnavailable
+from ...runtime.models.bpe import Bpe
+from ...runtime.text.batch import LENGTH, locate_texts
+from .dropped_bytes import DroppedBytes
+from .formats.flat import Rows
+from .long_documents import Piece
+from .manifest import Options
+
+# One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
+# multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.
+_ENCODING = threading.Lock()
+_PRIVATE_USE = range(0xF0000, 0xFFFFE)
+
+
+class DocumentEncoder:
+    """All the tasks of a job share one, and each worker of a cluster is sent a copy."""
+
+    def __init__(self, tokenizer: PipelineTokenizer, options: Options) -> None:
+        tokenizer = _of_this_release(tokenizer)
+        self._tokenizer = _without_special_pieces(tokenizer) if options.split_special_tokens else tokenizer
+        self._options = options
+        self._dropped = DroppedBytes.if_any(tokenizer, options.split_special_tokens)
+
+    def encode(self, piece: Piece) -> Rows:
+        options = self._options
+        with _ENCODING:
+            ids, offsets = self._tokenizer.encode_flat(
+                piece.texts, split_special_tokens=options.split_special_tokens
+            )
+        before, after = options.before if piece.opens else (), options.after if piece.closes else ()
+        ids = ids.astype(options.dtype, copy=False)
+        if before or after:
+            places = np.column_stack([offsets[:-1]] * len(before) + [offsets[1:]] * len(after))
+            ids = np.insert(ids, places.ravel(), np.tile(before + after, len(places)))
+            offsets = offsets + np.arange(len(offsets)) * len(before + after)
+        return ids, offsets if piece.closes else offsets[:1]
+
+    def dropped_bytes(self, texts: pa.Array) -> int:
+        return self._dropped.count(texts) if self._dropped else 0
+
+    def last_cut(self, stretch: bytes) -> int:
+        """A place near the end of a stretch where the engine itself would cut a long text, or else 0."""
+        try:
+            parts = cut_long_rows(locate_texts([stretch[-LONG_TEXT - 1 :]]), self._plan.can_cut)
+        except KernelsUnavailable:
+            return 0
+        return len(stretch) - int(parts.table[-1, LENGTH]) if len(parts) > 1 else 0
+
+    @cached_property
+    def _plan(self) -> Plan:
+        added = {id_: as_added(token) for id_, token in self._tokenizer.added_tokens_decoder.items()}
+        return Plan(self._tokenizer.pipeline, added, frozenset())
+
+
+def _of_this_release(tokenizer: PipelineTokenizer) -> PipelineTokenizer:
+    """A tokenizer that was loaded as remote code has classes of its own, from any release."""
+    if isinstance(tokenizer, PipelineTokenizer):
+        return tokenizer
+    is_plamo = tokenizer.vocab_files_names == AhoCorasickTokenizer.vocab_files_names
+    with TemporaryDirectory() as folder:
+        tokenizer.save_pretrained(folder)
+        return (AhoCorasickTokenizer if is_plamo else PipelineTokenizer).from_pretrained(folder)
+
+
+def _without_special_pieces(tokenizer: PipelineTokenizer) -> PipelineTokenizer:
+    """A tokenizer whose model cannot find a special token in text, where this one's can.
+
+    `split_special_tokens` only stops the matching of added tokens, and T5's table has the piece `</s>` too.
+    Each such piece gets a spelling that no text has. A single character or the result of a merge stays,
+    because it is an ordinary token to which a role was given.
+    """
+    pipeline, added = tokenizer.pipeline, tokenizer.added_tokens_decoder
+    model = pipeline.model
+    pieces = {
+        token.content
+        for id_, token in added.items()
+        if token.special and len(token.content) > 1 and token.content in model.vocab
+        if id_ not in model.control_ids
+    }
+    if isinstance(model, Bpe) and pieces:
+        merged = chain.from_iterable((*pair, model.merged(*pair)) for pair in model.merges)
+        pieces = pieces.difference(merged) if model.ignore_merges else set()
+    if not pieces:
+        return tokenizer
+    names = {piece: "".join(map(chr, random.Random().sample(_PRIVATE_USE, 4))) for piece in pieces}
+    others = {id_: token for id_, token in added.items() if token.content not in pieces}
+    return PipelineTokenizer(model=replace(pipeline, model=model.renamed(names)), added_tokens_decoder=others)

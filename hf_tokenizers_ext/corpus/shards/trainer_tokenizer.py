@@ -1,0 +1,65 @@
+"""The name under which Megatron and nanotron, which call `AutoTokenizer`, find the shards' tokenizer."""
+
+import copy
+import io
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ...runtime.api.tokenizer import PipelineTokenizer
+from .folder import ShardFolder
+from .formats import datatrove
+from .manifest import Options, Shard, ShardFile, TokenizerIdentity, TrainerTokenizer
+
+NAME_A_TOKENIZER = ("megatron", "datatrove")
+
+
+def for_trainer(
+    tokenizer: PipelineTokenizer, identity: TokenizerIdentity
+) -> tuple[TrainerTokenizer, dict[str, bytes]]:
+    """Its Hub id if that loads this very tokenizer. Or else a copy, with the files to put among the shards.
+
+    The copy's name is relative, so that the shards name no local folder. It holds the tokenizer's digest,
+    so that in the wrong working directory it loads nothing, and not another tokenizer.
+    """
+    if _is_on_the_hub(tokenizer):
+        return TrainerTokenizer(name=tokenizer.name_or_path, needs_code=False), {}
+    name, bare = f"tokenizer-{identity.sha256[:12]}", copy.copy(tokenizer)
+    bare.attachments = {}  # A card or a recipe can name the folders of the training text.
+    with TemporaryDirectory() as folder:
+        try:
+            bare.save_pretrained(folder, remote_code=False)
+        except ValueError:
+            bare.save_pretrained(folder)
+        paths = filter(Path.is_file, Path(folder).rglob("*"))
+        files = {f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in paths}
+    return TrainerTokenizer(name=f"./{name}", needs_code=any(file.endswith(".py") for file in files)), files
+
+
+def _is_on_the_hub(tokenizer: PipelineTokenizer) -> bool:
+    """Loading it has filled the cache, so nothing is sent to the Hub."""
+    name = tokenizer.name_or_path
+    if not name or os.path.exists(name):
+        return False
+    from transformers import AutoTokenizer  # It takes seconds to import.
+
+    try:
+        stock = AutoTokenizer.from_pretrained(name, local_files_only=True, trust_remote_code=False)
+        tables = PipelineTokenizer(tokenizer_object=stock.backend_tokenizer).to_tokenizer_json()
+    except Exception:  # Whatever fails here would fail in the trainer, and transformers raises many kinds.
+        return False
+    return (
+        stock.special_tokens_map == tokenizer.special_tokens_map and tables == tokenizer.to_tokenizer_json()
+    )
+
+
+def naming_the_tokenizer(shard: Shard, options: Options, folder: ShardFolder) -> Shard:
+    """An earlier run may have found another name, and nanotron wants one name in all the shards."""
+    if not shard.files:
+        return shard
+    *others, written = shard.files
+    content = datatrove.metadata(shard.counts.tokens, options)
+    wanted = ShardFile.of(written.name, io.BytesIO(content))
+    if wanted != written:
+        folder.write(wanted.name, content)
+    return shard.model_copy(update={"files": [*others, wanted]})

@@ -1,0 +1,173 @@
+"""A text file is one document, and a document of any length has the ids that it would have in one call."""
+
+import gzip
+import lzma
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hf_tokenizers_ext import TokenShards, load
+from hf_tokenizers_ext.corpus import Source, encode_corpus
+from hf_tokenizers_ext.corpus.reading import line_blocks
+from hf_tokenizers_ext.corpus.shards import documents, long_documents
+from hf_tokenizers_ext.corpus.shards.encoding import DocumentEncoder
+from hf_tokenizers_ext.corpus.shards.formats import megatron, parquet
+from tests.corpus.samples import DOCUMENTS, hftok, json_lines
+
+CODE = "def f():\r\n    return 1\n\n\nThe\rend\n"
+LONG = ["\r\n\n".join(DOCUMENTS[start : start + 60]) for start in range(0, 600, 60)]
+
+
+@pytest.fixture
+def texts_in(stock):
+    return lambda folder: stock.decode_batch([row.tolist() for row in TokenShards(folder)])
+
+
+@pytest.fixture
+def long_at_2000_bytes(monkeypatch):
+    """A piece ends before the last space between two letters, where GPT-2's pattern splits anyway."""
+    for module in documents, long_documents:
+        monkeypatch.setattr(module, "LONG_BYTES", 2000)
+    for module in line_blocks, long_documents:
+        monkeypatch.setattr(module, "BATCH_BYTES", 500)
+    monkeypatch.setattr(DocumentEncoder, "last_cut", lambda _, stretch: stretch.rfind(b"t s") + 1)
+
+
+def test_the_command_keeps_a_text_file_byte_for_byte(tokenizer, texts_in, tmp_path, monkeypatch):
+    tokenizer.save_pretrained(tmp_path / "tok")
+    (tmp_path / "a.txt").write_bytes(CODE.encode())
+    normalized = "def f():\n    return 1\n\n\nThe\nend\n"
+    for flags, texts in {
+        "": [CODE],
+        "--unit file": [CODE],
+        "--no-keep-line-ends": [normalized],
+        "--unit paragraph": ["def f():\n    return 1", "The\nend"],
+        "--unit line --keep-line-ends": ["def f():\n", "    return 1\n", "The\n", "end\n"],
+    }.items():
+        where = ["--data", tmp_path / "a.txt", "--out", tmp_path / f"out{flags}"]
+        assert hftok(monkeypatch, "encode", tmp_path / "tok", *where, *flags.split()) == 0
+        assert texts_in(tmp_path / f"out{flags}") == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "settings"),
+    [
+        ("a.txt.gz", gzip.compress(CODE.encode()), {}),
+        ("a.txt", CODE.encode("utf-8-sig"), {}),
+        ("a.txt", CODE.encode("utf-16"), {"encoding": "utf-16"}),
+        ("train.txt", CODE.encode(), {}),
+        ("a.txt", b"\xff is bad\n" + CODE.encode() + b"\xff", {"skip_bad_rows": True}),
+    ],
+)
+def test_however_the_file_is_stored(tokenizer, texts_in, tmp_path, name, content, settings):
+    (tmp_path / name).write_bytes(content)
+    encode_corpus(tokenizer, Source(tmp_path, **settings), tmp_path / "out")
+    assert texts_in(tmp_path / "out") == [CODE]
+
+
+@given(st.text("a\r\né東🙂", max_size=40), st.integers(1, 9), st.sampled_from([None, False]))
+@settings(max_examples=40)
+def test_no_stretch_ends_within_a_character_or_a_crlf(tokenizer, tmp_path_factory, text, size, keeps):
+    folder, text = tmp_path_factory.mktemp("stretches"), f"text {text}"
+    (folder / "a.txt").write_bytes(text.encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(line_blocks, "BATCH_BYTES", size)
+        encode_corpus(tokenizer, folder / "a.txt", folder / "out", keep_line_ends=keeps, eos=False)
+    wanted = text if keeps is None else text.replace("\r\n", "\n").replace("\r", "\n")
+    assert tokenizer.decode(TokenShards(folder / "out")[0]) == wanted
+
+
+@pytest.mark.usefixtures("long_at_2000_bytes")
+@pytest.mark.parametrize("format", ["npy", "parquet", "megatron", "datatrove", "llmc"])
+def test_long_documents_are_whole_rows_in_every_format(tokenizer, stock, tmp_path, monkeypatch, format):
+    monkeypatch.setattr(line_blocks, "MAX_DOCUMENT_BYTES", 10_000)
+    monkeypatch.setattr("hf_tokenizers_ext.corpus.reading.rows.BATCH_BYTES", 500)
+    texts = [" ".join(DOCUMENTS), "short", LONG[0], LONG[1], "end"]
+    (tmp_path / "a.txt").write_bytes(texts[0].encode())
+    (tmp_path / "b.jsonl").write_bytes(json_lines(texts[1:]))
+    rows = [[0, *row.ids] if format == "llmc" else [*row.ids, 0] for row in stock.encode_batch(texts)]
+    for name, corpus in {"files": [tmp_path / "a.txt", tmp_path / "b.jsonl"], "python": texts}.items():
+        counts = encode_corpus(tokenizer, corpus, tmp_path / name, format=format, shard_bytes=3000).counts
+        assert [row.tolist() for row in TokenShards(tmp_path / name)] == rows
+        assert (counts.documents, counts.text_bytes) == (5, len("".join(texts).encode()))
+
+
+@pytest.mark.usefixtures("long_at_2000_bytes")
+def test_long_documents_are_weighted_held_out_and_shuffled(tokenizer, texts_in, tmp_path):
+    for number, text in enumerate(LONG):
+        (tmp_path / f"{number}.txt").write_bytes(text.encode())
+    (tmp_path / "a.jsonl").write_bytes(json_lines(LONG + DOCUMENTS[:20]))
+    sources = [Source(tmp_path / "*.txt", weight=2), Source(tmp_path / "a.jsonl")]
+    encode_corpus(tokenizer, sources, tmp_path / "out", shuffle=1, validation=0.4)
+    kept, held = (Counter(texts_in(tmp_path / "out" / side)) for side in ("train", "validation"))
+    assert kept + held == Counter(LONG * 3 + DOCUMENTS[:20]) and not kept & held
+    assert kept.keys() & LONG and held.keys() & LONG
+
+
+@pytest.mark.usefixtures("long_at_2000_bytes")
+@pytest.mark.parametrize("module", [megatron, parquet])
+def test_a_document_that_a_format_cannot_hold_is_refused(tokenizer, tmp_path, monkeypatch, module):
+    monkeypatch.setattr(module, "MAX_ROW_TOKENS", 100)
+    with pytest.raises(ValueError, match=r"more than the 100 tokens.*--unit"):
+        encode_corpus(tokenizer, LONG, tmp_path, format=module.__name__.rpartition(".")[2])
+
+
+@pytest.mark.usefixtures("long_at_2000_bytes")
+def test_too_long_a_stretch_without_a_cut_is_refused(tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setattr(long_documents, "MAX_DOCUMENT_BYTES", 3000)
+    with pytest.raises(ValueError, match=r"no place to cut.*--unit"):
+        encode_corpus(tokenizer, ["a" * 5000], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.kernels_only
+@pytest.mark.parametrize(
+    "name", ["openai-community/gpt2", "google-t5/t5-small", "mistral-v0.3", "plamo-format"]
+)
+def test_the_pieces_of_a_long_file_give_the_ids_of_the_whole(data, tmp_path, monkeypatch, name):
+    if name == "mistral-v0.3":
+        (tmp_path / "tokenizer.json").write_bytes(
+            lzma.decompress((data / f"families/{name}.json.xz").read_bytes())
+        )
+    tokenizer = load({"mistral-v0.3": tmp_path, "plamo-format": data / name}.get(name, name))
+    corpora = ((data / "corpora" / file).read_text("utf-8") for file in ("enwiki.txt", "aozora.txt"))
+    text = "".join(corpus[:900_000] for corpus in corpora)
+    (tmp_path / "a.txt").write_bytes(text.encode())
+    monkeypatch.setattr(documents, "LONG_BYTES", 2000)
+    monkeypatch.setattr(line_blocks, "BATCH_BYTES", 600_000)
+    pieces, encode = [], DocumentEncoder.encode
+    monkeypatch.setattr(DocumentEncoder, "encode", lambda *call: pieces.append(call) or encode(*call))
+    encode_corpus(tokenizer, tmp_path / "a.txt", tmp_path / "out", bos=False, eos=False)
+    [ids] = TokenShards(tmp_path / "out")
+    assert len(pieces) > 1 and ids.tolist() == tokenizer.encode_ordinary(text)
+
+
+MEASURE = """
+import pathlib, re, resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+sys.modules["torch"] = None
+from hf_tokenizers_ext import load
+from hf_tokenizers_ext.corpus import encode_corpus
+tokenizer = load("tok")
+for name in sys.argv[1:]:
+    encode_corpus(tokenizer, name, f"{name}.out", shuffle=1)
+    print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.kernels_only
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory in /proc")
+def test_memory_does_not_grow_with_a_shuffled_document(tokenizer, tmp_path):
+    tokenizer.save_pretrained(tmp_path / "tok")
+    megabyte = b"the cat sat on a mat" * 50_000
+    for name, size in {"small.txt": 20, "large.txt": 120}.items():
+        (tmp_path / name).write_bytes(megabyte * size)
+    command = [sys.executable, "-c", MEASURE, "small.txt", "large.txt"]
+    printed = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, timeout=900).stdout
+    small, large = map(int, printed.split())
+    assert large - small < 50_000  # kB, for 100 MB more text
