@@ -187,6 +187,43 @@ def test_a_template_that_cannot_follow_is_refused():
         rename_tokens(old, {"<|user|>": "<u>"})
 
 
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_retraining_keeps_and_renames_the_markers_of_the_chat_template(algorithm):
+    old = trained(algorithm=algorithm, reserved_tokens=1, added_tokens=["<think>", "<other>"])
+    old.chat_template = "<|reserved_0|><think>"
+    new = old.train_new_from_iterator(
+        OTHER_ENGLISH, 400, special_tokens_map={"<|reserved_0|>": "<go>"}, show_progress=False
+    )
+    assert new.convert_ids_to_tokens(chat_ids(new)) == ["<go>", "<think>"]
+    assert new.decode(chat_ids(new), skip_special_tokens=True) == "<think>"
+    assert "<other>" not in new.get_vocab()
+
+
+def words_in(tokenizer):
+    return [len(tokenizer.decode([id_]).split()) for id_ in range(len(tokenizer))]
+
+
+@pytest.mark.parametrize("pattern", ["gpt2", "o200k"])
+def test_retraining_with_superwords_runs_both_stages(pattern):
+    settings = {"pattern": pattern, "max_token_words": 3, "min_frequency": 0}
+    old = trained(OTHER_ENGLISH, vocab_size=500, superwords_after=400, **settings)
+    new = old.train_new_from_iterator(ENGLISH, 1000, show_progress=False)
+    direct = trained(vocab_size=1000, superwords_after=800, **settings)
+    assert (new.get_vocab(), merges_of(new)) == (direct.get_vocab(), merges_of(direct))
+    assert new(OTHER_ENGLISH)["input_ids"] == direct(OTHER_ENGLISH)["input_ids"]
+    earlier = old.train_new_from_iterator(ENGLISH, 1000, superwords_after=600, show_progress=False)
+    assert max(words_in(earlier)[:600]) == 1 < max(words_in(earlier)[600:800])
+
+
+def test_without_a_recipe_the_table_tells_how_superwords_were_learned():
+    old = trained(vocab_size=1000, superwords_after=800, max_token_words=3)
+    old.attachments = {}
+    words = words_in(old.train_new_from_iterator(ENGLISH, 750, show_progress=False))
+    assert (max(words[:600]), max(words[600:])) == (1, 3)
+    with pytest.warns(UserWarning, match="fills only"):
+        assert max(words_in(extend(old, ["we all know that it is so"] * 9, 50))) == 3
+
+
 @pytest.mark.parametrize(
     "options",
     [

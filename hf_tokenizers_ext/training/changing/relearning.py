@@ -19,7 +19,6 @@ from ..learning.bpe_trainer import learn_table
 from ..learning.pair_index import Limits
 from ..learning.unigram_trainer import learn_rows, learn_unigram, unigram_steps
 from ..learning.wordpiece_trainer import learn_wordpiece
-from ..pre_token_table import PreTokenTable
 from ..training_config import TrainingConfig
 from .growing import grow
 from .word_steps import word_steps
@@ -27,25 +26,25 @@ from .word_steps import word_steps
 
 class Relearner(NamedTuple):
     settings_of: Callable[[Any], dict[str, Any]]
-    learn: Callable[[Pipeline, Any, TrainingConfig, PreTokenTable], Model]
+    learn: Callable[[Pipeline, Any, TrainingConfig, PreTokenCounts], Model]
     steps: Callable[[Pipeline, TrainingConfig], Preparation] = lambda pipeline, _: pipeline.preparation
     refused: tuple[str, ...] = ()  # settings of its algorithm that it has no use for
     has_bytes: Callable[[Any], bool] = lambda _: True  # whether its table needs room for them all
 
 
-def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, words: PreTokenTable) -> Model:
-    vocab, merges = learn_table(config, PreTokenCounts(words))[:2]
+def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, counts: PreTokenCounts) -> Model:
+    vocab, merges = learn_table(config, counts)[:2]
     return replace(old, vocab=vocab, merges=merges)
 
 
 def _character_bpe(
-    pipeline: Pipeline, old: CharacterBpe, config: TrainingConfig, words: PreTokenTable
+    pipeline: Pipeline, old: CharacterBpe, config: TrainingConfig, counts: PreTokenCounts
 ) -> Model:
     """Grown from the old table's bytes, or from its ASCII and its space."""
     contents = Contents(pipeline)
     alphabet = [token for token in old.vocab if len(contents.bare(token)) == len(contents.of(token)) == 1]
     first = dict.fromkeys(
-        [*config.special_tokens, *map(old.tokens.__getitem__, old.byte_rows), *sorted(alphabet)]
+        [*config.first_tokens, *map(old.tokens.__getitem__, old.byte_rows), *sorted(alphabet)]
     )
     if config.vocab_size < len(first):
         raise ValueError(f"vocab_size must be at least {len(first)}, for the alphabet and the special tokens")
@@ -53,32 +52,32 @@ def _character_bpe(
     seed = replace(old, vocab=vocab, merges=[], unk_token=old.unk_token and config.unk_token)
     add = config.vocab_size - len(first)
     limits = Limits(config.min_frequency, config.max_token_length)
-    return grow(pipeline, seed, words, add, limits, config.show_progress)[0]
+    return grow(pipeline, seed, counts.pieces, add, limits, config.show_progress)[0]
 
 
-def _wordpiece(pipeline: Pipeline, old: WordPiece, config: TrainingConfig, words: PreTokenTable) -> Model:
-    new = learn_wordpiece(config, words)
+def _wordpiece(pipeline: Pipeline, old: WordPiece, config: TrainingConfig, counts: PreTokenCounts) -> Model:
+    new = learn_wordpiece(config, counts.pieces)
     return replace(old, vocab=new.vocab, unk_token=new.unk_token)
 
 
-def _word_level(pipeline: Pipeline, old: WordLevel, config: TrainingConfig, words: PreTokenTable) -> Model:
-    ranked = sorted((-count, word.decode()) for word, count in words if count >= config.min_frequency)
-    tokens = list(dict.fromkeys([*config.special_tokens, *(word for _, word in ranked)]))
-    kept = tokens[: max(config.vocab_size, len(config.special_tokens))]
+def _word_level(pipeline: Pipeline, old: WordLevel, config: TrainingConfig, counts: PreTokenCounts) -> Model:
+    ranked = sorted((-count, word.decode()) for word, count in counts.pieces if count >= config.min_frequency)
+    tokens = list(dict.fromkeys([*config.first_tokens, *(word for _, word in ranked)]))
+    kept = tokens[: max(config.vocab_size, len(config.first_tokens))]
     return WordLevel({token: id_ for id_, token in enumerate(kept)}, str(config.unk_token))
 
 
-def _plamo(pipeline: Pipeline, old: PlamoUnigram, config: TrainingConfig, words: PreTokenTable) -> Model:
-    new = learn_unigram(config, words)
+def _plamo(pipeline: Pipeline, old: PlamoUnigram, config: TrainingConfig, counts: PreTokenCounts) -> Model:
+    new = learn_unigram(config, counts.pieces)
     return replace(old, pieces=new.pieces, scores=new.scores, kinds=new.kinds)
 
 
-def _unigram(pipeline: Pipeline, old: Unigram, config: TrainingConfig, words: PreTokenTable) -> Model:
+def _unigram(pipeline: Pipeline, old: Unigram, config: TrainingConfig, counts: PreTokenCounts) -> Model:
     if old.byte_fallback:  # or the text "<0x41>" could only be the row of that name
         config = config.replace(initial_alphabet=sorted({*config.initial_alphabet, *"".join(BYTE_TOKENS)}))
     rows = [
         (piece, unmatchable_score(piece) if kind == "BYTE" else score)
-        for piece, score, kind in learn_rows(config, words, space_mark(pipeline), old.byte_fallback)
+        for piece, score, kind in learn_rows(config, counts.pieces, space_mark(pipeline), old.byte_fallback)
     ]
     pieces, scores = zip(*rows, strict=True)
     unknown = pieces.index(config.unk_token) if config.unk_token else None
