@@ -15,7 +15,7 @@ from ..runtime.api.tokenizer import PipelineTokenizer
 from .algorithms import ALGORITHMS
 from .changing.pruning import cut_bpe
 from .learning.trainer import count_pieces, train_from_counts
-from .training_config import TrainingConfig
+from .training_config import DEFAULT_PATTERN, TrainingConfig
 
 SIZES = tuple(1000 << doubling for doubling in range(9))
 WORTHWHILE_GAIN = 0.05  # Of bytes per token, for doubling the vocabulary.
@@ -77,7 +77,10 @@ def _choose_pattern(sample: Batch) -> tuple[str, str]:
     marks, letters = (len(regex.sub(rf"\P{{{category}}}+", "", text)) for category in "ML")
     if marks > COMMON_MARKS * letters:
         share = marks / (marks + letters)
-        return "o200k", f"{share:.0%} of the letters are combining marks, at which gpt2 and cl100k cut words"
+        return (
+            DEFAULT_PATTERN,
+            f"{share:.0%} of the letters are combining marks, at which gpt2 and cl100k cut words",
+        )
     return "cl100k", "combining marks are rare, and unlike gpt2 it spends no tokens on long numbers"
 
 

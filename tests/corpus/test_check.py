@@ -79,7 +79,7 @@ def test_the_curve_justifies_each_size(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("sentence", ["हिन्दी में लिखी किताबें पढ़िए", "วันนี้ฉันกินข้าวที่บ้าน"])
 def test_combining_marks_get_a_pattern_that_keeps_words_whole(sentence):
     [recommendation] = recommend(check_corpus(f"{sentence} {row}" for row in range(500)), ["bpe"])
-    assert recommendation.pattern == "o200k"
+    assert recommendation.pattern == "qwen35"
 
 
 def test_no_recommendation_without_enough_running_text(tmp_path):

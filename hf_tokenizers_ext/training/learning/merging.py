@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.engine.presets import BpeModel
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.engine.presets import byte_level_steps
+from ...runtime.models.bpe import Bpe
 from ...runtime.text.byte_alphabet import ALPHABET, unspell
 from ..counting import BYTES_PER_ID, PreTokenCounts
 from ..progress import stage
@@ -81,7 +83,7 @@ class _GrowingTable:
         tables = [part.tables[split] for part in parts]
         vocab = {token: id_ for id_, token in enumerate(self.tokens) if id_ >= self._first_byte}
         if self.merges:
-            pipeline = BpeModel(vocab, tuple(self.merges)).pipeline
+            pipeline = Pipeline((), byte_level_steps("gpt2").pre_tokenizers, Bpe(vocab, tuple(self.merges)))
             return [encode_pre_tokens(pipeline, table) for table in tables]
         byte_ids = np.array([vocab[char] for char in ALPHABET], np.int32)
         return [Words(byte_ids[table.text], table.offsets, table.counts) for table in tables]
