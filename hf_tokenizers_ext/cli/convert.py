@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .output_options import Overwrite
 from .source_options import SourceFlags, reads_sources
 from .terminal import messages, printable, results
 from .train import NoCode
@@ -29,17 +30,26 @@ def import_(
         list[str] | None, typer.Option(metavar="TOKEN=ID", help="For tiktoken ranks. Repeatable.")
     ] = None,
     revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the Hub.")] = None,
+    as_plamo: Annotated[
+        bool, typer.Option("--as-plamo", help="Convert a sentencepiece unigram model to PLaMo's rule.")
+    ] = False,
     allow_different_ids: AllowDifferentIds = False,
     no_code: NoCode = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Save another library's vocabulary as a self-contained folder, after checking its ids."""
     special_tokens = _parse_special_tokens(special_token) if special_token else None
     from ..formats import import_tokenizer
+    from ..formats.converting import check_import_destination
+    from ..formats.own_code import lost_subclass
     from ..maze.tokenization_maze import SCHEME_FILE, MazeTokenizer
 
     if Path(source, SCHEME_FILE).is_file():  # its vocabulary is fixed, so there is nothing to compare
-        if pattern or special_tokens or revision or flags != SourceFlags():
-            raise ValueError(f"{source} is a maze tokenizer, which takes no flag but --out")
+        if pattern or special_tokens or revision or as_plamo or flags != SourceFlags():
+            raise ValueError(f"{source} is a maze tokenizer, which takes no flag but --out and --overwrite")
+        if lost := lost_subclass(Path(source)):
+            raise ValueError(f"{source}: {lost[0]}")
+        check_import_destination(source, out, overwrite)
         MazeTokenizer.from_pretrained(source).save_pretrained(out, remote_code=not no_code)
         results.print(printable(f"wrote {out}"))
         return
@@ -49,9 +59,11 @@ def import_(
         pattern=pattern,
         special_tokens=special_tokens,
         revision=revision,
+        as_plamo=as_plamo,
         data=flags.sources_if_any(),
         allow_different_ids=allow_different_ids,
         remote_code=not no_code,
+        overwrite=overwrite,
     )
     report_comparison(comparison, out)
 
@@ -63,16 +75,18 @@ def export(
     out: Annotated[Path, typer.Option(help="The file to write; for plamo, a folder.")],
     flags: SourceFlags,
     allow_different_ids: AllowDifferentIds = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a tokenizer in another library's format, after checking its ids."""
-    from ..formats import export_tokenizer, load
+    from ..formats import export_tokenizer
 
     comparison = export_tokenizer(
-        load(tokenizer, allow_different_ids=allow_different_ids),
+        tokenizer,
         format,
         out,
         data=flags.sources_if_any(),
         allow_different_ids=allow_different_ids,
+        overwrite=overwrite,
     )
     report_comparison(comparison, out)
 

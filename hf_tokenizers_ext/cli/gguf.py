@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .convert import AllowDifferentIds, report_comparison
+from .output_options import Overwrite
 from .source_options import SourceFlags, reads_sources
 
 
@@ -19,6 +20,7 @@ def gguf(
     flags: SourceFlags,
     outtype: Annotated[str, typer.Option(help="The type of the weights: f32, f16, bf16 or q8_0.")] = "auto",
     allow_different_ids: AllowDifferentIds = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Convert a model and its tokenizer for llama.cpp, after checking the ids."""
     from ..formats import convert_to_gguf
@@ -30,5 +32,6 @@ def gguf(
         outtype=outtype,
         data=flags.sources_if_any(),
         allow_different_ids=allow_different_ids,
+        overwrite=overwrite,
     )
     report_comparison(comparison, out)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from .output_options import Overwrite
 from .terminal import results
 from .train import NoCode
 
@@ -14,19 +15,13 @@ def push(
     repo_id: Annotated[str, typer.Argument(help="The repository, as OWNER/NAME. It is created if missing.")],
     private: Annotated[bool, typer.Option("--private", help="Make a new repository private.")] = False,
     no_code: NoCode = False,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Upload a tokenizer's code, tables and card. A model's own files and README are left alone."""
-    from ..formats import load
-    from ..formats.files import read_text
+    """Upload a tokenizer's files as they are. A model's own files and README are left alone."""
+    from ..formats.publishing import push_folder
 
-    if not folder.is_dir():
-        raise FileNotFoundError(f"{folder} is not a folder; give the folder that holds the saved tokenizer")
-    tokenizer = load(folder)
-    card = folder / "README.md"
-    if card.is_file():  # as it is now, with any edits since it was saved
-        tokenizer.attachments[card.name] = read_text(card)
     try:
-        commit = tokenizer.push_to_hub(repo_id, private=private or None, remote_code=not no_code)
+        commit = push_folder(folder, repo_id, private=private, remote_code=not no_code, overwrite=overwrite)
     except Exception as error:
         # Known by name, because the HTTP library under huggingface_hub changes between its versions.
         if any(kind.__name__ in ("TransportError", "ConnectionError") for kind in type(error).__mro__):

@@ -11,7 +11,6 @@ from typing import Any
 from ..runtime.api.live import STEP_FIELDS, read_backend
 from ..runtime.api.preset_tokenizers import BERT_SETTINGS, RegexBPETokenizer, WordPieceTokenizer, class_for
 from ..runtime.engine.pipeline import Pipeline
-from ..runtime.engine.presets import WordPieceModel
 from ..runtime.engine.tokenizer_json import TokenizerJson
 from .files import read_text
 from .settings import EDGES, clean_copy, declared_class_name, saved_settings, stock_class
@@ -45,7 +44,7 @@ def class_overrides(folder: Path | None, pipeline: Pipeline, asked: dict[str, An
     if stock is None:
         return {}
     values = {name: saved.get(name, defaults[name]) for name in obeyed if name in defaults}
-    if "strip_accents" in values and values["strip_accents"] is None and WordPieceModel.of(pipeline):
+    if "strip_accents" in values and values["strip_accents"] is None:
         values["strip_accents"] = (values | asked).get("do_lower_case")
     return {name: None for name in BERT_SETTINGS if name in obeyed} | values
 

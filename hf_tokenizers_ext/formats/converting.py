@@ -3,30 +3,33 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from transformers import PreTrainedTokenizerFast
 
+from ..destination import check_destination
 from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.folder.files import write_files
-from . import gguf_format, plamo_format, sentencepiece_format, tiktoken_format, tokenizers_format
+from ..runtime.folder.files import outdated, place_of, section_in, write_files
+from . import tokenizers_format
 from .comparison import Comparison, Counterpart, compare, sample_lines
-from .gguf_model import ModelFolder, require_converter, run_converter
-from .loading import ALLOW_DIFFERENT_IDS, load, read
+from .loading import ALLOW_DIFFERENT_IDS, Reading, load, read
 from .locating import locate
 from .own import require_own
+from .own_code import lost_subclass
 from .settings import declared_class_name, stock_class
 
 if TYPE_CHECKING:
     from ..corpus.reading import Corpus
 
+# Each module has a function `write`. They are imported on use, because some need further libraries.
 _WRITERS = {
-    "tokenizers": tokenizers_format.write,
-    "tiktoken": tiktoken_format.write,
-    "plamo": plamo_format.write,
-    "sentencepiece": sentencepiece_format.write,
-    "gguf": gguf_format.write,
+    "tokenizers": ".tokenizers_format",
+    "tiktoken": ".tiktoken_format",
+    "plamo": ".plamo_format",
+    "sentencepiece": ".sentencepiece_format",
+    "gguf": ".gguf_format",
 }
 
 
@@ -37,23 +40,32 @@ def import_tokenizer(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     revision: str | None = None,
+    as_plamo: bool = False,
     data: "Corpus | None" = None,
     allow_different_ids: bool = False,
     remote_code: bool = True,
+    overwrite: bool = False,
 ) -> Comparison:
     """Save what `load` reads from `source` as a self-contained folder.
 
     `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
     """
-    if Path(out).exists() and not Path(out).is_dir():
-        raise NotADirectoryError(f"{out} is a file; name a folder to save the tokenizer in")
-    tokenizer, original = read(source, pattern, special_tokens, revision, {}, allow_different_ids)
+    check_import_destination(source, Path(out), overwrite)
+    path = locate(source, revision)
+    tokenizer, original = read(path, Reading(pattern, special_tokens, as_plamo), {}, str(source))
     comparison = _check(tokenizer, original, data, allow_different_ids)
-    departures = _departures(
-        tokenizer, locate(source, revision), None if isinstance(data, Iterator) else data
-    )
+    departures = _departures(tokenizer, path, None if isinstance(data, Iterator) else data)
     tokenizer.save_pretrained(out, remote_code=remote_code)
     return replace(comparison, caveats=(*comparison.caveats, *departures))
+
+
+def check_import_destination(source: str | Path, out: Path, overwrite: bool) -> None:
+    """A folder that one of our own classes saved may be upgraded in place, which loses nothing."""
+    path = Path(source).expanduser()
+    is_upgrade = path.is_dir() and out.is_dir() and path.samefile(out) and bool(section_in(place_of(out)))
+    if is_upgrade and not overwrite and (lost := lost_subclass(out)):
+        raise ValueError(f"{out} cannot be upgraded without running its code: {lost[0]}")
+    check_destination(out, overwrite=overwrite or is_upgrade)
 
 
 def _departures(tokenizer: PipelineTokenizer, folder: Path, data: "Corpus | None") -> list[str]:
@@ -79,27 +91,34 @@ def _departures(tokenizer: PipelineTokenizer, folder: Path, data: "Corpus | None
 
 
 def export_tokenizer(
-    tokenizer: PipelineTokenizer,
+    tokenizer: PipelineTokenizer | str | Path,
     format: str,
     out: str | Path,
     *,
     data: "Corpus | None" = None,
     allow_different_ids: bool = False,
+    overwrite: bool = False,
 ) -> Comparison:
-    """Write `tokenizer` for another library. `out` is a folder for `plamo`, and otherwise a file.
+    """Write a tokenizer, or what `load` reads, for another library. `out` is a file, or `plamo`'s folder.
 
     `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
     """
     if format not in _WRITERS:
         raise ValueError(f"unknown format {format!r}; choose from {', '.join(_WRITERS)}")
+    out, is_file = Path(out), format != "plamo"
+    check_destination(out, overwrite=overwrite, is_file=is_file)
+    if isinstance(tokenizer, str | Path):
+        tokenizer = load(tokenizer, allow_different_ids=allow_different_ids)
     tokenizer = require_own(tokenizer, "be exported")
-    files, reader = _WRITERS[format](tokenizer, Path(out))
+    files, reader = import_module(_WRITERS[format], __package__).write(tokenizer, out)
     for path in files:
-        if path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder; the {format} format needs the name of a file")
+        check_destination(path, overwrite=overwrite, is_file=True)
     comparison = _check(tokenizer, reader, data, allow_different_ids)
-    (folder,) = {path.parent for path in files}
-    write_files({path.name: content for path, content in files.items()}, folder)
+    writes = {path.name: content for path, content in files.items()}
+    if is_file:
+        write_files(writes, out.parent)
+    else:
+        write_files(writes, out, removals=outdated(writes, place_of(out)))
     return comparison
 
 
@@ -111,19 +130,22 @@ def convert_to_gguf(
     outtype: str = "auto",
     data: "Corpus | None" = None,
     allow_different_ids: bool = False,
+    overwrite: bool = False,
 ) -> Comparison:
     """Write the model in a local folder, and the tokenizer saved with it, as one file for llama.cpp.
 
     `llama_cpp` is a folder with llama.cpp's source, whose converter writes the weights as `outtype`.
     `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
     """
+    from .gguf_format import describe
+    from .gguf_model import ModelFolder, require_converter, run_converter
+
     model, out, llama_cpp = Path(model), Path(out), Path(llama_cpp)
-    if out.is_dir():
-        raise IsADirectoryError(f"{out} is a folder; the gguf format needs the name of a file")
+    check_destination(out, overwrite=overwrite, is_file=True)
     require_converter(llama_cpp, outtype)
     folder = ModelFolder.read(model)
     tokenizer = load(model, allow_different_ids=allow_different_ids)
-    entries, reader = gguf_format.describe(tokenizer, folder.vocab_size, folder.stop_ids)
+    entries, reader = describe(tokenizer, folder.vocab_size, folder.stop_ids)
     comparison = _check(tokenizer, reader, data, allow_different_ids)
     run_converter(llama_cpp, model, entries, outtype, out)
     return comparison

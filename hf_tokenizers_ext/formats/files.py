@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..runtime.folder.files import refuse_interrupted
 
-Schema = TypeVar("Schema", bound=BaseModel)
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Schema = TypeVar("Schema", bound="BaseModel")
 
 MAX_FILE_BYTES = 256 << 20  # the largest published vocabularies take about 35 MB
 
@@ -59,6 +60,8 @@ def read_json_object(path: Path) -> dict[str, Any]:
 
 
 def validated(schema: type[Schema], content: dict[str, Any], path: Path) -> Schema:
+    from pydantic import ValidationError  # Reading a tokenizer.json has to work without it.
+
     try:
         return schema.model_validate(content, strict=True)
     except ValidationError as error:

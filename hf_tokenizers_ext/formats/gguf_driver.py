@@ -8,10 +8,14 @@ nothing from the package. It says why it failed on standard output, and leaves s
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, Protocol
+
+# llama.cpp gives a model with such a name the added tokens of that family, and aborts if Phi-3's are missing.
+_TELLING_NAME = re.compile(r"(phi(?=-?3)|modern(?=-bert))-?", re.IGNORECASE)
 
 
 class _ConvertedModel(Protocol):
@@ -19,13 +23,29 @@ class _ConvertedModel(Protocol):
 
     dir_model: object
     model_tensors: Mapping[str, object]
-    gguf_writer: object
+    hparams: Mapping[str, Any]
+    gguf_writer: Any
     set_vocab: Callable[[], None]
 
 
 def add_entries(writer: object, entries: Mapping[str, Any]) -> None:
     for name, value in entries.items():
         getattr(writer, f"add_{name}")(value)
+
+
+def _set_vocab(model: _ConvertedModel, entries: Mapping[str, Any]) -> None:
+    """Runs once the tensors are known. Besides our entries, it writes what an architecture's own would."""
+    writer, count = model.gguf_writer, len(entries["token_list"])
+    tensors = {name: tensor for shard in writer.tensors for name, tensor in shard.items()}
+    if (embeddings := tensors.get("token_embd.weight")) and (rows := embeddings.shape[0]) != count:
+        raise ValueError(
+            f"the model has {rows:,} embeddings, but its config and tokenizer have {count:,} ids"
+        )
+    add_entries(writer, entries)
+    if any(base.__name__ == "BertModel" for base in type(model).__mro__):
+        writer.add_token_type_count(model.hparams.get("type_vocab_size", 1))
+    if name := writer.kv_data[0].get("general.name"):
+        name.value = _TELLING_NAME.sub(r"\1 ", name.value)
 
 
 def _convert(llama_cpp: str, entries: Mapping[str, Any]) -> None:
@@ -37,7 +57,7 @@ def _convert(llama_cpp: str, entries: Mapping[str, Any]) -> None:
         if not model.model_tensors:  # the converter would write a file without any
             raise FileNotFoundError(f"{model.dir_model} has no model*.safetensors or pytorch_model*.bin")
         # On the instance, because many an architecture's class has a `set_vocab` of its own.
-        model.set_vocab = lambda: add_entries(model.gguf_writer, entries)
+        model.set_vocab = lambda: _set_vocab(model, entries)
         write(model)
 
     converter.ModelBase.write = write_with_our_entries

@@ -1,7 +1,6 @@
 """The tokenizer entries of GGUF, llama.cpp's file, and what llama.cpp cannot follow of a tokenizer."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +13,7 @@ from ..runtime.models.plamo import PlamoUnigram, unmatchable_score
 from ..runtime.models.plamo_search import FALLBACK_SCORE, SCORE_SCALE
 from .comparison import Counterpart
 from .gguf_driver import add_entries
-from .gguf_rule import BYTE_ORDER_MARK, CONTROL_LOOKING, Entries, TokenType, llama_cpp_encoder
+from .gguf_rule import BYTE_ORDER_MARK, CONTROL_LOOKING, ENDING_BY_NAME, Entries, TokenType, llama_cpp_encoder
 from .gguf_splits import approximations_of, choose_split
 
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
@@ -56,9 +55,9 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
 
 
 def describe(
-    tokenizer: PipelineTokenizer, vocab_size: int | None = None, stop_ids: Sequence[int] = ()
+    tokenizer: PipelineTokenizer, vocab_size: int | None = None, stop_ids: Sequence[int] | None = None
 ) -> tuple[Entries, Counterpart]:
-    """A model has `vocab_size` embeddings, and ends its output at any of `stop_ids`."""
+    """For a whole model, give its `vocab_size` and the `stop_ids` at which its output ends."""
     pipeline, model = tokenizer.pipeline, tokenizer.pipeline.model
     if (writer := _WRITERS.get(type(model))) is None:
         raise ValueError(
@@ -70,7 +69,7 @@ def describe(
     entries = {
         "token_list": [row.text for row in rows],
         "token_types": [int(row.type) for row in rows],
-        **_special_ids(tokenizer, stop_ids, len(rows)),
+        **_special_ids(tokenizer, stop_ids, rows),
         **_chat_template(tokenizer),
         **algorithm.entries,
     }
@@ -142,20 +141,23 @@ def _rows(
     return [kept.get(i) or _Row(f"<|unused id {i}|>", TokenType.UNUSED) for i in range(size or needed)], lost
 
 
-def _special_ids(tokenizer: PipelineTokenizer, stop_ids: Sequence[int], size: int) -> Entries:
+def _special_ids(tokenizer: PipelineTokenizer, stop_ids: Sequence[int] | None, rows: list[_Row]) -> Entries:
     names = [f"{role}_token_id" for role in _ROLES]
     entries = {name: id_ for name in names if (id_ := getattr(tokenizer, name)) is not None}
+    if stop_ids is None:
+        return entries
     candidates = dict.fromkeys([tokenizer.eos_token_id, *stop_ids])
-    stops = [id_ for id_ in candidates if id_ is not None and 0 <= id_ < size]
+    stops = [id_ for id_ in candidates if id_ is not None and 0 <= id_ < len(rows)]
     if not stops:
-        warnings.warn(
-            "the tokenizer has no eos_token, so llama.cpp will end its output at an id of its own choice",
-            stacklevel=1,
+        raise ValueError(
+            "llama.cpp would end the model's output at an ordinary token; give the tokenizer an eos_token"
         )
+    if len(stops) > len(_STOPS):
+        stops[1:] = [id_ for id_ in stops[1:] if rows[id_].text not in ENDING_BY_NAME]
     if lost := stops[len(_STOPS) :]:
-        warnings.warn(
-            f"GGUF holds {len(_STOPS)} ids that end the output, so llama.cpp may not stop at {lost}",
-            stacklevel=1,
+        raise ValueError(
+            f"GGUF holds {len(_STOPS)} ids that end the output, so llama.cpp would not stop at {lost}; "
+            "shorten eos_token_id in the model's generation_config.json"
         )
     return entries | dict(zip(_STOPS, stops, strict=False))
 

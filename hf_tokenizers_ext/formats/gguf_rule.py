@@ -32,6 +32,15 @@ SOUGHT_TYPES = (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
 CONTROL_LOOKING = frozenset(
     ("</s>", "<eos>", "<EOT>", "[EOT]", "[EOS]", "<PAD>", "[PAD]", "<PRE>", "<SUF>", "<MID>", "<REPO>")
 ) | {"<|endoftext|>", "<|end_of_text|>", "<|end|>", "<|im_end|>", "<|eot_id|>", "<end_of_turn>"}
+# llama.cpp ends the output at a token of one of these names, whatever the file says.
+ENDING_BY_NAME = (
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<end_of_turn>",
+)
 BYTE_ORDER_MARK = "\ufeff"
 
 

@@ -29,13 +29,7 @@ SPLITS = (
     _WORDS,
     NamedSplit("llama-bpe", (PATTERNS["cl100k"],), ignore_merges=True),
     NamedSplit("qwen2", (PATTERNS["qwen"],)),
-    NamedSplit(
-        "qwen35",
-        (
-            rf"{_CONTRACTION}|{_PREFIX}[\p{{L}}\p{{M}}]+|\p{{N}}| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*"
-            rf"|\s*[\r\n]+|{_SPACES}",
-        ),
-    ),
+    NamedSplit("qwen35", (PATTERNS["qwen35"],)),
     NamedSplit("gpt-4o", (PATTERNS["o200k"],)),
     NamedSplit(
         "tekken",

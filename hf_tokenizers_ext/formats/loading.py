@@ -1,51 +1,35 @@
 """`load`: any supported vocabulary as one of our tokenizers."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import CONFIG_FILE
-from . import (
-    plamo_format,
-    sentencepiece_format,
-    tekken_format,
-    tiktoken_format,
-    tokenizers_format,
-    vocab_files,
-)
+from . import plamo_format, tokenizers_format, vocab_files
 from .comparison import Counterpart
 from .files import blaming
-from .locating import find_vocabulary, format_of, locate
+from .hub import CLIENT_OPTIONS
+from .locating import Format, find_vocabulary, format_of, locate
 from .objects import from_object
+from .own_code import lost_class, lost_methods, lost_subclass
 
 ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_different_ids=True in Python)"
 
-# `from_pretrained` takes these beside the settings. As settings they would do nothing, and be saved.
-_FETCH_OPTIONS = {
-    "cache_dir": "set HF_HUB_CACHE",
-    "force_download": "remove the repository from the cache",
-    "from_slow": "it reads the tables as they are",
-    "local_files_only": "set HF_HUB_OFFLINE=1",
-    "proxies": "set HTTPS_PROXY",
-    "token": "run `hf auth login`, or set HF_TOKEN",
-    "trust_remote_code": "it never runs remote code",
-    "use_auth_token": "run `hf auth login`, or set HF_TOKEN",
-}
-_READERS = {
-    "tokenizer.json": tokenizers_format.read,
-    "tokenizer.jsonl": plamo_format.read,
-    "vocab.json": vocab_files.read_bpe,
-    "vocab.txt": vocab_files.read_wordpiece,
-    "sentencepiece": sentencepiece_format.read,
-    "tekken.json": tekken_format.read,
-}
-_INEXACT_READERS = _READERS | {"sentencepiece": sentencepiece_format.read_as_table}
+
+class Reading(NamedTuple):
+    """What the user says of a file that the file does not."""
+
+    pattern: str | None = None
+    special_tokens: Mapping[str, int] | None = None
+    as_plamo: bool = False
 
 
 def load(
@@ -54,6 +38,8 @@ def load(
     *,
     special_tokens: Mapping[str, int] | None = None,
     revision: str | None = None,
+    subfolder: str | None = None,
+    as_plamo: bool = False,
     allow_different_ids: bool = False,
     **settings: Any,
 ) -> PipelineTokenizer:
@@ -65,32 +51,19 @@ def load(
         pattern: for tiktoken ranks, the name of a split pattern or a regular expression.
         special_tokens: for tiktoken ranks, each special token's id.
         revision: a branch, tag or commit on the Hub.
-        allow_different_ids: accept, with a warning, other ids than the file's own library gives. A
-            sentencepiece unigram model with byte fallback then becomes an `AhoCorasickTokenizer`.
-        settings: override saved ones, as in `from_pretrained`, such as `pad_token` or `model_max_length`.
+        subfolder: the folder, inside the source, that holds the tokenizer.
+        as_plamo: convert a sentencepiece unigram model with byte fallback to an `AhoCorasickTokenizer`.
+        allow_different_ids: accept, with a warning, other ids than the file's own library or class gives.
+        settings: as in `from_pretrained`. Options such as `token`, `cache_dir` and `local_files_only` go
+            to the Hub's client. Others, such as `pad_token` or `model_max_length`, override saved settings.
     """
-    if settings.pop("subfolder", None):
-        raise TypeError("load takes no subfolder: name it in the source, as in hf://owner/name/path")
-    for option, instead in _FETCH_OPTIONS.items():
-        if settings.pop(option, None):
-            warnings.warn(f"load ignores {option}: {instead}", stacklevel=2)
+    client, reading = _take_loader_options(settings), Reading(pattern, special_tokens, as_plamo)
     if isinstance(source, Tokenizer | PreTrainedTokenizerBase):
-        if pattern or special_tokens or revision:
-            raise ValueError("a pattern, special tokens and a revision do not apply to a tokenizer object")
-        # Any release of ours, as remote code too, has `with_model`.
-        if isinstance(source, Tokenizer | PreTrainedTokenizerFast) and not hasattr(source, "with_model"):
-            return from_object(source, settings)
-        with TemporaryDirectory() as folder:
-            cast(PreTrainedTokenizerBase, source).save_pretrained(folder)
-            own = load(folder, allow_different_ids=allow_different_ids, **settings)
-        own.name_or_path = own.init_kwargs["name_or_path"] = getattr(source, "name_or_path", "")
-        return own
-    tokenizer, original = read(source, pattern, special_tokens, revision, settings, allow_different_ids)
-    if original.caveats:
-        changes = f"{source}: ids can change: {'; '.join(original.caveats)}"
-        if not allow_different_ids:
-            raise ValueError(f"{changes}; {ALLOW_DIFFERENT_IDS}")
-        warnings.warn(changes, stacklevel=2)
+        if any(reading) or revision or subfolder:
+            raise ValueError("the options that say where and how to read a file do not apply to an object")
+        return _copy_of(source, settings, allow_different_ids)
+    tokenizer, original = read(locate(source, revision, subfolder, **client), reading, settings, str(source))
+    _tolerate(source, original.caveats, allow_different_ids)
     if original.doubts:
         warnings.warn(
             f"{source}: the ids of rare texts can change: {'; '.join(original.doubts)}", stacklevel=2
@@ -98,32 +71,90 @@ def load(
     return tokenizer
 
 
+def _take_loader_options(settings: dict[str, Any]) -> dict[str, Any]:
+    """Take `from_pretrained`'s own options out of `settings`, and return those for the Hub's client."""
+    if settings.pop("from_slow", None):
+        raise ValueError("load cannot obey from_slow: name the file to read, such as the tokenizer.model")
+    for option in "trust_remote_code", "use_fast":  # No remote code is run, and the ids are the same.
+        settings.pop(option, None)
+    settings.setdefault("token", settings.pop("use_auth_token", None))
+    return {name: value for name in CLIENT_OPTIONS if (value := settings.pop(name, None)) is not None}
+
+
+def _tolerate(source: object, caveats: Sequence[str], allow_different_ids: bool) -> None:
+    if caveats:
+        changes = f"{source}: ids can change: {'; '.join(caveats)}"
+        if not allow_different_ids:
+            raise ValueError(f"{changes}; {ALLOW_DIFFERENT_IDS}")
+        warnings.warn(changes, stacklevel=3)
+
+
+def _copy_of(
+    source: Tokenizer | PreTrainedTokenizerBase, settings: dict[str, Any], allow_different_ids: bool
+) -> PipelineTokenizer:
+    if isinstance(source, Tokenizer):
+        return from_object(source, settings)
+    # Any release of ours, as remote code too, has `with_model`.
+    is_stock = isinstance(source, PreTrainedTokenizerFast) and not hasattr(source, "with_model")
+    if is_stock or not allow_different_ids:  # Otherwise, reading the saved folder gives the warning.
+        _tolerate("the tokenizer", lost_methods(type(source)), allow_different_ids)
+    if is_stock:
+        return from_object(source, settings)
+    with TemporaryDirectory() as folder:
+        source.save_pretrained(folder)
+        own = load(folder, allow_different_ids=allow_different_ids, **settings)
+    own.name_or_path = own.init_kwargs["name_or_path"] = source.name_or_path
+    return own
+
+
 def read(
-    source: str | Path,
-    pattern: str | None,
-    special_tokens: Mapping[str, int] | None,
-    revision: str | None,
-    settings: dict[str, Any],
-    allow_different_ids: bool = False,
+    path: Path, reading: Reading, settings: dict[str, Any], name: str
 ) -> tuple[PipelineTokenizer, Counterpart]:
-    """The tokenizer, and the library it comes from."""
-    path = locate(source, revision)
+    """The tokenizer in a local file or folder, which the user calls `name`, and the library it comes from."""
     file = find_vocabulary(path)
-    folder = _settings_folder(path, file)
+    folder = settings_folder(path, file)
     with blaming(file):
-        if (file_format := format_of(file)) == "tiktoken":
-            tokenizer, original = tiktoken_format.read(file, folder, settings, pattern, special_tokens)
-        elif pattern is None and special_tokens is None:
-            readers = _INEXACT_READERS if allow_different_ids else _READERS
-            tokenizer, original = readers[file_format](file, folder, settings)
-        else:
-            raise ValueError("a pattern and special tokens can be given only with tiktoken ranks")
+        file_format = format_of(file)
+        tokenizer, original = _reader_of(file_format, reading)(file, folder, settings)
+        # Our class for these two formats is the counterpart of the remote code that they come with.
+        lost = (lost_subclass if file_format in ("tokenizer.jsonl", "tiktoken") else lost_class)(folder)
     # Both would name a temporary folder, and give `datasets` another fingerprint at every load.
-    tokenizer.name_or_path = tokenizer.init_kwargs["name_or_path"] = str(source)
-    return tokenizer, original
+    tokenizer.name_or_path = tokenizer.init_kwargs["name_or_path"] = name
+    return tokenizer, replace(original, caveats=(*lost, *original.caveats))
 
 
-def _settings_folder(path: Path, file: Path) -> Path | None:
+def _reader_of(file_format: Format, reading: Reading) -> Callable[..., tuple[PipelineTokenizer, Counterpart]]:
+    """A reader that needs a further library is imported only for its own format."""
+    if file_format != "tiktoken" and (reading.pattern, reading.special_tokens) != (None, None):
+        raise ValueError("a pattern and special tokens can be given only with tiktoken ranks")
+    if file_format != "sentencepiece" and reading.as_plamo:
+        raise ValueError("--as-plamo (as_plamo=True in Python) converts only a sentencepiece model")
+    match file_format:
+        case "tokenizer.json":
+            return tokenizers_format.read
+        case "tokenizer.jsonl":
+            return plamo_format.read
+        case "vocab.json":
+            return vocab_files.read_bpe
+        case "vocab.txt":
+            return vocab_files.read_wordpiece
+        case "tiktoken":
+            from . import tiktoken_format
+
+            return partial(
+                tiktoken_format.read, pattern=reading.pattern, special_tokens=reading.special_tokens
+            )
+        case "tekken.json":
+            from . import tekken_format
+
+            return tekken_format.read
+        case "sentencepiece":
+            from . import sentencepiece_format
+
+            return sentencepiece_format.read_as_plamo if reading.as_plamo else sentencepiece_format.read
+
+
+def settings_folder(path: Path, file: Path) -> Path | None:
     """The folder whose settings belong to `file`. A file under a name of the user's own stands alone."""
     usual = ("tokenizer.json", "tokenizer.jsonl", "tokenizer.model", "vocab.json", "vocab.txt")
     has_settings = any(file.with_name(name).is_file() for name in (CONFIG_FILE, "special_tokens_map.json"))

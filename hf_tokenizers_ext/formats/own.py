@@ -4,13 +4,15 @@ from transformers import PreTrainedTokenizerBase
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from .loading import load
+from .own_code import lost_methods
 
 
 def as_own(tokenizer: PreTrainedTokenizerBase) -> PipelineTokenizer | None:
-    """The same tokenizer on the installed code, if any release of ours made it."""
+    """The same tokenizer on the installed code, if it is of a class of any release of ours."""
     if isinstance(tokenizer, PipelineTokenizer):
         return tokenizer
-    return load(tokenizer) if hasattr(tokenizer, "with_model") else None
+    is_ours = hasattr(tokenizer, "with_model") and not lost_methods(type(tokenizer))
+    return load(tokenizer) if is_ours else None
 
 
 def without_sampling(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:

@@ -44,8 +44,6 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
         out / "tokenizer.jsonl": write_tokenizer_jsonl(model).encode(),
         out / CONFIG_FILE: json_bytes(config),
     }
-    if out.exists() and (not out.is_dir() or any(path not in files for path in out.iterdir())):
-        raise FileExistsError(f"{out} holds something other than a PLaMo export; name a new folder")
     return files, _counterpart(tokenizer)
 
 

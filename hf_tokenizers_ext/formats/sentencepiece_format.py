@@ -11,7 +11,7 @@ from sentencepiece import sentencepiece_model_pb2
 
 from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.presets import UnigramModel
+from ..runtime.engine.pipeline import Pipeline
 from ..runtime.engine.tokenizer_json import TokenizerJson
 from ..runtime.models.character_bpe import CharacterBpe
 from ..runtime.models.model import Model
@@ -61,17 +61,17 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     )
 
 
-def read_as_table(
+def read_as_plamo(
     file: Path, folder: Path | None, settings: dict[str, Any]
 ) -> tuple[PipelineTokenizer, Counterpart]:
-    """A unigram model with byte fallback under PLaMo's rule, not its own. Any other as `read` has it."""
+    """A unigram model with byte fallback under PLaMo's rule, not its own."""
     content = within_limit(file).read_bytes()
     proto = _parse(content)
     if proto.trainer_spec.model_type != schema.TrainerSpec.UNIGRAM or not proto.trainer_spec.byte_fallback:
-        return read(file, folder, settings)
+        raise ValueError("only a unigram model with byte fallback can be converted to PLaMo's rule")
     rows = [_row(entry, proto.normalizer_spec.escape_whitespaces) for entry in proto.pieces]
     pieces, scores, kinds = zip(*rows, strict=True)
-    model = UnigramModel(pieces, scores, kinds)
+    model = Pipeline((), (), PlamoUnigram(pieces, scores, kinds))
     tokenizer = construct(AhoCorasickTokenizer, folder, _roles(proto), model=model, **settings)
     caveats = (*_normaliser_caveats(proto.normalizer_spec), *_CAVEATS)
     return tokenizer, Counterpart("sentencepiece", functools.partial(_open, content), caveats)

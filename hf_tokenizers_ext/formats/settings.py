@@ -12,14 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.engine.tokenizer_json import TokenizerJson
-from ..runtime.folder.files import CONFIG_FILE
+from ..runtime.folder.files import CONFIG_FILE, SETTINGS_FILES, TEMPLATES_FOLDER
 from ..runtime.folder.transformers_versions import USUAL_ROLES
-from .files import json_bytes, read_json_object, read_text, validated
-from .locating import SETTINGS_FILES
+from .files import FileFault, json_bytes, read_json_object, read_text
 
 EDGES = ("add_bos_token", "add_eos_token")
 
@@ -27,21 +25,36 @@ EDGES = ("add_bos_token", "add_eos_token")
 _COMMON_CLASSES = {"gpt2": "GPT2Tokenizer", "bert": "BertTokenizer", "roberta": "RobertaTokenizer"}
 
 
-class _UsedLater(BaseModel):
-    """The settings that transformers stores unchecked, so that a wrong one would fail only in use."""
+def _is_length(value: Any) -> bool:
+    return value is None or (type(value) in (int, float) and value > 0)
 
-    model_config = ConfigDict(protected_namespaces=())
 
-    model_max_length: PositiveFloat | None = None
-    max_len: PositiveFloat | None = None
-    model_input_names: list[str] = Field(["input_ids"], min_length=1)
-    chat_template: str | list[dict[str, str]] | dict[str, str] | None = None
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and {type(name) for name in value} == {str}
+
+
+def _is_chat_template(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(entry, dict) and _is_chat_template(entry) for entry in value)
+    return _are_names(["", *value.values()]) if isinstance(value, dict) else isinstance(value, str | None)
+
+
+# transformers stores these settings unchecked, so that a wrong one would fail only in use.
+_USED_LATER = {
+    "model_max_length": (_is_length, "a positive number"),
+    "max_len": (_is_length, "a positive number"),
+    "model_input_names": (_are_names, "a list of names"),
+    "chat_template": (_is_chat_template, "a text, or texts by name"),
+}
 
 
 def saved_settings(folder: Path | None) -> dict[str, Any]:
     config = _read(folder, CONFIG_FILE)
-    if folder is not None:
-        validated(_UsedLater, config, folder / CONFIG_FILE)
+    for name, (is_valid, expected) in _USED_LATER.items():
+        if folder and name in config and not is_valid(config[name]):
+            raise FileFault(
+                folder / CONFIG_FILE, f"{name} cannot be {config[name]!r:.80}: expected {expected}"
+            )
     return _read(folder, "special_tokens_map.json") | config
 
 
@@ -135,10 +148,10 @@ def clean_copy(folder: Path | None) -> Iterator[Path]:
     _read(folder, "added_tokens.json")
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch)
-        (copy / "additional_chat_templates").mkdir()
+        (copy / TEMPLATES_FOLDER).mkdir()
         (copy / CONFIG_FILE).write_bytes(b"{}")
         if folder is not None:
-            for file in chain.from_iterable(map(folder.glob, SETTINGS_FILES)):
+            for file in chain.from_iterable(map(folder.glob, ("config.json", *SETTINGS_FILES))):
                 (copy / file.relative_to(folder)).write_bytes(read_text(file).encode())
         try:
             yield copy

@@ -14,7 +14,7 @@ from ..runtime.steps.added_tokens import Added
 from .comparison import Counterpart
 from .files import read_json_object, validated
 from .settings import construct_unframed
-from .tiktoken_format import model_of_ranks, open_tiktoken
+from .tiktoken_format import open_tiktoken, pipeline_of_ranks
 
 # Files of version 7 and earlier do not list theirs.
 _EARLY_SPECIAL_TOKENS = (
@@ -50,7 +50,7 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     added = {id_: Added(token, normalized=False, special=True) for id_, token in enumerate(specials)}
 
     roles = {role: token for role, token in _ROLES.items() if token in specials}
-    source = TokenizerJson(model_of_ranks(ranks, config.pattern).pipeline, added, {})
+    source = TokenizerJson(pipeline_of_ranks(ranks, config.pattern), added, {})
     tokenizer = construct_unframed(RegexBPETokenizer, source, roles, folder, settings)
     encoder = functools.partial(open_tiktoken, ranks, config.pattern, {})
     return tokenizer, Counterpart("tiktoken", encoder, reads_special_tokens=False)

@@ -17,15 +17,20 @@ from transformers import AddedToken
 
 from ..runtime.api.preset_tokenizers import RegexBPETokenizer
 from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.presets import BpeModel
+from ..runtime.engine.pipeline import Pipeline
+from ..runtime.engine.presets import WHOLE_TEXT, byte_level_steps
+from ..runtime.models.bpe import Bpe
+from ..runtime.steps.decoders import ByteLevelDecoder
 from ..runtime.steps.patterns.backtracking import compile_pattern
 from ..runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source
+from ..runtime.steps.pre_tokenizers import ByteLevel, Digits, Split
 from ..runtime.text.byte_alphabet import spell
 from .comparison import Counterpart, Encode
 from .files import FileFault, json_bytes, read_json_object, read_text, validated
 from .rank_merges import merges_of
 from .settings import construct, saved_settings
 from .tiktoken_patterns import from_tiktoken, to_tiktoken
+from .vocabulary_names import rules_name
 
 _VERSION = 1
 _END_OF_TEXT = "<|endoftext|>"
@@ -74,33 +79,33 @@ def read(
             "tiktoken ranks do not say how text is split; give --pattern to hftok import, evaluate or "
             f"inspect (pattern= in Python): {', '.join(PATTERNS)} or a regular expression"
         )
-    model = model_of_ranks(ranks, pattern)
+    pipeline = pipeline_of_ranks(ranks, pattern)
 
     defaults: dict[str, Any] = {}
     if special_tokens is not None or "added_tokens_decoder" not in saved_settings(folder):
         special_tokens = known.special_tokens if special_tokens is None else special_tokens
         settings = settings | {"added_tokens_decoder": _added_tokens(special_tokens, ranks)}
         defaults = {"eos_token": _END_OF_TEXT} if _END_OF_TEXT in special_tokens else {}
-    tokenizer = construct(RegexBPETokenizer, folder, defaults, model=model, **settings)
+    tokenizer = construct(RegexBPETokenizer, folder, defaults, model=pipeline, **settings)
     source = pattern_source(pattern)
     return tokenizer, Counterpart(
         "tiktoken", functools.partial(open_tiktoken, ranks, source, _special_ids(tokenizer))
     )
 
 
-def model_of_ranks(ranks: Mapping[bytes, int], pattern: str) -> BpeModel:
+def pipeline_of_ranks(ranks: Mapping[bytes, int], pattern: str) -> Pipeline:
     merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     vocab = {spell(token): rank for token, rank in ranks.items()}
     # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
     ignore_merges = len(merges) + 256 < len(ranks) - (b"" in ranks)
-    return BpeModel(vocab, merges, pattern=from_tiktoken(pattern, ranks), ignore_merges=ignore_merges)
+    steps = byte_level_steps(from_tiktoken(pattern, ranks)).pre_tokenizers
+    return Pipeline((), steps, Bpe(vocab, merges, ignore_merges), decoders=(ByteLevelDecoder(),))
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
-    model = tokenizer.model
-    if not isinstance(model, BpeModel):
-        steps = (*tokenizer.pipeline.normalizers, *tokenizer.pipeline.pre_tokenizers)
-        parts = ", ".join(type(part).__name__ for part in (*steps, tokenizer.pipeline.model))
+    pipeline = tokenizer.pipeline
+    if not isinstance(model := pipeline.model, Bpe) or (split := _only_pattern(pipeline)) is None:
+        parts = ", ".join(type(part).__name__ for part in (*pipeline.pre_tokenizers, model))
         raise ValueError(f"tiktoken's format holds only byte-level BPE behind one pattern, not {parts}")
     made = {model.vocab[left + right] for left, right in model.merges}
     added = tokenizer.added_tokens_decoder
@@ -109,14 +114,24 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
         for rank, token in enumerate(model.token_bytes())
         if token and (rank not in added or rank in made or len(token) == 1)
     }
-    pattern = to_tiktoken(model.pattern)
+    pattern = to_tiktoken(split)
     rules = _Rules(pat_str=pattern, special_tokens=_special_ids(tokenizer))
-    caveats = _caveats(model, ranks, list(added.values()))
+    caveats = _caveats(pipeline, model, ranks, list(added.values()))
     files = {out: _format_ranks(ranks), _rules_file(out): json_bytes(rules.model_dump())}
     encoder = functools.partial(
         open_tiktoken, _parse_ranks(files[out].decode()), pattern, rules.special_tokens
     )
     return files, Counterpart("tiktoken", encoder, caveats)
+
+
+def _only_pattern(pipeline: Pipeline) -> str | None:
+    """The pattern that splits the text, apart from any splitting of digits."""
+    match [step for step in pipeline.pre_tokenizers if not isinstance(step, Digits)]:
+        case [ByteLevel(use_regex=splits)]:
+            return "gpt2" if splits else WHOLE_TEXT
+        case [Split(pattern, only_splits=True), ByteLevel(use_regex=False)]:
+            return pattern
+    return None
 
 
 def _parse_ranks(text: str) -> dict[bytes, int]:
@@ -147,7 +162,7 @@ def _format_ranks(ranks: Mapping[bytes, int]) -> bytes:
 
 
 def _rules_file(ranks_file: Path) -> Path:
-    return ranks_file.with_suffix(".tiktoken.json")
+    return ranks_file.with_name(rules_name(ranks_file.name))
 
 
 def _known_rules(file: Path, ranks: Mapping[bytes, int]) -> _Rules:
@@ -173,21 +188,26 @@ def _special_ids(tokenizer: PipelineTokenizer) -> dict[str, int]:
     return {token.content: token_id for token_id, token in tokenizer.added_tokens_decoder.items()}
 
 
-def _caveats(model: BpeModel, ranks: Mapping[bytes, int], added: list[AddedToken]) -> list[str]:
+def _caveats(
+    pipeline: Pipeline, model: Bpe, ranks: Mapping[bytes, int], added: list[AddedToken]
+) -> list[str]:
     """The parts of this tokenizer that tiktoken cannot follow."""
     implied = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     # Further merges for the same token never apply, so only the order of the implied ones counts.
     listed = map(tuple, model.merges)  # an iterator, so each `in` goes on from the last match
     same_merges = all(merge in listed for merge in implied)
     contents = sorted(token.content for token in added)
+    steps = pipeline.pre_tokenizers
     found = {
         "tiktoken merges in the order of the ids, and this vocabulary does not": not same_merges,
         "tiktoken also produces tokens that no merge makes": (
             len(implied) + 256 < len(ranks) and not model.ignore_merges
         ),
-        f"tiktoken has no {model.normalizer} normaliser": model.normalizer,
-        "tiktoken adds no prefix space": model.add_prefix_space,
-        "tiktoken does not split digits off first": model.split_digits,
+        **{f"tiktoken has no {type(step).__name__} normaliser": True for step in pipeline.normalizers},
+        "tiktoken adds no prefix space": any(
+            isinstance(step, ByteLevel) and step.add_prefix_space for step in steps
+        ),
+        "tiktoken does not split digits off first": any(isinstance(step, Digits) for step in steps),
         "tiktoken's special tokens have no lstrip, rstrip or single_word": any(
             token.lstrip or token.rstrip or token.single_word for token in added
         ),

@@ -3,6 +3,7 @@
 import functools
 from collections import ChainMap
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     tokenizer = construct(
         kind, folder, implied, tokenizer_file=str(file), tokenizer_object=source, **settings
     )
-    if tokenizer._needs_code:
+    if not all(step.has_stock_twin for step in tokenizer.pipeline.pre_tokenizers):
         return tokenizer, Counterpart("its saved copy", lambda: _reread(tokenizer), applies_template=True)
     return tokenizer, counterpart(functools.partial(_open_backend, file, folder, components))
 
@@ -47,16 +48,16 @@ def _reread(tokenizer: PipelineTokenizer) -> Encode:
     """What the stock backend cannot run can be checked only against what we read back."""
     source = parse_tokenizer_json(tokenizer.to_tokenizer_json())
     pipeline = replace(source.pipeline, model=source.pipeline.model.without_sampling())
-    copy = type(tokenizer)(tokenizer_object=replace(source, pipeline=pipeline))
-    return lambda texts: copy(texts)["input_ids"]
+    again = type(tokenizer)(tokenizer_object=replace(source, pipeline=pipeline))
+    return lambda texts: again(texts)["input_ids"]
 
 
 def _open_backend(file: Path, folder: Path | None, components: dict[str, Any]) -> tokenizers.Tokenizer:
     if folder is None:
         return tokenizers.Tokenizer.from_str(read_text(file))
-    with clean_copy(folder) as copy:
-        (copy / "tokenizer.json").write_bytes(read_text(file).encode())
-        backend = PreTrainedTokenizerFast.from_pretrained(str(copy)).backend_tokenizer
+    with clean_copy(folder) as scratch:
+        (scratch / "tokenizer.json").write_bytes(read_text(file).encode())
+        backend = PreTrainedTokenizerFast.from_pretrained(str(scratch)).backend_tokenizer
     for part, component in components.items():
         setattr(backend, part, component)
     return backend
@@ -66,7 +67,7 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
     if tokenizer.pipeline.model.has_stock_twin:
         content, caveats = json_bytes(tokenizer.to_tokenizer_json()), []
     else:
-        content, caveats = tokenizer._build_backend().to_str(pretty=True).encode(), [TIES_CAVEAT]
+        content, caveats = copy(tokenizer).backend_tokenizer.to_str(pretty=True).encode(), [TIES_CAVEAT]
     return {out: content}, counterpart(functools.partial(tokenizers.Tokenizer.from_buffer, content), *caveats)
 
 

@@ -6,7 +6,7 @@ like any other. Qwen's pattern and MPNet's template thus need no cases here.
 """
 
 import re
-import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from . import tokenizers_format
 from .comparison import Counterpart
 from .files import FileFault, blaming, json_bytes, read_json_object, read_text
 from .settings import clean_copy, declared_class_name, default_roles, saved_settings, stock_class
+from .vocabulary_names import merges_name
 
 _BERT_ROLES = {"unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
 _BRACKETED = re.compile(r"\[.*\]|<.*>")
@@ -24,7 +25,7 @@ _BRACKETED = re.compile(r"\[.*\]|<.*>")
 def read_bpe(
     file: Path, folder: Path | None, settings: dict[str, Any]
 ) -> tuple[PipelineTokenizer, Counterpart]:
-    merges_file = file.with_name(file.name[: -len("vocab.json")] + "merges.txt")
+    merges_file = file.with_name(merges_name(file.name))
     if not merges_file.is_file():
         raise FileNotFoundError(f"{file} needs {merges_file.name} beside it")
     vocab = read_json_object(file)
@@ -35,7 +36,14 @@ def read_bpe(
         "merges.txt": "".join(["#version: 0.2\n", *(f"{left} {right}\n" for left, right in merges)]).encode(),
     }
     name = declared_class_name(folder) or "GPT2Tokenizer"
-    return _complete(name, tables, vocab, folder, settings)
+    tokenizer, original = _complete(name, tables, vocab, folder, settings)
+    added = tokenizer.get_added_vocab()
+    orphans = [token for token in _orphans(vocab, merges) if token not in added and not _is_marker(token)]
+    caveats = [
+        f"{merges_file.name} seems cut short, as no merge makes {len(orphans):,} tokens such as {token!r}"
+        for token in orphans[:1]
+    ]
+    return tokenizer, replace(original, caveats=caveats)
 
 
 def read_wordpiece(
@@ -43,11 +51,6 @@ def read_wordpiece(
 ) -> tuple[PipelineTokenizer, Counterpart]:
     tokens = [line.rstrip() for line in read_text(file).rstrip().split("\n")]
     vocab = {token: number for number, token in enumerate(tokens)}
-    if len(vocab) < len(tokens):
-        line = next(number for number, token in enumerate(tokens, 1) if vocab[token] >= number)
-        warnings.warn(
-            f"{file}, line {line}: {tokens[line - 1]!r} comes again; the later id wins", stacklevel=2
-        )
     name = declared_class_name(folder)
     stated = saved_settings(folder) | settings
     if name is None:
@@ -79,23 +82,29 @@ def _read_merges(file: Path, vocab: dict[str, int]) -> list[tuple[str, str]]:
                     raise ValueError(f"the merge {line!r:.80} needs {token!r:.80}, which has no id")
         merges.append((pair[0], pair[1]))
 
-    # What is left of a cut file can be valid merges. The sign is a token that has lost its own.
-    made = {left + right for left, right in merges}
-    orphans = [token for token in vocab if token not in made and _joins_two(token, vocab)]
-    if orphans and not merges:
-        raise FileFault(file, "it holds no merges; copy the file again")
-    if merges and not text[-1].isspace() and any(token.startswith("".join(merges[-1])) for token in orphans):
-        raise FileFault(f"{file}, line {number}", f"{line!r:.80} is cut short; copy the file again")
-    if orphans:
-        warnings.warn(
-            f"{file} may be incomplete: no merge makes {len(orphans):,} tokens, such as {orphans[0]!r}",
-            stacklevel=2,
-        )
+    if not (merges and text[-1].isspace()) and (orphans := _orphans(vocab, merges)):
+        if not merges:
+            raise FileFault(file, "it holds no merges; copy the file again")
+        if any(token.startswith("".join(merges[-1])) for token in orphans):
+            raise FileFault(f"{file}, line {number}", f"{line!r:.80} is cut short; copy the file again")
     return merges
 
 
-def _joins_two(token: str, vocab: dict[str, int]) -> bool:
-    return any(token[:cut] in vocab and token[cut:] in vocab for cut in range(1, min(len(token), 256)))
+def _orphans(vocab: dict[str, int], merges: list[tuple[str, str]]) -> list[str]:
+    """What is left of a cut file can be valid merges. The sign is a token that is one missing merge away."""
+    made = {left + right for left, right in merges}
+    reached = made | {token for token in vocab if len(token.removesuffix("</w>")) == 1}
+    return [
+        token
+        for token in vocab
+        if token not in reached
+        and any(token[:cut] in reached and token[cut:] in reached for cut in range(1, min(len(token), 256)))
+    ]
+
+
+def _is_marker(token: str) -> bool:
+    """Whether a token looks like `<pad>` or `[CLS]`, which trainers put in without a merge."""
+    return bool(re.fullmatch(r"<[\w|/]+>|\[\w+\]", token))
 
 
 def _complete(

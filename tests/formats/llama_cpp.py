@@ -7,12 +7,20 @@ import subprocess
 import pytest
 
 
-def run(program, *arguments, text=""):
+def _finished(program, arguments, text=""):
     if not shutil.which(program):
         pytest.skip(f"needs llama.cpp's {program} on the PATH")
     finished = subprocess.run([program, *map(str, arguments)], input=text.encode(), capture_output=True)
     assert finished.returncode == 0, finished.stderr.decode(errors="replace")[-2000:]
-    return finished.stdout.decode(errors="replace")
+    return finished
+
+
+def run(program, *arguments, text=""):
+    return _finished(program, arguments, text).stdout.decode(errors="replace")
+
+
+def log_of(program, *arguments):
+    return _finished(program, arguments).stderr.decode(errors="replace")
 
 
 def llama_ids(file, text):

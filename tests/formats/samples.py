@@ -4,31 +4,18 @@ import base64
 import io
 import itertools
 import json
-from contextlib import suppress
-from pathlib import Path
 from pydoc_data.topics import topics
 
 import sentencepiece
 import tiktoken
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 from hf_tokenizers_ext import load
-from hf_tokenizers_ext.formats.locating import SETTINGS_FILES
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 
 PROSE = [line for line in topics["types"].splitlines() if line.strip()][:300]
 TEXTS = ["The object's value is 12345.", "  two    four        eight ", "漢字\t🙂\r\n", "Crème BRÛLÉE", ""]
 BYTE_RANKS = {bytes([byte]): byte for byte in range(256)}
-
-
-def published_folder(name):
-    """Fetched file by file. `load(name)` would list the repository, which not every mirror can do."""
-    for file in "tokenizer.json", "vocab.txt", *SETTINGS_FILES[:-1]:
-        with suppress(EntryNotFoundError):
-            path = hf_hub_download(name, file)
-    return Path(path).parent
 
 
 def write_ranks(path, ranks):

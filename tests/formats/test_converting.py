@@ -14,6 +14,8 @@ from tests.formats.samples import PROSE, TEXTS, ids_of, train_sentencepiece
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")
 
+CONVERTED = {"as_plamo": True, "allow_different_ids": True}
+
 
 def variant(tokenizer, **changes):
     return tokenizer.with_model(dataclasses.replace(tokenizer.model, **changes))
@@ -43,6 +45,7 @@ def test_import_takes_a_pattern_special_tokens_and_data(hftok, pristine, tmp_pat
         (["import", "ranks", "--column", "text"], "--data"),
         (["import", "absent.json"], "no such file"),
         (["import", "sentencepiece"], "--allow-different-ids"),
+        (["import", "bpe", "--as-plamo"], "only a sentencepiece model"),
         (["export", "bpe", "--format", "onnx"], "choose from tokenizers"),
         (["export", "bpe", "--format", "plamo"], "only a Unigram"),
         (["export", "wordpiece", "--format", "sentencepiece"], "only a Unigram"),
@@ -72,9 +75,10 @@ def test_a_mistake_gets_one_line_and_writes_nothing(
     ],
 )
 def test_an_exact_export_loads_back(hftok, pristine, tmp_path, name, format, out):
-    for _ in range(2):
-        status, printed, _ = hftok("export", pristine / name, "--format", format, "--out", tmp_path / out)
-        assert (status, "ids equal" in printed) == (0, True)
+    command = "export", pristine / name, "--format", format, "--out", tmp_path / out
+    assert [hftok(*command)[0] for _ in range(2)] == [0, 2]
+    status, printed, _ = hftok(*command, "--overwrite")
+    assert (status, "ids equal" in printed) == (0, True)
     original, copy = load(pristine / name), load(tmp_path / out)
     assert copy(TEXTS).input_ids == original(TEXTS).input_ids
     assert copy.get_vocab() == original.get_vocab()
@@ -116,10 +120,15 @@ def test_a_missing_bos_token_is_not_exported(pristine, tmp_path):
     assert backend.encode("The").tokens == tokenizer.tokenize("The", add_special_tokens=True) == ["The"]
 
 
-def test_an_export_tells_what_reading_its_source_changed(hftok, pristine, tmp_path):
-    options = ["--format", "plamo", "--out", tmp_path, "--allow-different-ids"]
-    with pytest.warns(UserWarning, match="adds a space"):
-        assert hftok("export", pristine / "sentencepiece", *options)[0] == 0
+def test_the_flag_only_tolerates_and_the_conversion_has_its_own(hftok, pristine, tmp_path):
+    source, flag = pristine / "sentencepiece", "--allow-different-ids"
+    assert load(source, allow_different_ids=True).pipeline.normalizers == load(source).pipeline.normalizers
+    assert hftok("import", source, "--out", tmp_path / "same", flag)[0] == 0
+    assert ids_of(load(tmp_path / "same"), PROSE) == ids_of(load(source), PROSE)
+    assert hftok("export", source, "--format", "plamo", "--out", tmp_path / "plamo", flag)[0] == 2
+    command = "import", source, "--out", tmp_path / "plamo", "--as-plamo"
+    assert [hftok(*command)[0], hftok(*command, flag)[0]] == [2, 0]
+    assert type(load(tmp_path / "plamo")) is AhoCorasickTokenizer
 
 
 def test_rows_that_sentencepiece_forbids_keep_their_ids(pristine, tmp_path):
@@ -135,18 +144,14 @@ def test_rows_that_sentencepiece_forbids_keep_their_ids(pristine, tmp_path):
         tokenizer, "sentencepiece", tmp_path / "a.model", data=["The ▁z"], allow_different_ids=True
     )
     assert comparison.differing == 0
-    assert ids_of(load(tmp_path / "a.model", allow_different_ids=True), ["The ▁z"]) == ids_of(
-        tokenizer, ["The ▁z"]
-    )
+    assert ids_of(load(tmp_path / "a.model", **CONVERTED), ["The ▁z"]) == ids_of(tokenizer, ["The ▁z"])
 
 
 def test_a_sentencepiece_import_names_each_rule_it_leaves_behind(tmp_path):
     (tmp_path / "a.model").write_bytes(train_sentencepiece())
     with pytest.warns(UserWarning, match=r"nmt_nfkc.*adds a space.*extra white space.*ties"):
-        load(tmp_path / "a.model", allow_different_ids=True)
-    comparison = import_tokenizer(
-        tmp_path / "a.model", tmp_path / "out", data=["the"], allow_different_ids=True
-    )
+        load(tmp_path / "a.model", **CONVERTED)
+    comparison = import_tokenizer(tmp_path / "a.model", tmp_path / "out", data=["the"], **CONVERTED)
     assert (comparison.lines, comparison.differing, comparison.example) == (1, 1, "the")
 
 
@@ -156,7 +161,7 @@ def test_a_sentencepiece_import_matches_once_the_space_is_added(samples):
     next(entry for entry in proto.pieces if entry.piece == "▁the").type = "UNUSED"
     file.write_bytes(proto.SerializeToString())
     tokenizer, processor = (
-        load(file, allow_different_ids=True),
+        load(file, **CONVERTED),
         sentencepiece.SentencePieceProcessor(str(file)),
     )
     texts = ["The value of the object<sep>is 漢字", "Some objects contain references"]
@@ -168,7 +173,7 @@ def test_a_sentencepiece_import_matches_once_the_space_is_added(samples):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"normalizer": "nfkc"}, "nfkc"),
+        ({"normalizer": "nfkc"}, "NFKC"),
         ({"add_prefix_space": True}, "prefix space"),
         ({"split_digits": "individual"}, "digits"),
         ({"merges": []}, "order of the ids"),
@@ -227,13 +232,45 @@ def test_the_check_counts_every_line_that_differs(pristine):
 def test_a_users_other_files_are_left_alone(pristine, tmp_path):
     (tmp_path / "tokenizer_config.json").write_text("mine")
     (tmp_path / "model.safetensors").write_text("mine")
-    with pytest.raises(FileExistsError, match="new folder"):
+    with pytest.raises(FileExistsError, match="--overwrite"):
         export_tokenizer(load(pristine / "plamo"), "plamo", tmp_path)
-    with pytest.raises(IsADirectoryError, match="name of a file"):
+    with pytest.raises(ValueError, match="not a file"):
         export_tokenizer(load(pristine / "bpe"), "tokenizers", tmp_path)
-    with pytest.raises(NotADirectoryError, match="name a folder"):
+    with pytest.raises(ValueError, match="not a folder"):
         import_tokenizer(pristine / "bpe", tmp_path / "model.safetensors")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
+
+
+@pytest.mark.parametrize("source", ["absent.json", "wordpiece", "bpe"])
+def test_an_import_replaces_nothing_unless_told_to(hftok, samples, monkeypatch, source):
+    monkeypatch.chdir(samples)
+    before = {path: path.read_bytes() for path in (samples / "bpe").iterdir()}
+    status, _, error = hftok("import", source, "--out", "bpe")
+    assert (status, "--overwrite" in error) == (2, True)
+    assert {path: path.read_bytes() for path in (samples / "bpe").iterdir()} == before
+    assert hftok("import", source, "--out", "bpe", "--overwrite")[0] == 2 * (source == "absent.json")
+
+
+def test_an_upgrade_in_place_loses_nothing(hftok, samples):
+    tokenizer, folder = load(samples / "bpe"), samples / "bpe"
+    tokenizer.attachments = {"training_config.yaml": "vocab_size: 330", "README.md": "# Card"}
+    tokenizer.save_pretrained(folder)
+    for name in "README.md", "config.json", "merges.txt":
+        (folder / name).write_text("{}")
+    before = {path: path.read_bytes() for path in folder.iterdir() if path.name != "tokenizer_config.json"}
+    assert hftok("import", folder, "--out", folder)[0] == 0
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_an_export_minds_every_file_that_it_writes(samples):
+    (rules := samples / "a.tiktoken.json").write_text("mine")
+    with pytest.raises(FileExistsError, match=rules.name):
+        export_tokenizer(samples / "bpe", "tiktoken", samples / "a.tiktoken")
+    export_tokenizer(samples / "plamo", "plamo", samples / "saved", overwrite=True)
+    assert {path.name for path in (samples / "saved").iterdir()} == {
+        "tokenizer.jsonl",
+        "tokenizer_config.json",
+    }
 
 
 def test_without_tiktoken_ranks_load_but_cannot_be_checked(pristine, tmp_path, monkeypatch):

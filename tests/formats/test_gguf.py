@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 import sys
 
 import pytest
@@ -12,10 +13,10 @@ from hf_tokenizers_ext import load
 from hf_tokenizers_ext.formats import export_tokenizer
 from hf_tokenizers_ext.formats.comparison import sample_lines
 from hf_tokenizers_ext.formats.gguf_format import describe
-from hf_tokenizers_ext.formats.gguf_rule import CONTROL_LOOKING, TokenType
+from hf_tokenizers_ext.formats.gguf_rule import CONTROL_LOOKING, ENDING_BY_NAME, TokenType
 from hf_tokenizers_ext.formats.gguf_splits import SPLITS
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
-from tests.formats.llama_cpp import entries_of, llama_ids
+from tests.formats.llama_cpp import entries_of, llama_ids, log_of
 from tests.formats.samples import PROSE, TEXTS
 from tests.kernels.published_patterns import PUBLISHED
 
@@ -83,7 +84,7 @@ def out(tmp_path):
 
 
 def assert_llama_cpp_agrees(tokenizer, out, text):
-    export_tokenizer(tokenizer, "gguf", out)
+    export_tokenizer(tokenizer, "gguf", out, overwrite=True)
     assert llama_ids(out, text) == tokenizer.encode(text)
 
 
@@ -201,20 +202,26 @@ def test_a_vocabulary_without_merges_or_with_one_twice(plain, out):
         assert_llama_cpp_agrees(variant(plain, merges=changed), out, "\n".join(PROSE))
 
 
-def test_a_missing_eos_is_worth_a_warning(pristine, out):
-    with pytest.warns(UserWarning, match="no eos_token"):
-        export_tokenizer(load(pristine / "ranks"), "gguf", out)
+def test_a_model_needs_an_id_that_ends_its_output(pristine):
+    with pytest.raises(ValueError, match="give the tokenizer an eos_token"):
+        describe(load(pristine / "ranks"), stop_ids=[])
 
 
-def test_stop_ids_that_do_not_fit_are_named(pristine):
-    tokenizer = load(pristine / "bpe")
-    with pytest.warns(UserWarning, match=r"may not stop at \[102, 103\]"):
-        entries, _ = describe(tokenizer, stop_ids=[100, 101, 102, 103])
-    assert [entries[f"{name}_token_id"] for name in ("eos", "eot", "eom")] == [
-        tokenizer.eos_token_id,
-        100,
-        101,
-    ]
+def test_stop_ids_that_do_not_fit_are_refused(plain):
+    with pytest.raises(ValueError, match=r"would not stop at \[102, 103\]"):
+        describe(plain, stop_ids=[100, 101, 102, 103])
+    plain.add_tokens(["<|im_end|>"], special_tokens=True)
+    entries, _ = describe(plain, stop_ids=[len(plain) - 1, 100, 101])
+    assert [entries[f"{name}_token_id"] for name in ("eos", "eot", "eom")] == [plain.eos_token_id, 100, 101]
+
+
+def test_llama_cpp_stops_at_the_names_that_we_leave_to_it(plain, out):
+    plain.add_tokens([*ENDING_BY_NAME, "<|other|>"], special_tokens=True)
+    plain.add_special_tokens({"eos_token": "<|mine|>"})
+    export_tokenizer(plain, "gguf", out)
+    log = log_of("llama-tokenize", "--model", out, "--prompt", "a")
+    listed = re.findall(r"- \d+ \('(.*)'\)", log.partition("all EOG tokens")[2])
+    assert set(listed) == {*ENDING_BY_NAME, "<|mine|>"}
 
 
 def test_unigram_ties_repeats_bytes_and_added_tokens(unigram, out):
@@ -268,7 +275,7 @@ def test_the_command_writes_and_a_missing_extra_is_one_line(hftok, pristine, out
     status, result, _ = hftok(*command)
     assert (status, "ids equal" in result, entries_of(out)["model"]) == (0, True, "gpt2")
     monkeypatch.setitem(sys.modules, "gguf", None)
-    assert hftok(*command) == (
+    assert hftok(*command, "--overwrite") == (
         2,
         "",
         "error: writing this format needs gguf: pip install 'hf-tokenizers-ext[gguf]'\n",

@@ -1,14 +1,16 @@
 """`hftok gguf`: tiny Llamas through llama.cpp's own converter, and then through its programs."""
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 
 from hf_tokenizers_ext import load
+from hf_tokenizers_ext.formats import convert_to_gguf
 from hf_tokenizers_ext.training import TrainingConfig, extend, train
 from tests.formats.llama_cpp import entries_of, llama_ids, run
-from tests.formats.samples import write_json
+from tests.formats.samples import read_json, write_json
 
 CHAT = "{% for message in messages %}{{ message.content + eos_token }}{% endfor %}"
 PADDING = 24
@@ -54,10 +56,11 @@ MAKERS = {
 @pytest.mark.parametrize("kind", MAKERS)
 def test_llama_cpp_gives_our_ids_and_runs_the_model(hftok, llama_cpp, news, data, tmp_path, kind):
     tokenizer = MAKERS[kind](news[:1000])
-    save_llama(tokenizer, tmp_path / "model", eos_token_id=[tokenizer.eos_token_id, 0])
+    model = tmp_path / "my-phi3-tiny"  # llama.cpp would look for Phi-3's tokens in a model of this name.
+    save_llama(tokenizer, model, eos_token_id=[tokenizer.eos_token_id, 0])
     out = tmp_path / "new folder/{ftype} 模型.gguf"
     options = "--llama-cpp", llama_cpp, "--out", out, "--data", data / "ntrex/jpn.txt"
-    status, result, error = hftok("gguf", tmp_path / "model", *options)
+    status, result, error = hftok("gguf", model, *options)
     assert (status, "ids equal" in result) == (0, True), error
     assert list(out.parent.iterdir()) == [out]
 
@@ -72,13 +75,36 @@ def test_llama_cpp_gives_our_ids_and_runs_the_model(hftok, llama_cpp, news, data
         assert entries["chat_template"] == CHAT
 
 
+def test_llama_cpp_runs_a_roberta(llama_cpp, pristine, tmp_path):
+    from transformers import RobertaConfig, RobertaModel
+
+    tokenizer, out = load(pristine / "bpe"), tmp_path / "roberta.gguf"
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    RobertaModel(RobertaConfig(**sizes, vocab_size=len(tokenizer), type_vocab_size=1)).save_pretrained(
+        tmp_path
+    )
+    tokenizer.save_pretrained(tmp_path)
+    convert_to_gguf(tmp_path, out, llama_cpp=llama_cpp)
+    options = "--pooling", "mean", "--embd-output-format", "array"
+    assert len(json.loads(run("llama-embedding", "-m", out, "-p", "The value", *options))[0]) == 32
+
+
+def test_embeddings_that_the_config_miscounts_are_refused(llama_cpp, pristine, tmp_path):
+    save_llama(load(pristine / "bpe"), tmp_path)
+    write_json(tmp_path / "config.json", read_json(tmp_path / "config.json") | {"vocab_size": 340})
+    with pytest.raises(ValueError, match=r"354 embeddings, but .* 340 ids"):
+        convert_to_gguf(tmp_path, tmp_path / "model.gguf", llama_cpp=llama_cpp)
+
+
 def test_a_failure_of_the_converter_is_one_line_and_keeps_the_old_file(hftok, llama_cpp, samples, tmp_path):
     save_llama(load(samples / "bpe"), tmp_path / "model")
     (tmp_path / "model/model.safetensors").unlink()
     out = tmp_path / "out/old.gguf"
     out.parent.mkdir()
     out.write_bytes(b"old")
-    status, _, error = hftok("gguf", tmp_path / "model", "--llama-cpp", llama_cpp, "--out", out)
+    command = "gguf", tmp_path / "model", "--llama-cpp", llama_cpp, "--out", out
+    assert "--overwrite" in hftok(*command)[2]
+    status, _, error = hftok(*command, "--overwrite")
     assert status == 2
     assert "converter failed" in error.splitlines()[-1] and "safetensors" in error.splitlines()[-1]
     assert [file.read_bytes() for file in out.parent.iterdir()] == [b"old"]
@@ -93,7 +119,7 @@ def test_a_failure_of_the_converter_is_one_line_and_keeps_the_old_file(hftok, ll
         ("bpe", {"vocab_size": "many"}, [], "config.json: vocab_size cannot be 'many'"),
         ("bpe", {}, ["--llama-cpp", "."], "has no convert_hf_to_gguf.py"),
         ("bpe", {}, ["--outtype", "q4"], "unknown outtype 'q4'"),
-        ("bpe", {}, ["--out", "."], "is a folder"),
+        ("bpe", {}, ["--out", "."], "is not a file"),
         ("plamo", {}, [], "adds no BOS"),
     ],
 )

@@ -10,6 +10,7 @@ from hf_tokenizers_ext.formats import files
 from hf_tokenizers_ext.runtime.folder.transformers_versions import USUAL_ROLES
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS, pattern_name
 from tests.formats.samples import PROSE, TEXTS, ids_of, read_json, train_sentencepiece, write_json
+from tests.runtime.fresh_process import run_fresh
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")
 
@@ -135,7 +136,7 @@ def test_remote_code_is_never_run(samples, name):
     (folder / "tokenization_theirs.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
     remote = {"AutoTokenizer": ["tokenization_theirs.TheirTokenizer", None]}
     write_json(folder / "tokenizer_config.json", {"auto_map": remote})
-    assert load(folder).encode("a")
+    assert load(folder, trust_remote_code=True, allow_different_ids=True).encode("a")
     assert not (folder / "ran").exists()
 
 
@@ -185,12 +186,11 @@ def test_merges_under_a_prefix_find_their_vocabulary(samples):
     assert ids_of(load(samples / "my-merges.txt"), TEXTS) == ids_of(load(samples / "merges"), TEXTS)
 
 
-def test_a_repeated_line_of_vocab_txt_is_reported_and_moves_no_id(samples):
+def test_a_repeated_line_of_vocab_txt_moves_no_id(samples):
     file = samples / "lines/vocab.txt"
     size = len(file.read_text().split())
     file.write_text(file.read_text() + "a\nzebra\n")
-    with pytest.warns(UserWarning, match="line 6: 'a' comes again"):
-        assert ids_of(load(file), ["a zebra"]) == [[size, size + 1]]
+    assert ids_of(load(file), ["a zebra"]) == [[size, size + 1]]
 
 
 @pytest.mark.parametrize("name", PATTERNS)
@@ -258,8 +258,30 @@ def test_merges_cut_into_other_valid_merges_are_noticed(tmp_path):
     with pytest.raises(ValueError, match="holds no merges"):
         load(tmp_path)
     (tmp_path / "merges.txt").write_text("b c\na b\n")
-    with pytest.warns(UserWarning, match="may be incomplete.*'abc'"):
+    with pytest.raises(ValueError, match=r"merges\.txt seems cut short.*'abc'"):
         load(tmp_path)
+
+
+def test_merges_cut_at_any_line_end_are_refused(samples):
+    file = samples / "merges/merges.txt"
+    lines = file.read_bytes().splitlines(keepends=True)
+    for kept in (*range(1, len(lines), 9), len(lines) - 1):
+        file.write_bytes(b"".join(lines[:kept]))
+        with pytest.raises(ValueError, match=r"merges\.txt.*(cut short|no merges)"):
+            load(file)
+
+
+def test_a_marker_that_no_merge_makes_is_no_sign_of_a_cut(tmp_path):
+    write_json(tmp_path / "vocab.json", {token: i for i, token in enumerate([*"<s>", "s>", "<s>", "ss"])})
+    write_json(tmp_path / "tokenizer_config.json", {"eos_token": "ss"})
+    (tmp_path / "merges.txt").write_text("s >\n")
+    assert load(tmp_path).encode("ss") == [5]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_published_merges_are_whole(name):
+    assert load(f"hf://{name}/merges.txt").encode(PROSE[5]) == load(name).encode(PROSE[5])
 
 
 @pytest.mark.parametrize(
@@ -304,10 +326,24 @@ def test_options_that_do_not_apply_are_refused(pristine):
 @pytest.mark.parametrize("name", ["bpe", "ranks/tiny.tiktoken"])
 @pytest.mark.parametrize("option", ["token", "local_files_only"])
 def test_the_fetch_options_of_from_pretrained_are_not_taken_for_settings(pristine, name, option):
-    with pytest.warns(UserWarning, match=f"load ignores {option}"):
-        assert "value" not in load(pristine / name, **{option: "value"}).init_kwargs.values()
-    with pytest.raises(TypeError, match="load takes no subfolder"):
-        load(pristine / name, subfolder="value")
+    assert "value" not in load(pristine / name, **{option: "value"}).init_kwargs.values()
+
+
+def test_a_subfolder_of_a_local_folder(pristine):
+    assert load(pristine, subfolder="bpe").get_vocab() == load(pristine / "bpe").get_vocab()
+
+
+def test_a_tokenizer_json_needs_only_what_transformers_brings(pristine, tmp_path):
+    code = f"""
+        absent = ["sentencepiece", "google.protobuf", "pyarrow", "datasets", "pydantic", "rich", "tiktoken"]
+        sys.modules.update(dict.fromkeys(absent))
+        from transformers import AutoTokenizer
+        from hf_tokenizers_ext import load, speed_up
+        folder = {str(pristine / "saved")!r}
+        stock = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        report([each.encode("The value") for each in (load(folder), speed_up(stock))])
+    """
+    assert run_fresh(code, tmp_path, keep_package=True) == [load(pristine / "bpe").encode("The value")] * 2
 
 
 @pytest.mark.parametrize(

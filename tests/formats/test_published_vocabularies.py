@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
-from tests.formats.samples import TEXTS, ids_of, published_folder, tiktoken_encoding
+from tests.formats.samples import TEXTS, ids_of, tiktoken_encoding
 
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,7 +35,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*byte:UserWarning")
 
 @functools.lru_cache(maxsize=1)
 def loaded(name):
-    return load(published_folder(name))
+    return load(name)
 
 
 def documents(data):
@@ -116,7 +116,7 @@ def test_the_plamo_cases(data, tmp_path):
 def test_a_sentencepiece_model_differs_only_in_its_prefix_and_in_ties(data):
     file = data / "vocab/llm-jp-100k.model"
     with pytest.warns(UserWarning, match="adds a space"):
-        tokenizer = load(file, allow_different_ids=True)
+        tokenizer = load(file, as_plamo=True, allow_different_ids=True)
     processor = sentencepiece.SentencePieceProcessor(str(file))
     texts = [
         line

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer
 
-from hf_tokenizers_ext import AhoCorasickTokenizer, PipelineTokenizer, load
+from hf_tokenizers_ext import PipelineTokenizer, load
 from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
 from tests.formats.samples import PROSE, TEXTS, ids_of, ranks_with, train_sentencepiece, write_json
 
@@ -109,13 +109,13 @@ def test_what_cannot_be_exact_is_warned_of_and_fails_the_check(tmp_path):
         load(file)
     assert import_tokenizer(file, tmp_path / "out", data=PROSE).differing == 0
     with pytest.raises(ValueError, match=r"1 of 1 lines.*around a user-defined piece"):
-        import_tokenizer(file, tmp_path / "out", data=["a<sep>b"])
+        import_tokenizer(file, tmp_path / "other", data=["a<sep>b"])
 
 
-def test_allowing_different_ids_gives_a_plamo_table_only_where_one_fits(tmp_path):
-    for options, kind in ({}, AhoCorasickTokenizer), (NO_BYTES, PipelineTokenizer):
-        (tmp_path / "a.model").write_bytes(train_sentencepiece(**options))
-        assert type(load(tmp_path / "a.model", allow_different_ids=True)) is kind
+def test_only_a_model_with_byte_fallback_becomes_a_plamo_table(tmp_path):
+    (tmp_path / "a.model").write_bytes(train_sentencepiece(**NO_BYTES))
+    with pytest.raises(ValueError, match="only a unigram model with byte fallback"):
+        load(tmp_path / "a.model", as_plamo=True, allow_different_ids=True)
 
 
 @pytest.mark.slow

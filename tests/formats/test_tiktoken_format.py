@@ -80,7 +80,10 @@ def test_an_empty_token_keeps_its_id_as_in_tiktoken(tmp_path, monkeypatch):
         assert len(tokenizer) == oracle.n_vocab == 259
         assert ids_of(tokenizer, TEXTS) == stock_ids(tokenizer, TEXTS) == oracle.encode_batch(TEXTS)
         assert tokenizer.decode([257, 258, 256]) == oracle.decode([257, 258, 256]) == "Thehe"
-        assert export_tokenizer(tokenizer, "tiktoken", tmp_path / "again.tiktoken").differing == 0
+        assert (
+            export_tokenizer(tokenizer, "tiktoken", tmp_path / "again.tiktoken", overwrite=True).differing
+            == 0
+        )
         tokenizer.add_tokens("<|en|>")
         assert tokenizer.encode("<|en|>") == [259]
 

@@ -22,12 +22,16 @@ class LoopbackHub(ThreadingHTTPServer):
 
     To change a repository's files is to commit; its earlier commits stay readable. `requests` lists the
     (method, path) of every request. The hub unpacks as `address, repos`.
+
+    `credentials` has the Authorization headers that came with reads of each repository. The files of a
+    repository in `gates` need the token given there, and one in `unlisted` serves files and nothing else.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.commits, self.requests = {}, {}, []
+        self.credentials, self.gates, self.unlisted = {}, {}, set()
 
     def __iter__(self):
         return iter((self.address, self.repos))
@@ -77,6 +81,13 @@ class _Handler(BaseHTTPRequestHandler):
         repo = (route["kind"] or "") + route["repo"]
         if repo not in self.server.repos:
             return self._missing("RepoNotFound")
+        credential = self.headers["Authorization"]
+        self.server.credentials.setdefault(repo, set()).add(credential)
+        if repo in self.server.unlisted and route["action"] != "resolve":
+            return self._send(404, b"", {})
+        token = self.server.gates.get(repo)
+        if token and route["action"] == "resolve" and credential != f"Bearer {token}":
+            return self._send(403, b"", {"X-Error-Code": "GatedRepo", "X-Error-Message": "Ask the owner."})
         commit = route["revision"] if route["revision"] in self.server.commits else self._commit(repo)
         files, name = self.server.commits[commit], route["name"] or ""
         if route["action"] == "tree":

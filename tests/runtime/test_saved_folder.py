@@ -10,7 +10,7 @@ from tokenizers import AddedToken
 from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, load
-from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny
+from tests.runtime.tiny_tokenizers import KINDS, LINES, tiny, wordpiece_backend
 from tests.versions import UNNAMED_TOKENS
 
 
@@ -121,10 +121,41 @@ def test_nothing_of_an_earlier_tokenizer_lingers(tmp_path):
     assert contents(tmp_path / "reused") == contents(tmp_path / "fresh")
 
 
-def test_a_foreign_tokenizer_json_is_reported_and_does_not_cost_the_bos(tmp_path):
-    (tmp_path / "tokenizer.json").write_text("{}")
-    with pytest.warns(UserWarning, match=r"another tokenizer's tokenizer\.json"):
-        assert reloaded(tiny("unigram"), tmp_path).encode("") == [1]
+STOCK_FILES = {
+    "tokenizer_config.json": '{"tokenizer_class": "GPT2Tokenizer"}',
+    "special_tokens_map.json": '{"mask_token": "<old>"}',
+    "added_tokens.json": '{"<old>": 9000}',
+    "chat_template.jinja": "{{ 1 }}",
+    "additional_chat_templates/tool_use.jinja": "{{ 2 }}",
+    **dict.fromkeys(["tokenizer.json", "tokenizer.jsonl", "vocab.json", "merges.txt", "tekken.json"], "{}"),
+    **dict.fromkeys(["vocab.txt", "tokenizer.model", "tokenizer.model.v3", "spiece.model"], "old"),
+}
+
+
+def test_nothing_of_another_librarys_tokenizer_lingers(tokenizer, tmp_path):
+    (tmp_path / "reused/additional_chat_templates").mkdir(parents=True)
+    for name, text in STOCK_FILES.items():
+        (tmp_path / "reused" / name).write_text(text)
+    for name in ("reused", "fresh"):
+        tokenizer.save_pretrained(tmp_path / name)
+    assert contents(tmp_path / "reused") == contents(tmp_path / "fresh")
+
+
+def test_an_edited_chat_template_does_not_pass_to_the_next_tokenizer(tmp_path):
+    tiny("bpe", chat_template="{{ 1 }}").save_pretrained(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ 2 }}")
+    assert reloaded(tiny("wordpiece"), tmp_path).chat_template is None
+
+
+def test_other_files_of_the_same_vocabulary_stay(tmp_path):
+    backend = wordpiece_backend()
+    (source,) = backend.model.save(str(tmp_path))
+    tokenizer = load(source)
+    tokenizer.save_pretrained(tmp_path)
+    backend.save(str(tmp_path / "tokenizer.json"))
+    tokenizer.add_tokens(["<new>"])
+    tokenizer.save_pretrained(tmp_path)
+    assert Path(source).exists()
 
 
 def test_a_save_that_fails_changes_nothing(tmp_path, monkeypatch):

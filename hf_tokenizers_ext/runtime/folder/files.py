@@ -1,7 +1,8 @@
 """The saved folder: its version, its record of which files are ours, and how it is written.
 
 A tokenizer often shares a folder or a repository with a model. tokenizer_config.json therefore lists a
-hash of each file that was written. A file is ours only while it still has that hash.
+hash of each file that was written. A file is ours only while it still has that hash. A save removes such
+files, and those whose names tell loaders that they describe the folder's tokenizer.
 """
 
 import json
@@ -10,8 +11,9 @@ import re
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatchcase
 from functools import partial
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
@@ -21,12 +23,36 @@ CONFIG_FILE = "tokenizer_config.json"
 SECTION = "hftok"
 FORMAT_VERSION = 2  # in format 1, some split patterns meant one thing to us and another to the stock backend
 
+TEMPLATES_FOLDER = "additional_chat_templates"
+SETTINGS_FILES = (
+    *(CONFIG_FILE, "special_tokens_map.json", "added_tokens.json"),
+    *("chat_template.jinja", f"{TEMPLATES_FOLDER}/*.jinja"),
+)
+TABLE_FILES = ("tokenizer.jsonl", "tokenizer.json", "maze_scheme.txt")
+# Other libraries and classes keep a vocabulary under these names, often beside a tokenizer.json of it.
+OTHER_TABLE_FILES = (
+    *("vocab.json", "merges.txt", "vocab.txt", "bpe.codes", "tekken.json", "tiktoken.model", "qwen.tiktoken"),
+    *("tokenizer.model", "tokenizer.model.v*", "spiece.model", "spm.model", "spm_char.model"),
+    *("sentencepiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm", "target_vocab.json"),
+    *("entity_vocab.json", "normalizer.json"),
+)
+
 _STAGING = ".saving-"
 _STAGING_NAME = re.compile(r"\.saving-\w{8}")
 # Stands for the config while the other files are replaced. Not being JSON, it stops every loader.
 _INTERRUPTED = "a save into this folder was interrupted, so its files may be of two tokenizers; save again\n"
 
-Reader = Callable[[str], bytes | None]  # the content of a file at the destination, if it is there
+
+class Place(NamedTuple):
+    """A folder or a repository, as it is before a save."""
+
+    names: Collection[str]
+    read: Callable[[str], bytes | None]  # gives None for a file that is not there
+
+    def matching(self, *patterns: str) -> list[str]:
+        """The files that fit the first pattern, then those that fit the second, and so on."""
+        names = sorted(self.names)
+        return [name for pattern in patterns for name in names if fnmatchcase(name, pattern)]
 
 
 class Contents(NamedTuple):
@@ -65,60 +91,93 @@ def refuse_interrupted(config: str) -> None:
 
 
 def read_attachments(section: Mapping[str, Any], folder: Path) -> dict[str, str]:
-    found = {name: _read(folder, name) for name in _hashes(section, "attachments")}
+    found = {name: _read(folder, name) for name in recorded(section, ["attachments"])}
     return {name: data.decode() for name, data in found.items() if data and is_ours(section, name, data)}
 
 
-def plan_changes(contents: Contents, read: Reader) -> Changes:
-    """What saving `contents` does to a destination that may hold an earlier save and other files."""
-    earlier = _earlier_section(read)
+def place_of(folder: Path) -> Place:
+    paths = (*folder.glob("*"), *folder.glob(f"{TEMPLATES_FOLDER}/*"))
+    names = [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+    return Place(names, partial(_read, folder))
+
+
+def plan_changes(contents: Contents, place: Place) -> Changes:
+    """What saving `contents` does to a place that may hold an earlier tokenizer and other files."""
     files = {name: text.encode() for name, text in contents.files.items()}
-    attachments = {}
-    for name, text in contents.attachments.items():
+    for name in contents.attachments:
         if not _is_inside(name) or name in (*files, CONFIG_FILE):
             raise ValueError(f"an attachment cannot be called {name!r}")
-        present = read(name)
-        if present in (None, text.encode()) or is_ours(earlier, name, present):
-            attachments[name] = text.encode()
-        else:
-            warnings.warn(f"kept the {name} that was there, instead of the tokenizer's own", stacklevel=2)
-
-    writes = files | attachments
-    stale = (_hashes(earlier, "files") | _hashes(earlier, "attachments")).keys() - writes.keys()
-    removals = sorted(name for name in stale if is_ours(earlier, name, read(name)))
-    if "tokenizer.json" not in (*writes, *removals) and read("tokenizer.json") is not None:
-        warnings.warn(
-            "another tokenizer's tokenizer.json is in the way of other loaders; remove it", stacklevel=2
-        )
+    attachments = harmless({name: text.encode() for name, text in contents.attachments.items()}, place)
+    for name in sorted(contents.attachments.keys() - attachments.keys()):
+        warnings.warn(f"kept the {name} that was there, instead of the tokenizer's own", stacklevel=2)
 
     section = {**contents.config.get(SECTION, {}), "format_version": FORMAT_VERSION}
     for key, group in (("files", files), ("attachments", attachments)):
         section[key] = {name: _digest(data) for name, data in group.items()}
     config = json.dumps({**contents.config, SECTION: section}, indent=2, sort_keys=True, ensure_ascii=False)
-    return Changes({**writes, CONFIG_FILE: f"{config}\n".encode()}, removals)
+    writes = {**files, **attachments, CONFIG_FILE: f"{config}\n".encode()}
+    return Changes(writes, outdated(writes, place))
+
+
+def harmless(attachments: Mapping[str, bytes], place: Place) -> dict[str, bytes]:
+    """The attachments that would replace nothing of the user's."""
+    earlier = section_in(place)
+    return {
+        name: data
+        for name, data in attachments.items()
+        if (present := place.read(name)) in (None, data) or is_ours(earlier, name, present)
+    }
+
+
+def outdated(writes: Mapping[str, bytes], place: Place) -> list[str]:
+    """The files of an earlier tokenizer that a new one, made of `writes`, does not replace."""
+    earlier = section_in(place)
+    stale = {name for name in recorded(earlier).keys() - writes if is_ours(earlier, name, place.read(name))}
+    stale.update(place.matching(*SETTINGS_FILES, *TABLE_FILES))
+    # Where nothing else tells of a tokenizer or a model, a vocab.txt is the user's own.
+    others = place.matching(*OTHER_TABLE_FILES) if stale or "config.json" in place.names else []
+    if others and not keeps_table(writes, place):
+        stale.update(others)
+    return sorted(stale - writes.keys())
+
+
+def keeps_table(writes: Mapping[str, bytes], place: Place) -> bool:
+    """Whether the place has the table of `writes` already, whatever its added tokens and its settings."""
+    for name in place.matching(*TABLE_FILES, *OTHER_TABLE_FILES):
+        if name in writes:
+            return _tokens_in(place.read(name) or b"") == _tokens_in(writes[name])
+    return False
+
+
+def _tokens_in(table: bytes) -> object:
+    """Two libraries spell one tokenizer.json differently. Any other table stands for itself."""
+    try:
+        vocab = json.loads(table)["model"]["vocab"]
+        return vocab if isinstance(vocab, dict) else [piece for piece, _ in vocab]
+    except (ValueError, LookupError, TypeError):
+        return _digest(table)
 
 
 def write_folder(contents: Contents, folder: Path) -> tuple[str, ...]:
     """Save into `folder`. Nothing in it changes until every new file is complete."""
-    read = partial(_read, folder)
     with _alone_in(folder) as is_alone:
         for path in folder.iterdir() if is_alone else ():  # what a save that was killed left behind
             if _STAGING_NAME.fullmatch(path.name) and all(each.name.isdecimal() for each in path.glob("*")):
                 shutil.rmtree(path, ignore_errors=True)
-        changes = plan_changes(contents, read)
+        changes = plan_changes(contents, place := place_of(folder))
         steps: list[tuple[str, bytes | None]] = [(name, None) for name in changes.removals]
-        steps += [(name, data) for name, data in changes.writes.items() if read(name) != data]
+        steps += [(name, data) for name, data in changes.writes.items() if place.read(name) != data]
         if any(name != CONFIG_FILE for name, _ in steps):
-            notice = _interruption_notice(_earlier_section(read), changes)
+            notice = _interruption_notice(section_in(place), changes)
             others = (step for step in steps if step[0] != CONFIG_FILE)
             steps = [(CONFIG_FILE, notice), *others, (CONFIG_FILE, changes.writes[CONFIG_FILE])]
         _apply(steps, folder)
     return tuple(str(folder / name) for name in changes.writes)
 
 
-def write_files(files: Mapping[str, bytes], folder: Path) -> tuple[str, ...]:
+def write_files(files: Mapping[str, bytes], folder: Path, removals: Sequence[str] = ()) -> tuple[str, ...]:
     with _alone_in(folder):
-        _apply(list(files.items()), folder)
+        _apply([*((name, None) for name in removals), *files.items()], folder)
     return tuple(str(folder / name) for name in files)
 
 
@@ -154,26 +213,27 @@ def _alone_in(folder: Path) -> Iterator[bool]:
 
 def _interruption_notice(earlier: Mapping[str, Any], changes: Changes) -> bytes:
     """It lists the files of both saves, so that the next one still knows which are ours."""
-    hashes = _hashes(earlier, "files") | _hashes(earlier, "attachments")
+    hashes = recorded(earlier)
     hashes |= {name: f"{hashes.get(name, '')} {_digest(data)}" for name, data in changes.writes.items()}
     return (_INTERRUPTED + json.dumps({SECTION: {"files": hashes}})).encode()
 
 
-def _earlier_section(read: Reader) -> dict[str, Any]:
+def section_in(place: Place) -> dict[str, Any]:
+    config = place.read(CONFIG_FILE) or b"{}"
     try:
-        return dict(json.loads((read(CONFIG_FILE) or b"{}").removeprefix(_INTERRUPTED.encode()))[SECTION])
+        return dict(json.loads(config.removeprefix(_INTERRUPTED.encode()))[SECTION])
     except (ValueError, KeyError, TypeError):  # no save of ours that we can vouch for
         return {}
 
 
-def _hashes(section: Mapping[str, Any], key: str) -> dict[str, str]:
-    listed = section.get(key)
-    return {name: listed[name] for name in listed if _is_inside(name)} if isinstance(listed, dict) else {}
+def recorded(section: Mapping[str, Any], groups: Sequence[str] = ("files", "attachments")) -> dict[str, str]:
+    """The hash of each file that a save wrote, by its name."""
+    lists = [section[group] for group in groups if isinstance(section.get(group), dict)]
+    return {name: listed[name] for listed in lists for name in listed if _is_inside(name)}
 
 
 def is_ours(section: Mapping[str, Any], name: str, data: bytes | None) -> bool:
-    recorded = _hashes(section, "files") | _hashes(section, "attachments")
-    return data is not None and _digest(data) in str(recorded.get(name)).split()
+    return data is not None and _digest(data) in str(recorded(section).get(name)).split()
 
 
 def _is_inside(name: str) -> bool:

@@ -3,13 +3,14 @@
 import json
 import os
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from transformers import PreTrainedTokenizer
 
 from .bundler import bundle
-from .files import Contents, refuse_interrupted, write_files, write_folder
+from .files import TEMPLATES_FOLDER, Contents, plan_changes, refuse_interrupted, write_files, write_folder
 from .pickles import constructor_of
 from .transformers_versions import portable_special_tokens
 from .upload import upload_folder
@@ -85,7 +86,7 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
     ) -> str:
         """Upload what `save_pretrained` writes. A model's files and its README stay as they are."""
         return upload_folder(
-            self._contents(remote_code),
+            partial(plan_changes, self._contents(remote_code)),
             repo_id,
             token=token,
             private=private,
@@ -166,6 +167,6 @@ def _chat_template_files(templates: str | dict[str, str]) -> dict[str, str]:
     for name, template in ({"default": templates} if isinstance(templates, str) else templates).items():
         if set(name) & set("/\\:"):
             raise ValueError(f"Invalid chat template name: {name!r}")
-        path = "chat_template.jinja" if name == "default" else f"additional_chat_templates/{name}.jinja"
+        path = "chat_template.jinja" if name == "default" else f"{TEMPLATES_FOLDER}/{name}.jinja"
         files[path] = template
     return files

@@ -1,15 +1,16 @@
 """A saved folder as one commit to a Hub repository, by the same rules as a save on disk."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from .files import Contents, plan_changes
+from .files import Changes, Place
 
 
 def upload_folder(
-    contents: Contents,
+    plan: Callable[[Place], Changes],
     repo_id: str,
     *,
     token: bool | str | None,
@@ -17,7 +18,7 @@ def upload_folder(
     revision: str | None,
     **commit_options: Any,
 ) -> str:
-    """Create the repository if need be, commit, and return the commit's address."""
+    """Create the repository if need be, commit what `plan` makes of it, and return the commit's address."""
     api = HfApi(token=token)
     repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
     if revision is not None and not revision.startswith("refs/pr/"):
@@ -29,7 +30,7 @@ def upload_folder(
             return None
         return Path(api.hf_hub_download(repo_id, name, revision=revision)).read_bytes()
 
-    changes = plan_changes(contents, read)
+    changes = plan(Place(present, read))
     operations: list[CommitOperationAdd | CommitOperationDelete] = [
         *(CommitOperationAdd(name, data) for name, data in changes.writes.items()),
         *(CommitOperationDelete(name) for name in changes.removals),

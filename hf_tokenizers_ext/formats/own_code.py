@@ -1,0 +1,78 @@
+"""Classes that do more than their files say. `load` gives one of our classes, so it would drop that."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from ..runtime.folder.bundler import PACKAGE
+from ..runtime.folder.files import SECTION, read_section, recorded
+from .settings import declared_class_name, saved_settings, stock_class
+
+_OUR_CLASSES = (
+    *("PipelineTokenizer", "RegexBPETokenizer", "WordPieceTokenizer", "AhoCorasickTokenizer"),
+    "MazeTokenizer",
+)
+# A class of transformers that has one of these acts while it is called: Code Llama fills in, Whisper reads
+# timestamps, NLLB switches languages, LayoutLM takes boxes, and RoFormer restores a splitter in Python.
+_ACTING_METHODS = ("__call__", "encode_plus", "tokenize", "_decode", "_switch_to_target_mode", "__setstate__")
+
+
+def remote_classes(folder: Path | None) -> list[str]:
+    """The references, each `module.Class`, that the folder's `auto_map` has for its tokenizer."""
+    entry = saved_settings(folder).get("auto_map")
+    entry = entry.get("AutoTokenizer") if isinstance(entry, dict) else entry
+    return [each for each in (entry if isinstance(entry, list) else [entry]) if isinstance(each, str)]
+
+
+def lost_subclass(folder: Path | None) -> list[str]:
+    """A caveat if a subclass of one of our classes was saved in the folder."""
+    section = read_section(saved_settings(folder).get(SECTION))
+    has_module = any(name.startswith("hftok_custom_") for name in recorded(section, ["files"]))
+    names = [reference.rpartition(".")[2] for reference in remote_classes(folder)] if section else []
+    return [_needs_trust(name) for name in names if has_module or name not in _OUR_CLASSES][:1]
+
+
+def lost_class(folder: Path | None) -> list[str]:
+    """A caveat if `AutoTokenizer` gives the folder any class that has code of its own."""
+    if references := remote_classes(folder):
+        name = references[-1].rpartition(".")[2]
+        return lost_subclass(folder) if name in _OUR_CLASSES else [_needs_trust(name)]
+    declared = declared_class_name(folder) or ""
+    if stock := stock_class(declared):
+        return lost_methods(stock)
+    if (
+        declared.endswith("Tokenizer")
+        and declared != "PreTrainedTokenizer"
+        and hasattr(transformers, declared)
+    ):
+        return [f"{declared} has rules of its own, which only AutoTokenizer follows"]
+    return []
+
+
+def lost_methods(kind: type) -> list[str]:
+    """A caveat if the class of a tokenizer in memory, or of transformers, has code of its own."""
+    if hasattr(kind, "with_model"):
+        is_lost = kind.__name__ not in _OUR_CLASSES
+        return [f"the subclass {kind.__name__} would become one of our classes"] * is_lost
+    if not issubclass(kind, transformers.PreTrainedTokenizerFast):
+        return []  # Only the files that it saves can tell.
+    bases = kind.__mro__[: kind.__mro__.index(transformers.PreTrainedTokenizerFast)]
+    is_lost = any(_acts(name, member) for base in bases for name, member in vars(base).items())
+    advice = "use speed_up(AutoTokenizer.from_pretrained(...)), which keeps that class"
+    return [f"{kind.__name__} has code of its own ({advice})"] * is_lost
+
+
+def _acts(name: str, member: Any) -> bool:
+    if not inspect.isfunction(member):
+        return False
+    if member.__module__.startswith("transformers.models."):
+        return name in _ACTING_METHODS
+    return member.__module__.partition(".")[0] not in ("transformers", PACKAGE)
+
+
+def _needs_trust(name: str) -> str:
+    return (
+        f"{name} has code of its own (use AutoTokenizer with trust_remote_code=True, which keeps that class)"
+    )
