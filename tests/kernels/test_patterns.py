@@ -12,9 +12,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from tokenizers import Regex
 
+from hf_tokenizers_ext.runtime.steps.normalizers import NORMALIZERS
+from hf_tokenizers_ext.runtime.steps.patterns import backtracking
 from hf_tokenizers_ext.runtime.steps.patterns.automaton import BEHAVIORS, STARTS, Automaton
 from hf_tokenizers_ext.runtime.steps.patterns.backtracking import find_matches
-from hf_tokenizers_ext.runtime.steps.patterns.character_sets import property_set, spans_of
+from hf_tokenizers_ext.runtime.steps.patterns.character_sets import holds, property_set, spans_of
 from hf_tokenizers_ext.runtime.steps.patterns.dialects import FIRST_FORMAT, ONIGURUMA, OURS, TIKTOKEN
 from hf_tokenizers_ext.runtime.steps.patterns.parser import parse_pattern
 from hf_tokenizers_ext.runtime.steps.patterns.printer import translate_pattern
@@ -326,3 +328,42 @@ def test_letters_are_those_of_the_stock_backend_whatever_is_installed():
 def test_nested_counts_past_the_limit_are_refused():
     with pytest.raises(ValueError, match="multiply to over"):
         Split("(?:a{10000}){10000}")
+
+
+POSIX_PROPERTIES = ["Alnum", "Blank", "Graph", "Print", "Word", "XDigit"]
+# Joiners, Latin-1's fractions, other scripts' digits and full-width letters are where the engines part.
+DISPUTED = "".join(
+    map(chr, [*range(0x400), *range(0x660, 0x670), *range(0x2000, 0x2070), *range(0xFF00, 0xFF60)])
+)
+
+
+@pytest.mark.parametrize("name", POSIX_PROPERTIES)
+@pytest.mark.parametrize(
+    "form", [r"\p{%s}", r"[\p{%s}]", r"\P{%s}", r"[^!\P{%s}]", r"(?i)\p{%s}", r"(\p{%s})\1?"]
+)
+def test_a_posix_property_has_the_characters_of_the_dialect_that_names_it(name, form):
+    assert_read_as_stock(split_on(form % name, "Removed"), [DISPUTED])
+    written = Split(form % name, "Removed")
+    assigned = "".join(character for character in DISPUTED if not holds(property_set("Cn"), character))
+    kept = our_pre_tokens([written], [assigned])
+    assert kept == stock_pre_tokens(PRE_TOKENIZERS.write([written]), [assigned])
+    assert "".join(kept) == regex.sub(form % name, "", assigned)
+
+
+@pytest.mark.parametrize("source", [r"a(?>\K)b|", r"a(?:\K)++b|", r"(?=a\K)", r"(?<=\Ka)"])
+def test_a_reset_that_backtracking_would_not_undo_is_refused(source):
+    for kind, component in (PRE_TOKENIZERS, split_on(source)), (NORMALIZERS, replacing(source)):
+        with pytest.raises(ValueError, match=r"has `\\K` in|could not be saved"):
+            kind.read(component)
+    assert_read_as_stock(split_on(r"a\Kb|"), ["-a", "-ab"])
+
+
+def replacing(source):
+    return {"type": "Replace", "pattern": {"Regex": source}, "content": ""}
+
+
+@pytest.mark.parametrize("source", ["a?" * 10_000 + "b", r"(a|aa)+\1b"], ids=["long", "short"])
+def test_a_search_that_would_never_end_is_an_error(source, monkeypatch):
+    monkeypatch.setattr(backtracking, "_SECONDS_FOR_A_SEARCH", 0.1)
+    with pytest.raises(ValueError, match="backtracks too long"):
+        our_pre_tokens([Split(source)], ["a" * 60 + "cb"])

@@ -1,8 +1,10 @@
 """The stage that splits by a pattern that has no automaton, through `regex`, and slowly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import accumulate, pairwise
+from time import thread_time
 
 import numpy as np
 import regex
@@ -16,10 +18,11 @@ from .dialects import OURS, REGEX_MODULE
 from .first_format import VERBATIM
 from .parser import parse_pattern
 from .printer import translate_pattern
-from .tree import Tree
+from .tree import ATOMIC, LOOKS, Group, Opaque, Tree, essence
 
 _NEVER_ASSIGNED = 0xFFFF
 _MAX_UNROLLED = 1_000_000
+_SECONDS_FOR_A_SEARCH, _SECONDS_FOR_A_CHARACTER = 2.0, 1e-4
 
 
 @lru_cache
@@ -29,21 +32,53 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
             return regex.compile(pattern.removeprefix(VERBATIM), regex.MULTILINE)
         if _unrolled_size(parse_pattern(pattern)) > _MAX_UNROLLED:
             raise ValueError(f"the counts in the pattern {pattern!r:.200} multiply to over {_MAX_UNROLLED:,}")
+        if _hides_a_reset(essence(parse_pattern(pattern))):
+            raise ValueError(
+                f"the pattern {pattern!r:.200} has `\\K` in a look-around, an atomic group or a possessive "
+                "repeat, where the engines do not agree on it"
+            )
         return regex.compile(translate_pattern(pattern, OURS, REGEX_MODULE), regex.MULTILINE)
     except regex.error as error:
         raise ValueError(f"the pattern {pattern!r:.200} is not a regular expression: {error}") from None
 
 
-def _unrolled_size(tree: Tree | None) -> int:
+def _unrolled_size(tree: Tree) -> int:
     """`regex` writes out what a count repeats, so nested counts would exhaust the memory."""
-    parts = getattr(tree, "items", None) or ([item] if (item := getattr(tree, "item", None)) else [])
-    return max(getattr(tree, "least", 1), 1) * max(sum(map(_unrolled_size, parts)), 1)
+    return max(getattr(tree, "least", 1), 1) * max(sum(map(_unrolled_size, _parts_in(tree))), 1)
+
+
+def _hides_a_reset(tree: Tree, is_hidden: bool = False) -> bool:
+    r"""`regex` does not undo such a `\K` when it backtracks, and a match may then end before it starts."""
+    if isinstance(tree, Opaque):
+        return is_hidden and tree.spelling == r"\K"
+    is_hidden |= isinstance(tree, Group) and tree.opening in (ATOMIC, *LOOKS)
+    return any(_hides_a_reset(part, is_hidden) for part in _parts_in(tree))
+
+
+def _parts_in(tree: Tree) -> Sequence[Tree]:
+    return getattr(tree, "items", None) or ([item] if (item := getattr(tree, "item", None)) else [])
+
+
+def _search(pattern: regex.Pattern[str], text: str, at: int) -> regex.Match[str] | None:
+    """Backtracking can take exponential time, so a search has a limit, as it has in Oniguruma."""
+    limit = _SECONDS_FOR_A_SEARCH + _SECONDS_FOR_A_CHARACTER * len(text)
+    with suppress(TimeoutError):
+        return pattern.search(text, at, timeout=limit / 16)
+    # The clock of `regex` counts the time of all threads, so ours decides.
+    began, allowed = thread_time(), limit
+    while thread_time() - began < limit / 2:
+        with suppress(TimeoutError):
+            return pattern.search(text, at, timeout=allowed)
+        allowed *= 2
+    raise ValueError(
+        f"the pattern {pattern.pattern!r:.80} backtracks too long on the text {text[at : at + 40]!r}"
+    )
 
 
 def find_matches(pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
     """As in the stock backend, an empty match cannot touch the last one, and ends the search there."""
     searched, at, last_end = _as_pinned(text), 0, -1
-    while at <= len(text) and (match := pattern.search(searched, at)):
+    while at <= len(text) and (match := _search(pattern, searched, at)):
         if match.start() == match.end() == last_end:
             at += 1
         else:

@@ -71,7 +71,7 @@ def pinned_set(name: str) -> Points:
 
 def property_name(spelling: str) -> str | None:
     r"""The name in `\p{...}` that every engine knows, if the property is pinned."""
-    return _property_names().get(_loosely(spelling))
+    return _property_names().get(loosely(spelling))
 
 
 @cache
@@ -124,7 +124,7 @@ def _case_groups() -> tuple[list[int], list[str]]:
     return sorted(by_point), [by_point[point] for point in sorted(by_point)]
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return re.sub("[ _-]", "", name).lower()
 
 
@@ -132,4 +132,4 @@ def _loosely(name: str) -> str:
 def _property_names() -> dict[str, str]:
     pairs = [entry.split(":") for entry in _LONG_NAMES.split()]
     pairs += [[name.removeprefix("script:")] for name in TABLES if name.startswith("script:")]
-    return {_loosely(spelling): pair[0] for pair in pairs for spelling in pair}
+    return {loosely(spelling): pair[0] for pair in pairs for spelling in pair}

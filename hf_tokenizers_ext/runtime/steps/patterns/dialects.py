@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 class Dialect:
     name: str
     classes: Mapping[str, str]  # the members of `\w` and its like, of `[:alpha:]`; in capitals, all others
+    properties: Mapping[str, str]  # the members of `\p{Word}` and the others that are not Unicode's own
     shorthands: Mapping[str, str]  # outside brackets; an `m` before an anchor stands for that flag
     flags: Mapping[str, str]  # its letters, and ours for them
     escapes: str  # the expression for a character that is given by number or by name
@@ -38,6 +39,7 @@ def _around_words(members: str) -> dict[str, str]:
 # counts the superscripts and fractions of Latin-1.
 _WORD_MEMBERS = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}"
 _JOINED_WORD = rf"\u200c\u200d{_WORD_MEMBERS}"
+LATIN_WORD_MEMBERS = "²³¹¼½¾"
 _HEXADECIMAL = "0-9A-Fa-f"
 
 _TEXT_START, _TEXT_END = r"(?<![\s\S])", r"(?![\s\S])"
@@ -56,6 +58,9 @@ _UNICODE_CLASSES = _SHARED_CLASSES | {
     "graph": r"\p{L}\p{M}\p{N}\p{P}\p{S}\p{Cf}\p{Co}",
     "print": r"\p{L}\p{M}\p{N}\p{P}\p{S}\p{Cf}\p{Co}\p{Zs}",
 }
+_SHARED_PROPERTIES = {name: _UNICODE_CLASSES[name] for name in ("blank", "graph", "print")} | {
+    "alnum": r"\p{Nd}\p{Alphabetic}"
+}
 _SHARED_SHORTHANDS = {r"\A": _TEXT_START, r"\R": r"(?>\r\n|[\n-\r\x85\u2028\u2029])", "m$": _LINE_END}
 _FOUR_DIGITS, _TWO_DIGITS, _EIGHT_DIGITS = (
     rf"{letter}[{_HEXADECIMAL}]{{{count}}}" for letter, count in (("u", 4), ("x", 2), ("U", 8))
@@ -68,6 +73,7 @@ OURS = Dialect(
     _UNICODE_CLASSES
     | {"w": _JOINED_WORD, "word": _JOINED_WORD, "h": r"\t\p{Zs}", "digit": "0-9"}
     | {"alnum": r"0-9\p{Alphabetic}", "punct": r"\p{P}\p{S}&&[\P{Alphabetic}]"},
+    _SHARED_PROPERTIES | {"word": _JOINED_WORD, "xdigit": r"\p{Nd}A-Fa-f\uff21-\uff26\uff41-\uff46"},
     _SHARED_SHORTHANDS
     | _around_words(_JOINED_WORD)
     | {r"\m": r"(?<!\w)(?=\w)", r"\M": r"(?<=\w)(?!\w)", r"\Z": _TEXT_END, r"\z": _TEXT_END}
@@ -86,8 +92,9 @@ ONIGURUMA = Dialect(
     _UNICODE_CLASSES
     | {"w": _WORD_MEMBERS, "word": _WORD_MEMBERS, "h": _HEXADECIMAL, "digit": r"\p{Nd}"}
     | {"alnum": r"\p{Nd}\p{Alphabetic}", "punct": r"\p{P}\p{S}"},
+    _SHARED_PROPERTIES | {"word": _WORD_MEMBERS, "xdigit": _HEXADECIMAL},
     _SHARED_SHORTHANDS
-    | _around_words(f"²³¹¼½¾{_WORD_MEMBERS}")
+    | _around_words(LATIN_WORD_MEMBERS + _WORD_MEMBERS)
     | {r"\z": _TEXT_END, r"\Z": _LAST_LINE_END, "m^": _LINE_START, r"\N": r"[^\n]", r"\O": r"[\s\S]"},
     flags={"i": "i", "m": "s", "x": "x"},
     # A `\x` without braces is one byte of UTF-8.
@@ -117,6 +124,7 @@ ASCII_CLASSES = {
 TIKTOKEN = Dialect(
     "tiktoken",
     _SHARED_CLASSES | ASCII_CLASSES | {"w": _JOINED_WORD, "h": _HEXADECIMAL},
+    {},
     {r"\A": _TEXT_START, r"\z": _TEXT_END, "^": _TEXT_START, "$": _TEXT_END, "m^": _LINE_START}
     | {"m$": _LINE_END, r"\<": r"\m", r"\>": r"\M"}
     | _around_words(_JOINED_WORD),

@@ -15,12 +15,13 @@ from .character_sets import (
     in_any_case,
     intersection,
     long_folds,
+    loosely,
     points_of,
     property_name,
     property_set,
     union,
 )
-from .dialects import ASCII_CLASSES, FIRST_FORMAT, ONIGURUMA, OURS, TIKTOKEN, Dialect
+from .dialects import ASCII_CLASSES, FIRST_FORMAT, LATIN_WORD_MEMBERS, ONIGURUMA, OURS, TIKTOKEN, Dialect
 from .tree import (
     ATOMIC,
     Alternation,
@@ -325,7 +326,7 @@ class _Parser:
             )
         braced = r"\\([pP])\{(\^?)([^}]*)\}"
         if found := self.take(braced) or (self.dialect is not ONIGURUMA and self.take(r"\\([pP])()([A-Z])")):
-            return self.unicode_property(found[3], (found[1] == "P") != bool(found[2]))
+            return self.unicode_property(found[3], (found[1] == "P") != bool(found[2]), in_brackets)
         character = self.escape(in_brackets) if self.take(r"\\") else self.source[start]
         self.at = max(self.at, start + 1)
         written = self.source[start : self.at]
@@ -341,14 +342,15 @@ class _Parser:
             )
         if name not in classes:
             self.fail(f"the unknown class {name}", start)
-        whole = f"[{'^' * negated}{classes[name]}]"
-        leaf = parse_pattern(whole)
-        assert isinstance(leaf, Characters)
-        return _Member(leaf.points, whole if negated or "&&" in whole else classes[name])
+        return _class_of_members(classes[name], negated)
 
-    def unicode_property(self, spelling: str, negated: bool) -> _Member:
+    def unicode_property(self, spelling: str, negated: bool, in_brackets: bool) -> _Member:
         if self.dialect is not ONIGURUMA:
             spelling = re.sub(r"(?i)^(?:sc|script|gc|general.?category) *[=:]|^Is", "", spelling)
+        if members := self.dialect.properties.get(name_as_class := loosely(spelling)):
+            if self.dialect is ONIGURUMA and name_as_class == "word" and not in_brackets:
+                members += LATIN_WORD_MEMBERS
+            return _class_of_members(ASCII_CLASSES[name_as_class] if "a" in self.flags else members, negated)
         name, letter = property_name(spelling), "P" if negated else "p"
         if name is None:
             self.unpinned = True
@@ -377,6 +379,13 @@ class _Parser:
         if letter.isascii() and letter.isalnum() and not is_literal:
             self.fail(f"the escape `\\{letter}`, which is not supported,", start)
         return letter
+
+
+def _class_of_members(members: str, negated: bool) -> _Member:
+    whole = f"[{'^' * negated}{members}]"
+    leaf = parse_pattern(whole)
+    assert isinstance(leaf, Characters)
+    return _Member(leaf.points, whole if negated or "&&" in whole else members)
 
 
 def _coded_character(code: str, in_bytes: bool) -> str:
