@@ -4,6 +4,7 @@ import struct
 from base64 import b64encode
 
 from hypothesis import strategies as st
+from tokenizers import AddedToken
 
 from tests.kernels.vocabularies import texts_of
 
@@ -22,6 +23,11 @@ def component(kind, **fields):
 
 def one_of(*values):
     return st.sampled_from(values)
+
+
+def tokens_of(*contents):
+    flags = dict.fromkeys(("lstrip", "rstrip", "single_word", "normalized", "special"), st.booleans())
+    return st.builds(AddedToken, one_of(*contents), **flags)
 
 
 def chains(members, key, max_size=3):
@@ -44,6 +50,16 @@ def charsmap(rules):
         strings += replacement.encode() + b"\0"
     array = [256 << 10, *(units.get(node, 0) for node in range(1, 256 * (len(blocks) + 1)))]
     return b64encode(struct.pack(f"<{len(array) + 1}I", 4 * len(array), *array) + strings).decode()
+
+
+def guarded(normalizer):
+    """With a zero before the text while `Precompiled` runs, where the stock offsets are then right."""
+    if normalizer and normalizer["type"] == "Sequence":
+        return normalizer | {"normalizers": list(map(guarded, normalizer["normalizers"]))}
+    if not normalizer or normalizer["type"] != "Precompiled":
+        return normalizer
+    removal = {"type": "Replace", "pattern": {"Regex": r"\A\x00"}, "content": ""}
+    return {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "\0"}, normalizer, removal]}
 
 
 charsmaps = st.dictionaries(

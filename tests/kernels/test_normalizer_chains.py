@@ -17,7 +17,13 @@ from hf_tokenizers_ext.runtime.steps.normalizers import NORMALIZERS, Precompiled
 from hf_tokenizers_ext.runtime.steps.step import Cut
 from hf_tokenizers_ext.runtime.text.gathering import rewritten
 from tests.kernels import components
-from tests.kernels.components import GRAPHEME_PARTS, NORMALIZER_COMPONENTS, charsmap, normalizer_texts
+from tests.kernels.components import (
+    GRAPHEME_PARTS,
+    NORMALIZER_COMPONENTS,
+    charsmap,
+    guarded,
+    normalizer_texts,
+)
 from tests.kernels.vocabularies import BYTE_VOCAB, EVERY_CHARACTER, assert_same_as_stock
 
 pytestmark = pytest.mark.filterwarnings("ignore:the pattern .* runs on `regex`")
@@ -52,7 +58,10 @@ def assert_same_offsets(normalizer, texts):
     parsed = parse_tokenizer_json(document(normalizer))
     written = NORMALIZERS.write(parsed.pipeline.normalizers)
     assert NORMALIZERS.read(written) == parsed.pipeline.normalizers
-    assert_same_as_stock(Engine(parsed.pipeline, parsed.added_tokens), stock(normalizer), texts)
+    assert_same_as_stock(
+        Engine(parsed.pipeline.with_stock_offsets(), parsed.added_tokens), stock(normalizer), texts
+    )
+    assert_same_as_stock(Engine(parsed.pipeline, parsed.added_tokens), stock(guarded(normalizer)), texts)
 
 
 def precompiled(rules):
@@ -140,6 +149,23 @@ def test_precompiled_finds_the_stock_grapheme_clusters():
 @given(texts=texts)
 def test_the_rules_of_t5(texts):
     assert_same_offsets(t5_normalizer(), texts)
+
+
+@pytest.mark.parametrize("removed", ["\x01", "\x7f\x1b\x8f"])
+def test_offsets_after_what_t5_removes_from_the_start_cover_the_right_text(removed):
+    parsed = parse_tokenizer_json(document(t5_normalizer()))
+    text = f"{removed}ab ``{removed}cd"
+    spans = Engine(parsed.pipeline, parsed.added_tokens).encode_aligned([text]).spans
+    assert [text[start:end] for start, end in spans] == [*"ab ", "``", *"cd"]
+
+
+def test_a_removed_start_still_gets_the_mark_of_a_first_word():
+    first = {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"}
+    entries = document(t5_normalizer()) | {"pre_tokenizer": first}
+    parsed, texts = parse_tokenizer_json(entries), ["\x01a b``\x01c"]
+    assert_same_as_stock(
+        Engine(parsed.pipeline, parsed.added_tokens), Tokenizer.from_str(json.dumps(entries)), texts
+    )
 
 
 @pytest.mark.slow

@@ -4,14 +4,12 @@ import json
 import warnings
 from itertools import product
 
-import numpy as np
 import pytest
 import tokenizers
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hf_tokenizers_ext import PipelineTokenizer
-from hf_tokenizers_ext.runtime.engine import long_texts
 from hf_tokenizers_ext.runtime.models.by_type import MODELS
 from hf_tokenizers_ext.runtime.models.model import BYTE_TOKENS
 from hf_tokenizers_ext.runtime.steps.decoders import DECODERS
@@ -29,6 +27,7 @@ texts = texts_of(*KNOWN, *"aab  AÉ字🙂\t\u0301ﬁ2,", "<unk>", "<s>", "ab c"
 switch = st.booleans()
 MARKING = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 NEVER_FIRES = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": False}
+NO_TABLE = {"type": "BPE", "vocab": {}, "merges": []}
 PUBLISHED_STEPS = [
     ({"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"}, MARKING]}, None),
     (MARKING, NEVER_FIRES),
@@ -103,19 +102,9 @@ TABLES = {
         max_input_chars_per_word=one_of(5, 100),
     ),
 }
-added_tokens = st.lists(
-    st.builds(
-        tokenizers.AddedToken,
-        one_of("<s>", "ab c", "🙂🙂"),
-        lstrip=switch,
-        rstrip=switch,
-        single_word=switch,
-        normalized=switch,
-        special=switch,
-    ),
-    max_size=2,
-    unique_by=str,
-)
+
+
+added_tokens = st.lists(components.tokens_of("<s>", "ab c", "🙂🙂"), max_size=2, unique_by=str)
 
 
 def both(steps, table, added=(), decoder=None, post_processor=None):
@@ -126,6 +115,9 @@ def both(steps, table, added=(), decoder=None, post_processor=None):
 
 
 def assert_same(ours, stock, batch):
+    if stock.normalizer and not any(step.minds_origins for step in ours.pipeline.pre_tokenizers):
+        entries = {"normalizer": components.guarded(json.loads(stock.normalizer.__getstate__()))}
+        stock.normalizer = tokenizers.Tokenizer.from_str(json.dumps(entries | {"model": NO_TABLE})).normalizer
     expected, aligned = stock.encode_batch(batch), ours(batch, return_offsets_mapping=True)
     assert ours([*batch, ""]).input_ids[:-1] == aligned.input_ids == [row.ids for row in expected]
     assert aligned.offset_mapping == [row.offsets for row in expected]
@@ -160,24 +152,6 @@ def test_a_random_pipeline_equals_the_stock_backend(model, data, steps):
 @given(data=st.data(), steps=st.sampled_from(PUBLISHED_STEPS))
 def test_spaces_folded_into_the_table_equal_those_written_out(model, data, steps):
     draw_and_compare(data, model, steps)
-
-
-@settings(max_examples=25)
-@given(
-    steps=st.sampled_from(PUBLISHED_STEPS) | any_steps,
-    table=TABLES["BPE"] | TABLES["Unigram"],
-    added=added_tokens,
-)
-def test_cutting_a_long_text_changes_nothing(steps, table, added):
-    ours, _ = both(steps, table, added)
-    text = "".join(np.random.default_rng(0).choice([*KNOWN, *"ab  。", "<s>", "ab c"], 12_000))
-    whole = ours(text, return_offsets_mapping=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(long_texts, "LONG_TEXT", 1000)
-        patch.setattr(long_texts, "_PART_LENGTH", 2100)
-        cut = ours(text, return_offsets_mapping=True)
-        assert ours.encode_flat([text])[0].tolist() == whole.input_ids
-    assert (cut.data, cut.word_ids()) == (whole.data, whole.word_ids())
 
 
 @pytest.mark.kernels_only

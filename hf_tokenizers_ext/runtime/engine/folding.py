@@ -59,6 +59,10 @@ class _SpacedWords(WhitespaceSplit):
 
         return run
 
+    def cut(self, before: str, after: str) -> Cut:
+        # Inside a word, the second half would get a mark of its own.
+        return cut if (cut := super().cut(before, after)) is Cut.ENDS_PRE_TOKEN else Cut.UNSAFE
+
 
 class _ByteLevelSplit(ByteLevel):
     spells_bytes = False

@@ -9,7 +9,8 @@ A stage is one kernel, or a few, that read tables and write to the chunk. No cod
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 from weakref import WeakKeyDictionary
 
 from ..folder.forks import lazy
@@ -30,7 +31,7 @@ from ..text.gathering import load_chunk, rewritten
 from .alignment import Widths, number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
 from .folding import MarksToSpaces, ends_as_bytes, fold_spelling
-from .long_texts import CutTest, spares_tokens
+from .long_texts import TokenEdges, normalized_around
 from .workspace import Workspace, Workspaces
 
 
@@ -40,6 +41,13 @@ class Preparation:
 
     normalizers: tuple[Normalizer, ...] = ()
     pre_tokenizers: tuple[PreTokenizer, ...] = ()
+
+    @property
+    def normalizers_as_run(self) -> tuple[Normalizer, ...]:
+        """A step that finds the start of the text by its offset needs the stock offsets for the stock ids."""
+        if any(step.minds_origins for step in self.pre_tokenizers):
+            return tuple(step.with_stock_offsets() for step in self.normalizers)
+        return self.normalizers
 
 
 @dataclass(frozen=True)
@@ -66,16 +74,19 @@ class Pipeline:
     def is_byte_level(self) -> bool:
         return ends_as_bytes(self.pre_tokenizers)
 
+    def with_stock_offsets(self) -> Self:
+        """The pipeline that gives the stock backend's offsets even where those are wrong."""
+        return replace(self, normalizers=tuple(step.with_stock_offsets() for step in self.normalizers))
+
 
 def plan_stages(
     steps: Preparation, added: Mapping[int, Added], plain: frozenset[int], cuts: SafeCuts | None
 ) -> list[Stage]:
     """The stages from gathered text to pre-tokens. The added tokens in `plain` are read as ordinary text."""
-    normalizing = _normalizing(steps)
     planned = [
-        _matcher({id_: token for id_, token in added.items() if not token.normalized}, plain, []),
-        *normalizing,
-        _matcher({id_: token for id_, token in added.items() if token.normalized}, plain, normalizing),
+        _matcher(_sought(steps, added, normalized=False), added, plain),
+        *_normalizing(steps),
+        _matcher(_sought(steps, added, normalized=True), added, plain),
     ]
     last_split: Stage | None = None  # held back until it is known what follows it
     is_spelled = False
@@ -93,15 +104,22 @@ def plan_stages(
 
 
 def _normalizing(steps: Preparation) -> list[Stage]:
-    return [stage for step in steps.normalizers if (stage := step.rewriter())]
+    return [stage for step in steps.normalizers_as_run if (stage := step.rewriter())]
 
 
-def _matcher(tokens: Mapping[int, Added], plain: frozenset[int], normalizing: list[Stage]) -> Stage | None:
-    order = by_precedence(tokens)[::-1]
-    contents = rewritten(normalizing if order else [], [tokens[id_].content for id_ in order])
-    sought = dict(zip(contents, order, strict=True))
+def _sought(steps: Preparation, added: Mapping[int, Added], normalized: bool) -> dict[bytes, int]:
+    """The id for each text to look for, either before the normalizers or after them."""
+    order = [id_ for id_ in reversed(by_precedence(added)) if added[id_].normalized == normalized]
+    contents = [added[id_].content for id_ in order]
+    sought = dict(
+        zip(rewritten(_normalizing(steps) if normalized and order else [], contents), order, strict=True)
+    )
     sought.pop(b"", None)
-    return None if plain.issuperset(sought.values()) else AddedTokenMatcher(sought, tokens, plain)
+    return sought
+
+
+def _matcher(sought: dict[bytes, int], added: Mapping[int, Added], plain: frozenset[int]) -> Stage | None:
+    return None if plain.issuperset(sought.values()) else AddedTokenMatcher(sought, added, plain)
 
 
 class SplitPlan:
@@ -133,16 +151,15 @@ class SplitPlan:
 
     def cut(self, before: str, after: str) -> Cut:
         """Whether a long text may be cut here. HARMLESS is a place inside a pre-token that no token spans."""
-        if self._needs_origins or not self._spares_added_tokens(before, after):
+        if self._needs_origins:
             return Cut.UNSAFE
+        # Each stage narrows the two sides to text of which it is sure, and an empty side forbids the cut.
+        raw_tokens, normalized_tokens = self._token_edges
+        before, after = raw_tokens.free_text(before, after)
         for normalizer in self._steps.normalizers:
-            if normalizer.cut(before, after) is Cut.UNSAFE:
-                return Cut.UNSAFE
-            sides = rewritten(_normalizing(Preparation((normalizer,))), [before, after])
-            before, after = (side.decode() for side in sides)
-            if not (before and after):
-                return Cut.UNSAFE
-        if not self._spares_added_tokens(before, after):
+            before, after = normalized_around(normalizer, before, after)
+        before, after = normalized_tokens.free_text(before, after)
+        if not (before and after):
             return Cut.UNSAFE
         seen = before, after
         for step in self._steps.pre_tokenizers:
@@ -156,11 +173,11 @@ class SplitPlan:
         return self.cut(before, after) is not Cut.UNSAFE
 
     @lazy
-    def _spares_added_tokens(self) -> CutTest:
-        tokens = list(self._added.values())
-        return spares_tokens(
-            tokens, rewritten(_normalizing(self._steps), [token.content for token in tokens])
-        )
+    def _token_edges(self) -> list[TokenEdges]:
+        passes = (_sought(self._steps, self._added, normalized) for normalized in (False, True))
+        return [
+            TokenEdges({text.decode(): self._added[id_] for text, id_ in each.items()}) for each in passes
+        ]
 
 
 def sought_tokens(model: Model, added: Mapping[int, Added]) -> dict[int, Added]:
@@ -194,25 +211,16 @@ class Plan(SplitPlan):
 
     def can_cut_aligned(self, before: str, after: str) -> bool:
         """Words must be numbered across the cuts, so they are all between words, or all inside one."""
+        if any(step.shifts_offsets for step in self._steps.normalizers):
+            return False
         cut = self.cut(before, after)
         if not self.encoder.has_words:
-            return cut is Cut.HARMLESS and after[0] <= " "
-        if self.splits or (
-            self._steps.normalizers and any(token.normalized for token in self._added.values())
-        ):
-            return cut is Cut.ENDS_PRE_TOKEN
-        return (
-            cut is Cut.HARMLESS and before[-1] not in self._added_edges and after[0] not in self._added_edges
-        )
+            return cut is Cut.HARMLESS and after[0] <= " " and not self._steps.normalizers
+        return cut is (Cut.ENDS_PRE_TOKEN if self.splits else Cut.HARMLESS)
 
     @lazy
     def widths(self) -> Widths:
         return Widths(self.encoder)
-
-    @lazy
-    def _added_edges(self) -> set[str]:
-        edges = {token.content[end] for token in self._added.values() for end in (0, -1)}
-        return edges | ({" ", "\n"} if any(token.lstrip for token in self._added.values()) else set())
 
     def encode(self, workspace: Workspace, frame: Frame, aligned: bool = False) -> int:
         """Take a split chunk to its ids, and count them."""

@@ -18,7 +18,6 @@ from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel
 from ..steps.added_tokens import Added, by_precedence
-from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS
 from ..steps.stock_library import stock_library
 from ..text.batch import Texts, exact_text, lone_surrogate_error
@@ -130,8 +129,11 @@ class StandIn:
 def _stock_backend(
     pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int], stock: StockModel
 ) -> _Backend:
+    normalizers = [
+        entry for step in pipeline.preparation.normalizers_as_run for entry in step.stock_entries()
+    ]
     steps = {
-        "normalizer": NORMALIZERS.write(pipeline.normalizers),
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
         "model": {"type": "BPE", "vocab": {}, "merges": []},
     }
@@ -139,7 +141,7 @@ def _stock_backend(
     tokenizer = library.Tokenizer.from_str(json.dumps(steps))
     # The special tokens are the ones that it can read as plain text.
     tokenizer.model, tokenizer.encode_special_tokens = stock.table, True
-    order = _findable(added, tokenizer.normalizer.normalize_str if tokenizer.normalizer else str)
+    order = _findable(added, tokenizer.normalizer.normalize_str)
     tokens = (added[id_]._replace(special=id_ in plain) for id_ in order)
     tokenizer.add_tokens([library.AddedToken(**token._asdict()) for token in tokens])
     our_ids = np.append(stock.ids, np.zeros(len(order))).astype(np.int32)

@@ -68,6 +68,7 @@ class _CharsRules(Struct):
     graphemes: Graphemes
     is_inert: Bytes  # by code point: a loner without a rule
     skips_ascii: int  # all printable ASCII is inert
+    has_stock_offsets: int
 
 
 @inlined
@@ -157,7 +158,8 @@ def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
     """Returns the end of the new text behind the old, 0 if nothing changes, or _FULL.
 
     Origins follow the stock backend's bookkeeping, which books a removal on the last character written.
-    So it misses one at the start, and a character that a rule added takes the removed one's origin.
+    So a character that a rule added takes the removed one's origin. It misses a removal at the start,
+    where nothing is written yet, and we do so only for `has_stock_offsets`.
     """
     text, replacements, room = chunk.text, rules.trie.replacements, len(chunk.text) - 2 * MARGIN
     first, source, stop, out, last_is_added = at, at, at, chunk.text_end, False
@@ -180,6 +182,8 @@ def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
                 booked = read_character_before(text, chunk.text_end, new)[1]
             source = _pair_origins(chunk, source, old, old_end, booked, new + length)
             last_is_added = _count_characters(text, new, new + length) > _count_characters(text, old, old_end)
+        elif not rules.has_stock_offsets:
+            source = old_end
         at, out = old_end, new + length
     return out
 
@@ -200,8 +204,9 @@ def _map_segments(chunk: Chunk, rules: _CharsRules, first_segment: int) -> int:
 class CharsMapper:
     """The stage."""
 
-    def __init__(self, trie: CharsTrie) -> None:
+    def __init__(self, trie: CharsTrie, has_stock_offsets: bool) -> None:
         rules = _CharsRules(trie=trie, graphemes=grapheme_rules(), is_inert=np.ones(TABLE_LENGTH, np.uint8))
+        rules.has_stock_offsets = has_stock_offsets
         _find_inert(rules, Chunk(text=np.empty(MARGIN, np.uint8)))
         rules.skips_ascii = int(rules.is_inert[SPACE : TILDE + 1].all())
         self._rules = rules
@@ -213,5 +218,7 @@ class CharsMapper:
 
     def separates(self, before: str, after: str) -> bool:
         """Whether a cluster surely ends here, and the next one is not removed, which would move origins."""
-        classes = self._rules.graphemes.classes[[ord(before[-1]), ord(after[0])]]
-        return bool(classes.max() <= LAST_LONER and all(rewritten([self], [after[:n] for n in (1, 2, 3)])))
+        if self._rules.graphemes.classes[[ord(before[-1]), ord(after[0])]].max() > LAST_LONER:
+            return False
+        is_inert = self._rules.is_inert[list(map(ord, after[:2]))].all()
+        return bool(is_inert or all(rewritten([self], [after[:length] for length in (1, 2, 3)])))

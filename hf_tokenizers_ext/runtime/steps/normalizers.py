@@ -3,8 +3,9 @@
 import warnings
 from abc import ABC, abstractmethod
 from base64 import b64decode
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -30,7 +31,7 @@ from .replacing import (
 )
 from .rewrite_tables import Rewrites, compositions, decompositions
 from .rewriting import Rewriter
-from .step import Cut, Step, StepKind
+from .step import Cut, Json, Step, StepKind
 
 # Published patterns for runs of blanks: whether of spaces only, and of at least how many.
 _BLANK_RUNS = {" +": (True, 1), " {2,}": (True, 2), r"\s+": (False, 1), r"\s{2,}": (False, 2)}
@@ -44,6 +45,18 @@ class Normalizer(Step, ABC):
     @abstractmethod
     def rewriter(self) -> Stage | None:
         """The stage, or None if these settings change nothing."""
+
+    @property
+    def shifts_offsets(self) -> bool:
+        """Whether one character can move the offsets of all that follow it."""
+        return False
+
+    def with_stock_offsets(self) -> "Normalizer":
+        return self
+
+    def stock_entries(self) -> list[Json | None]:
+        """The components that give its text and its offsets on the stock backend."""
+        return [NORMALIZERS.write([self])]
 
     def cut(self, before: str, after: str) -> Cut:
         return Cut.HARMLESS if self._separates(before, after) else Cut.UNSAFE
@@ -116,6 +129,9 @@ class BertNormalizer(Normalizer):
 @dataclass(frozen=True)
 class Precompiled(Normalizer):
     precompiled_charsmap: str = field(repr=False)  # in base 64
+    # The stock backend forgets the characters that this step removes from the start of a stretch of text,
+    # which makes all later offsets of that stretch too small.
+    has_stock_offsets: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,8 +140,29 @@ class Precompiled(Normalizer):
         except ValueError as error:
             raise ValueError(f"the precompiled_charsmap is damaged: {error}") from None
 
+    @classmethod
+    def from_json(cls, entry: Json) -> Self:
+        return cls(entry["precompiled_charsmap"])
+
+    def to_json(self) -> Json:
+        return {"precompiled_charsmap": self.precompiled_charsmap}
+
     def rewriter(self) -> CharsMapper:
-        return _chars_mapper(self.precompiled_charsmap)
+        return _chars_mapper(self.precompiled_charsmap, self.has_stock_offsets)
+
+    @property
+    def shifts_offsets(self) -> bool:
+        return self.has_stock_offsets
+
+    def with_stock_offsets(self) -> Self:
+        return replace(self, has_stock_offsets=True)
+
+    def stock_entries(self) -> list[Json | None]:
+        if self.has_stock_offsets:
+            return super().stock_entries()
+        # No rule can match a zero, so with one in front nothing is ever removed from the start.
+        unguard = {"type": "Replace", "pattern": {"Regex": r"\A\x00"}, "content": ""}
+        return [{"type": "Prepend", "prepend": "\0"}, *super().stock_entries(), unguard]
 
     def _separates(self, before: str, after: str) -> bool:
         return self.rewriter().separates(before, after)
@@ -288,8 +325,8 @@ def _chars_trie(charsmap: str) -> CharsTrie:
 
 
 @lru_cache(maxsize=4)
-def _chars_mapper(charsmap: str) -> CharsMapper:
-    return CharsMapper(_chars_trie(charsmap))
+def _chars_mapper(charsmap: str, has_stock_offsets: bool) -> CharsMapper:
+    return CharsMapper(_chars_trie(charsmap), has_stock_offsets)
 
 
 @cache

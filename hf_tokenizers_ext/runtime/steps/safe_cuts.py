@@ -53,7 +53,9 @@ class JunctionFilter(Struct):
 
     def separates(self, before: str, after: str) -> bool:
         left, right = (side.encode(errors="replace") for side in (before[-REACH:], after[:REACH]))
-        around = np.frombuffer(left[-REACH:].rjust(REACH) + right.ljust(_WORD_BYTES), np.uint8)
+        if min(len(left), len(right)) < REACH:
+            return False
+        around = np.frombuffer(left[-REACH:] + right.ljust(_WORD_BYTES), np.uint8)
         return _separates(self, _Text(data=around))
 
 
