@@ -267,6 +267,7 @@ def test_any_string_is_a_pattern_that_translates_or_is_refused_at_a_place(source
         ("[[:Han:]]", "the unknown class Han"),
         ("(?R)", "`\\(\\?R\\)`, a kind of group"),
         ("(?r)a+", "the flag r"),
+        (r"(?i)(.)\1", "a back-reference that ignores case"),
         (r"\p{Nonsense}", "could not be saved.*Nonsense"),
         ("(" * 99 + ")" * 99, "more than 50 levels"),
         ("a{999999}", "a count over 100,000"),

@@ -10,6 +10,7 @@ import pytest
 from hf_tokenizers_ext import PipelineTokenizer
 from hf_tokenizers_ext.runtime.engine import engine
 from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
+from tests.kernels.vocabularies import bpe_from, engine_for
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.tiny_tokenizers import KINDS, LINES, bpe_backend, tiny
 
@@ -109,6 +110,13 @@ def test_a_call_waits_only_if_it_is_large_or_needs_the_kernels(monkeypatch):
     assert tokenizer.decode_bytes(tokenizer.encode_bytes(b"\xff")) == b"\xff"
     assert tokenizer.encode_flat(LINES * 50_000)[0][: len(ids)].tolist() == ids
     assert waited == [True, True]
+
+
+def test_a_text_on_which_the_stock_backend_gives_up_waits_for_the_kernels(monkeypatch):
+    monkeypatch.setenv("HFTOK_ENGINE", "")
+    monkeypatch.setattr(engine, "if_ready", lambda *_: None)
+    text = "a" * 60 + "cb"  # Oniguruma stops backtracking on it
+    assert engine_for(bpe_from([], pattern="a?" * 40 + "b"), {}).encode_one(text) == list(text.encode())
 
 
 def test_the_forced_stand_in_names_what_it_cannot_do(monkeypatch):

@@ -168,6 +168,10 @@ def _encodings(tokenizer: Any, strings: list[str], aligned: bool) -> list[Any]:
         return (tokenizer.encode_batch if aligned else tokenizer.encode_batch_fast)(strings)
     except Exception as error:  # the library raises nothing narrower
         raise ValueError(f"the text needs the unknown token, which has no id ({error})") from None
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # which cannot be imported
+            raise
+        raise NeedsKernels(f"this text, on which `tokenizers` gives up ({error})") from None
 
 
 def _as_strings(texts: Texts) -> list[str]:

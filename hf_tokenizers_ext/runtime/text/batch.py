@@ -21,6 +21,7 @@ from ..jit.python_objects import (
     type_of,
 )
 from ..jit.structs import Int64s, Struct
+from .errors import BadInput
 from .utf8 import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
 
 # A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8; its length counts
@@ -65,15 +66,15 @@ class TextBatch(Struct):
             return length
         return int(np.count_nonzero(np.frombuffer(ctypes.string_at(address, length), np.uint8) >> 6 != 0b10))
 
-    def surrogate_error(self, row: int) -> ValueError:
+    def surrogate_error(self, row: int) -> BadInput:
         if self.whole is not None:
             return self.whole.surrogate_error(int(np.searchsorted(self.first_parts, row, "right")) - 1)
         return lone_surrogate_error(row, self.read(row, 0, self.table[row, LENGTH]))
 
 
-def lone_surrogate_error(row: int, text: str) -> ValueError:
+def lone_surrogate_error(row: int, text: str) -> BadInput:
     at = next(i for i, char in enumerate(text) if FIRST_SURROGATE <= ord(char) <= LAST_SURROGATE)
-    return ValueError(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
+    return BadInput(f"row {row} has a lone surrogate, U+{ord(text[at]):04X}, at position {at}")
 
 
 def checked_texts(texts: Texts) -> Any:
@@ -105,7 +106,7 @@ def exact_text(item: object, row: int) -> str | bytes:
         return str.__str__(item)
     if isinstance(item, bytes | bytearray | memoryview):
         return bytes(item)
-    raise TypeError(f"row {row} is {type(item).__name__}, not str or bytes")
+    raise BadInput(f"row {row} is {type(item).__name__}, not str or bytes")
 
 
 def _checked_arrow(column: Any) -> Any:

@@ -32,11 +32,8 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
             return regex.compile(pattern.removeprefix(VERBATIM), regex.MULTILINE)
         if _unrolled_size(parse_pattern(pattern)) > _MAX_UNROLLED:
             raise ValueError(f"the counts in the pattern {pattern!r:.200} multiply to over {_MAX_UNROLLED:,}")
-        if _hides_a_reset(essence(parse_pattern(pattern))):
-            raise ValueError(
-                f"the pattern {pattern!r:.200} has `\\K` in a look-around, an atomic group or a possessive "
-                "repeat, where the engines do not agree on it"
-            )
+        if construct := _disputed(essence(parse_pattern(pattern))):
+            raise ValueError(f"the pattern {pattern!r:.200} has {construct}, on which the engines disagree")
         return regex.compile(translate_pattern(pattern, OURS, REGEX_MODULE), regex.MULTILINE)
     except regex.error as error:
         raise ValueError(f"the pattern {pattern!r:.200} is not a regular expression: {error}") from None
@@ -47,12 +44,16 @@ def _unrolled_size(tree: Tree) -> int:
     return max(getattr(tree, "least", 1), 1) * max(sum(map(_unrolled_size, _parts_in(tree))), 1)
 
 
-def _hides_a_reset(tree: Tree, is_hidden: bool = False) -> bool:
-    r"""`regex` does not undo such a `\K` when it backtracks, and a match may then end before it starts."""
-    if isinstance(tree, Opaque):
-        return is_hidden and tree.spelling == r"\K"
-    is_hidden |= isinstance(tree, Group) and tree.opening in (ATOMIC, *LOOKS)
-    return any(_hides_a_reset(part, is_hidden) for part in _parts_in(tree))
+def _disputed(tree: Tree, is_atomic: bool = False) -> str | None:
+    """The first construct that `regex` would run otherwise than Oniguruma."""
+    match tree:
+        # Backtracking does not undo this reset in `regex`, so a match could end before it starts.
+        case Opaque(r"\K") if is_atomic:
+            return r"`\K` in a look-around, an atomic group or a possessive repeat"
+        case Opaque(construct="a back-reference", any_case=True):
+            return "a back-reference that ignores case"
+    is_atomic |= isinstance(tree, Group) and tree.opening in (ATOMIC, *LOOKS)
+    return next(filter(None, (_disputed(part, is_atomic) for part in _parts_in(tree))), None)
 
 
 def _parts_in(tree: Tree) -> Sequence[Tree]:
@@ -71,7 +72,7 @@ def _search(pattern: regex.Pattern[str], text: str, at: int) -> regex.Match[str]
             return pattern.search(text, at, timeout=allowed)
         allowed *= 2
     raise ValueError(
-        f"the pattern {pattern.pattern!r:.80} backtracks too long on the text {text[at : at + 40]!r}"
+        f"the pattern {pattern.pattern[:80]!r} backtracks too long on the text {text[at : at + 40]!r}"
     )
 
 
