@@ -9,13 +9,15 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import AddedToken, Tokenizer, normalizers
 
 from hf_tokenizers_ext import TokenShards, load
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading import line_blocks
-from hf_tokenizers_ext.corpus.shards import documents, long_documents
+from hf_tokenizers_ext.corpus.shards import cutting, documents, long_documents
 from hf_tokenizers_ext.corpus.shards.encoding import DocumentEncoder
 from hf_tokenizers_ext.corpus.shards.formats import megatron, parquet
+from hf_tokenizers_ext.runtime.engine import long_texts
 from tests.corpus.samples import DOCUMENTS, hftok, json_lines
 
 CODE = "def f():\r\n    return 1\n\n\nThe\rend\n"
@@ -123,27 +125,45 @@ def test_too_long_a_stretch_without_a_cut_is_refused(tokenizer, tmp_path, monkey
         encode_corpus(tokenizer, ["a" * 5000], tmp_path)
 
 
+def published(name, data):
+    if name not in ("mistral", "llama 2"):
+        return load(data / name if (data / name).exists() else name)
+    stock = Tokenizer.from_buffer(lzma.decompress((data / "families/mistral-v0.3.json.xz").read_bytes()))
+    if name == "llama 2":
+        stock.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+        stock.pre_tokenizer = None
+        stock.add_tokens([AddedToken(word, normalized=False) for word in ("the", "of")])
+    return load(stock)
+
+
 @pytest.mark.slow
 @pytest.mark.kernels_only
 @pytest.mark.parametrize(
-    "name", ["openai-community/gpt2", "google-t5/t5-small", "mistral-v0.3", "plamo-format"]
+    "name",
+    [
+        "openai-community/gpt2",
+        "google-t5/t5-small",
+        "mistral",
+        "llama 2",
+        "plamo-format",
+    ],
 )
 def test_the_pieces_of_a_long_file_give_the_ids_of_the_whole(data, tmp_path, monkeypatch, name):
-    if name == "mistral-v0.3":
-        (tmp_path / "tokenizer.json").write_bytes(
-            lzma.decompress((data / f"families/{name}.json.xz").read_bytes())
-        )
-    tokenizer = load({"mistral-v0.3": tmp_path, "plamo-format": data / name}.get(name, name))
+    tokenizer = published(name, data)
     corpora = ((data / "corpora" / file).read_text("utf-8") for file in ("enwiki.txt", "aozora.txt"))
-    text = "".join(corpus[:900_000] for corpus in corpora)
+    text = "".join(corpus[:300_000] for corpus in corpora)
     (tmp_path / "a.txt").write_bytes(text.encode())
     monkeypatch.setattr(documents, "LONG_BYTES", 2000)
-    monkeypatch.setattr(line_blocks, "BATCH_BYTES", 600_000)
+    monkeypatch.setattr(line_blocks, "BATCH_BYTES", 10_000)
+    monkeypatch.setattr(cutting, "LONG_TEXT", 8000)
+    monkeypatch.setattr(long_texts, "LONG_TEXT", 8000)
+    monkeypatch.setattr(long_texts, "_PART_LENGTH", 4000)
     pieces, encode = [], DocumentEncoder.encode
     monkeypatch.setattr(DocumentEncoder, "encode", lambda *call: pieces.append(call) or encode(*call))
     encode_corpus(tokenizer, tmp_path / "a.txt", tmp_path / "out", bos=False, eos=False)
     [ids] = TokenShards(tmp_path / "out")
-    assert len(pieces) > 1 and ids.tolist() == tokenizer.encode_ordinary(text)
+    monkeypatch.undo()
+    assert len(pieces) > 20 and ids.tolist() == tokenizer.encode_ordinary(text)
 
 
 MEASURE = """

@@ -130,10 +130,7 @@ def _whole_characters(stream: io.BufferedReader) -> Iterator[bytes]:
 
 
 def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:
-    position = extent.start
-    if position:
-        stream.seek(position - 1)
-        position += len(_rest_of_line(stream, extent)) - 1
+    position = _skip_to_a_line(stream, extent) if extent.start else 0
     while extent.stop is None or position < extent.stop:
         data = stream.read(BATCH_BYTES if extent.stop is None else min(BATCH_BYTES, extent.stop - position))
         if not data:
@@ -142,6 +139,17 @@ def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:
             data += _rest_of_line(stream, extent)
         position += len(data)
         yield data
+
+
+def _skip_to_a_line(stream: BinaryIO, extent: Extent) -> int:
+    """One line can span many extents, so none of them holds it, or follows it past its own end."""
+    position = extent.start - 1
+    stream.seek(position)
+    while (extent.stop is None or position < extent.stop) and (skipped := stream.readline(BATCH_BYTES)):
+        position += len(skipped)
+        if skipped.endswith(b"\n"):
+            break
+    return position
 
 
 def _rest_of_line(stream: BinaryIO, extent: Extent) -> bytes:

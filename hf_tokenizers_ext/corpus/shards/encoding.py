@@ -12,12 +12,9 @@ import pyarrow as pa
 
 from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.engine.long_texts import LONG_TEXT, cut_long_rows
-from ...runtime.engine.pipeline import Plan
-from ...runtime.engine.vocabulary import as_added
 from ...runtime.jit.machine_code import KernelsUnavailable
 from ...runtime.models.bpe import Bpe
-from ...runtime.text.batch import LENGTH, locate_texts
+from .cutting import Cutter
 from .dropped_bytes import DroppedBytes
 from .formats.flat import Rows
 from .long_documents import Piece
@@ -40,9 +37,10 @@ class DocumentEncoder:
 
     def encode(self, piece: Piece) -> Rows:
         options = self._options
+        texts = piece.texts if piece.opens else self._cutter.after_a_cut(piece.texts)
         with _ENCODING:
             ids, offsets = self._tokenizer.encode_flat(
-                piece.texts, split_special_tokens=options.split_special_tokens
+                texts, split_special_tokens=options.split_special_tokens
             )
         before, after = options.before if piece.opens else (), options.after if piece.closes else ()
         ids = ids.astype(options.dtype, copy=False)
@@ -56,17 +54,15 @@ class DocumentEncoder:
         return self._dropped.count(texts) if self._dropped else 0
 
     def last_cut(self, stretch: bytes) -> int:
-        """A place near the end of a stretch where the engine itself would cut a long text, or else 0."""
         try:
-            parts = cut_long_rows(locate_texts([stretch[-LONG_TEXT - 1 :]]), self._plan.can_cut)
+            return self._cutter.last_cut(stretch)
         except KernelsUnavailable:
             return 0
-        return len(stretch) - int(parts.table[-1, LENGTH]) if len(parts) > 1 else 0
 
     @cached_property
-    def _plan(self) -> Plan:
-        added = {id_: as_added(token) for id_, token in self._tokenizer.added_tokens_decoder.items()}
-        return Plan(self._tokenizer.pipeline, added, frozenset())
+    def _cutter(self) -> Cutter:
+        """Most jobs have no long document, and never build it."""
+        return Cutter(self._tokenizer)
 
 
 def _of_this_release(tokenizer: PipelineTokenizer) -> PipelineTokenizer:

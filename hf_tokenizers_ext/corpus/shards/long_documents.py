@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ class LongDocument:
         return LongDocument(_ScratchFile(self.stretches, scratch / uuid.uuid4().hex))
 
 
-Documents = pa.Array | LongDocument
+Documents: TypeAlias = pa.Array | LongDocument
 
 
 class Piece(NamedTuple):

@@ -1,10 +1,10 @@
 """The manifest of a folder of token shards: what was asked for, and what was written."""
 
 import hashlib
+import io
 import json
-import os
 from pathlib import PureWindowsPath
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
@@ -140,9 +140,9 @@ class ShardFile(Record):
     sha256: str
 
     @classmethod
-    def of(cls, name: str, file: BinaryIO) -> "ShardFile":
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
-        return cls(name=name, size=file.seek(0, os.SEEK_END), sha256=digest)
+    def of(cls, name: str, file: io.BufferedIOBase) -> "ShardFile":
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(name=name, size=file.seek(0, io.SEEK_END), sha256=digest)
 
 
 class Shard(Record):

@@ -32,7 +32,7 @@ def shuffled(batches: Iterable[Documents], bits: np.random.PCG64, spill: Path) -
 
     for texts in _shuffled_rows(with_marks(), bits, spill):
         start = 0
-        for mark in np.flatnonzero(np.from_dlpack(texts.is_null().cast(pa.uint8()))):
+        for mark in np.flatnonzero(np.from_dlpack(texts.is_null().cast(pa.uint8()))).tolist():
             yield from _in_batches(texts[start:mark])
             yield waiting.pop(int(bits.random_raw()) % len(waiting))
             start = mark + 1

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, config
-from datasets.table import MemoryMappedTable
+from datasets.table import MemoryMappedTable, Replay
 
 from .manifest import Manifest
 
@@ -42,7 +42,7 @@ def windows_of(shards: Shards, length: int) -> Dataset:
         with staged.open("wb") as file:
             pa.ipc.new_stream(file, schema).close()
         staged.replace(empty)
-    replays = [("from_batches", (_Batches(shards, length), schema), {})]
+    replays: list[Replay] = [("from_batches", (_Batches(shards, length), schema), {})]
     table = MemoryMappedTable.from_file(str(empty), replays)
     return Dataset(table, fingerprint=fingerprint).with_format("numpy")
 
