@@ -1,6 +1,7 @@
 """A text file is one document, and a document of any length has the ids that it would have in one call."""
 
 import gzip
+import json
 import lzma
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from tokenizers import AddedToken, Tokenizer, normalizers
 from hf_tokenizers_ext import TokenShards, load
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading import line_blocks
-from hf_tokenizers_ext.corpus.shards import cutting, documents, long_documents
+from hf_tokenizers_ext.corpus.shards import cutting, documents, long_documents, long_strings
 from hf_tokenizers_ext.corpus.shards.encoding import DocumentEncoder
 from hf_tokenizers_ext.corpus.shards.formats import megatron, parquet
 from hf_tokenizers_ext.runtime.engine import long_texts
@@ -34,7 +35,7 @@ def long_at_2000_bytes(monkeypatch):
     """A piece ends before the last space between two letters, where GPT-2's pattern splits anyway."""
     for module in documents, long_documents:
         monkeypatch.setattr(module, "LONG_BYTES", 2000)
-    for module in line_blocks, long_documents:
+    for module in line_blocks, long_documents, long_strings:
         monkeypatch.setattr(module, "BATCH_BYTES", 500)
     monkeypatch.setattr(DocumentEncoder, "last_cut", lambda _, stretch: stretch.rfind(b"t s") + 1)
 
@@ -108,6 +109,34 @@ def test_long_documents_are_weighted_held_out_and_shuffled(tokenizer, texts_in, 
     kept, held = (Counter(texts_in(tmp_path / "out" / side)) for side in ("train", "validation"))
     assert kept + held == Counter(LONG * 3 + DOCUMENTS[:20]) and not kept & held
     assert kept.keys() & LONG and held.keys() & LONG
+
+
+STRINGS = st.text('au"\\\n é🙂', max_size=60)
+
+
+@given(st.lists(st.tuples(STRINGS, STRINGS), max_size=4), st.booleans(), st.integers(13, 40))
+@settings(max_examples=40)
+def test_long_lines_of_json_give_what_the_parser_gives(tokenizer, tmp_path_factory, rows, escapes, size):
+    folder = tmp_path_factory.mktemp("lines")
+    records = [{"a": [other], "text": f"a{text}", "z": other} for text, other in [*rows, ("", "")]]
+    lines = (json.dumps(record, ensure_ascii=escapes) for record in records)
+    (folder / "a.jsonl").write_bytes("\r\n".join(lines).encode())
+    with pytest.MonkeyPatch.context() as patch:
+        for module in line_blocks, long_strings:
+            patch.setattr(module, "BATCH_BYTES", size)
+        encode_corpus(tokenizer, folder / "a.jsonl", folder / "out", eos=False, shard_bytes=300)
+    assert [*map(tokenizer.decode, TokenShards(folder / "out"))] == [record["text"] for record in records]
+
+
+@pytest.mark.usefixtures("long_at_2000_bytes")
+@pytest.mark.parametrize("fault", [rb"\q", rb"\ud83d ", b"\xff", b"\t", b'" ', b"\n"])
+def test_a_long_line_of_broken_json_is_one_bad_row(tokenizer, texts_in, tmp_path, fault):
+    broken = b'{"text": "' + b"a" * 5000 + fault + b"a" * 5000 + b'"}\n'
+    (source := tmp_path / "a.jsonl").write_bytes(json_lines(["one"]) + broken + json_lines(["two"]))
+    with pytest.raises(ValueError, match=r"a\.jsonl, line 2: "):
+        encode_corpus(tokenizer, source, tmp_path / "out")
+    counts = encode_corpus(tokenizer, Source(source, skip_bad_rows=True), tmp_path / "out").counts
+    assert texts_in(tmp_path / "out") == ["one", "two"] and counts.bad_rows == 1 + (fault == b"\n")
 
 
 @pytest.mark.usefixtures("long_at_2000_bytes")
@@ -187,7 +216,8 @@ def test_memory_does_not_grow_with_a_shuffled_document(tokenizer, tmp_path):
     megabyte = b"the cat sat on a mat" * 50_000
     for name, size in {"small.txt": 20, "large.txt": 120}.items():
         (tmp_path / name).write_bytes(megabyte * size)
-    command = [sys.executable, "-c", MEASURE, "small.txt", "large.txt"]
+    (tmp_path / "large.jsonl").write_bytes(b'{"text": "' + megabyte * 120 + b'"}')
+    command = [sys.executable, "-c", MEASURE, "small.txt", "large.txt", "large.jsonl"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, timeout=900).stdout
-    small, large = map(int, printed.split())
+    small, _, large = map(int, printed.split())
     assert large - small < 50_000  # kB, for 100 MB more text

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -136,8 +137,12 @@ def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:
         if not data:
             return
         if not data.endswith(b"\n"):
-            data += _rest_of_line(stream, extent)
-        position += len(data)
+            data += stream.readline(BATCH_BYTES)
+        if data.endswith(b"\n"):
+            position += len(data)
+        else:
+            data = _with_its_last_line(data, stream, extent)
+            position = position if extent.stop is None else stream.tell()
         yield data
 
 
@@ -152,10 +157,22 @@ def _skip_to_a_line(stream: BinaryIO, extent: Extent) -> int:
     return position
 
 
-def _rest_of_line(stream: BinaryIO, extent: Extent) -> bytes:
-    rest = stream.readline(MAX_DOCUMENT_BYTES + 1)
-    refuse_oversized(len(rest), "line", extent)
-    return rest
+def _with_its_last_line(data: bytes, stream: BinaryIO, extent: Extent) -> bytes:
+    """The last line of `data` is a long one, or else the last of the file."""
+    start = data.rfind(b"\n") + 1
+    if extent.shorten_line:
+        line = extent.shorten_line(chain([data[start:]], _rest_of_line(stream)))
+    else:
+        line = data[start:] + stream.readline(MAX_DOCUMENT_BYTES + 1)
+    refuse_oversized(len(line), "line", extent)
+    return data[:start] + line
+
+
+def _rest_of_line(stream: BinaryIO) -> Iterator[bytes]:
+    while stretch := stream.readline(BATCH_BYTES):
+        yield stretch
+        if stretch.endswith(b"\n"):
+            return
 
 
 def refuse_oversized(size: int, unit: str, extent: Extent) -> None:

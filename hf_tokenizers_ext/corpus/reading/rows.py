@@ -37,6 +37,7 @@ class Extent:
     data_set: FileState | None = None  # That this is one shard of. A shard is neither cut nor grouped.
     opener: Callable[[], BinaryIO] | None = None  # Of a file at a Hub commit, which cannot change.
     listed_size: int = 0  # Of the whole file.
+    shorten_line: Callable[[Iterator[bytes]], bytes] | None = None  # Is given a long line in stretches.
 
     @classmethod
     def of(cls, source: Source, filesystem: AbstractFileSystem, name: str, info: dict[str, Any]) -> "Extent":

@@ -1,6 +1,7 @@
 """What a job takes for a document: a row of a table, or a whole text file unless a unit says otherwise."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ..reading.rows import Batch, Extent, Tally, is_blank, text_array
 from ..reading.source import Source
 from ..reading.weights import repeated, weighted
 from .long_documents import LONG_BYTES, Documents, LongDocument
+from .long_strings import LongStrings
 
 
 def list_documents(source: Source, outside: str) -> tuple[Source, list[Extent]]:
@@ -32,14 +34,16 @@ def read_documents(
     part: Part, keep_line_ends: bool | None, tally: Tally, scratch: Path
 ) -> Iterator[Documents]:
     """Each document as often as its weight says. A long one must be read before the next is asked for."""
-    chance = np.random.default_rng(part.number)
+    chance, long_strings = np.random.default_rng(part.number), LongStrings(scratch)
     for extent in part.extents:
-        if not is_whole_file(extent):
-            for batch in read_weighted(extent, bool(keep_line_ends), tally, chance):
-                yield from repeated(batch)
+        if is_whole_file(extent):
+            stretches = read_whole_file(extent, tally, keeps_returns=keep_line_ends is not False)
+            yield from _copies_of_file(stretches, extent.source.weight, tally, chance, scratch)
             continue
-        stretches = read_whole_file(extent, tally, keeps_returns=keep_line_ends is not False)
-        yield from _copies_of_file(stretches, extent.source.weight, tally, chance, scratch)
+        if extent.format == "jsonl":
+            extent = replace(extent, shorten_line=long_strings.shorten)
+        for batch in read_weighted(extent, bool(keep_line_ends), tally, chance):
+            yield from long_strings.put_back(repeated(batch))
 
 
 def _copies_of_file(

@@ -61,23 +61,31 @@ def _delete(path: Path) -> None:
 
 
 def long_rows_apart(batches: Iterable[Documents]) -> Iterator[Documents]:
-    """The later steps copy a batch several times, so a long row is taken out of it, in the same order."""
+    """The later steps copy a batch several times, so a long row is taken out of it."""
     for documents in batches:
         if isinstance(documents, LongDocument):
             yield documents
-            continue
-        start = 0
-        for row in np.flatnonzero(byte_lengths(documents) > LONG_BYTES).tolist():
-            if start < row:
-                yield documents[start:row]
-            yield LongDocument(_stretches_of(documents[row].as_buffer()))
-            start = row + 1
-        if start < len(documents):
-            yield documents[start:]
+        else:
+            yield from with_rows_apart(documents, byte_lengths(documents) > LONG_BYTES, _in_stretches)
 
 
-def _stretches_of(text: pa.Buffer) -> Iterator[bytes]:
-    return (text[start : start + BATCH_BYTES].to_pybytes() for start in range(0, len(text), BATCH_BYTES))
+def with_rows_apart(
+    texts: pa.Array, is_apart: np.ndarray, document_for: Callable[[pa.Scalar], LongDocument]
+) -> Iterator[Documents]:
+    """The texts in their order, with a long document in place of each marked row."""
+    start = 0
+    for row in np.flatnonzero(is_apart).tolist():
+        if start < row:
+            yield texts[start:row]
+        yield document_for(texts[row])
+        start = row + 1
+    if start < len(texts):
+        yield texts[start:]
+
+
+def _in_stretches(row: pa.Scalar) -> LongDocument:
+    text = row.as_buffer()
+    return LongDocument(text[at : at + BATCH_BYTES].to_pybytes() for at in range(0, len(text), BATCH_BYTES))
 
 
 def in_pieces(batches: Iterable[Documents], last_cut: Callable[[bytes], int]) -> Iterator[Piece]:

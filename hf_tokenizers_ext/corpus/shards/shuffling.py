@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..reading.rows import TEXT, Batch, bounded, rows_at, rows_where
-from .long_documents import Documents, LongDocument
+from .long_documents import Documents, LongDocument, with_rows_apart
 
 HELD_BYTES = 16 << 20
 PILES = 16
@@ -30,17 +30,17 @@ def shuffled(batches: Iterable[Documents], bits: np.random.PCG64, spill: Path) -
                 waiting.append(documents)
             yield pa.nulls(1, TEXT) if isinstance(documents, LongDocument) else documents
 
+    def any_waiting(_: pa.Scalar) -> LongDocument:
+        return waiting.pop(int(bits.random_raw()) % len(waiting))
+
     for texts in _shuffled_rows(with_marks(), bits, spill):
-        start = 0
-        for mark in np.flatnonzero(np.from_dlpack(texts.is_null().cast(pa.uint8()))).tolist():
-            yield from _in_batches(texts[start:mark])
-            yield waiting.pop(int(bits.random_raw()) % len(waiting))
-            start = mark + 1
-        yield from _in_batches(texts[start:])
-
-
-def _in_batches(texts: pa.Array) -> Iterator[pa.Array]:
-    return (batch.texts for batch in bounded(Batch(texts)) if len(batch.texts))
+        for documents in with_rows_apart(
+            texts, np.from_dlpack(texts.is_null().cast(pa.uint8())), any_waiting
+        ):
+            if isinstance(documents, LongDocument):
+                yield documents
+            else:
+                yield from (batch.texts for batch in bounded(Batch(documents)))
 
 
 def _shuffled_rows(batches: Iterable[pa.Array], bits: np.random.PCG64, spill: Path) -> Iterator[pa.Array]:
