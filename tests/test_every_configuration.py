@@ -97,7 +97,7 @@ def trained(request):
         " ".join("".join(generator.choices(WORDS, k=generator.randint(1, 2))) for _ in range(8))
         for _ in range(200)
     ]
-    config = TrainingConfig(vocab_size=330, show_progress=False, **request.param)
+    config = TrainingConfig(vocab_size=330, seed=1, show_progress=False, **request.param)
     return config, train_from_counts(config, count_pieces(config, corpus))
 
 
