@@ -66,6 +66,21 @@ def test_a_token_that_normalizes_to_nothing_is_never_found():
     assert engine.encode_one("the\ufe0f dog") == [1, 4]
 
 
+@pytest.mark.parametrize("name", PIPELINES)
+@settings(max_examples=40)
+@given(
+    tokens=token_lists,
+    counts=st.lists(st.integers(0, 6), min_size=2, max_size=5),
+    text=texts_of(*CONTENTS[:7], "|", "0", *" x.", "the", "e\u0301"),
+)
+def test_an_engine_is_not_misled_by_the_tokens_of_the_one_before(name, tokens, counts, text):
+    make_model, make_stock = PIPELINES[name]
+    for turn, count in enumerate(counts):
+        stock = make_stock(make_model())
+        stock.add_tokens(tokens[turn // 3 : count])
+        assert_same_as_stock(engine_for(make_model(), stock.get_added_tokens_decoder()), stock, [text])
+
+
 def test_an_id_past_the_limit_is_refused():
     with pytest.raises(ValueError, match="'<s>' has id"):
         engine_for(sample_bpe(), {10**9: AddedToken("<s>")})

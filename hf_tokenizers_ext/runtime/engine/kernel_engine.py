@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from threading import Lock
 from typing import TypeGuard, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..folder.forks import fork_safe, lazy, paused_collector
 from ..jit.machine_code import KERNELS
 from ..jit.structs import Bytes, Int32s, Int64s
+from ..models.model import Model
 from ..steps.added_tokens import Added
 from ..text.batch import TextBatch, Texts, locate_items, locate_texts
 from ..text.chunk import NO_FRAME, Chunk, Frame
@@ -32,6 +34,7 @@ Output = TypeVar("Output")
 
 _FEW_TEXTS, _FEW_CHARACTERS = 128, 2048
 _counting = fork_safe(Lock())
+_int_pools: WeakKeyDictionary[Model, IntPool] = WeakKeyDictionary()
 
 
 class KernelEngine:
@@ -188,7 +191,12 @@ class KernelEngine:
 
     @lazy
     def _ints(self) -> IntPool:
-        return IntPool(self._id_count)
+        model = self._pipeline.model
+        if (pool := _int_pools.get(model)) is None:
+            pool = _int_pools[model] = IntPool(self._id_count)
+        elif len(pool.addresses) < self._id_count:  # tokens were added, and more may follow
+            pool = _int_pools[model] = IntPool(self._id_count + self._id_count // 8)
+        return pool
 
 
 def _copy_flat(_: Plan, chunk: Chunk, count: int) -> tuple[Int32s, Int64s]:

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from ..folder.forks import lazy
 from ..models.model import Model, Spelling
-from ..steps.added_tokens import Added, AddedTokenMatcher, by_precedence
+from ..steps.added_tokens import Added, AddedTokens
 from ..steps.decoders import Decoder
 from ..steps.normalizers import Normalizer
 from ..steps.patterns.scanners import Scanner
@@ -27,7 +27,7 @@ from ..steps.templates import NO_TEMPLATE, Template
 from ..text.batch import TextBatch
 from ..text.byte_alphabet import spell
 from ..text.chunk import Chunk, Frame, Stage, assemble
-from ..text.gathering import load_chunk, rewritten
+from ..text.gathering import load_chunk
 from .alignment import Widths, number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
 from .folding import MarksToSpaces, ends_as_bytes, fold_spelling
@@ -80,14 +80,10 @@ class Pipeline:
 
 
 def plan_stages(
-    steps: Preparation, added: Mapping[int, Added], plain: frozenset[int], cuts: SafeCuts | None
+    steps: Preparation, added: AddedTokens, plain: frozenset[int], cuts: SafeCuts | None
 ) -> list[Stage]:
     """The stages from gathered text to pre-tokens. The added tokens in `plain` are read as ordinary text."""
-    planned = [
-        _matcher(_sought(steps, added, normalized=False), added, plain),
-        *_normalizing(steps),
-        _matcher(_sought(steps, added, normalized=True), added, plain),
-    ]
+    planned = [added.raw.matcher(plain), *_normalizing(steps), added.normalized.matcher(plain)]
     last_split: Stage | None = None  # held back until it is known what follows it
     is_spelled = False
     for step in steps.pre_tokenizers:
@@ -107,21 +103,6 @@ def _normalizing(steps: Preparation) -> list[Stage]:
     return [stage for step in steps.normalizers_as_run if (stage := step.rewriter())]
 
 
-def _sought(steps: Preparation, added: Mapping[int, Added], normalized: bool) -> dict[bytes, int]:
-    """The id for each text to look for, either before the normalizers or after them."""
-    order = [id_ for id_ in reversed(by_precedence(added)) if added[id_].normalized == normalized]
-    contents = [added[id_].content for id_ in order]
-    sought = dict(
-        zip(rewritten(_normalizing(steps) if normalized and order else [], contents), order, strict=True)
-    )
-    sought.pop(b"", None)
-    return sought
-
-
-def _matcher(sought: dict[bytes, int], added: Mapping[int, Added], plain: frozenset[int]) -> Stage | None:
-    return None if plain.issuperset(sought.values()) else AddedTokenMatcher(sought, added, plain)
-
-
 class SplitPlan:
     """Takes a chunk as far as its pre-tokens."""
 
@@ -131,9 +112,11 @@ class SplitPlan:
         added: Mapping[int, Added],
         plain: frozenset[int] = frozenset(),
         cuts: SafeCuts | None = None,
+        earlier: AddedTokens | None = None,  # of a plan with the same steps
     ) -> None:
-        self._steps, self._added, self._cuts = steps, added, cuts
-        self._stages = plan_stages(steps, added, plain, cuts)
+        self._steps, self._cuts = steps, cuts
+        self._added = (earlier or AddedTokens()).changed_to(added, _normalizing(steps))
+        self._stages = plan_stages(steps, self._added, plain, cuts)
         # Unless text is dropped or split before such a step, a row's first segment is where its text starts.
         ordinary = [step for step in steps.pre_tokenizers if not isinstance(step, MarksToSpaces)]
         self._needs_origins = any(step.minds_origins for step in ordinary[0 if steps.normalizers else 1 :])
@@ -174,14 +157,16 @@ class SplitPlan:
 
     @lazy
     def _token_edges(self) -> list[TokenEdges]:
-        passes = (_sought(self._steps, self._added, normalized) for normalized in (False, True))
+        by_id, searches = self._added.by_id, (self._added.raw, self._added.normalized)
         return [
-            TokenEdges({text.decode(): self._added[id_] for text, id_ in each.items()}) for each in passes
+            TokenEdges({text: by_id[id_] for text, id_ in each.ids_by_text().items()}) for each in searches
         ]
 
 
-def sought_tokens(model: Model, added: Mapping[int, Added]) -> dict[int, Added]:
+def sought_tokens(model: Model, added: Mapping[int, Added]) -> Mapping[int, Added]:
     """The added tokens but for those that the model finds by itself."""
+    if not model.control_ids:
+        return added
     return {
         id_: token
         for id_, token in added.items()
@@ -191,8 +176,9 @@ def sought_tokens(model: Model, added: Mapping[int, Added]) -> dict[int, Added]:
 
 KEPT_PLANS = 4  # each may have tables and caches of its own
 
-# Adding a token makes a new plan, which should not cost the model's tables and caches.
+# Adding a token makes a new plan, which should not cost the model's tables and caches, nor the other tokens.
 _compiled: WeakKeyDictionary[Model, dict[Spelling, Workspaces]] = WeakKeyDictionary()
+_last_added: WeakKeyDictionary[Model, dict[Preparation, AddedTokens]] = WeakKeyDictionary()
 
 
 class Plan(SplitPlan):
@@ -207,7 +193,10 @@ class Plan(SplitPlan):
             spelling, Workspaces(model.encoder(spelling, banned))
         )
         self.encoder, self._is_random = self.workspaces.encoder, model.is_random
-        super().__init__(Preparation(*steps), sought_tokens(model, added), plain, self.encoder.cuts)
+        left = Preparation(*steps)
+        earlier = _last_added.get(model, {}).get(left)
+        super().__init__(left, sought_tokens(model, added), plain, self.encoder.cuts, earlier)
+        _last_added[model] = {left: self._added}
 
     def can_cut_aligned(self, before: str, after: str) -> bool:
         """Words must be numbered across the cuts, so they are all between words, or all inside one."""

@@ -17,7 +17,7 @@ from ..folder.forks import after_fork, lazy
 from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel
-from ..steps.added_tokens import Added, by_precedence
+from ..steps.added_tokens import Added, precedence
 from ..steps.pre_tokenizers import PRE_TOKENIZERS
 from ..steps.stock_library import stock_library
 from ..text.batch import Texts, exact_text, lone_surrogate_error
@@ -153,8 +153,7 @@ def _stock_backend(
 def _findable(added: Mapping[int, Added], normalize: Callable[[str], str]) -> list[int]:
     """The stock backend would find an empty token everywhere, and choose at random between equal ones."""
     owners: dict[tuple[bool, str], int] = {}
-    for id_ in by_precedence(added):
-        token = added[id_]
+    for id_, token in sorted(added.items(), key=lambda item: precedence(*item)):
         if text := normalize(token.content) if token.normalized else token.content:
             owners.setdefault((token.normalized, text), id_)
     return list(owners.values())

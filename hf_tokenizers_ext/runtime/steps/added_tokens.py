@@ -7,8 +7,10 @@ An Aho-Corasick automaton over the reversed tokens reads a segment backwards, an
 that starts at each position in time that does not depend on the tokens' lengths.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import islice, starmap
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +19,14 @@ from ..jit.compiler import inlined, kernel, subroutine
 from ..jit.intrinsics import WINDOW, bit_length
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
 from ..text.byte_windows import bytes_in_ranges, covering_ranges
-from ..text.chunk import MARGIN, TEXT, Chunk, adopt_draft, draft_segment, segment_at
+from ..text.chunk import MARGIN, TEXT, Chunk, Stage, adopt_draft, draft_segment, segment_at
+from ..text.gathering import rewritten
 from ..text.trie import NO_VALUE, ROOT, Strings
 from ..text.unicode_tables import class_table
 from ..text.utf8 import read_character, read_character_before
 
 _PLAIN, _SINGLE_WORD, _LSTRIP, _RSTRIP = 1, 2, 4, 8
+_FLAG_BITS, _ID_BITS = 4, 32
 _WORD_CLASS, _SPACE_CLASS = 1, 2
 _MAX_RANGES = 4
 
@@ -38,9 +42,66 @@ class Added(NamedTuple):
     special: bool = False
 
 
-def by_precedence(tokens: Mapping[int, Added]) -> list[int]:
-    """Of tokens that normalize to the same text, a special one wins, and then the lowest id."""
-    return sorted(sorted(tokens), key=lambda id_: not tokens[id_].special)
+def precedence(id_: int, token: Added) -> int:
+    """Of tokens that normalize to the same text, the lowest wins: a special one, and then the lowest id.
+
+    The number holds the token's id and flags too.
+    """
+    flags = _SINGLE_WORD * token.single_word | _LSTRIP * token.lstrip | _RSTRIP * token.rstrip
+    return ((not token.special) << _ID_BITS | id_) << _FLAG_BITS | flags
+
+
+class Sought:
+    """The tokens of one search. It never changes, and one with a token more is made without a Python loop."""
+
+    def __init__(self, winners: dict[bytes, int], reversals: list[bytes]) -> None:
+        self._winners, self.reversals = winners, reversals  # by reversed text, a precedence; the sorted keys
+        precedences = np.fromiter(map(winners.__getitem__, reversals), np.int64, len(reversals))
+        self.ids = precedences >> _FLAG_BITS & (1 << _ID_BITS) - 1
+        self.flags = precedences & (1 << _FLAG_BITS) - 1
+
+    def with_tokens(self, tokens: Mapping[int, Added], normalizing: Sequence[Stage]) -> "Sought":
+        if not tokens:
+            return self
+        winners, texts = (
+            self._winners.copy(),
+            rewritten(normalizing, [each.content for each in tokens.values()]),
+        )
+        for text, own in zip(texts, starmap(precedence, tokens.items()), strict=True):
+            if reversal := text[::-1]:
+                winners[reversal] = min(own, winners.get(reversal, own))
+        return Sought(winners, sorted([*self.reversals, *islice(winners, len(self.reversals), None)]))
+
+    def ids_by_text(self) -> dict[str, int]:
+        texts = (reversal[::-1].decode() for reversal in self.reversals)
+        return dict(zip(texts, self.ids.tolist(), strict=True))
+
+    def matcher(self, plain: frozenset[int]) -> Stage | None:
+        """The stage, if it could find anything. The tokens in `plain` are read as ordinary text."""
+        is_plain = np.isin(self.ids, list(plain)) if plain else np.zeros(len(self.ids), bool)
+        if is_plain.all():
+            return None
+        return AddedTokenMatcher(Strings.of_bytes(self.reversals), self.ids, self.flags | _PLAIN * is_plain)
+
+
+class AddedTokens(NamedTuple):
+    """A tokenizer's added tokens: those that are sought before its normalizers, and those sought after."""
+
+    by_id: Mapping[int, Added] = {}
+    raw: Sought = Sought({}, [])
+    normalized: Sought = Sought({}, [])
+
+    def changed_to(self, by_id: Mapping[int, Added], normalizing: Sequence[Stage]) -> "AddedTokens":
+        """For the same normalizers. If the new tokens only follow ours, only they are worked on."""
+        tokens = iter(by_id.items())
+        if not all(map(eq, self.by_id.items(), tokens)) or len(by_id) < len(self.by_id):
+            return AddedTokens().changed_to(by_id, normalizing)
+        new: tuple[dict[int, Added], ...] = {}, {}
+        for id_, token in tokens:
+            new[bool(token.normalized)][id_] = token
+        return AddedTokens(
+            dict(by_id), self.raw.with_tokens(new[0], []), self.normalized.with_tokens(new[1], normalizing)
+        )
 
 
 class _Reversed(Struct):
@@ -70,24 +131,15 @@ class AddedTokenMatcher(Struct):
     last_bytes: Bytes  # low, high, low, high...: covers the last byte of every token
     classes: Bytes
 
-    def __init__(
-        self, sought: Mapping[bytes, int], tokens: Mapping[int, Added], plain: frozenset[int]
-    ) -> None:
-        """`sought` gives the id for the bytes to look for."""
-        reversals = [content[::-1] for content in sought]
-        order = sorted(range(len(sought)), key=reversals.__getitem__)
-        strings, flags = Strings.of_bytes([reversals[row] for row in order]), np.zeros(len(sought), np.uint8)
-        for row, id_ in enumerate(sought.values()):
-            token = tokens[id_]
-            if token.single_word or token.lstrip or token.rstrip or id_ in plain:
-                flags[row] = _flags(token, id_ in plain)
+    def __init__(self, strings: Strings, ids: Int64s, flags: Int64s) -> None:
+        """`strings` are the tokens' texts, reversed and then sorted."""
         automaton = _Reversed.empty(len(strings.symbols) + 2)
         automaton.data, automaton.starts, automaton.lengths = strings.symbols, strings.starts, strings.lengths
         _build_automaton(automaton, _Ranges.empty(len(strings.symbols) + 2))
         super().__init__(
             tokens=automaton,
-            ids=np.fromiter(sought.values(), np.int32)[order],
-            flags=flags[order],
+            ids=ids,
+            flags=flags,
             last_bytes=covering_ranges(
                 np.flatnonzero(np.bincount(strings.symbols[strings.starts])).tolist(), _MAX_RANGES
             ),
@@ -96,10 +148,6 @@ class AddedTokenMatcher(Struct):
 
     def __call__(self, chunk: Chunk) -> None:
         _cut_at_added_tokens(chunk, self)
-
-
-def _flags(token: Added, plain: bool) -> int:
-    return _PLAIN * plain | _SINGLE_WORD * token.single_word | _LSTRIP * token.lstrip | _RSTRIP * token.rstrip
 
 
 @cache
