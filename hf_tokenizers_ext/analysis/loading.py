@@ -6,7 +6,7 @@ from pathlib import Path
 from transformers import PreTrainedTokenizerFast
 
 from ..formats import load
-from ..formats.locating import find_vocabulary, format_of, locate
+from ..formats.opening.locating import find_vocabulary, format_of, locate
 from .vocabulary import Tokenizer
 
 

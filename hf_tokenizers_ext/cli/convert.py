@@ -41,7 +41,7 @@ def import_(
     special_tokens = _parse_special_tokens(special_token) if special_token else None
     from ..formats import import_tokenizer
     from ..formats.converting import check_import_destination
-    from ..formats.own_code import lost_subclass
+    from ..formats.opening.own_code import lost_subclass
     from ..maze.tokenization_maze import SCHEME_FILE, MazeTokenizer
 
     if Path(source, SCHEME_FILE).is_file():  # its vocabulary is fixed, so there is nothing to compare

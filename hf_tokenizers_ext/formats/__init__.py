@@ -2,6 +2,6 @@
 
 from .comparison import Comparison
 from .converting import convert_to_gguf, export_tokenizer, import_tokenizer
-from .loading import load
+from .opening.loading import load
 
 __all__ = ["Comparison", "convert_to_gguf", "export_tokenizer", "import_tokenizer", "load"]

@@ -12,24 +12,24 @@ from transformers import PreTrainedTokenizerFast
 from ..destination import check_destination
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import outdated, place_of, section_in, write_files
-from . import tokenizers_format
 from .comparison import Comparison, Counterpart, compare, sample_lines
-from .loading import ALLOW_DIFFERENT_IDS, Reading, load, read
-from .locating import locate
+from .opening.loading import ALLOW_DIFFERENT_IDS, Reading, load, read
+from .opening.locating import locate
+from .opening.own_code import lost_subclass
 from .own import require_own
-from .own_code import lost_subclass
-from .settings import declared_class_name, stock_class
+from .vocabularies import tokenizers_format
+from .vocabularies.settings import declared_class_name, stock_class
 
 if TYPE_CHECKING:
     from ..corpus.reading import Corpus
 
 # Each module has a function `write`. They are imported on use, because some need further libraries.
 _WRITERS = {
-    "tokenizers": ".tokenizers_format",
-    "tiktoken": ".tiktoken_format",
-    "plamo": ".plamo_format",
-    "sentencepiece": ".sentencepiece_format",
-    "gguf": ".gguf_format",
+    "tokenizers": ".vocabularies.tokenizers_format",
+    "tiktoken": ".vocabularies.tiktoken_format",
+    "plamo": ".vocabularies.plamo_format",
+    "sentencepiece": ".vocabularies.sentencepiece_format",
+    "gguf": ".gguf.entries",
 }
 
 
@@ -137,8 +137,8 @@ def convert_to_gguf(
     `llama_cpp` is a folder with llama.cpp's source, whose converter writes the weights as `outtype`.
     `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
     """
-    from .gguf_format import describe
-    from .gguf_model import ModelFolder, require_converter, run_converter
+    from .gguf.entries import describe
+    from .gguf.whole_model import ModelFolder, require_converter, run_converter
 
     model, out, llama_cpp = Path(model), Path(out), Path(llama_cpp)
     check_destination(out, overwrite=overwrite, is_file=True)

@@ -3,8 +3,8 @@
 from transformers import PreTrainedTokenizerBase
 
 from ..runtime.api.tokenizer import PipelineTokenizer
-from .loading import load
-from .own_code import lost_methods
+from .opening.loading import load
+from .opening.own_code import lost_methods
 
 
 def as_own(tokenizer: PreTrainedTokenizerBase) -> PipelineTokenizer | None:

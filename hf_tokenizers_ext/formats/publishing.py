@@ -24,10 +24,10 @@ from ..runtime.folder.files import (
 )
 from ..runtime.folder.upload import upload_folder
 from .files import read_text
-from .loading import load
-from .own_code import remote_classes
-from .settings import declared_class_name, stock_class
-from .vocabulary_names import best_vocabulary, companions
+from .opening.loading import load
+from .opening.own_code import remote_classes
+from .vocabularies.file_names import best_vocabulary, companions
+from .vocabularies.settings import declared_class_name, stock_class
 
 _CARD = "README.md"
 _TABLES_OF_A_CLASS = re.compile(r"vocab_files_names\b[^=\n]*=\s*{([^}]*)}", re.IGNORECASE)

@@ -8,8 +8,8 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
+from ..destination import replacing
 from .names import config_hash, config_name
-from .replacing import replacing
 from .space import Space
 
 FORMAT_VERSION = 1

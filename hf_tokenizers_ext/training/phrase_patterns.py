@@ -1,6 +1,6 @@
 """The patterns that split text into phrases, inside which superwords are learned and found."""
 
-from ..formats.gguf_splits import SPLITS
+from ..formats.gguf.splits import SPLITS
 from ..runtime.steps.patterns.named import pattern_name
 
 # K-EXAONE's: runs of words with single spaces between them, and single digits. llama.cpp knows it.

@@ -12,9 +12,9 @@ from transformers import AddedToken
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.formats import export_tokenizer
 from hf_tokenizers_ext.formats.comparison import sample_lines
-from hf_tokenizers_ext.formats.gguf_format import describe
-from hf_tokenizers_ext.formats.gguf_rule import CONTROL_LOOKING, ENDING_BY_NAME, TokenType
-from hf_tokenizers_ext.formats.gguf_splits import SPLITS
+from hf_tokenizers_ext.formats.gguf.entries import describe
+from hf_tokenizers_ext.formats.gguf.rule import CONTROL_LOOKING, ENDING_BY_NAME, TokenType
+from hf_tokenizers_ext.formats.gguf.splits import SPLITS
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.formats.llama_cpp import entries_of, llama_ids, log_of
 from tests.formats.samples import PROSE, TEXTS

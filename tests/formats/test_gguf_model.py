@@ -47,6 +47,7 @@ def trained(texts, **settings):
 
 
 MAKERS = {
+    "default": trained,
     "bpe": lambda texts: trained(texts, pattern="o200k", add_bos_token=True),
     "extended": lambda texts: extend(load("HuggingFaceTB/SmolLM2-135M-Instruct"), texts, 500),
     "unigram": lambda texts: trained(texts, algorithm="unigram"),

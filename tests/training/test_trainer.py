@@ -15,7 +15,7 @@ from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, PipelineTokenizer, TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source
-from hf_tokenizers_ext.formats.gguf_splits import approximations_of, choose_split
+from hf_tokenizers_ext.formats.gguf.splits import approximations_of, choose_split
 from hf_tokenizers_ext.training import count_pieces, cut_bpe, train_from_counts
 from tests.corpus.samples import files_of
 from tests.training.samples import (

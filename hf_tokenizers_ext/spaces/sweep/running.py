@@ -16,14 +16,13 @@ from pathlib import Path
 from ...analysis import Metrics, evaluate
 from ...analysis.loading import load_any
 from ...corpus.reading.listing import FileState, file_states
-from ...destination import check_destination
+from ...destination import STAGING_PREFIX, check_destination, replacing
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ...training.counting import PreTokenCounts
 from ...training.held_out import refuse_overlap, require_text
 from ...training.learning.trainer import check_chat_template
 from ..names import config_hash
-from ..replacing import STAGING_PREFIX, replacing
 from .comparison import FIGURES, FORMAT_VERSION, PAGE, PLOT, Result, read_record, write_comparison
 from .planning import Run
 

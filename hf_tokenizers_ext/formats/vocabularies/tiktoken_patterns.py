@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from ..runtime.steps.patterns.dialects import OURS, TIKTOKEN
-from ..runtime.steps.patterns.named import pattern_name, pattern_source
-from ..runtime.steps.patterns.printer import translate_pattern
+from ...runtime.steps.patterns.dialects import OURS, TIKTOKEN
+from ...runtime.steps.patterns.named import pattern_name, pattern_source
+from ...runtime.steps.patterns.printer import translate_pattern
 
 # How tiktoken's own source spells two of the named patterns.
 _GPT2 = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"

@@ -6,15 +6,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.models.bpe import Bpe
-from ..runtime.models.model import Model
-from ..runtime.models.plamo import PlamoUnigram, unmatchable_score
-from ..runtime.models.plamo_search import FALLBACK_SCORE, SCORE_SCALE
-from .comparison import Counterpart
-from .gguf_driver import add_entries
-from .gguf_rule import BYTE_ORDER_MARK, CONTROL_LOOKING, ENDING_BY_NAME, Entries, TokenType, llama_cpp_encoder
-from .gguf_splits import approximations_of, choose_split
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.models.bpe import Bpe
+from ...runtime.models.model import Model
+from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
+from ...runtime.models.plamo_search import FALLBACK_SCORE, SCORE_SCALE
+from ..comparison import Counterpart
+from .driver import add_entries
+from .rule import BYTE_ORDER_MARK, CONTROL_LOOKING, ENDING_BY_NAME, Entries, TokenType, llama_cpp_encoder
+from .splits import approximations_of, choose_split
 
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
 _STOPS = ("eos_token_id", "eot_token_id", "eom_token_id")

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..runtime.jit.compiler import inlined, kernel
+from ...runtime.jit.compiler import inlined, kernel
 
 MAX_TOKEN_BYTES = 1024  # encoding a token is quadratic in its length; OpenAI's longest has 128
 _NONE = np.iinfo(np.int64).max  # no token; ranks after all of them

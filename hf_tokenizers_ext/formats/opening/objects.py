@@ -5,11 +5,11 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from ..runtime.api.live import read_backend
-from ..runtime.api.preset_tokenizers import BERT_SETTINGS, class_for
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.folder.saving import changeable_settings
-from ..runtime.folder.transformers_versions import native_special_tokens
+from ...runtime.api.live import read_backend
+from ...runtime.api.preset_tokenizers import BERT_SETTINGS, class_for
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.folder.saving import changeable_settings
+from ...runtime.folder.transformers_versions import native_special_tokens
 
 
 def from_object(original: Tokenizer | PreTrainedTokenizerFast, settings: dict[str, Any]) -> PipelineTokenizer:

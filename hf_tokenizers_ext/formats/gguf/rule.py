@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from .comparison import Encode
-from .gguf_splits import SPLITS, patterns_as_run
-from .unigram_rule import plain_segmenter
+from ..comparison import Encode
+from ..vocabularies.unigram_rule import plain_segmenter
+from .splits import SPLITS, patterns_as_run
 
 Entries = dict[str, Any]  # each key NAME is written by GGUFWriter's method add_NAME
 

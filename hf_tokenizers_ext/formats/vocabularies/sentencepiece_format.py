@@ -9,17 +9,17 @@ import sentencepiece
 from google.protobuf.message import DecodeError
 from sentencepiece import sentencepiece_model_pb2
 
-from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.pipeline import Pipeline
-from ..runtime.engine.tokenizer_json import TokenizerJson
-from ..runtime.models.character_bpe import CharacterBpe
-from ..runtime.models.model import Model
-from ..runtime.models.plamo import CONTROL_KINDS, PlamoUnigram, unmatchable_score
-from ..runtime.models.unigram import Unigram
-from .comparison import Counterpart, Encode
-from .contents import space_mark
-from .files import within_limit
+from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.engine.tokenizer_json import TokenizerJson
+from ...runtime.models.character_bpe import CharacterBpe
+from ...runtime.models.model import Model
+from ...runtime.models.plamo import CONTROL_KINDS, PlamoUnigram, unmatchable_score
+from ...runtime.models.unigram import Unigram
+from ..comparison import Counterpart, Encode
+from ..contents import space_mark
+from ..files import within_limit
 from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
 from .settings import construct, construct_unframed, declared_class_name, saved_settings
 from .unigram_rule import TIES_CAVEAT

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from ..runtime.api.preset_tokenizers import RegexBPETokenizer
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.tokenizer_json import TokenizerJson
-from ..runtime.steps.added_tokens import Added
-from .comparison import Counterpart
-from .files import read_json_object, validated
+from ...runtime.api.preset_tokenizers import RegexBPETokenizer
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.tokenizer_json import TokenizerJson
+from ...runtime.steps.added_tokens import Added
+from ..comparison import Counterpart
+from ..files import read_json_object, validated
 from .settings import construct_unframed
 from .tiktoken_format import open_tiktoken, pipeline_of_ranks
 

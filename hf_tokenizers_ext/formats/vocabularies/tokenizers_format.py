@@ -11,14 +11,14 @@ from typing import Any
 import tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from ..runtime.api.preset_tokenizers import class_for
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.tokenizer_json import parse_tokenizer_json
-from ..runtime.folder.files import SECTION, is_first_format, read_section
-from ..runtime.folder.forks import paused_collector
+from ...runtime.api.preset_tokenizers import class_for
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.tokenizer_json import parse_tokenizer_json
+from ...runtime.folder.files import SECTION, is_first_format, read_section
+from ...runtime.folder.forks import paused_collector
+from ..comparison import Counterpart, Encode
+from ..files import json_bytes, read_json_object, read_text
 from .class_settings import as_its_class_has_it, class_overrides
-from .comparison import Counterpart, Encode
-from .files import json_bytes, read_json_object, read_text
 from .settings import clean_copy, construct, implied_settings, saved_settings
 from .unigram_rule import TIES_CAVEAT
 

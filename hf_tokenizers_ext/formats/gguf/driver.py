@@ -1,6 +1,6 @@
 """Runs llama.cpp's converter with our tokenizer entries in place of those that it would derive.
 
-    python gguf_driver.py LLAMA_CPP ARGUMENTS... < entries.json
+    python driver.py LLAMA_CPP ARGUMENTS... < entries.json
 
 The converter knows a BPE vocabulary by a hash of some ids, so it rejects a new one. This script imports
 nothing from the package. It says why it failed on standard output, and leaves standard error to progress.

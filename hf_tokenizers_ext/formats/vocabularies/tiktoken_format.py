@@ -15,22 +15,22 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt
 from transformers import AddedToken
 
-from ..runtime.api.preset_tokenizers import RegexBPETokenizer
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.pipeline import Pipeline
-from ..runtime.engine.presets import WHOLE_TEXT, byte_level_steps
-from ..runtime.models.bpe import Bpe
-from ..runtime.steps.decoders import ByteLevelDecoder
-from ..runtime.steps.patterns.backtracking import compile_pattern
-from ..runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source
-from ..runtime.steps.pre_tokenizers import ByteLevel, Digits, Split
-from ..runtime.text.byte_alphabet import spell
-from .comparison import Counterpart, Encode
-from .files import FileFault, json_bytes, read_json_object, read_text, validated
+from ...runtime.api.preset_tokenizers import RegexBPETokenizer
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.engine.presets import WHOLE_TEXT, byte_level_steps
+from ...runtime.models.bpe import Bpe
+from ...runtime.steps.decoders import ByteLevelDecoder
+from ...runtime.steps.patterns.backtracking import compile_pattern
+from ...runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source
+from ...runtime.steps.pre_tokenizers import ByteLevel, Digits, Split
+from ...runtime.text.byte_alphabet import spell
+from ..comparison import Counterpart, Encode
+from ..files import FileFault, json_bytes, read_json_object, read_text, validated
+from .file_names import rules_name
 from .rank_merges import merges_of
 from .settings import construct, saved_settings
 from .tiktoken_patterns import from_tiktoken, to_tiktoken
-from .vocabulary_names import rules_name
 
 _VERSION = 1
 _END_OF_TEXT = "<|endoftext|>"

@@ -3,6 +3,7 @@
 They are fetched one by one, as transformers does it, because a mirror may serve files but no listing.
 """
 
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from ..runtime.folder.files import (
+from ...runtime.folder.files import (
     OTHER_TABLE_FILES,
     SETTINGS_FILES,
     TABLE_FILES,
@@ -27,7 +28,7 @@ from ..runtime.folder.files import (
     recorded,
     section_in,
 )
-from .vocabulary_names import SUFFIXES, best_vocabulary, companions, search_order, vocab_name
+from ..vocabularies.file_names import SUFFIXES, best_vocabulary, companions, search_order, vocab_name
 
 CLIENT_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "token")
 
@@ -80,10 +81,10 @@ class _Download:
         self._repo, self._folder, self._client = repo, folder, dict(client)
         self._fetched: dict[str, Path | None] = {}
         self._refusal: BaseException | None = None
-        try:
-            self._listed: list[str] | None = self._list()
-        except HfHubHTTPError:
-            self._listed = None
+        self._listed: list[str] | None = None
+        if not client.get("proxies"):  # The request for a listing would go around them.
+            with suppress(HfHubHTTPError):
+                self._listed = self._list()
 
     def run(self, name: str | None) -> Path:
         """Fetch the settings and a vocabulary. Return the file `name`, or without a name the folder."""
@@ -108,7 +109,7 @@ class _Download:
 
     def _list(self, *below: str) -> list[str]:
         folder = self._folder.joinpath(*below)
-        options = {key: self._client.get(key) for key in ("revision", "repo_type", "token")}
+        options: dict[str, Any] = {key: self._client.get(key) for key in ("revision", "repo_type", "token")}
         entries = HfApi().list_repo_tree(self._repo, "/".join(folder.parts) or None, **options)
         names = [Path(entry.path).relative_to(self._folder).as_posix() for entry in entries]
         return names + (self._list(TEMPLATES_FOLDER) if TEMPLATES_FOLDER in names else [])

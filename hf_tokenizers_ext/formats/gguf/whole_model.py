@@ -5,14 +5,14 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel, PositiveInt
 
-from . import gguf_driver
-from .files import read_json_object, validated
-from .gguf_rule import Entries
+from ...destination import replacing
+from ..files import read_json_object, validated
+from . import driver
+from .rule import Entries
 
 _CONVERTER = "convert_hf_to_gguf.py"
 _OUTTYPES = ("auto", "f32", "f16", "bf16", "q8_0", "tq1_0", "tq2_0")
@@ -58,12 +58,11 @@ def require_converter(llama_cpp: Path, outtype: str) -> None:
 
 def run_converter(llama_cpp: Path, model: Path, entries: Entries, outtype: str, out: Path) -> None:
     """In a process of its own, because the converter brings its own version of the package `gguf`."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".hftok-gguf-", dir=out.parent) as staging:
-        staged = Path(staging, "model.gguf")
-        arguments = [llama_cpp, model.resolve(), "--outfile", staged, "--outtype", outtype]
+    with replacing(out) as staged:
+        written = staged.with_name("model.gguf")  # The converter takes a name with braces for a template.
+        arguments = [llama_cpp, model.resolve(), "--outfile", written, "--outtype", outtype]
         finished = subprocess.run(
-            [sys.executable, "-P", "-X", "utf8", gguf_driver.__file__, *map(str, arguments)],
+            [sys.executable, "-P", "-X", "utf8", driver.__file__, *map(str, arguments)],
             input=json.dumps(entries),
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -71,4 +70,4 @@ def run_converter(llama_cpp: Path, model: Path, entries: Entries, outtype: str, 
         if finished.returncode:
             reason = finished.stdout.strip() or f"exit status {finished.returncode}"
             raise ValueError(f"nothing was written: llama.cpp's converter failed: {reason}")
-        staged.replace(out)
+        written.replace(staged)

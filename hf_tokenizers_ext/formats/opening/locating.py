@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from ..runtime.folder.files import place_of
-from .files import within_limit
+from ...runtime.folder.files import place_of
+from ..files import within_limit
+from ..vocabularies.file_names import SUFFIXES, VOCABULARY_FILES, best_vocabulary, vocab_name
 from .hub import fetch
-from .vocabulary_names import SUFFIXES, VOCABULARY_FILES, best_vocabulary, vocab_name
 
 Format = Literal[
     "tokenizer.json", "tokenizer.jsonl", "vocab.json", "vocab.txt", "tiktoken", "sentencepiece", "tekken.json"

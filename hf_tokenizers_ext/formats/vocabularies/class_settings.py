@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..runtime.api.live import STEP_FIELDS, read_backend
-from ..runtime.api.preset_tokenizers import BERT_SETTINGS, RegexBPETokenizer, WordPieceTokenizer, class_for
-from ..runtime.engine.pipeline import Pipeline
-from ..runtime.engine.tokenizer_json import TokenizerJson
-from .files import read_text
+from ...runtime.api.live import STEP_FIELDS, read_backend
+from ...runtime.api.preset_tokenizers import BERT_SETTINGS, RegexBPETokenizer, WordPieceTokenizer, class_for
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.engine.tokenizer_json import TokenizerJson
+from ..files import read_text
 from .settings import EDGES, clean_copy, declared_class_name, saved_settings, stock_class
 
 _PIPELINE_OPTIONS = ("fix_mistral_regex", "gguf_file")  # of every class

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.folder.files import CONFIG_FILE
-from . import plamo_format, tokenizers_format, vocab_files
-from .comparison import Counterpart
-from .files import blaming
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.folder.files import CONFIG_FILE
+from ..comparison import Counterpart
+from ..files import blaming
+from ..vocabularies import plamo_format, tokenizers_format, vocab_files
 from .hub import CLIENT_OPTIONS
 from .locating import Format, find_vocabulary, format_of, locate
 from .objects import from_object
@@ -139,17 +139,17 @@ def _reader_of(file_format: Format, reading: Reading) -> Callable[..., tuple[Pip
         case "vocab.txt":
             return vocab_files.read_wordpiece
         case "tiktoken":
-            from . import tiktoken_format
+            from ..vocabularies import tiktoken_format
 
             return partial(
                 tiktoken_format.read, pattern=reading.pattern, special_tokens=reading.special_tokens
             )
         case "tekken.json":
-            from . import tekken_format
+            from ..vocabularies import tekken_format
 
             return tekken_format.read
         case "sentencepiece":
-            from . import sentencepiece_format
+            from ..vocabularies import sentencepiece_format
 
             return sentencepiece_format.read_as_plamo if reading.as_plamo else sentencepiece_format.read
 

@@ -13,11 +13,11 @@ from typing import Any
 
 import transformers
 
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.engine.tokenizer_json import TokenizerJson
-from ..runtime.folder.files import CONFIG_FILE, SETTINGS_FILES, TEMPLATES_FOLDER
-from ..runtime.folder.transformers_versions import USUAL_ROLES
-from .files import FileFault, json_bytes, read_json_object, read_text
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.tokenizer_json import TokenizerJson
+from ...runtime.folder.files import CONFIG_FILE, SETTINGS_FILES, TEMPLATES_FOLDER
+from ...runtime.folder.transformers_versions import USUAL_ROLES
+from ..files import FileFault, json_bytes, read_json_object, read_text
 
 EDGES = ("add_bos_token", "add_eos_token")
 

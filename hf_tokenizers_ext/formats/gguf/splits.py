@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..runtime.engine.pipeline import Pipeline
-from ..runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source, usual_pattern
-from ..runtime.steps.patterns.parser import parse_pattern
-from ..runtime.steps.pre_tokenizers import ByteLevel, Digits, PreTokenizer, Split
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source, usual_pattern
+from ...runtime.steps.patterns.parser import parse_pattern
+from ...runtime.steps.pre_tokenizers import ByteLevel, Digits, PreTokenizer, Split
 
 
 class NamedSplit(NamedTuple):

@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from ..runtime.folder.files import Place, recorded, section_in
+from ...runtime.folder.files import Place, recorded, section_in
 
 SUFFIXES = (".json", ".jsonl", ".txt", ".tiktoken", ".model")
 # The most complete description of a tokenizer comes first. A PLaMo table outranks a tokenizer.json made

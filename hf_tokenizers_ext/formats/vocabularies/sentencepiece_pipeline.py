@@ -4,15 +4,15 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..runtime.engine.pipeline import Pipeline
-from ..runtime.models.character_bpe import CharacterBpe
-from ..runtime.models.model import Model
-from ..runtime.models.plamo import CONTROL_KINDS, unmatchable_score
-from ..runtime.models.unigram import Unigram
-from ..runtime.steps.added_tokens import Added
-from ..runtime.steps.decoders import ByteFallback, Fuse, ReplaceDecoder, StripDecoder
-from ..runtime.steps.normalizers import Normalizer, Precompiled, Prepend, Replace
-from ..runtime.steps.pre_tokenizers import Metaspace, PreTokenizer, Split, WhitespaceSplit
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.models.character_bpe import CharacterBpe
+from ...runtime.models.model import Model
+from ...runtime.models.plamo import CONTROL_KINDS, unmatchable_score
+from ...runtime.models.unigram import Unigram
+from ...runtime.steps.added_tokens import Added
+from ...runtime.steps.decoders import ByteFallback, Fuse, ReplaceDecoder, StripDecoder
+from ...runtime.steps.normalizers import Normalizer, Precompiled, Prepend, Replace
+from ...runtime.steps.pre_tokenizers import Metaspace, PreTokenizer, Split, WhitespaceSplit
 
 SPACE_MARK = "▁"
 _SCORE_OF_A_USER_BYTE = 0.1  # sentencepiece's, for each byte of a user-defined piece after the first

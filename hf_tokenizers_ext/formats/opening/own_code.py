@@ -6,9 +6,9 @@ from typing import Any
 
 import transformers
 
-from ..runtime.folder.bundler import PACKAGE
-from ..runtime.folder.files import SECTION, read_section, recorded
-from .settings import declared_class_name, saved_settings, stock_class
+from ...runtime.folder.bundler import PACKAGE
+from ...runtime.folder.files import SECTION, read_section, recorded
+from ..vocabularies.settings import declared_class_name, saved_settings, stock_class
 
 _OUR_CLASSES = (
     *("PipelineTokenizer", "RegexBPETokenizer", "WordPieceTokenizer", "AhoCorasickTokenizer"),

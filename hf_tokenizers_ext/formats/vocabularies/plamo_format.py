@@ -4,15 +4,15 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from ..runtime.api.preset_tokenizers import AhoCorasickTokenizer
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.folder.files import CONFIG_FILE
-from ..runtime.folder.transformers_versions import USUAL_ROLES
-from ..runtime.models.plamo import PlamoUnigram
-from ..runtime.models.plamo_jsonl import write_tokenizer_jsonl
-from .comparison import Counterpart
-from .files import json_bytes
-from .kinds import require_model
+from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.folder.files import CONFIG_FILE
+from ...runtime.folder.transformers_versions import USUAL_ROLES
+from ...runtime.models.plamo import PlamoUnigram
+from ...runtime.models.plamo_jsonl import write_tokenizer_jsonl
+from ..comparison import Counterpart
+from ..files import json_bytes
+from ..kinds import require_model
 from .settings import EDGES, construct
 from .unigram_rule import plain_encoder
 

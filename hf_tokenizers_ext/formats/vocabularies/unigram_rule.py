@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.models.plamo import PlamoUnigram
-from .comparison import Encode
-from .kinds import require_model
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.models.plamo import PlamoUnigram
+from ..comparison import Encode
+from ..kinds import require_model
 
 TIES_CAVEAT = "the libraries settle ties between segmentations differently"
 

@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..runtime.api.tokenizer import PipelineTokenizer
-from ..runtime.models.model import check_vocab
+from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.models.model import check_vocab
+from ..comparison import Counterpart
+from ..files import FileFault, blaming, json_bytes, read_json_object, read_text
 from . import tokenizers_format
-from .comparison import Counterpart
-from .files import FileFault, blaming, json_bytes, read_json_object, read_text
+from .file_names import merges_name
 from .settings import clean_copy, declared_class_name, default_roles, saved_settings, stock_class
-from .vocabulary_names import merges_name
 
 _BERT_ROLES = {"unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
 _BRACKETED = re.compile(r"\[.*\]|<.*>")

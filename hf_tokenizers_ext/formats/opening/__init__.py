@@ -1,0 +1,1 @@
+"""From what a user names, such as a Hub id or an object, to a tokenizer."""
