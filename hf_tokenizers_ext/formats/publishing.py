@@ -38,6 +38,8 @@ def push_folder(folder: Path, repo_id: str, *, private: bool, remote_code: bool,
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder; give the folder that holds the saved tokenizer")
     files, attachments = _files_of(folder)
+    if _CARD in attachments:
+        read_text(folder / _CARD)  # The Hub's client would fail on another encoding, and not name the file.
     if not remote_code and remote_classes(folder):
         with TemporaryDirectory() as scratch:
             load(folder).save_pretrained(scratch, remote_code=False)
