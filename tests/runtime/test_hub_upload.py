@@ -87,6 +87,7 @@ def files_in(folder):
 @pytest.fixture
 def repos(monkeypatch, tmp_path):
     with loopback_hub() as server:
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.address)
         api = HfApi(server.address, token="hf_loopback")
         monkeypatch.setattr(
             api, "hf_hub_download", partial(api.hf_hub_download, cache_dir=tmp_path / "cache")
