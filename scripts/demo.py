@@ -1,5 +1,6 @@
 """The whole road in one go; see demo.sh. Without a recipe it trains on text that comes with Python."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -9,11 +10,13 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
+from rich.console import Console
 from transformers import AutoTokenizer
 
 OUT = Path("out/demo")
 BATCH = 1000
 SAMPLE = "Tokenizers turn text into ids: naïve, 漢字 and 🙂 too."
+WARM_UP = [SAMPLE, "<" + "-" * 99, SAMPLE * 2000]  # Between them, these texts reach every kernel.
 
 
 def paragraphs(pattern: str) -> list[str]:
@@ -28,35 +31,55 @@ def train(arguments: list[str]) -> None:
             corpus = Path(folder, "python.txt")
             corpus.write_text("\n\n".join([*topics.values(), *paragraphs("[a-m]*.py")]), encoding="utf-8")
             arguments = ["--data", str(corpus), "--vocab-size", "8000"]
-        command = [sys.executable, "-m", "hf_tokenizers_ext", "train", *arguments, "--out", str(OUT)]
+        command = [
+            sys.executable,
+            "-m",
+            "hf_tokenizers_ext",
+            "train",
+            *arguments,
+            "--out",
+            str(OUT),
+            "--overwrite",
+        ]
         if status := subprocess.run(command).returncode:
             sys.exit(status)
 
 
-def first_pass(name: str, tokenizer: Any, texts: list[str]) -> list[list[int]]:
-    tokenizer([SAMPLE, "<" + "-" * 99, SAMPLE * 2000], verbose=False)  # compiles, the first time on a machine
+def first_pass(name: str, tokenizer: Any, texts: list[str]) -> tuple[float, list[list[int]]]:
+    """Megabytes a second, and the ids."""
     batches = [texts[start : start + BATCH] for start in range(0, len(texts), BATCH)]
     start = perf_counter()
     results = [tokenizer(batch, verbose=False)["input_ids"] for batch in batches]
-    megabytes = sum(len(text.encode()) for text in texts) / 1e6
-    print(f"  {name:24} {megabytes / (perf_counter() - start):6.1f} MB/s")
-    return [ids for rows in results for ids in rows]
+    speed = sum(len(text.encode()) for text in texts) / 1e6 / (perf_counter() - start)
+    print(f"  {name:36} {speed:6.1f} MB/s")
+    return speed, [ids for rows in results for ids in rows]
 
 
 def main() -> None:
+    # Left to choose, a tokenizer answers with its slower stand-in until the kernels are compiled.
+    os.environ["HFTOK_ENGINE"] = "kernels"
+    messages = Console(stderr=True)
+    messages.print("Training. The first time on a machine, this waits for the compiler too.")
     train(sys.argv[1:])
     tokenizer = AutoTokenizer.from_pretrained(OUT, trust_remote_code=True)
-    ids = tokenizer.encode(SAMPLE)
+    messages.print(
+        "\nWaiting for the compiler to finish the kernels that encode. They are kept for next time."
+    )
+    with messages.status("Compiling"):
+        tokenizer(WARM_UP, verbose=False)
+        ids = tokenizer.encode(SAMPLE)
     print(f"\nAutoTokenizer loaded {OUT} as {type(tokenizer).__name__}:\n  {ids}\n  {tokenizer.decode(ids)}")
 
     texts = paragraphs("[n-z]*.py")
     print(f"\ntokenizer(batch) on {len(texts):,} paragraphs of Python that it has not seen:")
-    ours = first_pass(type(tokenizer).__name__, tokenizer, texts)
+    speed, rows = first_pass(f"{type(tokenizer).__name__} on the {tokenizer.engine}", tokenizer, texts)
     if (OUT / "tokenizer.json").exists():
         stock = AutoTokenizer.from_pretrained(OUT, trust_remote_code=False)
-        if first_pass("stock backend", stock, texts) != ours:
+        stock(WARM_UP, verbose=False)
+        stock_speed, stock_rows = first_pass("the stock backend", stock, texts)
+        if stock_rows != rows:
             sys.exit("The ids differ.")
-        print("The ids are identical.")
+        print(f"That is {speed / stock_speed:.0f} times as fast, and the ids are identical.")
 
 
 if __name__ == "__main__":

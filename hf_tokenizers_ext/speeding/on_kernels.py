@@ -2,33 +2,36 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import wraps
+from types import NoneType
 from typing import Any, ClassVar
-from weakref import WeakKeyDictionary
 
-import numpy as np
-from tokenizers import Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerFast
 from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
-from ..runtime.api.batch_decode import decode_at_once
+from ..runtime.api.backend_signs import Parts
 from ..runtime.api.call_inputs import is_batch
-from ..runtime.api.call_options import usual_options
-from ..runtime.api.calls import call_flat, call_with_options
-from ..runtime.api.live import DECODING, EVERYTHING, Live
-from ..runtime.api.padding import pad_batch
+from ..runtime.api.call_options import CallOptions, as_handed_on
+from ..runtime.api.calls import call
+from ..runtime.api.live import Live
+from ..runtime.api.methods import EngineMethods
+from ..runtime.engine.codec import Codec
 from ..runtime.engine.decoding import Decoding
-from ..runtime.engine.vocabulary import Vocabulary
-from ..runtime.folder.transformers_versions import FORCE_CLEAN_UP, IS_V4
-from ..runtime.steps.templates import NO_TEMPLATE
+from ..runtime.engine.pipeline import Pipeline
+from ..runtime.folder.transformers_versions import IS_V4
+from ..runtime.steps.added_tokens import Added
+from ..runtime.text.errors import BadInput
+from .original import Original, decoding_like
+from .results import with_stock_encodings
 
-# Input that the engine refuses goes to the original, for the result or the error that its users expect.
-_ODD_INPUT = (ValueError, TypeError, OverflowError)
+# The backend decodes fewer ids than this in the time that it takes to see whether it has changed.
+IDS_WORTH_A_CHECK = 32
+
 _V4_OPTIONS = inspect.signature(PreTrainedTokenizerFast._encode_plus).parameters.keys()
-# What a call goes through on its way to the backend, in either version of transformers.
+# A call goes through these methods on its way to the backend, in one version of transformers or the other.
 _CALL_STEPS = frozenset(
     {
         "_switch_to_input_mode",
@@ -39,94 +42,109 @@ _CALL_STEPS = frozenset(
         "_batch_encode_plus",
     }
 )
-# The backend decodes fewer ids than this in the time that it takes to see whether it has changed.
-IDS_WORTH_A_CHECK = 32
-_decodes_alike: WeakKeyDictionary[Vocabulary, bool] = WeakKeyDictionary()
+_DECODE_STEPS = frozenset({"decode", "_decode"})
 
 
-class OnKernels(PreTrainedTokenizerFast):
+class Follower(Live):
+    """A pickle of the tokenizer leaves its follower behind, since the backend is the only record."""
+
+    original: Original | None = None
+    refusal: str | None = None  # The user has been warned of this reason already.
+
+    @staticmethod
+    def codec_of(pipeline: Pipeline, added: Mapping[int, Added]) -> Codec:
+        return Codec(pipeline.with_stock_offsets(), added)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoneType, ()
+
+
+class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     """Goes between a model's class and the stock one, so that the model's overrides run, and then reach it.
 
-    The backend stays the only record of the pipeline. All other methods read and change it as ever.
+    All other methods read and change the backend as ever.
     """
 
-    # Not in `__dict__`, which is all that a copy, a pickle or a `datasets` fingerprint takes.
-    __slots__ = ("_live", "_refusal")
-
-    _has_stock_steps: ClassVar[bool] = False  # no override would be missed if a call skipped them
+    _follower: Follower | None = None
+    _overridden: ClassVar[frozenset[str]] = frozenset()  # A shorter way must not skip these methods.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        own = set(cls.__mro__) - set(OnKernels.__mro__)
-        cls._has_stock_steps = all(_CALL_STEPS.isdisjoint(vars(kind)) for kind in own)
+        own = {name for kind in set(cls.__mro__) - set(OnKernels.__mro__) for name in vars(kind)}
+        cls._overridden = (_CALL_STEPS | _DECODE_STEPS) & own
 
-    def _follow(self, parts: Sequence[str] = EVERYTHING) -> Live:
+    def _may_skip(self, methods: frozenset[str]) -> bool:
+        return methods.isdisjoint(self._overridden) and self.__dict__.keys().isdisjoint(methods)
+
+    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
         """A `ValueError` says why the kernels cannot run the backend as it is now."""
-        backend, live = self._tokenizer, getattr(self, "_live", None)
-        if not isinstance(live, Live) or live.backend is not backend:
-            live = self._live = Live.following(backend)
-        if sampling := live.current(parts).vocabulary.model.sampling:
+        follower = self._follower
+        if follower is None or follower.backend is not self._tokenizer:
+            follower = Follower(None)
+            follower.lend(lambda _: self._tokenizer)
+            self._follower = follower
+        codec = follower.current(parts)
+        if sampling := codec.model.sampling:
             raise ValueError(f"its ids are random ({sampling}), and we would draw others")
-        return live
+        if "encode_batch" in vars(follower.backend):
+            raise ValueError("its backend's encode_batch has been replaced by Python code")
+        return codec
 
-    def _follow_or_warn(self, parts: Sequence[str]) -> Live | None:
+    def _codec_or_warning(self, parts: Parts) -> Codec | None:
         try:
-            return self._follow(parts)
+            return self._codec(parts)
         except ValueError as error:
-            if getattr(self, "_refusal", None) != str(error):
-                self._refusal = str(error)
+            if self._follower and self._follower.refusal != str(error):
+                self._follower.refusal = str(error)
                 warnings.warn(f"{type(self).__name__} now runs on the stock backend: {error}", stacklevel=2)
             return None
 
-    # Encoding
-
     @property
     def engine(self) -> str:
-        """What encodes now: "kernels", or "stand-in" while they compile and where they cannot run."""
-        return self._follow().vocabulary.engine.name
+        """What encodes now: "kernels", their "stand-in", or "stock" while it has a part that neither runs."""
+        return codec.engine.name if (codec := self._codec_or_warning(Parts.ALL)) else "stock"
 
-    def encode_flat(
-        self, texts: Any, add_special_tokens: bool = False, split_special_tokens: bool | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Encode a sequence of str or bytes, or an Arrow string array, into two numpy arrays.
-
-        Returns `ids` and `offsets`: text i is `ids[offsets[i]:offsets[i + 1]]`.
-        """
-        live = self._follow()
-        template = live.template if add_special_tokens else NO_TEMPLATE
-        return call_flat(self, live.vocabulary, template, texts, split_special_tokens)
+    # Encoding
 
     @wraps(PreTrainedTokenizerFast.__call__)
     def __call__(
         self, text: Any = None, text_pair: Any = None, *arguments: Any, **options: Any
     ) -> BatchEncoding:
-        may_skip = self._has_stock_steps and not arguments
-        usual = usual_options(self, text, text_pair, options) if may_skip else None
-        result = None if usual is None else self._call_kernels(text, text_pair, usual)
+        may_skip = not arguments and self._may_skip(_CALL_STEPS)
+        keywords = as_handed_on(self, text, text_pair, options) if may_skip else None
+        result = None if keywords is None else self._call_kernels(text, text_pair, keywords)
         return super().__call__(text, text_pair, *arguments, **options) if result is None else result
 
-    @wraps(PreTrainedTokenizerFast.pad)
-    def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
-        return pad_batch(self, encoded_inputs, arguments, options)
-
-    def _call_kernels(self, text: Any, text_pair: Any, options: dict[str, Any]) -> BatchEncoding | None:
+    def _call_kernels(self, text: Any, text_pair: Any, keywords: dict[str, Any]) -> BatchEncoding | None:
         """The result of the call, or None if the original has to make it."""
-        if options.get("sanitize_control_tokens") or not (live := self._follow_or_warn(EVERYTHING)):
+        if keywords.get("sanitize_control_tokens") or (isinstance(text, list | tuple) and not text):
             return None
-        # The original leaves these on its backend, and saves them from there.
-        self.set_truncation_and_padding(
-            padding_strategy=options.get("padding_strategy", PaddingStrategy.DO_NOT_PAD),
-            truncation_strategy=options.get("truncation_strategy", TruncationStrategy.DO_NOT_TRUNCATE),
-            max_length=options.get("max_length"),
-            stride=options.get("stride", 0),
-            pad_to_multiple_of=options.get("pad_to_multiple_of"),
-            padding_side=options.get("padding_side"),
-        )
-        options.pop("allowed_special", None)  # the original does not know it
+        if not (codec := self._codec_or_warning(Parts.ALL)):
+            return None
+        follower: Any = self._follower
+        if (original := follower.original) is None or original.codec is not codec:
+            original = follower.original = Original(codec, follower.backend)
         try:
-            return call_with_options(self, live.vocabulary, live.template, text, text_pair, options)
-        except _ODD_INPUT:
+            options = CallOptions(self, **keywords)
+            options.allowed_special = None  # The original does not know this keyword.
+            self._leave_on_backend(options, keywords)
+            result = call(self, codec, text, text_pair, options)
+        except BadInput:  # The original has an answer or an error of its own, which its users expect.
             return None
+        return None if original.columns_differ(result, options) else with_stock_encodings(result, original)
+
+    def _leave_on_backend(self, options: CallOptions, keywords: dict[str, Any]) -> None:
+        """The original sets a call's options on its backend, where a save or a direct use finds them."""
+        self.set_truncation_and_padding(
+            padding_strategy=keywords.get("padding_strategy", PaddingStrategy.DO_NOT_PAD),
+            truncation_strategy=keywords.get("truncation_strategy", TruncationStrategy.DO_NOT_TRUNCATE),
+            max_length=keywords.get("max_length"),
+            stride=keywords.get("stride", 0),
+            pad_to_multiple_of=keywords.get("pad_to_multiple_of"),
+            padding_side=keywords.get("padding_side"),
+        )
+        if self._tokenizer.encode_special_tokens != options.splits_special:
+            self._tokenizer.encode_special_tokens = options.splits_special
 
     if IS_V4:
 
@@ -139,7 +157,7 @@ class OnKernels(PreTrainedTokenizerFast):
             return result or super()._batch_encode_plus(batch, *arguments, **options)
 
         def _encode_plus(self, text: Any, text_pair: Any = None, *arguments: Any, **options: Any) -> Any:
-            """As the original, but for building a second result, which would align the tokens at once."""
+            """The original builds a second result from the first, which would need its encodings."""
             if arguments or options.keys() - _V4_OPTIONS:
                 return super()._encode_plus(text, text_pair, *arguments, **options)
             result = self._batch_encode_plus([(text, text_pair) if text_pair else text], **options)
@@ -164,45 +182,17 @@ class OnKernels(PreTrainedTokenizerFast):
     ) -> str:
         is_long = type(token_ids) is list and len(token_ids) >= IDS_WORTH_A_CHECK
         if is_long and (decoding := self._decoding(skip_special_tokens)):
-            with suppress(*_ODD_INPUT):
+            with suppress(BadInput):
                 text, cleans_up = decoding.text(token_ids), self._cleans_up(clean_up_tokenization_spaces)
                 return self.clean_up_tokenization(text) if cleans_up else text
         return super()._decode(token_ids, skip_special_tokens, clean_up_tokenization_spaces, **options)
 
-    def batch_decode(
-        self,
-        sequences: Any,
-        skip_special_tokens: bool = False,
-        clean_up_tokenization_spaces: bool | None = None,
-        **options: Any,
-    ) -> list[str]:
-        kind, cleans_up = type(self), clean_up_tokenization_spaces
-        is_stock = kind.decode is OnKernels.decode and kind._decode is OnKernels._decode
-        if is_stock and not hasattr(sequences, "keys"):
-            with suppress(*_ODD_INPUT):
-                if texts := decode_at_once(self, sequences, skip_special_tokens, cleans_up):
-                    return texts
-        return super().batch_decode(sequences, skip_special_tokens, clean_up_tokenization_spaces, **options)
+    def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> list[str] | None:
+        if self._may_skip(_DECODE_STEPS) and (decoding := self._decoding(skip_special_tokens)):
+            with suppress(BadInput):
+                return decoding.texts(rows)
+        return None
 
     def _decoding(self, skip_special_tokens: bool) -> Decoding | None:
-        if not (live := self._follow_or_warn(DECODING)):
-            return None
-        vocabulary = live.vocabulary
-        if (is_alike := _decodes_alike.get(vocabulary)) is None:
-            is_alike = _decodes_alike[vocabulary] = _has_same_texts(vocabulary, live.backend)
-        return vocabulary.decoding(skip_special_tokens) if is_alike else None
-
-    def _cleans_up(self, asked: bool | None) -> bool:
-        if not (self.clean_up_tokenization_spaces if asked is None else asked):
-            return False
-        # Versions that have this setting leave BPE's spaces alone without it.
-        return getattr(self, FORCE_CLEAN_UP, True) or not self._live.vocabulary.model.has_own_spaces
-
-
-def _has_same_texts(vocabulary: Vocabulary, backend: Tokenizer) -> bool:
-    """Our own classes mend added tokens that the backend garbles, and supply a missing decoder."""
-    ids = [*vocabulary.added, *vocabulary.added]
-    return backend.decoder is not None and all(
-        vocabulary.decoding(skips).text(ids) == Tokenizer.decode(backend, ids, skips)
-        for skips in (False, True)
-    )
+        codec = self._codec_or_warning(Parts.DECODING)
+        return decoding_like(self._tokenizer, codec, skip_special_tokens) if codec else None

@@ -1,29 +1,25 @@
 """`speed_up`: a copy of a tokenizer, of a subclass of its class that is made on the spot."""
 
-import copy
 import warnings
 from functools import cache
 from typing import Any, TypeVar
 
-from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from ..runtime.api.live import Live, read_backend
-from ..runtime.engine.vocabulary import Vocabulary
+from ..runtime.api.backend_signs import can_be_watched
 from ..runtime.folder.forks import paused_collector
 from ..runtime.folder.pickles import WithModuleCache, is_remote
+from .copying import copied_state
 from .on_kernels import OnKernels
 
 SomeTokenizer = TypeVar("SomeTokenizer", bound=PreTrainedTokenizerBase)
 
-_CONSTANT_TABLES = ("_vocab", "_vocab_scores", "_merges")  # kept by transformers 5, and slow to copy
-
 
 def speed_up(tokenizer: SomeTokenizer) -> SomeTokenizer:
-    """A copy of a fast tokenizer that encodes and decodes on our kernels, and has `encode_flat`.
+    """A copy of a fast tokenizer that encodes and decodes on our kernels, and has the methods of our classes.
 
-    It is an instance of the original's class, and saves as the original would. A tokenizer that the kernels
-    cannot run comes back as it is, with a warning that says why.
+    It is an instance of the original's class, gives the original's answers, and saves as the original would.
+    A tokenizer that the kernels cannot run comes back as it is, with a warning that says why.
     """
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         raise TypeError(f"speed_up takes a tokenizer of transformers, not a {type(tokenizer).__name__}")
@@ -31,23 +27,37 @@ def speed_up(tokenizer: SomeTokenizer) -> SomeTokenizer:
 
 
 def sped_up(tokenizer: SomeTokenizer, is_shared: bool) -> SomeTokenizer:
-    """Unless `is_shared`, nobody will use the original again, so nothing is copied."""
-    if hasattr(tokenizer, "encode_flat"):  # on the kernels already, perhaps as remote code
-        return tokenizer
+    """Unless `is_shared`, nobody will use the original again, so it is changed in place."""
     try:
-        _check_class(type(tokenizer))
-        fast = new_instance(type(tokenizer))
-        with paused_collector():
-            if is_shared:
-                fast._live = _copied(tokenizer._tokenizer)
-                vars(fast).update(_state_around(fast._live.backend, tokenizer))
-            else:
-                vars(fast).update(vars(tokenizer))
-            fast.encode_flat([])  # plans the pipeline, which may refuse it
+        return on_kernels(tokenizer, is_shared)
     except ValueError as error:
         warnings.warn(f"{type(tokenizer).__name__} is not sped up: {error}", stacklevel=3)
         return tokenizer
-    return fast
+
+
+def on_kernels(tokenizer: Any, is_shared: bool = True) -> Any:
+    """`speed_up`, with a `ValueError` in place of its warning."""
+    if hasattr(tokenizer, "encode_flat"):  # It is on the kernels already, perhaps as remote code.
+        return tokenizer
+    _check_class(original := type(tokenizer))
+    if original.__reduce__ is not object.__reduce__:
+        # A server's wrapper can hold the tokenizer that it wraps, and pickles as the call that wraps it.
+        wrap, arguments, *state = tokenizer.__reduce__()
+        if not state and any(isinstance(each, PreTrainedTokenizerBase) for each in arguments):
+            return wrap(
+                *(
+                    on_kernels(each) if isinstance(each, PreTrainedTokenizerBase) else each
+                    for each in arguments
+                )
+            )
+    fast = new_instance(original)
+    with paused_collector():
+        vars(fast).update(copied_state(tokenizer, fast) if is_shared else vars(tokenizer))
+        fast.encode_flat([])  # This plans the pipeline, which may refuse it.
+    if is_shared:
+        return fast
+    tokenizer.__class__, tokenizer._follower = type(fast), fast._follower
+    return tokenizer
 
 
 def new_instance(original: type) -> Any:
@@ -57,6 +67,8 @@ def new_instance(original: type) -> Any:
 def _check_class(kind: type) -> None:
     if not issubclass(kind, PreTrainedTokenizerFast):
         raise ValueError("it is not a fast tokenizer, so its rules are Python code")
+    if not can_be_watched():
+        raise ValueError("this version of `tokenizers` gives no quick way to notice a change of the backend")
     for base in kind.__mro__[: kind.__mro__.index(PreTrainedTokenizerFast)]:
         for name, method in vars(base).items():
             uses = getattr(getattr(method, "__code__", None), "co_names", ())
@@ -64,33 +76,20 @@ def _check_class(kind: type) -> None:
                 raise ValueError(f"its {name} works on the stock backend's own results")
 
 
-def _copied(backend: Tokenizer) -> Live:
-    source = read_backend(backend)
-    twin, model = copy.deepcopy(backend), source.pipeline.model
-    twin.encode_special_tokens = backend.encode_special_tokens
-    if model.has_exact_scores:  # a copy goes through JSON, whose reader rounds the scores
-        twin.model = model.stock_model(frozenset()).table
-    live = Live(Vocabulary(source.pipeline, source.added_tokens), source.pipeline.template)
-    live.lend(lambda: twin)
-    return live
-
-
-def _state_around(backend: Tokenizer, tokenizer: PreTrainedTokenizerFast) -> dict[str, Any]:
-    state = vars(tokenizer)
-    copies = {id(state[name]): state[name] for name in _CONSTANT_TABLES if name in state}
-    return copy.deepcopy(state, copies | {id(tokenizer._tokenizer): backend})
-
-
 @cache
 def _subclass_of(original: Any) -> type:
     """It has the original's name and module, which are what transformers saves."""
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
-        state = self.__getstate__()
-        state = state[0] if isinstance(state, tuple) else state  # a further subclass lists the slots
         if type(self) is not subclass:
-            return object.__new__, (type(self),), state
-        return WithModuleCache(new_instance) if is_remote(original) else new_instance, (original,), state
+            return object.__new__, (type(self),), self.__getstate__()
+        construct = WithModuleCache(new_instance) if is_remote(original) else new_instance
+        return construct, (original,), self.__getstate__()
+
+    def __setattr__(self: Any, name: str, value: Any) -> None:
+        if name == "__class__" and not issubclass(value, OnKernels):  # A server wraps the model's class.
+            value = _subclass_of(value)
+        super(subclass, self).__setattr__(name, value)
 
     def from_pretrained(cls: type, *arguments: Any, **options: Any) -> Any:
         # transformers 5 builds another pipeline for a class that has no constructor of its own.
@@ -99,8 +98,10 @@ def _subclass_of(original: Any) -> type:
         return super(subclass, cls).from_pretrained(*arguments, **options)
 
     members = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
-    members |= {"__reduce__": __reduce__, "from_pretrained": classmethod(from_pretrained)}
-    members["__slotnames__"] = []  # or else the first copy adds it, and changes what `datasets` hashes
+    members |= {"__setattr__": __setattr__, "from_pretrained": classmethod(from_pretrained)}
+    if original.__reduce__ is object.__reduce__:
+        members["__reduce__"] = __reduce__
+    members["__slotnames__"] = []  # Or else the first copy adds it, and changes what `datasets` hashes.
     bases = (OnKernels,) if original is PreTrainedTokenizerFast else (original, OnKernels)
     subclass: Any = type(original.__name__, bases, members)
     return subclass

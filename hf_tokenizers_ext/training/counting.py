@@ -21,9 +21,9 @@ from ..corpus.reading import Corpus, as_sources, read_counted, read_part
 from ..corpus.reading.parts import Part, plan_parts
 from ..corpus.reading.rows import Batch, bounded
 from ..corpus.reading.sampling import sample
+from ..runtime.api.backend_reading import as_added
 from ..runtime.engine.kernel_engine import split_texts
 from ..runtime.engine.pipeline import Preparation, SplitPlan
-from ..runtime.engine.vocabulary import as_added
 from ..runtime.text.chunk import Chunk
 from .pre_token_table import PreTokenTable
 from .progress import stage

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 from ..analysis import CardDetails
 from ..corpus import Source
 from ..corpus.reading.source import with_quoting
-from ..runtime.engine.presets import byte_level_steps
+from ..runtime.api.presets import byte_level_steps
 from ..runtime.text.byte_alphabet import ALPHABET
 from .algorithms import ALGORITHMS, PARTICULAR_SETTINGS, Algorithm, is_used_by
 from .chat_template import is_jinja, read_chat_template

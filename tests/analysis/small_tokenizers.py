@@ -5,7 +5,7 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import hf_tokenizers_ext
-from hf_tokenizers_ext.runtime.engine.presets import BpeModel, UnigramModel, WordPieceModel
+from hf_tokenizers_ext.runtime.api.presets import BpeModel, UnigramModel, WordPieceModel
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 
 MERGES = [

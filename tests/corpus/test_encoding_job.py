@@ -15,7 +15,7 @@ import pytest
 from hf_tokenizers_ext import RegexBPETokenizer, TokenShards, TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading import line_blocks
-from hf_tokenizers_ext.runtime.engine.presets import BpeModel
+from hf_tokenizers_ext.runtime.api.presets import BpeModel
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
 

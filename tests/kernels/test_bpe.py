@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext.runtime.engine.presets import BpeModel
+from hf_tokenizers_ext.runtime.api.presets import BpeModel
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell, unspell
 from tests.kernels import twins
 from tests.kernels.vocabularies import (

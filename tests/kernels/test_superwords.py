@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from hf_tokenizers_ext import RegexBPETokenizer
-from hf_tokenizers_ext.runtime.engine.presets import BpeModel
+from hf_tokenizers_ext.runtime.api.presets import BpeModel
 from hf_tokenizers_ext.runtime.models.bpe import SuperwordEncoder
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell
 

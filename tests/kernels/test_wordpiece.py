@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext.runtime.engine.presets import WordPieceModel
+from hf_tokenizers_ext.runtime.api.presets import WordPieceModel
 from tests.kernels import twins
 from tests.kernels.vocabularies import assert_same_as_stock, engine_for, stock_wordpiece, texts_of
 

@@ -6,9 +6,9 @@ from functools import cache
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+from hf_tokenizers_ext.runtime.api.backend_reading import as_added
+from hf_tokenizers_ext.runtime.api.presets import BpeModel, UnigramModel, WordPieceModel
 from hf_tokenizers_ext.runtime.engine.engine import Engine
-from hf_tokenizers_ext.runtime.engine.presets import BpeModel, UnigramModel, WordPieceModel
-from hf_tokenizers_ext.runtime.engine.vocabulary import as_added
 from hf_tokenizers_ext.runtime.models.model import BYTE_TOKENS
 from hf_tokenizers_ext.runtime.steps.patterns.named import pattern_source
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizer
 
-from hf_tokenizers_ext.runtime.api.batch_decode import ROWS_WORTH_A_KERNEL as MANY_ROWS
+from hf_tokenizers_ext import load
+from hf_tokenizers_ext.runtime.api.methods import ROWS_WORTH_A_KERNEL as MANY_ROWS
 from hf_tokenizers_ext.runtime.engine.engine import Engine
 from tests.runtime.tiny_tokenizers import KINDS, LINES, LOSSLESS_KINDS, tiny
 from tests.versions import UNNAMED_TOKENS
@@ -118,7 +119,7 @@ def test_pad_fills_offsets_too(tokenizer):
 
 def test_len_does_not_look_at_the_vocabulary(tokenizer, monkeypatch):
     size = len(tokenizer.get_vocab())
-    monkeypatch.setattr(tokenizer._vocabulary, "model", None)
+    monkeypatch.setattr(tokenizer._codec(), "model", None)
     assert len(tokenizer) == size
 
 
@@ -388,3 +389,13 @@ def test_training_without_the_package_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "hf_tokenizers_ext.training", None)
     with pytest.raises(ImportError, match=r"`pip install \.` in a checkout"):
         tiny("bpe").train_new_from_iterator([LINES], 400)
+
+
+def test_a_prefix_space_is_refused_where_it_would_surround_every_number():
+    digits = shared("bpe").with_model(replace(shared("bpe").model, split_digits="individual"))
+    with pytest.raises(ValueError, match="around every number"):
+        load(digits, add_prefix_space=True)
+    with pytest.raises(ValueError, match="around every number"):
+        digits.add_prefix_space = True
+    with pytest.raises(ValueError, match="around every number"):
+        replace(digits.model, add_prefix_space=True)

@@ -5,6 +5,7 @@ import gc
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from datasets.fingerprint import Hasher
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from transformers import PreTrainedTokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import PipelineTokenizer, load, speed_up
+from hf_tokenizers_ext.runtime.api import backend_signs
 from tests.runtime.tiny_tokenizers import BPE_ROLES, KINDS, bpe_backend, tiny, wordpiece_backend
 
 TEXT = "The Quick  brown 12 dog is over"
@@ -30,6 +32,8 @@ CHANGES = {
     "template": lambda backend: setattr(backend, "post_processor", template()),
     "new token": lambda backend: backend.add_tokens(["Quick"]),
     "known token": lambda backend: backend.add_special_tokens(["o"]),
+    "unbound new token": lambda backend: Tokenizer.add_tokens(backend, ["Quick"]),
+    "unbound known token": lambda backend: Tokenizer.add_special_tokens(backend, ["o"]),
     "in place": lambda backend: setattr(backend.pre_tokenizer, "add_prefix_space", True),
     "characters": lambda backend: setattr(backend, "pre_tokenizer", pre_tokenizers.BertPreTokenizer()),
     "model": without_merges,
@@ -144,7 +148,7 @@ def test_a_backend_outlives_its_tokenizer_and_does_not_keep_it():
     backend, follower = tokenizer.backend_tokenizer, weakref.ref(tokenizer._live)
     del tokenizer
     gc.collect()
-    assert follower() is None and vars(backend) == {}
+    assert follower() is None
     assert isinstance(backend, Tokenizer) and backend.add_tokens(["Quick"]) == 1
 
 
@@ -154,3 +158,41 @@ def test_a_template_with_an_id_outside_the_vocabulary_is_not_saved(tmp_path):
     tokenizer.backend_tokenizer.post_processor = template
     with pytest.raises(ValueError, match="50300"):
         tokenizer.save_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("change", ["model", "unbound known token"])
+def test_changes_are_noticed_where_a_table_has_no_address_to_read(change, monkeypatch):
+    monkeypatch.setattr(backend_signs, "_address_of", lambda model: 0)
+    monkeypatch.setattr(backend_signs, "can_be_watched", backend_signs.can_be_watched.__wrapped__)
+    assert not backend_signs.can_be_watched()
+    tokenizer = tiny("bpe")
+    before = tokenizer.encode(TEXT)
+    CHANGES[change](tokenizer.backend_tokenizer)
+    assert tokenizer.encode(TEXT) == tokenizer.backend_tokenizer.encode(TEXT).ids != before
+
+
+def test_a_change_that_is_taken_back_finds_its_engine_again():
+    tokenizer = tiny("bpe")
+    backend, engine = tokenizer.backend_tokenizer, tokenizer._codec().engine
+    backend.post_processor = template()
+    assert tokenizer._codec().engine is engine
+    backend.normalizer = normalizers.Lowercase()
+    assert tokenizer._codec().engine is not engine and tokenizer._codec().model is tokenizer.pipeline.model
+    backend.normalizer = None
+    assert tokenizer._codec().engine is engine
+
+
+def test_the_class_decides_what_model_is_and_other_steps_stay():
+    bpe, wordpiece = tiny("bpe"), tiny("wordpiece")
+    bpe.backend_tokenizer.normalizer = normalizers.Lowercase()
+    whole = bpe.with_model(replace(bpe.model, pattern=r"\S+|\s+"))
+    assert whole.encode(TEXT) == whole.encode(TEXT.lower()) != bpe.encode(TEXT)
+    assert bpe.with_model(replace(bpe.model, normalizer=None)).encode(TEXT) == tiny("bpe").encode(TEXT)
+
+    backend = wordpiece.backend_tokenizer
+    backend.normalizer = normalizers.Sequence([normalizers.Replace("cat", "dog"), backend.normalizer])
+    cased = wordpiece.with_model(replace(wordpiece.model, lowercase=False))
+    assert cased.tokenize("T cat") == ["T", "dog"]
+
+    general = PipelineTokenizer(tokenizer_object=bpe_backend())
+    assert general.model is general.pipeline.model

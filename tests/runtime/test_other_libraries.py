@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from hf_tokenizers_ext import PipelineTokenizer, RegexBPETokenizer, TrainingConfig, load, train
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.tiny_tokenizers import BPE_ROLES, KINDS, LINES, bpe_backend, tiny, wordpiece_backend
+from tests.speeding.parity import as_vllm_caches
 
 PATTERN = "(日本語|カス){2}[0-2]"
 
@@ -93,16 +94,6 @@ def test_sentence_transformers_obeys_do_lower_case(folder, tmp_path, torch):
     original = load(folder)
     expected = original.encode("the dog")
     assert module.preprocess(["The Dog"])["input_ids"].tolist() == [expected] != [original.encode("The Dog")]
-
-
-def as_vllm_caches(tokenizer):
-    class Cached(type(tokenizer)):
-        def __reduce__(self):
-            return as_vllm_caches, (tokenizer,)
-
-    cached = copy.copy(tokenizer)
-    cached.__class__ = Cached
-    return cached
 
 
 def test_vllms_sequence_gives_the_stock_text(remote):

@@ -1,7 +1,9 @@
 """The call and decoding against `PreTrainedTokenizerFast`, on the same vocabulary."""
 
+import json
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from operator import attrgetter
 
@@ -10,13 +12,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from hf_tokenizers_ext import RegexBPETokenizer, WordPieceTokenizer, speed_up
+from hf_tokenizers_ext import PipelineTokenizer, RegexBPETokenizer, WordPieceTokenizer, load, speed_up
 from hf_tokenizers_ext.runtime.api.encodings import SCANNED_TOKENS
 from hf_tokenizers_ext.runtime.api.spans import MANY_SPANS
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, wordpiece_backend
+from tests.speeding.parity import backend_unused
 from tests.versions import ON_TRANSFORMERS_4, UNNAMED_TOKENS, needs_transformers_5
 
 VARIANTS = ("gpt2", "roberta", "prefix-space", "llama", "bert", "bert-cased")
@@ -145,7 +148,7 @@ def alignment(encoded):
         )
 
     fields = attrgetter("ids", "offsets", "word_ids", "sequence_ids", "attention_mask", "special_tokens_mask")
-    return [(fields(row), look_ups(row)) for row in encoded.encodings]
+    return [(fields(row), look_ups(row)) for row in encoded._encodings]
 
 
 def is_ragged(encoded):
@@ -217,6 +220,14 @@ def all_three(variant):
     return ours, speed_up(stock), stock
 
 
+@contextmanager
+def on_kernels(tokenizer, expected):
+    """A sped-up tokenizer may hand over only a call that ends in an error."""
+    is_sped_up = not isinstance(tokenizer, PipelineTokenizer)
+    with backend_unused(tokenizer) if is_sped_up and not isinstance(expected, type) else nullcontext():
+        yield
+
+
 def outcome(function, *arguments, **options):
     """Equal only for results with the same keys, types, shapes and values, or for the same kind of error."""
 
@@ -233,7 +244,7 @@ def outcome(function, *arguments, **options):
         result = function(*deepcopy(arguments), **options)
     except Exception as error:  # the stock backend raises nothing narrower
         return type(error)
-    return type(result), [(key, described(column)) for key, column in result.items()]
+    return isinstance(result, BatchEncoding), [(key, described(column)) for key, column in result.items()]
 
 
 tensor_types = st.sampled_from(["np", "pt"] if find_spec("torch") else ["np"])
@@ -256,8 +267,9 @@ def test_the_direct_call_of_one_text_gives_the_stock_result(variant, text, optio
     *fast, stock = all_three(variant)
     for tokenizer in fast:
         tokenizer.truncation_side = stock.truncation_side = side
-        assert outcome(tokenizer, text, **options) == outcome(stock, text, **options)
-        assert alignment(tokenizer(text, **options)) == alignment(stock(text, **options))
+        with on_kernels(tokenizer, expected := outcome(stock, text, **options)):
+            assert outcome(tokenizer, text, **options) == expected
+            assert alignment(tokenizer(text, **options)) == alignment(stock(text, **options))
     assert fast[1].backend_tokenizer.truncation == stock.backend_tokenizer.truncation
 
 
@@ -283,9 +295,76 @@ def test_the_direct_call_truncates_and_pads_as_the_stock_one(variant, text, opti
     *fast, stock = all_three(variant)
     for tokenizer in fast:
         tokenizer.truncation_side = stock.truncation_side = side
-        result, expected = tokenizer(text, **options), stock(text, **options)
-        assert dict(result) == dict(expected)
-        assert alignment(result) == alignment(expected)
+        with on_kernels(tokenizer, expected := stock(text, **options)):
+            result = tokenizer(text, **options)
+            assert dict(result) == dict(expected)
+            assert alignment(result) == alignment(expected)
+
+
+def whole(encoding):
+    return type(encoding), json.loads(encoding.__getstate__())
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@settings(max_examples=100)
+@given(call=calls(), side=st.sampled_from(["left", "right"]))
+def test_any_call_through_speed_up_is_the_originals_in_every_answer(variant, call, side):
+    _, fast, stock = all_three(variant)
+    fast.truncation_side = stock.truncation_side = side
+    call["stride"] = 0  # The stock backend panics at one that is too wide.
+    if isinstance(expected := outcome(stock, **call), type):
+        assert outcome(fast, **call) == expected
+        return
+    expected, result = stock(**call), fast(**call)
+    assert dict(result) == dict(expected) and alignment(result) == alignment(expected)
+    rows = range(len(expected.encodings))
+    assert list(map(result.tokens, rows)) == list(map(expected.tokens, rows))
+    assert list(map(whole, result.encodings)) == list(map(whole, expected.encodings))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"add_special_tokens": None},
+        {"is_split_into_words": None},
+        {"truncation": True, "max_length": 8, "stride": -1},
+        {"truncation": True, "max_length": -8},
+    ],
+)
+@pytest.mark.parametrize("text", ["the dog", ["the", "dog"]])
+def test_options_that_the_stock_backend_refuses_are_refused(text, options):
+    ours, fast, stock = all_three("bert")
+    assert outcome(fast, text, **options) == outcome(stock, text, **options) in (TypeError, OverflowError)
+    for method in ours, ours.encode:
+        with pytest.raises(ValueError, match="must"):
+            method(text, **options)
+
+
+def test_look_ups_take_any_kind_of_integer(torch):
+    ours, stock = (tokenizer("the lazy dog", "a fox") for tokenizer in both("bert"))
+    for name in "word_to_tokens", "word_to_chars", "char_to_token", "char_to_word":
+        for one in torch.tensor(1), np.int8(1):
+            assert getattr(ours, name)(one) == getattr(stock, name)(one) is not None
+            found, expected = (getattr(each, name)(0, 0, sequence_index=one) for each in (ours, stock))
+            assert found == expected is not None
+
+
+@pytest.mark.parametrize("is_lent", [False, True])
+def test_a_special_token_stays_special_when_it_is_added_again(is_lent, tmp_path):
+    ours, stock = (
+        kind(tokenizer_object=bpe_backend(), **BPE_ROLES)
+        for kind in (RegexBPETokenizer, PreTrainedTokenizerFast)
+    )
+    before = speed_up(stock)
+    for tokenizer in ours.backend_tokenizer if is_lent else ours, stock, before:
+        assert tokenizer.add_tokens(["</s>"]) == 1
+    ours.save_pretrained(tmp_path)
+    expected = stock("a</s>", split_special_tokens=True).input_ids
+    assert stock.eos_token_id not in expected
+    for tokenizer in ours, before, speed_up(stock), load(stock), load(tmp_path):
+        assert tokenizer("a</s>", split_special_tokens=True).input_ids == expected
+        for count in 1, 100:
+            assert tokenizer.decode([stock.eos_token_id] * count, skip_special_tokens=True) == ""
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -323,8 +402,11 @@ def test_options_mean_what_they_do_when_transformers_reads_them(variant, inputs,
     *fast, stock = all_three(variant)
     for tokenizer in fast:
         tokenizer.truncation_side = stock.truncation_side
-        assert outcome(tokenizer, *inputs, **options) == outcome(tokenizer, *inputs, verbose=True, **options)
-    assert outcome(fast[1], *inputs, **options) == outcome(stock, *inputs, **options)
+        the_long_way = outcome(partial(PreTrainedTokenizerBase.__call__, tokenizer), *inputs, **options)
+        assert outcome(tokenizer, *inputs, **options) == the_long_way
+    is_odd = options.get("is_split_into_words") and isinstance(inputs[0], str)  # We refuse a str as words.
+    with nullcontext() if is_odd else on_kernels(fast[1], outcome(stock, *inputs, **options)):
+        assert outcome(fast[1], *inputs, **options) == outcome(stock, *inputs, **options)
     for setting in "truncation", "padding":
         assert getattr(fast[1].backend_tokenizer, setting) == getattr(stock.backend_tokenizer, setting)
 

@@ -87,3 +87,13 @@ def test_a_damaged_row_is_named(row, tmp_path):
     (tmp_path / "table").write_text(f'["first", 0]\n{row}\n{TABLE}', encoding="utf-8")
     with pytest.raises(ValueError, match="table: line 2 is not"):
         read_tokenizer_jsonl(tmp_path / "table")
+
+
+def test_a_saved_table_that_has_changed_is_refused(tokenizer, tmp_path):
+    tokenizer.save_pretrained(tmp_path)
+    lines = (table := tmp_path / "tokenizer.jsonl").read_bytes().splitlines(keepends=True)
+    table.write_bytes(b"\xef\xbb\xbf" + b"".join(lines) + b"\n")
+    assert AhoCorasickTokenizer.from_pretrained(tmp_path).get_vocab() == tokenizer.get_vocab()
+    table.write_bytes(b"".join([*lines[:-2], lines[-1], lines[-2]]))
+    with pytest.raises(ValueError, match="has changed since it was saved"):
+        AhoCorasickTokenizer.from_pretrained(tmp_path)

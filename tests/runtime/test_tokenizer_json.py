@@ -66,7 +66,7 @@ def test_a_cut_file_and_the_wrong_class_are_explained(tmp_path):
     path.write_text(bpe_backend().to_str()[:-9], encoding="utf-8")
     with pytest.raises(ValueError, match=r"tokenizer\.json: not valid JSON"):
         RegexBPETokenizer.from_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="cannot use a BpeModel"):
+    with pytest.raises(ValueError, match="cannot use a Bpe model"):
         WordPieceTokenizer(tokenizer_object=bpe_backend())
 
 
@@ -75,7 +75,8 @@ def test_a_cut_file_and_the_wrong_class_are_explained(tmp_path):
     [
         {"pattern": "o200k", "normalizer": "nfc"},
         {"pattern": "qwen", "split_digits": "contiguous", "ignore_merges": True},
-        {"add_prefix_space": True, "split_digits": "individual"},
+        {"add_prefix_space": True},
+        {"split_digits": "individual"},
         {"pattern": r"\p{N}{1,3}+|(?:[a-z]|[.}]){2,4}+"},
         {"pattern": r"(?P<word>\w+)$|^\w|(?s:\..)|\n\Z"},
     ],

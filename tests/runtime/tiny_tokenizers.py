@@ -16,7 +16,7 @@ from tokenizers import (
 )
 
 from hf_tokenizers_ext import AhoCorasickTokenizer, RegexBPETokenizer, WordPieceTokenizer
-from hf_tokenizers_ext.runtime.engine.presets import UnigramModel
+from hf_tokenizers_ext.runtime.api.presets import UnigramModel
 
 KINDS = ("bpe", "wordpiece", "unigram")
 LOSSLESS_KINDS = ("bpe", "unigram")

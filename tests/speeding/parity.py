@@ -1,16 +1,20 @@
 """Compares `speed_up` with its original. It runs in this process, and in one that has transformers 4."""
 
+import copy
 import pickle
+import queue
 import tempfile
 import warnings
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import speed_up
 from hf_tokenizers_ext.speeding.on_kernels import IDS_WORTH_A_CHECK
+from hf_tokenizers_ext.speeding.original import Original
 
 MODELS = [
     "openai-community/gpt2",
@@ -35,26 +39,63 @@ TEXTS = [
 
 
 @contextmanager
-def backend_unused(tokenizer):
+def backend_unused(tokenizer, may_decode=False):
+    def guarded(name, method):
+        def run(backend, *arguments, **options):
+            assert backend is not tokenizer._tokenizer, f"the stock backend ran {name}"
+            return method(backend, *arguments, **options)
+
+        return run
+
     with ExitStack() as patches:
-        for name in "encode", "encode_batch", "encode_batch_fast", "decode", "decode_batch":
-            refusal = AssertionError(f"the stock backend ran {name}")
-            patches.enter_context(mock.patch.object(tokenizer._tokenizer, name, side_effect=refusal))
+        for name in "encode", "encode_batch", "encode_batch_fast", *([] if may_decode else ["decode"]):
+            patches.enter_context(mock.patch.object(Tokenizer, name, guarded(name, getattr(Tokenizer, name))))
+        refusal = AssertionError("the stock backend ran to make encodings")
+        patches.enter_context(mock.patch.object(Original, "encodings", side_effect=refusal))
         yield
 
 
-def results(tokenizer):
+def as_vllm_caches(tokenizer):
+    class Cached(type(tokenizer)):
+        def __reduce__(self):
+            return as_vllm_caches, (tokenizer,)
+
+    cached = copy.copy(tokenizer)
+    cached.__class__ = Cached
+    return cached
+
+
+def as_vllm_pools(tokenizer):
+    """vLLM answers from deep copies, behind a class that it assigns to the tokenizer itself."""
+    inner, pool = copy.copy(tokenizer), queue.Queue()
+    pool.put(copy.deepcopy(inner))
+
+    class Pooled(type(tokenizer)):
+        def borrow(self):
+            return pool.queue[0]
+
+        def __call__(self, *arguments, **options):
+            return self.borrow()(*arguments, **options)
+
+        def __reduce__(self):
+            return as_vllm_pools, (inner,)
+
+    tokenizer.__class__ = Pooled
+    return tokenizer
+
+
+def results(tokenizer, splits=True):
     texts = [*TEXTS, " a ".join(tokenizer.all_special_tokens[:8])]
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token or tokenizer.unk_token
     batch = tokenizer(texts, return_offsets_mapping=True, return_special_tokens_mask=True, return_length=True)
     windows = {"truncation": True, "max_length": 16, "stride": 2, "return_overflowing_tokens": True}
     found = {
         "plain": dict(tokenizer(texts)),
         "one": [dict(tokenizer(texts[0])), tokenizer.encode(texts[1], add_special_tokens=False)],
-        "tokens": tokenizer.tokenize(texts[0]),
+        "tokens": tokenizer.tokenize("the ferry left"),
         "rich": dict(batch),
         "words": [batch.word_ids(row) for row in range(len(texts))],
-        "split": dict(tokenizer(texts, split_special_tokens=True)),
+        "split": splits and dict(tokenizer(texts, split_special_tokens=True)),
         "target": dict(tokenizer(texts, text_target=texts[::-1])),
         "windows": dict(tokenizer(texts, return_offsets_mapping=True, **windows)),
         "pairs": dict(tokenizer(texts, texts[::-1], return_token_type_ids=True)),

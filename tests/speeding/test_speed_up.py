@@ -12,9 +12,8 @@ from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 from hf_tokenizers_ext import patch_transformers, speed_up
 from hf_tokenizers_ext.speeding.on_kernels import IDS_WORTH_A_CHECK
 from tests.runtime.fresh_process import run_fresh
-from tests.runtime.test_other_libraries import as_vllm_caches
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, LINES, bpe_backend, tiny, wordpiece_backend
-from tests.speeding.parity import TEXTS, backend_unused, results, saved
+from tests.speeding.parity import TEXTS, as_vllm_caches, backend_unused, results, saved
 
 
 def stock(kind=PreTrainedTokenizerFast):

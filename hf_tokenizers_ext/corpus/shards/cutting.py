@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from ...runtime.api.backend_reading import as_added
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.long_texts import LONG_TEXT, cut_long_rows
 from ...runtime.engine.pipeline import Plan
-from ...runtime.engine.vocabulary import as_added
 from ...runtime.steps.normalizers import Normalizer, Prepend, Replace
 from ...runtime.text.batch import LENGTH, locate_texts
 from ..reading.rows import text_array

@@ -5,8 +5,8 @@ import hashlib
 import json
 from typing import Any
 
+from ...runtime.api.presets import Preset, local_preset, preset_of
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.engine.presets import Preset, local_preset
 from ...runtime.steps.patterns.first_format import VERBATIM
 from ...runtime.steps.patterns.named import pattern_name, pattern_source
 from .manifest import TokenizerIdentity
@@ -20,8 +20,9 @@ def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
 
     It is stored, so any change to it stops unfinished jobs from resuming.
     """
-    model = local_preset(tokenizer.model)  # the tokenizer may be remote code, of any release
-    tables = _fields_of(model) if isinstance(model, Preset) else _components_of(tokenizer)
+    preset: Any = preset_of(tokenizer.pipeline) or local_preset(tokenizer.model)  # It may be remote code.
+    is_whole = isinstance(preset, Preset) and preset.fits(preset.pipeline)
+    tables = _fields_of(preset) if is_whole else _components_of(tokenizer)
     added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
     description = json.dumps([tables, added], sort_keys=True, default=list)
     return TokenizerIdentity(

@@ -5,7 +5,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerFast
 
-from ...runtime.api.live import read_backend
+from ...runtime.api.backend_reading import read_backend
 from ...runtime.api.preset_tokenizers import BERT_SETTINGS, class_for
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.folder.saving import changeable_settings

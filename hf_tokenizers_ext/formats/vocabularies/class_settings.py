@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...runtime.api.live import STEP_FIELDS, read_backend
+from ...runtime.api.backend_reading import read_backend
+from ...runtime.api.live import STEP_FIELDS
 from ...runtime.api.preset_tokenizers import BERT_SETTINGS, RegexBPETokenizer, WordPieceTokenizer, class_for
 from ...runtime.engine.pipeline import Pipeline
 from ...runtime.engine.tokenizer_json import TokenizerJson

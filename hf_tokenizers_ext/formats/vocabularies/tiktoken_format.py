@@ -16,9 +16,9 @@ from pydantic import BaseModel, NonNegativeInt
 from transformers import AddedToken
 
 from ...runtime.api.preset_tokenizers import RegexBPETokenizer
+from ...runtime.api.presets import WHOLE_TEXT, byte_level_steps
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.pipeline import Pipeline
-from ...runtime.engine.presets import WHOLE_TEXT, byte_level_steps
 from ...runtime.models.bpe import Bpe
 from ...runtime.steps.decoders import ByteLevelDecoder
 from ...runtime.steps.patterns.backtracking import compile_pattern

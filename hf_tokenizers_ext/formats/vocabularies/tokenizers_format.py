@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerFast
 from ...runtime.api.preset_tokenizers import class_for
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.tokenizer_json import parse_tokenizer_json
-from ...runtime.folder.files import SECTION, is_first_format, read_section
+from ...runtime.folder.files import SECTION, read_section
 from ...runtime.folder.forks import paused_collector
 from ..comparison import Counterpart, Encode
 from ..files import json_bytes, read_json_object, read_text
@@ -29,7 +29,7 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
         if not isinstance(document.get("model"), dict) or "vocab" not in document["model"]:
             raise ValueError("not a tokenizer.json: it has no model with a vocab")
         section = read_section(saved_settings(folder).get(SECTION))
-        source = parse_tokenizer_json(document, str(file), is_first_format(section))
+        source = parse_tokenizer_json(document, str(file), section)
         del document  # before the collector can visit its lists
     source, components = as_its_class_has_it(source, file, folder)
     added = {token.content: id_ for id_, token in source.added_tokens.items()}

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ..text.errors import BadInput
+
 _LISTS = (list, tuple)
 
 
@@ -18,7 +20,7 @@ class Inputs(NamedTuple):
 
 def is_batch(text: Any, is_split_into_words: bool) -> bool:
     if not isinstance(text, (str, *_LISTS)):
-        raise ValueError(f"text must be a str, or a list of texts or of words, not {type(text).__name__}")
+        raise BadInput(f"text must be a str, or a list of texts or of words, not {type(text).__name__}")
     if is_split_into_words:
         return isinstance(text, _LISTS) and bool(text) and isinstance(text[0], _LISTS)
     return isinstance(text, _LISTS)
@@ -29,7 +31,7 @@ def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool) -> Inputs:
         texts, samples = ([text, text_pair] if text_pair else [text]), 1
     elif text_pair is not None:
         if not isinstance(text_pair, _LISTS) or len(text_pair) != len(text):
-            raise ValueError(f"text is a batch of {len(text)}, so text_pair must be a list of that length")
+            raise BadInput(f"text is a batch of {len(text)}, so text_pair must be a list of that length")
         texts, samples = [*text, *text_pair], len(text)
     else:
         texts, samples = _unzip_pairs(text, is_split_into_words), len(text)
@@ -46,7 +48,7 @@ def _check(texts: Any, samples: int, is_split_into_words: bool) -> None:
     """The engine refuses the same, but would count words and second texts as rows."""
     for index, text in enumerate(texts):
         if fault := _fault(text if is_split_into_words else [text]):
-            raise ValueError(f"the {'second ' * (index >= samples)}text of row {index % samples} {fault}")
+            raise BadInput(f"the {'second ' * (index >= samples)}text of row {index % samples} {fault}")
 
 
 def _fault(words: Any) -> str | None:
@@ -71,7 +73,7 @@ def _unzip_pairs(batch: Any, is_split_into_words: bool) -> Any:
         return batch
     for index, row in enumerate(batch):
         if not is_list(row) or len(row) != 2:
-            raise ValueError(
+            raise BadInput(
                 f"row {index} is not a pair: give only texts or only pairs, "
                 "or set is_split_into_words=True for lists of words"
             )

@@ -1,127 +1,162 @@
-"""The options of a call, from the form in which transformers hands them to `_encode_plus`."""
+"""The options of a call as one value, which is parsed once and never changed."""
 
+import inspect
 import sys
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from transformers import PreTrainedTokenizer
+import numpy as np
+from transformers import PreTrainedTokenizerBase
+from transformers.tokenization_utils_base import TruncationStrategy
+from transformers.utils import PaddingStrategy
 
+from ..engine.codec import Codec
 from ..engine.engine import NOTHING
-from ..engine.vocabulary import Vocabulary
 from ..steps.templates import Slot
-from .rows import Padding
-from .tensors import TENSOR_TYPES
+from ..text.errors import BadInput
 from .truncation import Truncation
 
-_OUTPUTS = (None, *TENSOR_TYPES)
-_LENGTH_OPTIONS = frozenset({"padding", "truncation", "max_length"})
-_USUAL_OPTIONS = _LENGTH_OPTIONS | {
-    "add_special_tokens",
-    "is_split_into_words",
-    "pad_to_multiple_of",
-    "padding_side",
-    "return_attention_mask",
-    "return_offsets_mapping",
-    "return_special_tokens_mask",
-    "return_tensors",
-    "return_token_type_ids",
-}
+_NO_PADDING, _NO_TRUNCATION = PaddingStrategy.DO_NOT_PAD, TruncationStrategy.DO_NOT_TRUNCATE
 
 
-def usual_options(
-    tokenizer: PreTrainedTokenizer, text: Any, text_pair: Any, options: dict[str, Any]
+class Padding(NamedTuple):
+    token: str
+    slot: Slot
+    side: str
+    length: int | None  # None stands for the longest row.
+    multiple: int | None
+
+    def width(self, longest: int) -> int:
+        length = longest if self.length is None else self.length
+        return length + -length % (self.multiple or 1)
+
+
+class CallOptions:
+    """Takes the keywords that transformers hands to `_encode_plus`, and fills in the tokenizer's settings.
+
+    Like the stock class, it passes over keywords that it does not know.
+    """
+
+    truncation: Truncation | None = None
+    padding: Padding | None = None
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        /,
+        add_special_tokens: bool = True,
+        is_split_into_words: bool = False,
+        split_special_tokens: bool | None = None,
+        allowed_special: str | Collection[str] | None = None,
+        sanitize_control_tokens: bool = False,
+        truncation_strategy: TruncationStrategy = _NO_TRUNCATION,
+        padding_strategy: PaddingStrategy = _NO_PADDING,
+        max_length: Any = None,
+        stride: int = 0,
+        pad_to_multiple_of: int | None = None,
+        padding_side: str | None = None,
+        return_tensors: Any = None,
+        return_token_type_ids: bool | None = None,
+        return_attention_mask: bool | None = None,
+        return_overflowing_tokens: bool = False,
+        return_special_tokens_mask: bool = False,
+        return_offsets_mapping: bool = False,
+        return_length: bool = False,
+        verbose: bool = True,
+        **_: Any,
+    ) -> None:
+        if type(add_special_tokens) is not bool or type(is_split_into_words) is not bool:
+            _require_flags(add_special_tokens=add_special_tokens, is_split_into_words=is_split_into_words)
+        self.add_special_tokens, self.is_split_into_words = add_special_tokens, is_split_into_words
+        self.splits_special = (
+            tokenizer.split_special_tokens if split_special_tokens is None else split_special_tokens
+        )
+        self.allowed_special, self.is_marked_chat = allowed_special, sanitize_control_tokens
+        self.warns_if_long, self.tensor_type = verbose and max_length is None, return_tensors
+
+        names = tokenizer.model_input_names
+        self.has_type_ids = (
+            "token_type_ids" in names if return_token_type_ids is None else return_token_type_ids
+        )
+        self.has_mask = "attention_mask" in names if return_attention_mask is None else return_attention_mask
+        self.has_special_mask, self.has_offsets = return_special_tokens_mask, return_offsets_mapping
+        self.has_lengths, self.has_overflow = return_length, return_overflowing_tokens
+
+        if truncation_strategy is not _NO_TRUNCATION and truncation_strategy != _NO_TRUNCATION:
+            if max_length < 0 or stride < 0:
+                raise BadInput(f"max_length={max_length} and stride={stride} must not be negative")
+            self.truncation = Truncation(
+                getattr(truncation_strategy, "value", truncation_strategy),
+                min(max_length, sys.maxsize),  # "No limit" is a model_max_length too large for numpy.
+                _checked_side("truncation_side", tokenizer.truncation_side),
+                stride,
+                bool(return_overflowing_tokens),
+            )
+        if padding_strategy is not _NO_PADDING and padding_strategy != _NO_PADDING:
+            token = tokenizer.pad_token
+            self.padding = Padding(
+                token,
+                Slot(None, tokenizer.convert_tokens_to_ids(token), tokenizer.pad_token_type_id),
+                _checked_side("padding_side", padding_side or tokenizer.padding_side),
+                max_length if padding_strategy == "max_length" else None,
+                pad_to_multiple_of,
+            )
+
+    def plain_ids(self, codec: Codec, texts: Sequence[str] = ()) -> frozenset[int]:
+        """The special tokens that are read as ordinary text. "none_raise" looks for them in `texts`."""
+        if self.allowed_special is not None:
+            return _disallowed_ids(codec, self.allowed_special, texts)
+        return codec.engine.special_ids if self.splits_special else NOTHING
+
+
+_LENGTH_KEYWORDS = frozenset({"padding", "truncation", "max_length"})
+_KEYWORDS = _LENGTH_KEYWORDS | inspect.signature(CallOptions).parameters.keys()
+_KEYWORDS -= {"tokenizer", "_", "padding_strategy", "truncation_strategy"}
+
+
+def as_handed_on(
+    tokenizer: PreTrainedTokenizerBase, text: Any, text_pair: Any, keywords: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """A caller's own options in that form, or None for a call that transformers should see first.
+    """A caller's keywords as transformers would hand them to `_encode_plus`, or None if it has more to do.
 
-    It takes longer to hand options on than we take to encode a short text.
+    transformers takes longer to hand them on than we take to encode a short text.
     """
     if type(text) is str:
         is_usual = text_pair is None or type(text_pair) is str
     else:
         is_usual = text_pair is None and type(text) is list and bool(text) and type(text[0]) is str
-    if not options:
-        return options if is_usual else None
-    if not is_usual or not options.keys() <= _USUAL_OPTIONS or options.get("return_tensors") not in _OUTPUTS:
+    if not is_usual or (keywords and not keywords.keys() <= _KEYWORDS):
         return None
-    if _LENGTH_OPTIONS.isdisjoint(options):
-        return options
-    padding, truncation, max_length, _ = tokenizer._get_padding_truncation_strategies(**options)
-    return {
-        **options,
-        "padding_strategy": padding,
-        "truncation_strategy": truncation,
-        "max_length": max_length,
-    }
+    if _LENGTH_KEYWORDS.isdisjoint(keywords):
+        return keywords
+    padding, truncation, length, _ = tokenizer._get_padding_truncation_strategies(**keywords)
+    return {**keywords, "padding_strategy": padding, "truncation_strategy": truncation, "max_length": length}
 
 
-def read_truncation(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> Truncation | None:
-    strategy = options.get("truncation_strategy", "do_not_truncate")
-    if strategy == "do_not_truncate":
-        return None
-    return Truncation(
-        getattr(strategy, "value", strategy),
-        min(options["max_length"], sys.maxsize),  # "no limit" is a model_max_length too large for numpy
-        _checked_side("truncation_side", tokenizer.truncation_side),
-        options.get("stride", 0),
-        bool(options.get("return_overflowing_tokens")),
-    )
-
-
-def read_padding(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> Padding | None:
-    strategy = options.get("padding_strategy", "do_not_pad")
-    if strategy == "do_not_pad":
-        return None
-    side = _checked_side("padding_side", options.get("padding_side") or tokenizer.padding_side)
-    slot = Slot(id=tokenizer.pad_token_id, type_id=tokenizer.pad_token_type_id)
-    length = options["max_length"] if strategy == "max_length" else None
-    return Padding(slot, side, length, options.get("pad_to_multiple_of"))
+def _require_flags(**flags: Any) -> None:
+    for name, value in flags.items():
+        if not isinstance(value, bool | np.bool_):
+            raise BadInput(f"{name} must be True or False, not {value!r}")
 
 
 def _checked_side(name: str, side: str) -> str:
     if side not in ("left", "right"):
-        raise ValueError(f"{name} must be 'left' or 'right', not {side!r}")
+        raise BadInput(f"{name} must be 'left' or 'right', not {side!r}")
     return side
 
 
-def wanted_columns(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> dict[str, str]:
-    """The keys of the result that have a number for each token, each with its column of `Rows`."""
-    columns = {"input_ids": "ids"}
-    for key, column in (("token_type_ids", "type_ids"), ("attention_mask", "attention_mask")):
-        asked = options.get(f"return_{key}")
-        if asked or (asked is None and key in tokenizer.model_input_names):
-            columns[key] = column
-    if options.get("return_special_tokens_mask"):
-        columns["special_tokens_mask"] = "special_tokens_mask"
-    return columns
-
-
-def disallowed_ids(
-    vocabulary: Vocabulary, allowed: str | Collection[str], texts: Sequence[str]
-) -> frozenset[int]:
+def _disallowed_ids(codec: Codec, allowed: str | Collection[str], texts: Sequence[str]) -> frozenset[int]:
     """The special tokens that tiktoken's `allowed_special` leaves as plain text."""
-    special_ids = vocabulary.engine.special_ids
-    special = {str(vocabulary.token_of(id_)): id_ for id_ in sorted(special_ids)}
+    special_ids = codec.engine.special_ids
+    special = {str(codec.token_of(id_)): id_ for id_ in sorted(special_ids)}
     if not isinstance(allowed, str):
         if unknown := sorted(set(allowed) - special.keys()):
-            raise ValueError(f"allowed_special holds {unknown[0]!r}, which is not a special token")
+            raise BadInput(f"allowed_special holds {unknown[0]!r}, which is not a special token")
         return special_ids - {special[token] for token in allowed}
     if allowed not in ("all", "none", "none_raise"):
-        raise ValueError(f"allowed_special must be 'all', 'none', 'none_raise' or a set, not {allowed!r}")
+        raise BadInput(f"allowed_special must be 'all', 'none', 'none_raise' or a set, not {allowed!r}")
     if allowed == "none_raise":
         for token in special:
             if any(token in text for text in texts):
-                raise ValueError(f"the text holds the special token {token!r}; see allowed_special")
-    return frozenset() if allowed == "all" else special_ids
-
-
-def plain_ids(
-    tokenizer: PreTrainedTokenizer, vocabulary: Vocabulary, split_special_tokens: bool | None = None
-) -> frozenset[int]:
-    """The added tokens that are read as ordinary text."""
-    splits = tokenizer.split_special_tokens if split_special_tokens is None else split_special_tokens
-    return vocabulary.engine.special_ids if splits else NOTHING
-
-
-def warn_if_too_long(tokenizer: PreTrainedTokenizer, length: int, options: dict[str, Any]) -> None:
-    verbose = options.get("verbose", True)
-    tokenizer._eventual_warn_about_too_long_sequence(range(length), options.get("max_length"), verbose)
+                raise BadInput(f"the text holds the special token {token!r}; see allowed_special")
+    return NOTHING if allowed == "all" else special_ids

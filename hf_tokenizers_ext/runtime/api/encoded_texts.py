@@ -1,16 +1,12 @@
 """The tokens of a call's texts, before any template. Spans and words are found only on request."""
 
-from collections.abc import Sequence
 from itertools import accumulate, chain
-from typing import Any
 
 import numpy as np
 
 from ..engine.alignment import Alignment
-from ..engine.decoding import refuse_negative
-from ..engine.vocabulary import Vocabulary
+from ..engine.codec import Codec
 from ..folder.forks import lazy
-from ..steps.templates import Template
 from .call_inputs import Inputs
 from .spans import Span, as_tuples, edge_spaces, trimmed
 from .tensors import Kind, sequence_of
@@ -21,15 +17,15 @@ class EncodedTexts:
 
     def __init__(
         self,
-        vocabulary: Vocabulary,
+        codec: Codec,
         inputs: Inputs,
         plain: frozenset[int],
         kind: Kind = list,
         align: bool = False,
         known: list[list[int]] | None = None,
     ) -> None:
-        self.vocabulary, self.inputs, self._plain = vocabulary, inputs, plain
-        engine, strings, word_counts = vocabulary.engine, inputs.strings, inputs.word_counts
+        self.codec, self.inputs, self._plain = codec, inputs, plain
+        engine, strings, word_counts = codec.engine, inputs.strings, inputs.word_counts
         align = align or engine.is_random  # asked later, a random encoder would align other tokens
         if known is None and inputs.samples == 1 and word_counts is None and not align:
             known = [engine.encode_one(string, plain) for string in strings]
@@ -41,9 +37,9 @@ class EncodedTexts:
         if word_counts is not None:
             self.bounds = [self.bounds[word] for word in accumulate(word_counts, initial=0)]
 
-    def spans(self, template: Template) -> list[Span]:
+    def spans(self) -> list[Span]:
         """In characters of the text, or of the word if the text came pre-split."""
-        spans = self._alignment.spans
+        spans, template = self._alignment.spans, self.codec.template
         if template.trim_offsets:
             spans = trimmed(spans, self._edge_spaces, template.keep_prefix_space & (spans[:, 0] == 0))
         return as_tuples(spans)
@@ -60,15 +56,8 @@ class EncodedTexts:
 
     @lazy
     def _alignment(self) -> Alignment:
-        return self.vocabulary.engine.encode_aligned(self.inputs.strings, plain=self._plain)
+        return self.codec.engine.encode_aligned(self.inputs.strings, plain=self._plain)
 
     @lazy
     def _edge_spaces(self) -> np.ndarray:
-        return edge_spaces(self.vocabulary, self._alignment, self.inputs.strings)
-
-
-def tokens_of(vocabulary: Vocabulary, ids: Sequence[int]) -> list[Any]:
-    """`token_of` for each id."""
-    refuse_negative(min(ids, default=0))
-    added, token = vocabulary.added, vocabulary.model.tokens.get
-    return [added[id_].content if id_ in added else token(id_) for id_ in ids]
+        return edge_spaces(self.codec, self._alignment, self.inputs.strings)

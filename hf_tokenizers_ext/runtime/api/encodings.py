@@ -1,14 +1,19 @@
 """Stand-ins for `tokenizers.Encoding`, through which a `BatchEncoding` answers `word_ids` and its kin."""
 
+import operator
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 from transformers import BatchEncoding
 
+from ..engine.codec import Codec
 from ..folder.forks import lazy
+from .call_inputs import Inputs
+from .call_options import CallOptions
+from .encoded_texts import EncodedTexts
 from .rows import Rows
 
 SCANNED_TOKENS = 32  # a shorter row is searched sooner than it is indexed
@@ -54,14 +59,18 @@ class Encoding:
         return None if self.token_to_sequence(token_index) is None else self.offsets[token_index]
 
     def word_to_tokens(self, word_index: int, sequence_index: int = 0) -> tuple[int, int] | None:
-        return self._tokens_by_word.get((sequence_index, word_index))
+        return self._tokens_by_word.get((operator.index(sequence_index), operator.index(word_index)))
 
     def word_to_chars(self, word_index: int, sequence_index: int = 0) -> tuple[int, int] | None:
         tokens = self.word_to_tokens(word_index, sequence_index)
         return tokens and (self.offsets[tokens[0]][0], self.offsets[tokens[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
-        offsets = self.offsets
+        offsets, char_pos, sequence_index = (
+            self.offsets,
+            operator.index(char_pos),
+            operator.index(sequence_index),
+        )
         is_short = len(offsets) <= SCANNED_TOKENS
         for index in range(len(offsets)) if is_short else self._tokens_near(char_pos, sequence_index):
             start, end = offsets[index]
@@ -109,15 +118,22 @@ class _Columns(dict[str, Sequence[Any]]):
 class LazyEncodings(Sequence[Encoding]):
     """The encodings of a call. Nothing is aligned until one is read, so other calls do not pay for them.
 
-    `rows_of(*arguments)` gives the rows. A pickle or a copy is a plain list, free of the tokenizer.
+    A pickle or a copy is a plain list, free of the tokenizer.
     """
 
-    __slots__ = ("_arguments", "_count", "_made", "_rows_of")
+    __slots__ = ("_count", "_known", "_made", "codec", "inputs", "options")
 
-    def __init__(self, count: int, rows_of: Callable[..., Rows], *arguments: Any) -> None:
-        self._count = count
-        self._rows_of = rows_of
-        self._arguments = arguments
+    def __init__(
+        self,
+        count: int,
+        codec: Codec,
+        inputs: Inputs,
+        options: CallOptions,
+        known: Rows | list[list[int]] | None,
+    ) -> None:
+        """`known` is what the call has worked out already: its rows, or the ids of each whole text."""
+        self._count, self._known = count, known
+        self.codec, self.inputs, self.options = codec, inputs, options
         self._made: list[Encoding] | None = None
 
     def __len__(self) -> int:
@@ -125,7 +141,12 @@ class LazyEncodings(Sequence[Encoding]):
 
     def __getitem__(self, index: Any) -> Any:
         if self._made is None:
-            columns = _Columns(self._rows_of(*self._arguments))
+            if not isinstance(rows := self._known, Rows):
+                plain = self.options.plain_ids(self.codec)
+                rows = Rows(
+                    EncodedTexts(self.codec, self.inputs, plain, align=True, known=rows), self.options
+                )
+            columns = _Columns(rows)
             self._made = [Encoding(columns, row) for row in range(self._count)]
         return self._made[index]
 

@@ -3,31 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from operator import iadd
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..steps.templates import Slot, Template
-from .encoded_texts import EncodedTexts, tokens_of
+from ..steps.templates import Slot
+from .call_options import CallOptions
+from .encoded_texts import EncodedTexts
 from .spans import Span
 from .tensors import Kind
 from .truncation import Truncation
-
-
-class Padding(NamedTuple):
-    slot: Slot
-    side: str
-    length: int | None  # None: the longest row
-    multiple: int | None
-
-    def width(self, longest: int) -> int:
-        length = longest if self.length is None else self.length
-        return length + -length % (self.multiple or 1)
-
-
-class Layout(NamedTuple):
-    template: Template
-    add_special_tokens: bool
-    truncation: Truncation | None = None
-    padding: Padding | None = None
 
 
 class Rows:
@@ -38,10 +21,11 @@ class Rows:
 
     lengths: list[int]
 
-    def __init__(self, texts: EncodedTexts, layout: Layout) -> None:
-        self._texts, (self._template, add_special_tokens, truncation, padding) = texts, layout
+    def __init__(self, texts: EncodedTexts, options: CallOptions) -> None:
+        self._texts, self._template = texts, texts.codec.template
+        truncation, padding = options.truncation, options.padding
         _, count, is_pair, _ = texts.inputs
-        self._slots = self._template.slots(is_pair, add_special_tokens)
+        self._slots = self._template.slots(is_pair, options.add_special_tokens)
         special_count = len(self._slots) - 1 - is_pair
         whole = list(map(slice, texts.bounds, texts.bounds[1:]))
         self._show(range(count), [whole[:count], whole[count:]] if is_pair else [whole], special_count)
@@ -85,7 +69,7 @@ class Rows:
         return self._column(kind, lambda slot: int(slot.sequence is None))
 
     def offsets(self) -> list[Any]:
-        rows = self._column(list, lambda slot: (0, 0), self._texts.spans(self._template))
+        rows = self._column(list, lambda slot: (0, 0), self._texts.spans())
         if self._template.trim_offsets and self._template.keep_prefix_space:
             self._restore_opening_spaces(rows)
         return rows
@@ -97,7 +81,7 @@ class Rows:
         return self._column(list, lambda slot: slot.sequence)
 
     def tokens(self) -> list[Any]:
-        return [tokens_of(self._texts.vocabulary, ids) for ids in self.ids()]
+        return list(map(self._texts.codec.tokens_of, self.ids()))
 
     def n_sequences(self) -> list[int]:
         return [len(self._windows)] * len(self.lengths)

@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..engine.alignment import Alignment
-from ..engine.vocabulary import Vocabulary
+from ..engine.codec import Codec
+from ..engine.engine import Engine
 
 Span = tuple[int, int]
 
@@ -22,7 +23,7 @@ _SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
 _VARIES = -1  # the token swallows the white space beside it, so only the text can tell
-_spaces_by_id: WeakKeyDictionary[Vocabulary, np.ndarray] = WeakKeyDictionary()
+_spaces_by_id: WeakKeyDictionary[Engine, np.ndarray] = WeakKeyDictionary()
 
 
 def as_tuples(spans: np.ndarray) -> list[Span]:
@@ -52,11 +53,11 @@ def trimmed(spans: np.ndarray, spaces: np.ndarray, keeps_space: np.ndarray | boo
     return result
 
 
-def edge_spaces(vocabulary: Vocabulary, alignment: Alignment, strings: Sequence[str]) -> np.ndarray:
+def edge_spaces(codec: Codec, alignment: Alignment, strings: Sequence[str]) -> np.ndarray:
     """[tokens, 2]: how many spaces each token starts and ends with."""
     ids, bounds, spans, _ = alignment
-    if (table := _spaces_by_id.get(vocabulary)) is None:
-        table = _spaces_by_id[vocabulary] = _space_table(vocabulary)
+    if (table := _spaces_by_id.get(codec.engine)) is None:
+        table = _spaces_by_id[codec.engine] = _space_table(codec)
     spaces = table[ids]
     for at in (spaces[:, 0] == _VARIES).nonzero()[0]:
         text = strings[bounds.searchsorted(at, "right") - 1]
@@ -64,11 +65,11 @@ def edge_spaces(vocabulary: Vocabulary, alignment: Alignment, strings: Sequence[
     return spaces
 
 
-def _space_table(vocabulary: Vocabulary) -> np.ndarray:
-    table = np.zeros((vocabulary.size, 2), np.int32)
-    for tokens in vocabulary.model.vocab, vocabulary.added_ids:
+def _space_table(codec: Codec) -> np.ndarray:
+    table = np.zeros((codec.size, 2), np.int32)
+    for tokens in codec.model.vocab, codec.added_ids:
         table[list(tokens.values())] = np.reshape(list(map(_spaces_of, tokens)), (-1, 2))
-    table[[id_ for id_, token in vocabulary.added.items() if token.lstrip or token.rstrip]] = _VARIES
+    table[[id_ for id_, token in codec.added.items() if token.lstrip or token.rstrip]] = _VARIES
     return table
 
 

@@ -6,25 +6,18 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import wraps
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from tokenizers import AddedToken, Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
-from ..engine.decoding import Decoding, IncrementalDecoder
+from ..engine.codec import Codec
+from ..engine.engine import NOTHING
 from ..engine.pipeline import Pipeline
-from ..engine.presets import Preset, local_preset, with_table
-from ..engine.tokenizer_json import (
-    TokenizerJson,
-    read_tokenizer_json,
-    write_tokenizer_json,
-)
-from ..engine.vocabulary import Vocabulary, as_added
-from ..folder.files import SECTION, is_first_format, read_attachments, read_section
+from ..engine.tokenizer_json import TokenizerJson, read_tokenizer_json, write_tokenizer_json
+from ..folder.files import SECTION, read_attachments, read_section
 from ..folder.forks import paused_collector
 from ..folder.saving import SelfSavingTokenizer
 from ..folder.transformers_versions import (
@@ -37,20 +30,21 @@ from ..folder.transformers_versions import (
 from ..models.model import Model
 from ..steps.added_tokens import Added
 from ..steps.pre_tokenizers import ByteLevel
-from ..steps.templates import NO_TEMPLATE, Slot, Template, bos_eos_template
-from .batch_decode import decode_at_once
+from ..steps.templates import Slot, Template
+from .backend_reading import as_added, read_backend
+from .backend_signs import Parts
 from .call_inputs import as_id_list, is_batch, is_nested
-from .call_options import plain_ids, usual_options
-from .calls import call_flat, call_with_options
-from .encoded_texts import tokens_of
-from .live import DECODING, TOKENS, Live, read_backend
-from .padding import pad_batch
+from .call_options import CallOptions, as_handed_on
+from .calls import call
+from .edges import TemplateEdges
+from .live import Live
+from .new_models import moved_template, renamed_roles, with_table
+from .presets import Preset, local_preset
 
-_PLAIN_OPTIONS = frozenset({"add_special_tokens"})
 _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens")
 
 
-class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
+class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     """Runs any pipeline. Give it a `model`, a `tokenizer_file` or a `tokenizer_object`, read as data only.
 
     It takes transformers' usual arguments too, `add_bos_token` and `add_eos_token` among them.
@@ -70,25 +64,29 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         **settings: Any,
     ) -> None:
         section, model = read_section(settings.pop(SECTION, None)), local_preset(model)
-        source = self._read_source(model, tokenizer_file, tokenizer_object, is_first_format(section))
+        source = self._read_source(model, tokenizer_file, tokenizer_object, section)
         edges = {key: settings.pop(key, None) for key in ("add_bos_token", "add_eos_token")}
         listed = settings.pop("added_tokens_decoder", None) or {}
         added = source.added_tokens | {int(id_): as_added(token) for id_, token in listed.items()}
         pipeline = self._configure(source.pipeline, settings)
         table = pipeline.model
-        for name in section.keys() & table.beside_json & vars(table).keys():
-            if section[name] != getattr(table, name):
-                pipeline = replace(pipeline, model=replace(table, **{name: section[name]}))
+        kept = {name: section[name] for name in section.keys() & table.beside_json & vars(table).keys()}
+        if kept.get("seed") == 0 and not table.is_random:  # Folders hold this where nobody chose a seed.
+            del kept["seed"]
+        if changes := {name: value for name, value in kept.items() if value != getattr(table, name)}:
+            pipeline = replace(pipeline, model=replace(table, **changes))
         if not isinstance(type(self)._needs_code, str):  # such a class never meets the stock backend
             _refuse_second_ids(pipeline.model, added)
-        self._live = Live(Vocabulary(pipeline, added), pipeline.template)
+        self._live = Live(Codec(pipeline, added))
         self.attachments = read_attachments(section, Path(tokenizer_file).parent) if tokenizer_file else {}
+        # A processor gives assistant masks only to a tokenizer whose `backend` has this name.
+        settings = {"backend": "tokenizers", **source.settings, **settings}
         # The class in between only sets up a trie of added tokens, whose job the engine does.
-        settings = {"backend": "custom", **source.settings, **settings}
         PreTrainedTokenizerBase.__init__(self, **native_special_tokens(settings))
+        setattr(self, FORCE_CLEAN_UP, settings.get(FORCE_CLEAN_UP, False))
         self._add_role_tokens()
         if isinstance(model, Preset):
-            self._template = self._default_template()
+            self._set_template(self._default_template())
         for key, wanted in edges.items():
             if wanted is not None:
                 setattr(self, key, wanted)
@@ -109,7 +107,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         model: Preset | Pipeline | None,
         file: Any,
         backend: Tokenizer | TokenizerJson | None,
-        first_format: bool,
+        section: Mapping[str, Any],
     ) -> TokenizerJson:
         if model is not None:
             return TokenizerJson(model.pipeline if isinstance(model, Preset) else model, {}, {})
@@ -118,7 +116,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         if backend is not None:
             return read_backend(backend)
         if file is not None:
-            return read_tokenizer_json(file, first_format)
+            return read_tokenizer_json(file, section)
         name = type(self).__name__
         raise ValueError(
             f"{name} needs a {self._table_name()} or a model; hf_tokenizers_ext.load reads other files"
@@ -129,97 +127,43 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         return pipeline
 
     def _default_template(self) -> Template:
-        return self._template
+        return self.pipeline.template
 
     # The pipeline
 
-    @property
-    def _vocabulary(self) -> Vocabulary:
-        return self._live.current().vocabulary
+    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
+        return self._live.current(parts)
 
-    @property
-    def _tokens(self) -> Vocabulary:
-        """The same, and cheaper beside a backend, for those who only look tokens up."""
-        return self._live.current(TOKENS).vocabulary
-
-    @property
-    def _template(self) -> Template:
-        return self._template_of(self._live.current())
-
-    @_template.setter
-    def _template(self, template: Template) -> None:
-        self._change(self._vocabulary, template)
-
-    def _template_of(self, live: Live) -> Template:
-        return live.template
-
-    def _change(self, vocabulary: Vocabulary, template: Template | None) -> None:
-        self._live.vocabulary, self._live.template = vocabulary, template
-        self._live.rewrite_backend(self._build_backend)
+    def _set_template(self, template: Template) -> None:
+        self._live.change(self._codec().with_template(template), self._build_backend)
 
     def __getstate__(self) -> dict[str, Any]:
         """Even a shallow copy changes apart from its original."""
         return {**vars(self), "_live": copy(self._live)}
 
     @property
-    def engine(self) -> str:
-        """What encodes now: "kernels", or "stand-in" while they compile and where they cannot run."""
-        return self._vocabulary.engine.name
-
-    @property
-    def pipeline(self) -> Pipeline:
-        return replace(self._vocabulary.pipeline, template=self._template)
-
-    @property
     def model(self) -> Preset | Model:
-        """The table, as immutable data. For a preset's pipeline, the options of its steps are there too."""
-        return self._vocabulary.preset or self._vocabulary.model
+        """The table, as immutable data. In the three named classes it has the options of the steps too."""
+        return self.pipeline.model
 
     def with_model(
         self,
-        model: Preset | Model,
+        model: Preset | Model | Pipeline,
         added_tokens: Mapping[int, AddedToken] | None = None,
         renamed: Mapping[str, str] | None = None,
     ) -> Self:
-        """A tokenizer with these settings, roles and templates on another model of the same kind.
+        """A tokenizer with these settings, roles and templates on another model, or on a whole pipeline.
 
         Unless `added_tokens` gives them by id, the added tokens come along: each takes its row in the new
         table, or else an id after it. Roles and the template follow `renamed`, from old spelling to new.
         Attachments describe the old model and are left behind.
         """
-        pipeline, names = with_table(self._vocabulary.pipeline, local_preset(model)), renamed or {}
-        added = self._added_tokens_on(pipeline.model) if added_tokens is None else added_tokens
-        settings = self._settings()
-        for key in settings:
-            if key.endswith(("_token", "_tokens")):
-                settings[key] = _renamed(settings[key], names)
-        other = type(self)(model=pipeline, added_tokens_decoder=added, **settings)
-        other._adopt_template(self, names)
+        old, names = self._codec(), renamed or {}
+        new = with_table(old, model, added_tokens)
+        settings = renamed_roles(self._settings(), names)
+        other = type(self)(model=new.pipeline, added_tokens_decoder=new.added, **settings)
+        other._set_template(moved_template(old, other._codec(), names))
         return other
-
-    def _added_tokens_on(self, model: Model) -> dict[int, Added]:
-        if model.vocab == self._vocabulary.model.vocab:
-            return self._vocabulary.added
-        added, next_id = {}, model.id_count
-        for token in self._vocabulary.added.values():
-            id_ = model.vocab.get(token.content)
-            if id_ is None:
-                id_, next_id = next_id, next_id + 1
-            added[id_] = token
-        return added
-
-    def _adopt_template(self, other: Self, renamed: Mapping[str, str]) -> None:
-        def moved(slot: Slot) -> Slot:
-            if slot.sequence is not None:
-                return slot
-            token = other.convert_ids_to_tokens(slot.id)
-            id_ = self._tokens.id_of(renamed.get(token, token))
-            if id_ is None:
-                raise ValueError(f"the template needs the token {token!r}, which the new vocabulary lacks")
-            return slot._replace(id=id_)
-
-        old = other._template
-        self._template = replace(old, single=tuple(map(moved, old.single)), pair=tuple(map(moved, old.pair)))
 
     def train_new_from_iterator(
         self, text_iterator: Iterable[Any], vocab_size: int, *arguments: Any, **options: Any
@@ -243,23 +187,20 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     @property
     def _needs_code(self) -> str | None:  # type: ignore[override]
-        if not all(step.has_stock_twin for step in self.pipeline.pre_tokenizers):
-            return "its split pattern has syntax that the stock backend lacks"
+        for step in (*self.pipeline.normalizers, *self.pipeline.pre_tokenizers):
+            if not step.has_stock_twin:
+                return f"its {type(step).__name__} step has syntax that the stock backend lacks"
         return None
 
-    def _build_backend(self) -> Tokenizer:
-        return Tokenizer.from_str(self._table_text())
-
-    def to_tokenizer_json(self) -> dict[str, Any]:
-        """The tokenizer.json from which the `tokenizers` library gives the same ids."""
-        return write_tokenizer_json(self._vocabulary, self._template)
+    def _build_backend(self, codec: Codec) -> Tokenizer:
+        return Tokenizer.from_str(json.dumps(write_tokenizer_json(codec)))
 
     def _table_text(self) -> str:
         return json.dumps(self.to_tokenizer_json(), ensure_ascii=False) + "\n"
 
     def _saved_settings(self) -> dict[str, Any]:
         self._configure(self.pipeline, {})  # refuses an assigned model that this class cannot reload
-        table = self._vocabulary.model
+        table = self.pipeline.model
         section = {name: getattr(table, name) for name in table.beside_json}
         saved = {"tokenizer_class": "PreTrainedTokenizerFast", SECTION: section}
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
@@ -276,21 +217,24 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     @property
     def vocab_size(self) -> int:
-        return self._tokens.model.id_count
+        return self._live.current(Parts.TOKENS).model.id_count
 
     def __len__(self) -> int:
         """The highest id plus one, so that an embedding of this size fits even if ids have gaps."""
-        return self._tokens.size
+        return self._live.current(Parts.TOKENS).size
 
     def get_vocab(self) -> dict[str, int]:
-        return {**self._tokens.model.vocab, **self._tokens.added_ids}
+        return {**self._live.current(Parts.TOKENS).model.vocab, **self._live.current(Parts.TOKENS).added_ids}
 
     def get_added_vocab(self) -> dict[str, int]:
-        return dict(self._tokens.added_ids)
+        return dict(self._live.current(Parts.TOKENS).added_ids)
 
     @property
     def added_tokens_decoder(self) -> dict[int, AddedToken]:
-        return {id_: AddedToken(**token._asdict()) for id_, token in self._tokens.added.items()}
+        return {
+            id_: AddedToken(**token._asdict())
+            for id_, token in self._live.current(Parts.TOKENS).added.items()
+        }
 
     vocab = property(get_vocab)
     added_tokens_encoder = _added_tokens_encoder = property(get_added_vocab)
@@ -299,25 +243,25 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         if isinstance(ids, int):
-            return self._tokens.token_of(ids)
+            return self._live.current(Parts.TOKENS).token_of(ids)
         ids = list(map(int, ids))
         if skip_special_tokens:
             ids = list(filterfalse(set(self.all_special_ids).__contains__, ids))
-        return tokens_of(self._tokens, ids)
+        return self._live.current(Parts.TOKENS).tokens_of(ids)
 
     def convert_tokens_to_ids(self, tokens: Any) -> Any:
         if type(tokens) is not list:
             return super().convert_tokens_to_ids(tokens)
-        vocabulary = self._tokens
-        ids = list(map(vocabulary.added_ids.get, tokens, map(vocabulary.model.vocab.get, tokens)))
+        codec = self._live.current(Parts.TOKENS)
+        ids = list(map(codec.added_ids.get, tokens, map(codec.model.vocab.get, tokens)))
         return list(map(self._convert_token_to_id, tokens)) if None in ids else ids
 
     def _convert_id_to_token(self, index: int) -> str | None:
-        return self._tokens.token_of(int(index))
+        return self._live.current(Parts.TOKENS).token_of(int(index))
 
     def _convert_token_to_id(self, token: str) -> int | None:
-        id_ = self._tokens.id_of(token)
-        return self._tokens.id_of(self.unk_token) if id_ is None else id_
+        id_ = self._live.current(Parts.TOKENS).id_of(token)
+        return self._live.current(Parts.TOKENS).id_of(self.unk_token) if id_ is None else id_
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
@@ -325,15 +269,15 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         self, new_tokens: Sequence[str | AddedToken | Added], special_tokens: bool = False
     ) -> int:
         """Returns how many tokens were new or changed, as the stock backend counts them."""
-        with paused_collector():
+        with paused_collector(), self._following_roles():
             tokens = [as_added(token, special_tokens) for token in new_tokens]
             tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]
             return self._live.add_tokens(tokens, self._build_backend)
 
     def _can_add(self, token: Added) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.
-        text, vocabulary = token.content, self._tokens
-        if not vocabulary.model.spells_other_bytes(text) or text in vocabulary.added_ids:
+        text, codec = token.content, self._live.current(Parts.TOKENS)
+        if not codec.model.spells_other_bytes(text) or text in codec.added_ids:
             return True
         outcome = f"{text!r} will not decode to itself" if token.special else f"did not add {text!r}"
         warnings.warn(f"{outcome}: the vocabulary uses that spelling for other bytes", stacklevel=4)
@@ -341,7 +285,7 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     def _add_role_tokens(self) -> None:
         """Every special token in the settings becomes an added token, and keeps the flags it has."""
-        known = {token.content: token for token in self._vocabulary.added.values()}
+        known = {token.content: token for token in self._codec().added.values()}
         named = [
             known[str(token)]._replace(special=True) if str(token) in known else token
             for token in named_special_tokens(self).values()
@@ -351,41 +295,8 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
 
     # The template
 
-    @property
-    def add_bos_token(self) -> bool:
-        """Whether the template starts with the BOS token. Changing it makes a new template."""
-        return self._is_edge(self._template.before[:1], self.bos_token_id)
-
-    @add_bos_token.setter
-    def add_bos_token(self, wanted: bool) -> None:
-        self._set_edges(wanted, self.add_eos_token)
-
-    @property
-    def add_eos_token(self) -> bool:
-        """Whether the template ends with the EOS token."""
-        return self._is_edge(self._template.after[-1:], self.eos_token_id)
-
-    @add_eos_token.setter
-    def add_eos_token(self, wanted: bool) -> None:
-        self._set_edges(self.add_bos_token, wanted)
-
-    def _is_edge(self, edge: tuple[int, ...], role_id: int | None) -> bool:
-        # The role may have gone to another token since the template was made.
-        return edge == (role_id,) or (bool(edge) and role_id is not None and self._template.is_bos_eos)
-
-    def _set_edges(self, bos: bool, eos: bool) -> None:
-        # Like the stock backend, take a request for a token that is not set as no request.
-        ids = (self.bos_token_id if bos else None, self.eos_token_id if eos else None)
-        present = (
-            self._template.before[0] if self.add_bos_token else None,
-            self._template.after[-1] if self.add_eos_token else None,
-        )
-        if ids != present:
-            layout = bos_eos_template(*ids)
-            self._template = replace(self._template, single=layout.single, pair=layout.pair)
-
     def num_special_tokens_to_add(self, pair: bool = False) -> int:
-        return sum(slot.sequence is None for slot in self._template.slots(pair))
+        return sum(slot.sequence is None for slot in self.pipeline.template.slots(pair))
 
     def build_inputs_with_special_tokens(
         self, token_ids_0: list[int], token_ids_1: list[int] | None = None
@@ -413,13 +324,9 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         texts = (first, second or [])
         return [
             value(slot, id_)
-            for slot in self._template.slots(second is not None)
+            for slot in self.pipeline.template.slots(second is not None)
             for id_ in ([slot.id] if slot.sequence is None else texts[slot.sequence])
         ]
-
-    @wraps(PreTrainedTokenizerBase.pad)
-    def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
-        return pad_batch(self, encoded_inputs, arguments, options)
 
     def _pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> Any:
         """Pads `offset_mapping` too, which whole-word masking needs and transformers leaves ragged."""
@@ -438,43 +345,25 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
     ) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
         is_ours = not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus
-        if not is_ours or (usual := usual_options(self, text, text_pair, options)) is None:
+        if not is_ours or (keywords := as_handed_on(self, text, text_pair, options)) is None:
             return super().__call__(text, text_pair, *arguments, **options)
-        live = self._live.current()
-        return call_with_options(self, live.vocabulary, self._template_of(live), text, text_pair, usual)
+        return call(self, self._live.current(), text, text_pair, CallOptions(self, **keywords))
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
         """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
-        if arguments or type(text) is not str or not options.keys() <= _PLAIN_OPTIONS:
+        is_framed = options.get("add_special_tokens", True)
+        has_more = arguments or len(options) > ("add_special_tokens" in options)
+        if has_more or type(text) is not str or type(is_framed) is not bool:
             return super().encode(text, *arguments, **options)
-        live = self._live.current()
-        template = self._template_of(live) if options.get("add_special_tokens", True) else NO_TEMPLATE
-        ids = live.vocabulary.engine.encode_one(text, plain_ids(self, live.vocabulary))
-        if template.before or template.after:
-            ids = [*template.before, *ids, *template.after]
+        codec = self._live.current()
+        ids = codec.engine.encode_one(
+            text, codec.engine.special_ids if self.split_special_tokens else NOTHING
+        )
+        if is_framed and (codec.template.before or codec.template.after):
+            ids = [*codec.template.before, *ids, *codec.template.after]
         if len(ids) > self.model_max_length:
             self._eventual_warn_about_too_long_sequence(ids, None, True)
         return ids
-
-    def encode_ordinary(self, text: str) -> list[int]:
-        """The ids of a text in which special tokens are plain text, without BOS or EOS."""
-        engine = self._vocabulary.engine
-        return engine.encode_one(text, engine.special_ids)
-
-    def encode_bytes(self, data: bytes) -> list[int]:
-        """The ids of raw bytes, which need not be UTF-8, without BOS or EOS."""
-        return self.encode_flat([data])[0].tolist()
-
-    def encode_flat(
-        self, texts: Any, add_special_tokens: bool = False, split_special_tokens: bool | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Encode a sequence of str or bytes, or an Arrow string array, into two numpy arrays.
-
-        Returns `ids` and `offsets`: text i is `ids[offsets[i]:offsets[i + 1]]`.
-        """
-        live = self._live.current()
-        template = self._template_of(live) if add_special_tokens else NO_TEMPLATE
-        return call_flat(self, live.vocabulary, template, texts, split_special_tokens)
 
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **options: Any
@@ -484,17 +373,15 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         # As in the stock backend, options about the shape of the result have no effect here.
         options = {key: options[key] for key in options.keys() & _TEXT_OPTIONS}
         pairs = () if pair is None else (pair,)
-        return tokens_of(
-            self._tokens, self.encode(text, *pairs, add_special_tokens=add_special_tokens, **options)
-        )
+        ids = self.encode(text, *pairs, add_special_tokens=add_special_tokens, **options)
+        return self._live.current(Parts.TOKENS).tokens_of(ids)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:
-        live = self._live.current()
-        return call_with_options(self, live.vocabulary, self._template_of(live), text, text_pair, options)
+        return call(self, self._live.current(), text, text_pair, CallOptions(self, **options))
 
     def _encode_without_added_tokens(self, text: str) -> list[int]:
-        engine = self._vocabulary.engine
-        return engine.encode_one(text, engine.special_ids.union(self._vocabulary.added))
+        codec = self._codec()
+        return codec.engine.encode_one(text, codec.engine.special_ids.union(codec.added))
 
     # Decoding. An id past the vocabulary decodes to nothing, and a negative one is a ValueError.
 
@@ -508,54 +395,24 @@ class PipelineTokenizer(SelfSavingTokenizer, EitherVersion):
         """The text of one row of ids, or the texts of several. Bytes that are not UTF-8 become U+FFFD."""
         ids = as_id_list(token_ids)
         if is_nested(ids):
-            return self._decode_rows(ids, skip_special_tokens, clean_up_tokenization_spaces)
-        text = self._decoding(skip_special_tokens).text(ids)
+            return PipelineTokenizer.batch_decode(
+                self, ids, skip_special_tokens, clean_up_tokenization_spaces
+            )
+        text = self._live.current(Parts.DECODING).decoding(skip_special_tokens).text(ids)
         return self.clean_up_tokenization(text) if self._cleans_up(clean_up_tokenization_spaces) else text
 
-    def decode_bytes(self, token_ids: Any, skip_special_tokens: bool = False) -> bytes:
-        """The bytes of one row of ids, whether or not they are UTF-8."""
-        return self._decoding(skip_special_tokens).data(as_id_list(token_ids))
-
-    def incremental_decoder(self, skip_special_tokens: bool = False) -> IncrementalDecoder:
-        """A decoder for one stream of ids: call `step(id)` for each, then `flush()`."""
-        return self._decoding(skip_special_tokens).stream()
-
-    def batch_decode(
-        self,
-        sequences: Any,
-        skip_special_tokens: bool = False,
-        clean_up_tokenization_spaces: bool | None = None,
-        **options: Any,
-    ) -> list[str]:
-        rows = as_id_list(sequences)
-        if rows and not is_nested(rows):  # the versions of transformers disagree on what this means
-            return super().batch_decode(rows, skip_special_tokens, clean_up_tokenization_spaces, **options)
-        return self._decode_rows(rows, skip_special_tokens, clean_up_tokenization_spaces)
-
-    def _decoding(self, skip_special_tokens: bool) -> Decoding:
-        return self._live.current(DECODING).vocabulary.decoding(skip_special_tokens)
-
-    def _decode_rows(
-        self, rows: Sequence[Any], skip_special_tokens: bool, clean_up: bool | None
-    ) -> list[str]:
+    def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> list[str] | None:
         is_ours = type(self).decode is PipelineTokenizer.decode
-        texts = is_ours and decode_at_once(self, rows, skip_special_tokens, clean_up)
-        return texts or [self.decode(row, skip_special_tokens, clean_up) for row in rows]
+        return self._codec(Parts.DECODING).decoding(skip_special_tokens).texts(rows) if is_ours else None
 
-    def _cleans_up(self, asked: bool | None) -> bool:
-        wanted = self.clean_up_tokenization_spaces if asked is None else asked
-        return wanted and bool(not self._tokens.model.has_own_spaces or self.init_kwargs.get(FORCE_CLEAN_UP))
+    def _decode_in_turn(self, sequences: Any, *arguments: Any, **options: Any) -> list[str]:
+        rows = as_id_list(sequences)
+        if rows and not is_nested(rows):  # The versions of transformers disagree on what this means.
+            return super()._decode_in_turn(rows, *arguments, **options)
+        return [self.decode(row, *arguments) for row in rows]
 
     def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
-        return self._live.current(DECODING).vocabulary.join(tokens)
-
-
-def _renamed(setting: Any, names: Mapping[str, str]) -> Any:
-    if isinstance(setting, dict):
-        return {role: _renamed(token, names) for role, token in setting.items()}
-    if isinstance(setting, list):
-        return [_renamed(token, names) for token in setting]
-    return names.get(setting, setting) if isinstance(setting, str) else setting
+        return self._codec(Parts.DECODING).join(tokens)
 
 
 def _refuse_second_ids(model: Model, added: Mapping[int, Added]) -> None:

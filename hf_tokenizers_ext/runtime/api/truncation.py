@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from ..text.errors import BadInput
+
 
 class Truncation(NamedTuple):
     strategy: str  # longest_first, only_first or only_second
@@ -15,7 +17,7 @@ class Truncation(NamedTuple):
     def room(self, special_count: int) -> int:
         """How many tokens of text fit in a row beside those of the template."""
         if self.max_length < special_count:
-            raise ValueError(
+            raise BadInput(
                 f"max_length={self.max_length} leaves no room for the {special_count} special tokens"
             )
         return self.max_length - special_count
@@ -50,7 +52,7 @@ class Truncation(NamedTuple):
             return [0] * len(lengths)
         if len(lengths) == 1:
             if self.strategy == "only_second":
-                raise ValueError("truncation='only_second' needs a second text")
+                raise BadInput("truncation='only_second' needs a second text")
             return [room]
         first, second = lengths
         if self.strategy == "longest_first":
@@ -60,7 +62,7 @@ class Truncation(NamedTuple):
             return first, room - first
         cuts_first = self.strategy == "only_first"
         if (second if cuts_first else first) >= room:
-            raise ValueError(
+            raise BadInput(
                 f"truncation={self.strategy!r} cannot fit row {sample}: the other text alone fills max_length"
             )
         return (room - second, second) if cuts_first else (first, room - first)
@@ -77,5 +79,5 @@ class Truncation(NamedTuple):
         if width == 0:
             return [slice(0, 0), text]
         if not 0 <= self.stride < width:
-            raise ValueError(f"stride={self.stride} must be between 0 and {width - 1}, below a row's text")
+            raise BadInput(f"stride={self.stride} must be between 0 and {width - 1}, below a row's text")
         return [self._window(text, width, at) for at in range(0, length - self.stride, width - self.stride)]

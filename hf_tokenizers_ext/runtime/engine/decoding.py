@@ -25,6 +25,7 @@ from ..steps.decoders import (
     streamable,
 )
 from ..text.byte_alphabet import unspell
+from ..text.errors import BadInput
 from .batch_decoding import DecodingTable, Spellings
 
 TokenById = Sequence[str | None]  # None for an id that decodes to nothing
@@ -210,4 +211,4 @@ class _ChainStream(IncrementalDecoder):
 
 def refuse_negative(id_: int) -> None:
     if id_ < 0:
-        raise ValueError(f"cannot decode the negative id {id_}; remove ignored labels such as -100 first")
+        raise BadInput(f"cannot decode the negative id {id_}; remove ignored labels such as -100 first")

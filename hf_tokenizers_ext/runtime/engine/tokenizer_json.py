@@ -2,25 +2,24 @@
 
 import json
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenizers import AddedToken
-
 from ..folder.forks import paused_collector
 from ..models.by_type import read_model
+from ..models.model import check_encodable
 from ..steps.added_tokens import Added
-from ..steps.decoders import DECODERS, Fuse
+from ..steps.decoders import DECODERS, Decoder, Fuse
 from ..steps.normalizers import NORMALIZERS
-from ..steps.pre_tokenizers import PRE_TOKENIZERS, read_pre_tokenizers
-from ..steps.step import Json
-from ..steps.templates import Template, read_template, write_template
+from ..steps.pre_tokenizers import PRE_TOKENIZERS, upgraded_split
+from ..steps.step import Json, flattened
+from ..steps.templates import read_template, write_template
+from .codec import Codec
 from .folding import ends_as_bytes
+from .json_version_2 import from_version_2
 from .pipeline import Pipeline
-from .presets import preset_of
-from .second_format import as_first_format
-from .vocabulary import Vocabulary, as_added
 
 _JSON_VERSION = "1.0"
 
@@ -33,20 +32,23 @@ class TokenizerJson:
 
 
 @paused_collector()
-def read_tokenizer_json(path: str | os.PathLike[str], first_format: bool = False) -> TokenizerJson:
+def read_tokenizer_json(
+    path: str | os.PathLike[str], section: Mapping[str, Any] | None = None
+) -> TokenizerJson:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: not valid JSON: {error}") from None
-    return parse_tokenizer_json(document, str(path), first_format)
+    return parse_tokenizer_json(document, str(path), section)
 
 
 @paused_collector()
 def parse_tokenizer_json(
-    document: Any, origin: str = "tokenizer.json", first_format: bool = False
+    document: Any, origin: str = "tokenizer.json", section: Mapping[str, Any] | None = None
 ) -> TokenizerJson:
+    """`section` is our part of the tokenizer_config.json beside the file, which has the folder's version."""
     try:
-        return _parse(document, first_format)
+        return _parse(_upgraded(document, section or {}))
     except ValueError as error:
         raise ValueError(f"{origin}: {error}") from None
     except KeyError as error:
@@ -55,32 +57,35 @@ def parse_tokenizer_json(
         raise ValueError(f"{origin}: an entry has the wrong type ({error})") from None
 
 
-def _parse(document: Json, first_format: bool) -> TokenizerJson:
+def _upgraded(document: Json, section: Mapping[str, Any]) -> Json:
+    """The document in the one spelling that the rest of the code knows."""
     if (version := document.get("version", _JSON_VERSION)) == "2.0":
-        document = as_first_format(document)
+        document = from_version_2(document)
     elif version != _JSON_VERSION:
         raise ValueError(f"version {version!r} is not supported, only {_JSON_VERSION} and 2.0")
-    pre_tokenizers = read_pre_tokenizers(document.get("pre_tokenizer"), first_format)
+    if section.get("format_version") != 1:
+        return document
+    steps = list(map(upgraded_split, flattened(document.get("pre_tokenizer"), "pretokenizers")))
+    return document | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+
+
+def _parse(document: Json) -> TokenizerJson:
+    pre_tokenizers = PRE_TOKENIZERS.read(document.get("pre_tokenizer"))
     pipeline = Pipeline(
         NORMALIZERS.read(document.get("normalizer")),
         pre_tokenizers,
         read_model(document["model"], ends_as_bytes(pre_tokenizers)),
         read_template(document.get("post_processor")),
-        DECODERS.read(document.get("decoder")),
+        read_decoders(document.get("decoder")),
     )
-    # An empty Sequence joins the tokens as they are, whereas no decoder puts spaces between them.
-    if document.get("decoder") and not pipeline.decoders and not preset_of(pipeline):
-        pipeline = replace(pipeline, decoders=(Fuse(),))
     added: dict[int, Added] = {}
     for entry in document.get("added_tokens") or []:
         if type(entry["id"]) is not int or entry["id"] in added:
             raise ValueError(
                 f"the added token {entry['content']!r} has the invalid or repeated id {entry['id']!r}"
             )
-        flags = {flag: entry[flag] for flag in Added._fields[1:] if flag in entry}
-        added[entry["id"]] = as_added(AddedToken(entry["content"], **flags))
-
-    Vocabulary(pipeline, added).check_template(pipeline.template)
+        added[entry["id"]] = _read_added(entry)
+    Codec(pipeline, added).check_template()
 
     roles = document.get("role_to_token") or {}
     settings: Json = {role: token for role, token in roles.items() if role.endswith("_token")}
@@ -91,18 +96,31 @@ def _parse(document: Json, first_format: bool) -> TokenizerJson:
     return TokenizerJson(pipeline, added, settings)
 
 
-def write_tokenizer_json(vocabulary: Vocabulary, template: Template) -> Json:
+def read_decoders(entry: Json | None) -> tuple[Decoder, ...]:
+    # An empty Sequence joins the tokens as they are, whereas no decoder puts spaces between them.
+    return DECODERS.read(entry) or ((Fuse(),) if entry else ())
+
+
+def _read_added(entry: Json) -> Added:
+    check_encodable([entry["content"]])
+    flags = {flag: entry[flag] for flag in Added._fields[1:] if flag in entry}
+    if any(type(value) is not bool for value in flags.values()):
+        raise TypeError(f"the flags of the added token {entry['content']!r} must be true or false")
+    return Added(entry["content"], **{"normalized": not flags.get("special"), **flags})
+
+
+def write_tokenizer_json(codec: Codec) -> Json:
     """The document from which the stock backend gives the same ids."""
-    pipeline, model = vocabulary.pipeline, vocabulary.model
-    extra = {token: id_ for token, id_ in vocabulary.added_ids.items() if token not in model.vocab}
+    pipeline, model = codec.pipeline, codec.model
+    extra = {token: id_ for token, id_ in codec.added_ids.items() if token not in model.vocab}
     return {
         "version": _JSON_VERSION,
         "truncation": None,
         "padding": None,
-        "added_tokens": [{"id": id_, **token._asdict()} for id_, token in vocabulary.added.items()],
+        "added_tokens": [{"id": id_, **token._asdict()} for id_, token in codec.added.items()],
         "normalizer": NORMALIZERS.write(pipeline.normalizers),
         "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
-        "post_processor": write_template(template, vocabulary.token_of),
+        "post_processor": write_template(codec.template, codec.token_of),
         "decoder": DECODERS.write(pipeline.decoders),
         "model": {"type": model.name, **model.to_json(extra)},
     }

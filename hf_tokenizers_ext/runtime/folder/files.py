@@ -81,10 +81,6 @@ def read_section(section: Any) -> dict[str, Any]:
     return section
 
 
-def is_first_format(section: Mapping[str, Any]) -> bool:
-    return section.get("format_version") == 1
-
-
 def refuse_interrupted(config: str) -> None:
     if config.startswith(_INTERRUPTED):
         raise ValueError(_INTERRUPTED.strip())

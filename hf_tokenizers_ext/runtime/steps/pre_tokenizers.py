@@ -18,7 +18,7 @@ from .patterns.printer import translate_pattern
 from .patterns.rule import SplitRule, automaton_of, rule_cut, rule_splitter
 from .patterns.tree import Alternation, Characters, Concatenation, Repeat
 from .space_marks import SpaceMark
-from .step import Cut, Json, Step, StepKind, flattened
+from .step import Cut, Json, Step, StepKind
 from .stock_library import stock_library
 
 # Beside "String" and "Regex": a pattern in our dialect. It keeps the spelling that shard manifests hash.
@@ -308,15 +308,8 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
 )
 
 
-def read_pre_tokenizers(component: Json | None, first_format: bool) -> tuple[PreTokenizer, ...]:
-    """`first_format` says that the file is from one of our folders of format 1."""
-    entries = flattened(component, PRE_TOKENIZERS.sequence_key)
-    return tuple(
-        PRE_TOKENIZERS.read(upgraded_split(entry) if first_format else entry)[0] for entry in entries
-    )
-
-
 def upgraded_split(entry: Json) -> Json:
+    """A pre-tokenizer of a folder of format 1, in the spelling that has its meaning today."""
     if entry["type"] != "Split" or "Regex" not in entry["pattern"]:
         return entry
     source = entry["pattern"]["Regex"]

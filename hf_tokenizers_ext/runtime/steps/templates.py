@@ -45,6 +45,14 @@ class Template:
         slots = self.pair if pair else self.single
         return slots if add_special_tokens else tuple(slot for slot in slots if slot.sequence is not None)
 
+    def renumbered(self, new_id: Callable[[int], int]) -> "Template":
+        """The same layout with other special tokens."""
+        single, pair = (
+            tuple(slot._replace(id=new_id(slot.id)) if slot.sequence is None else slot for slot in slots)
+            for slots in (self.single, self.pair)
+        )
+        return replace(self, single=single, pair=pair)
+
     @property
     def is_bos_eos(self) -> bool:
         """Whether `bos_eos_template` gives this layout."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import regex
 
+from ...runtime.api.presets import byte_level_steps
 from ...runtime.engine.pipeline import Pipeline, Preparation
-from ...runtime.engine.presets import byte_level_steps
 from ...runtime.models.bpe import Bpe
 from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.steps.decoders import ByteLevelDecoder, ReplaceDecoder

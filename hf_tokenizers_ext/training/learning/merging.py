@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...runtime.api.presets import byte_level_steps
 from ...runtime.engine.pipeline import Pipeline
-from ...runtime.engine.presets import byte_level_steps
 from ...runtime.models.bpe import Bpe
 from ...runtime.text.byte_alphabet import ALPHABET, unspell
 from ..counting import BYTES_PER_ID, PreTokenCounts

@@ -3,8 +3,8 @@
 import warnings
 from itertools import accumulate
 
+from ...runtime.api.presets import bert_steps
 from ...runtime.engine.pipeline import Pipeline, Preparation
-from ...runtime.engine.presets import bert_steps
 from ...runtime.models.wordpiece import WordPiece
 from ...runtime.steps.decoders import WordPieceDecoder
 from ..pre_token_table import PreTokenTable

@@ -14,7 +14,7 @@ from ..steps.step import Json, flattened
 _NO_LIMIT = 2**31 - 1
 
 
-def as_first_format(document: Json) -> Json:
+def from_version_2(document: Json) -> Json:
     model = dict(document["model"])
     if model.get("max_input_chars_per_word", _NO_LIMIT) is None:
         model["max_input_chars_per_word"] = _NO_LIMIT

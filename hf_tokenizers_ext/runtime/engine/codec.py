@@ -1,15 +1,14 @@
-"""A pipeline together with its added tokens, and everything that is derived from the two."""
+"""A whole tokenizer without transformers: a pipeline, its added tokens, and what encodes and decodes."""
 
 import io
 import operator
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from tokenizers import AddedToken
-
 from ..folder.forks import lazy
-from ..models.model import MAX_ID, check_encodable
+from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
 from ..steps.decoders import ByteLevelDecoder, Decoder
 from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
@@ -18,10 +17,9 @@ from ..text.byte_alphabet import spell
 from .decoding import Decoding, refuse_negative
 from .engine import Engine
 from .pipeline import Pipeline
-from .presets import Preset, preset_of
 
 
-class Vocabulary:
+class Codec:
     """Immutable: adding a token makes a new one, so threads and lazy encodings never see a change.
 
     Derived tables are built on first use and left out of pickles. That also keeps them out of the
@@ -29,8 +27,8 @@ class Vocabulary:
     """
 
     def __init__(self, pipeline: Pipeline, added: Mapping[int, Added]) -> None:
-        self.pipeline, self.model = pipeline, pipeline.model
-        # Those that grow from this one append to the same log, so that adding a token copies nothing.
+        self.pipeline, self.model, self.template = pipeline, pipeline.model, pipeline.template
+        # A codec that grows from this one appends to this log, so that adding a token copies nothing.
         self._log, self._length = list(added.items()), len(added)
         self._latest = {token.content: (id_, token) for id_, token in self._log}
         self.size = max(self.model.id_count, max(added, default=-1) + 1)
@@ -41,14 +39,16 @@ class Vocabulary:
                     f"the added token {token.content!r} (id {id_}) is listed again with id {other}"
                 )
 
-    def with_tokens(self, tokens: Iterable[Added]) -> tuple["Vocabulary", int]:
+    def with_tokens(self, tokens: Iterable[Added]) -> tuple["Codec", int]:
         """With these added too, and how many were new or changed. Only one thread at a time may call it."""
         if self._length < len(self._log):  # a copy of the tokenizer has grown another way
-            return Vocabulary(self.pipeline, self.added).with_tokens(tokens)
+            return Codec(self.pipeline, self.added).with_tokens(tokens)
         size, changed, count, vocab = self.size, dict[str, tuple[int, Added]](), 0, self.model.vocab
         for token in tokens:
             text = token.content
             id_, known = changed.get(text) or self._latest.get(text) or (None, None)
+            if known and known.special:  # As in the stock backend, a special token stays special.
+                token = token._replace(special=True)
             if token != known:
                 id_ = self.model.row_of(text) if id_ is None and text in vocab else id_
                 if id_ is None:
@@ -60,8 +60,9 @@ class Vocabulary:
             return self, 0
         self._log += changed.values()
         self._latest |= changed
-        grown = object.__new__(Vocabulary)
-        grown.pipeline, grown.model, grown.size = self.pipeline, self.model, size
+        grown = object.__new__(Codec)
+        grown.pipeline, grown.model, grown.template = self.pipeline, self.model, self.template
+        grown.size = size
         grown._log, grown._length, grown._latest = self._log, len(self._log), self._latest
         return grown, count
 
@@ -78,8 +79,14 @@ class Vocabulary:
             return
         raise ValueError(f"the added token {token.content!r} (id {id_}) {fault}")
 
-    def check_template(self, template: Template) -> None:
-        for id_ in template.special_ids:
+    def with_template(self, template: Template) -> "Codec":
+        """The new codec shares this one's engine and decoding tables, which no template affects."""
+        other = object.__new__(Codec)
+        vars(other).update(vars(self), pipeline=replace(self.pipeline, template=template), template=template)
+        return other
+
+    def check_template(self) -> None:
+        for id_ in self.template.special_ids:
             if type(id_) is not int or id_ < 0 or self.token_of(id_) is None:
                 raise ValueError(f"the post-processor uses the id {id_!r}, which is not in the vocabulary")
 
@@ -91,7 +98,7 @@ class Vocabulary:
         pickler.dump((self.pipeline, self.added))
         return _unpickled, (content.getvalue(),)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Vocabulary":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Codec":
         return self
 
     @lazy
@@ -106,10 +113,6 @@ class Vocabulary:
     def engine(self) -> Engine:
         return Engine(self.pipeline, self.added)
 
-    @lazy
-    def preset(self) -> Preset | None:
-        return preset_of(self.pipeline)
-
     def id_of(self, token: str) -> int | None:
         id_ = self.added_ids.get(token)
         return self.model.vocab.get(token) if id_ is None else id_
@@ -117,6 +120,12 @@ class Vocabulary:
     def token_of(self, id_: int) -> str | None:
         refuse_negative(id_)
         return self.added[id_].content if id_ in self.added else self.model.tokens.get(id_)
+
+    def tokens_of(self, ids: Sequence[int]) -> list[Any]:
+        """`token_of` for each id."""
+        refuse_negative(min(ids, default=0))
+        added, token = self.added, self.model.tokens.get
+        return [added[id_].content if id_ in added else token(id_) for id_ in ids]
 
     def join(self, tokens: Sequence[str]) -> str:
         """The text of tokens given by their spelling, which need not be in the vocabulary."""
@@ -150,9 +159,7 @@ class Vocabulary:
 
     @property
     def _decoders(self) -> tuple[Decoder, ...]:
-        if self._decodes_to_bytes:
-            return (ByteLevelDecoder(),)
-        return self.pipeline.decoders or (self.preset.pipeline.decoders if self.preset else ())
+        return (ByteLevelDecoder(),) if self._decodes_to_bytes else self.pipeline.decoders
 
     def _unlisted(self, token: str) -> str:
         return spell(token.encode()) if self._decodes_to_bytes else token
@@ -180,19 +187,5 @@ class Vocabulary:
         return texts
 
 
-def as_added(token: str | AddedToken | Added, special: bool = False) -> Added:
-    if isinstance(token, str):
-        if not token.isascii():
-            check_encodable([token])
-        return Added._make((token, False, False, False, not special, special))
-    if isinstance(token, Added):
-        return token
-    if not isinstance(token, AddedToken):
-        raise TypeError(f"a token must be a str or an AddedToken, not {type(token).__name__}")
-    if special:
-        token.special = True  # on the caller's object, since only that knows whether `normalized` was chosen
-    return Added(**token.__getstate__())
-
-
-def _unpickled(content: bytes) -> Vocabulary:
-    return Vocabulary(*pickle.loads(content))
+def _unpickled(content: bytes) -> Codec:
+    return Codec(*pickle.loads(content))

@@ -1,0 +1,129 @@
+"""The methods that our classes and those of `speed_up` both have."""
+
+from collections.abc import Mapping
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from transformers import BatchEncoding, PreTrainedTokenizerBase
+
+from ..engine.codec import Codec
+from ..engine.decoding import IncrementalDecoder
+from ..engine.engine import NOTHING
+from ..engine.pipeline import Pipeline
+from ..engine.tokenizer_json import write_tokenizer_json
+from ..folder.transformers_versions import FORCE_CLEAN_UP
+from ..steps.templates import NO_TEMPLATE
+from .backend_signs import Parts
+from .call_inputs import as_id_list, is_nested
+from .tensors import TENSOR_TYPES, is_int_list, matrix_if_integers, to_tensors
+
+ROWS_WORTH_A_KERNEL = 8
+
+
+class EngineMethods(PreTrainedTokenizerBase):
+    """A class that inherits these methods supplies `_codec`."""
+
+    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
+        """What encodes and decodes now. A caller that needs only some `parts` to be current saves time."""
+        raise NotImplementedError
+
+    @property
+    def engine(self) -> str:
+        """What encodes now: "kernels", or "stand-in" while they compile and where they cannot run."""
+        return self._codec().engine.name
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The steps, the model and the template, as immutable data."""
+        return self._codec().pipeline
+
+    def to_tokenizer_json(self) -> dict[str, Any]:
+        """The tokenizer.json from which the `tokenizers` library gives the same ids."""
+        return write_tokenizer_json(self._codec())
+
+    # Encoding
+
+    def encode_flat(
+        self, texts: Any, add_special_tokens: bool = False, split_special_tokens: bool | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Encode a sequence of str or bytes, or an Arrow string array, into two numpy arrays.
+
+        Returns `ids` and `offsets`: text i is `ids[offsets[i]:offsets[i + 1]]`.
+        """
+        if isinstance(texts, (str, bytes)):
+            raise ValueError("encode_flat takes a sequence of texts; put a single text in a list")
+        codec = self._codec()
+        template = codec.template if add_special_tokens else NO_TEMPLATE
+        splits = self.split_special_tokens if split_special_tokens is None else split_special_tokens
+        plain = codec.engine.special_ids if splits else NOTHING
+        return codec.engine.encode_flat(texts, plain=plain, before=template.before, after=template.after)
+
+    def encode_ordinary(self, text: str) -> list[int]:
+        """The ids of a text in which special tokens are plain text, without BOS or EOS."""
+        engine = self._codec().engine
+        return engine.encode_one(text, engine.special_ids)
+
+    def encode_bytes(self, data: bytes) -> list[int]:
+        """The ids of raw bytes, which need not be UTF-8, without BOS or EOS."""
+        return self.encode_flat([data])[0].tolist()
+
+    @wraps(PreTrainedTokenizerBase.pad)
+    def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
+        # transformers pads the lists, and we turn them into tensors, which is most of the work.
+        tensor_type, first = (
+            options.get("return_tensors"),
+            _first_row(encoded_inputs, self.model_input_names[0]),
+        )
+        if tensor_type not in TENSOR_TYPES or not is_int_list(first):
+            return super().pad(encoded_inputs, *arguments, **options)
+        padded = super().pad(encoded_inputs, *arguments, **options | {"return_tensors": None})
+        padded.data = {key: matrix_if_integers(rows) for key, rows in padded.data.items()}
+        return to_tensors(padded, tensor_type)
+
+    # Decoding
+
+    def decode_bytes(self, token_ids: Any, skip_special_tokens: bool = False) -> bytes:
+        """The bytes of one row of ids, whether or not they are UTF-8."""
+        return self._codec(Parts.DECODING).decoding(skip_special_tokens).data(as_id_list(token_ids))
+
+    def incremental_decoder(self, skip_special_tokens: bool = False) -> IncrementalDecoder:
+        """A decoder for one stream of ids: call `step(id)` for each, then `flush()`."""
+        return self._codec(Parts.DECODING).decoding(skip_special_tokens).stream()
+
+    def batch_decode(
+        self,
+        sequences: Any,
+        skip_special_tokens: bool = False,
+        clean_up_tokenization_spaces: bool | None = None,
+        **options: Any,
+    ) -> list[str]:
+        """The texts of several rows of ids."""
+        is_many = hasattr(sequences, "__len__") and len(sequences) >= ROWS_WORTH_A_KERNEL
+        if (
+            is_many
+            and is_nested(rows := as_id_list(sequences))
+            and (texts := self._decode_at_once(list(map(as_id_list, rows)), skip_special_tokens))
+        ):
+            cleans_up = self._cleans_up(clean_up_tokenization_spaces)
+            return list(map(self.clean_up_tokenization, texts)) if cleans_up else texts
+        return self._decode_in_turn(sequences, skip_special_tokens, clean_up_tokenization_spaces, **options)
+
+    def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> list[str] | None:
+        """None if each row has to go through `decode`, as it does where a subclass has changed that."""
+        raise NotImplementedError
+
+    def _decode_in_turn(self, sequences: Any, *arguments: Any, **options: Any) -> list[str]:
+        return super().batch_decode(sequences, *arguments, **options)
+
+    def _cleans_up(self, asked: bool | None) -> bool:
+        if not (self.clean_up_tokenization_spaces if asked is None else asked):
+            return False
+        # transformers 5 has this setting, and without it leaves the spaces of a BPE alone.
+        return getattr(self, FORCE_CLEAN_UP, True) or not self._codec(Parts.TOKENS).model.has_own_spaces
+
+
+def _first_row(batch: Any, name: str) -> Any:
+    if isinstance(batch, Mapping):
+        return rows[0] if type(rows := batch.get(name)) is list and rows else None
+    return batch[0].get(name) if type(batch) is list and batch and isinstance(batch[0], Mapping) else None

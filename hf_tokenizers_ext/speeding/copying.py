@@ -1,0 +1,48 @@
+"""A copy of a stock tokenizer's state that loses nothing, which `copy.deepcopy` alone does not give."""
+
+import copy
+from types import CellType, FunctionType
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer
+from transformers import PreTrainedTokenizerFast
+
+from ..runtime.api.backend_reading import read_backend
+from .on_kernels import Follower, OnKernels
+
+_CONSTANT_TABLES = ("_vocab", "_vocab_scores", "_merges")  # transformers 5 keeps these, and they copy slowly.
+
+
+def copied_state(tokenizer: PreTrainedTokenizerFast, fast: OnKernels) -> dict[str, Any]:
+    """As in `copy.deepcopy`, a method that is bound to the original is bound to the copy instead."""
+    state, follower = vars(tokenizer), _follower_of_copy(tokenizer._tokenizer)
+    copies = {id(state[name]): state[name] for name in _CONSTANT_TABLES if name in state}
+    copies |= {id(tokenizer): fast, id(tokenizer._tokenizer): follower.backend}
+    return copy.deepcopy(state, copies) | {"_follower": follower}
+
+
+def _follower_of_copy(backend: Tokenizer) -> Follower:
+    """A copy goes through JSON, which rounds scores and forgets that a token was once special."""
+    source, twin = read_backend(backend), copy.deepcopy(backend)
+    twin.encode_special_tokens = backend.encode_special_tokens
+    if source.pipeline.model.has_exact_scores:
+        twin.model = source.pipeline.model.stock_model(frozenset()).table
+    for id_, listed in backend.get_added_tokens_decoder().items():
+        if source.added_tokens[id_].special and not listed.special:
+            twin.add_tokens([AddedToken(listed.content, special=True), listed])
+    vars(twin).update({name: _moved(value, backend, twin) for name, value in vars(backend).items()})
+    follower = Follower(Follower.codec_of(source.pipeline, source.added_tokens))
+    follower.lend(lambda _: twin)
+    return follower
+
+
+def _moved(value: Any, backend: Tokenizer, twin: Tokenizer) -> Any:
+    """CLIP's class puts a function on the backend, with the backend's own `decode` in its closure."""
+    if getattr(value, "__self__", None) is backend:
+        return (getattr(value, "__func__", None) or getattr(Tokenizer, value.__name__)).__get__(twin)
+    if isinstance(value, FunctionType) and value.__closure__:
+        cells = tuple(CellType(_moved(cell.cell_contents, backend, twin)) for cell in value.__closure__)
+        moved = FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, cells)
+        moved.__kwdefaults__ = value.__kwdefaults__
+        return moved
+    return twin if value is backend else value
