@@ -6,6 +6,8 @@ import lzma
 import subprocess
 import sys
 from collections import Counter
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -19,6 +21,7 @@ from hf_tokenizers_ext.corpus.shards import cutting, documents, long_documents, 
 from hf_tokenizers_ext.corpus.shards.encoding import DocumentEncoder
 from hf_tokenizers_ext.corpus.shards.formats import megatron, parquet
 from hf_tokenizers_ext.runtime.engine import long_texts
+from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
 from tests.corpus.samples import DOCUMENTS, hftok, json_lines
 
 CODE = "def f():\r\n    return 1\n\n\nThe\rend\n"
@@ -32,12 +35,13 @@ def texts_in(stock):
 
 @pytest.fixture
 def long_at_2000_bytes(monkeypatch):
-    """A piece ends before the last space between two letters, where GPT-2's pattern splits anyway."""
+    """A piece ends at a space between two letters, where GPT-2's pattern splits anyway."""
     for module in documents, long_documents:
         monkeypatch.setattr(module, "LONG_BYTES", 2000)
     for module in line_blocks, long_documents, long_strings:
         monkeypatch.setattr(module, "BATCH_BYTES", 500)
-    monkeypatch.setattr(DocumentEncoder, "last_cut", lambda _, stretch: stretch.rfind(b"t s") + 1)
+    cutter = SimpleNamespace(last_cut=lambda text: text.rfind(b"t s") + 1, after_a_cut=lambda piece: piece)
+    monkeypatch.setattr(DocumentEncoder, "_cutter", cutter)
 
 
 def test_the_command_keeps_a_text_file_byte_for_byte(tokenizer, texts_in, tmp_path, monkeypatch):
@@ -145,6 +149,13 @@ def test_a_document_that_a_format_cannot_hold_is_refused(tokenizer, tmp_path, mo
     monkeypatch.setattr(module, "MAX_ROW_TOKENS", 100)
     with pytest.raises(ValueError, match=r"more than the 100 tokens.*--unit"):
         encode_corpus(tokenizer, LONG, tmp_path, format=module.__name__.rpartition(".")[2])
+
+
+def test_a_long_document_is_encoded_whole_without_the_kernels(tokenizer, stock, tmp_path, monkeypatch):
+    monkeypatch.setattr(long_documents, "LONG_BYTES", 2000)
+    monkeypatch.setattr(cutting, "Plan", Mock(side_effect=KernelsUnavailable))
+    encode_corpus(tokenizer, LONG[:1], tmp_path, eos=False)
+    assert [row.tolist() for row in TokenShards(tmp_path)] == [stock.encode(LONG[0]).ids]
 
 
 @pytest.mark.usefixtures("long_at_2000_bytes")

@@ -219,7 +219,10 @@ def test_a_saved_tokenizer_continues_the_job(corpus, tmp_path, algorithm):
 )
 @pytest.mark.filterwarnings("ignore:the corpus fills only")
 def test_the_digest_of_a_tokenizer_is_pinned_so_that_stored_jobs_resume(tmp_path, algorithm, digest):
-    trained = train(TrainingConfig(algorithm=algorithm, vocab_size=260, show_progress=False), ["a"])
+    pattern = {"pattern": "gpt2"} if algorithm == "bpe" else {}
+    trained = train(
+        TrainingConfig(algorithm=algorithm, vocab_size=260, show_progress=False, **pattern), ["a"]
+    )
     assert encode_corpus(trained, ["a"], tmp_path).tokenizer.sha256.startswith(digest)
 
 
