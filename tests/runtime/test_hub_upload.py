@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 import pytest
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, constants, file_download, hf_hub_url
 
 from hf_tokenizers_ext.cli.push import push
 from hf_tokenizers_ext.runtime.folder import upload
@@ -87,7 +87,11 @@ def files_in(folder):
 @pytest.fixture
 def repos(monkeypatch, tmp_path):
     with loopback_hub() as server:
-        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", server.address)
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.address)
+        for module in constants, file_download:  # huggingface_hub 0.36 has a copy in the second.
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        monkeypatch.setattr(constants, "ENDPOINT", server.address)
+        assert hf_hub_url("me/any", "file", endpoint=server.address).startswith(server.address)
         api = HfApi(server.address, token="hf_loopback")
         monkeypatch.setattr(
             api, "hf_hub_download", partial(api.hf_hub_download, cache_dir=tmp_path / "cache")
