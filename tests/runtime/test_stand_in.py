@@ -1,19 +1,25 @@
 """Which engine answers. That both give the same is tested by running the suite with `--engine stand-in`."""
 
+import compileall
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
+import hf_tokenizers_ext
 from hf_tokenizers_ext import PipelineTokenizer
-from hf_tokenizers_ext.runtime.engine import engine
+from hf_tokenizers_ext.runtime.engine import engine, stand_in
 from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
 from tests.kernels.vocabularies import bpe_from, engine_for
 from tests.runtime.fresh_process import run_fresh
 from tests.runtime.tiny_tokenizers import KINDS, LINES, bpe_backend, tiny
 
+PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 TEXTS = [*LINES, "", " déjà vu</s> 漢字🙂\t\n[SEP]"] * 2
 RESULTS = """
 def results(tokenizer, texts):
@@ -71,6 +77,30 @@ report([found, warned])
         assert cause in warning and "upgrade numba" in warning
 
 
+@pytest.mark.parametrize("form", ["zip", "pyc"])
+def test_a_package_without_source_files_runs_on_the_stand_in(saved, form, tmp_path):
+    folder, expected = saved
+    home = tmp_path / "home"
+    shutil.copytree(PACKAGE, home / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    if form == "pyc":
+        compileall.compile_dir(home, legacy=True, quiet=1)
+    else:
+        shutil.make_archive(home, "zip", home)
+    for source in home.rglob("*.py"):
+        source.unlink()
+    program = f"""{RESULTS}
+import warnings
+sys.path.insert(0, {str(home) + ".zip" * (form == "zip")!r})
+from hf_tokenizers_ext import load
+with warnings.catch_warnings(record=True) as caught:
+    tokenizer = load("bpe")
+    found = [results(tokenizer, {TEXTS}), tokenizer.engine]
+report([found, [str(each.message) for each in caught if each.category is RuntimeWarning]])
+"""
+    found, (warning,) = run_fresh(program, folder, keep_package=True, HFTOK_ENGINE="")
+    assert found == [expected["bpe"], "stand-in"] and ".py files cannot be read" in warning
+
+
 def test_forced_kernels_raise_where_they_cannot_run(saved):
     program = "from hf_tokenizers_ext import load; import sys; sys.modules['numba'] = None; load('bpe')('a')"
     done = subprocess.run([sys.executable, "-c", program], cwd=saved[0], capture_output=True, text=True)
@@ -117,6 +147,16 @@ def test_a_text_on_which_the_stock_backend_gives_up_waits_for_the_kernels(monkey
     monkeypatch.setattr(engine, "if_ready", lambda *_: None)
     text = "a" * 60 + "cb"  # Oniguruma stops backtracking on it
     assert engine_for(bpe_from([], pattern="a?" * 40 + "b"), {}).encode_one(text) == list(text.encode())
+
+
+@pytest.mark.parametrize("library", [None, SimpleNamespace(__version__="1.0.1")], ids=["none", "too new"])
+def test_without_a_stock_backend_the_stand_in_declines(library, monkeypatch):
+    monkeypatch.setenv("HFTOK_ENGINE", "")
+    monkeypatch.setattr(engine, "if_ready", lambda *_: None)
+    monkeypatch.setattr(stand_in, "stock_library", stand_in.stock_library.__wrapped__)
+    waiting = engine_for(bpe_from([(b"a", b"b")]), {})
+    monkeypatch.setitem(sys.modules, "tokenizers", library)
+    assert (waiting.encode_one("abc"), waiting.name) == ([256, ord("c")], "kernels")
 
 
 def test_the_forced_stand_in_names_what_it_cannot_do(monkeypatch):

@@ -22,8 +22,15 @@ _sources: dict[str, list[str]] = {}
 def source_lines(file: str) -> list[str]:
     """Call this at import: by a kernel's first use, an upgrade may have changed the file."""
     if file not in _sources:
-        _sources[file] = Path(file).read_text(encoding="utf-8").split("\n")
+        try:
+            _sources[file] = Path(file).read_text(encoding="utf-8").split("\n")
+        except (OSError, UnicodeDecodeError):  # the package is in a zip, or has only its .pyc files
+            _sources[file] = []
     return _sources[file]
+
+
+def has_sources() -> bool:
+    return all(_sources.values())
 
 
 def fingerprint(*roots: object) -> str:

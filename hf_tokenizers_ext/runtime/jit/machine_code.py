@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..folder.forks import after_fork, fork_safe, lazy, paused_collector
 from .cache import cache_lock, read_code, write_code
-from .fingerprints import fingerprint, globals_read_by, source_lines
+from .fingerprints import fingerprint, globals_read_by, has_sources, source_lines
 from .libraries import compiler_lock, numba, numba_compiler, registry, serialize
 from .self_check import broken_assumption
 
@@ -111,6 +111,8 @@ def plan_build(
 ) -> Build:
     if forced_engine() == STAND_IN:
         raise KernelsUnavailable(f"this needs the kernels, but HFTOK_ENGINE is {STAND_IN}; unset it")
+    if not has_sources():
+        raise KernelsUnavailable("their .py files cannot be read, as in a zip; install the package as files")
     if fault := broken_assumption():
         raise KernelsUnavailable(fault)
     with _using_numba():
