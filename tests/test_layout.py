@@ -14,7 +14,7 @@ from hf_tokenizers_ext.training.algorithms import ALGORITHMS
 
 PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
-ROOMS = ["folder", "jit", "text", "steps", "models", "engine", "api"]
+ROOMS = ["jit", "text", "steps", "models", "engine", "folder", "api"]
 RUNTIME_NEEDS = {"numpy", "regex", "transformers", "tokenizers", "huggingface_hub"}
 OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # for `train_new_from_iterator`
 

@@ -1,4 +1,4 @@
 """What travels with a saved tokenizer. Each folder imports only those before it:
 
-folder, jit, text, steps, models, engine, api
+jit, text, steps, models, engine, folder, api
 """

@@ -13,7 +13,7 @@ from ..runtime.api.call_inputs import Inputs
 from ..runtime.api.call_options import CallOptions
 from ..runtime.engine.codec import Codec
 from ..runtime.engine.decoding import Decoding
-from ..runtime.folder.forks import lazy
+from ..runtime.jit.lazy_attributes import lazy
 from ..runtime.models.unigram import Unigram
 from ..runtime.steps.normalizers import NORMALIZERS
 from ..runtime.steps.pre_tokenizers import PRE_TOKENIZERS

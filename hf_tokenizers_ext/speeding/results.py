@@ -5,7 +5,7 @@ from typing import Any
 import transformers
 
 from ..runtime.api.encodings import LazyEncodings
-from ..runtime.folder.forks import lazy
+from ..runtime.jit.lazy_attributes import lazy
 from .original import Original
 
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ..runtime.api.backend_signs import can_be_watched
-from ..runtime.folder.forks import paused_collector
 from ..runtime.folder.pickles import WithModuleCache, is_remote
+from ..runtime.jit.collector import paused_collector
 from .copying import copied_state
 from .on_kernels import OnKernels
 

@@ -15,7 +15,7 @@ from ...runtime.api.preset_tokenizers import class_for
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.tokenizer_json import parse_tokenizer_json
 from ...runtime.folder.files import SECTION, read_section
-from ...runtime.folder.forks import paused_collector
+from ...runtime.jit.collector import paused_collector
 from ..comparison import Counterpart, Encode
 from ..files import json_bytes, read_json_object, read_text
 from .class_settings import as_its_class_has_it, class_overrides

@@ -8,7 +8,7 @@ from typing import Any
 from tokenizers import AddedToken, Tokenizer
 
 from ..engine.tokenizer_json import TokenizerJson, parse_tokenizer_json
-from ..folder.forks import paused_collector
+from ..jit.collector import paused_collector
 from ..models.model import check_encodable
 from ..steps.added_tokens import Added
 from ..steps.decoders import Decoder

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.alignment import Alignment
 from ..engine.codec import Codec
-from ..folder.forks import lazy
+from ..jit.lazy_attributes import lazy
 from .call_inputs import Inputs
 from .spans import Span, as_tuples, edge_spaces, trimmed
 from .tensors import Kind, sequence_of

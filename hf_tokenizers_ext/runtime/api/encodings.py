@@ -10,7 +10,7 @@ from typing import Any
 from transformers import BatchEncoding
 
 from ..engine.codec import Codec
-from ..folder.forks import lazy
+from ..jit.lazy_attributes import lazy
 from .call_inputs import Inputs
 from .call_options import CallOptions
 from .encoded_texts import EncodedTexts

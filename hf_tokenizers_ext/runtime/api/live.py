@@ -11,7 +11,7 @@ from ..engine.codec import Codec
 from ..engine.folding import ends_as_bytes
 from ..engine.pipeline import Pipeline
 from ..engine.tokenizer_json import read_decoders
-from ..folder.forks import fork_safe
+from ..jit.forks import fork_safe
 from ..steps.added_tokens import Added
 from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS

@@ -18,7 +18,6 @@ from ..engine.engine import NOTHING
 from ..engine.pipeline import Pipeline
 from ..engine.tokenizer_json import TokenizerJson, read_tokenizer_json, write_tokenizer_json
 from ..folder.files import SECTION, read_attachments, read_section
-from ..folder.forks import paused_collector
 from ..folder.saving import SelfSavingTokenizer
 from ..folder.transformers_versions import (
     FORCE_CLEAN_UP,
@@ -27,6 +26,7 @@ from ..folder.transformers_versions import (
     native_special_tokens,
     unnamed_special_tokens,
 )
+from ..jit.collector import paused_collector
 from ..models.model import Model
 from ..steps.added_tokens import Added
 from ..steps.pre_tokenizers import ByteLevel

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..folder.forks import lazy
+from ..jit.lazy_attributes import lazy
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
 from ..steps.decoders import ByteLevelDecoder, Decoder

@@ -10,8 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ..folder.forks import lazy
 from ..jit.background import as_allowed
+from ..jit.lazy_attributes import lazy
 from ..steps.decoders import (
     BYTE_OF_TOKEN,
     REPLACEMENT_CHARACTER,

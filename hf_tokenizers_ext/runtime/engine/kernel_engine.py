@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..folder.forks import fork_safe, lazy, paused_collector
+from ..jit.collector import paused_collector
+from ..jit.forks import fork_safe
+from ..jit.lazy_attributes import lazy
 from ..jit.machine_code import KERNELS
 from ..jit.structs import Bytes, Int32s, Int64s
 from ..models.model import Model

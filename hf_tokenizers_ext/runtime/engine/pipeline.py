@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 from weakref import WeakKeyDictionary
 
-from ..folder.forks import lazy
+from ..jit.lazy_attributes import lazy
 from ..models.model import Model, Spelling
 from ..steps.added_tokens import Added, AddedTokens
 from ..steps.decoders import Decoder

@@ -13,7 +13,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..folder.forks import after_fork, lazy
+from ..jit.forks import after_fork
+from ..jit.lazy_attributes import lazy
 from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel

@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import TypeVar
 
-from ..folder.forks import after_fork
+from ..jit.forks import after_fork
 
 State = TypeVar("State")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..folder.forks import paused_collector
+from ..jit.collector import paused_collector
 from ..models.by_type import read_model
 from ..models.model import check_encodable
 from ..steps.added_tokens import Added

@@ -16,7 +16,7 @@ from pkgutil import iter_modules
 from types import ModuleType
 from typing import NamedTuple
 
-from .forks import paused_collector
+from ..jit.collector import paused_collector
 
 VERSION = "0.2.0"
 PACKAGE = "hf_tokenizers_ext"

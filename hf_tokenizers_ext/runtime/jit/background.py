@@ -13,9 +13,9 @@ from functools import partial
 from threading import Thread, current_thread
 from typing import Any, TypeVar
 
-from ..folder.forks import after_fork
 from .cache import cache_is_empty, cache_lock
 from .compiler_process import CompilerProcess
+from .forks import after_fork
 from .libraries import may_have_numba
 from .machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine, numba_lock, plan_build
 

@@ -11,9 +11,11 @@ from threading import RLock
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from ..folder.forks import after_fork, fork_safe, lazy, paused_collector
 from .cache import cache_lock, read_code, write_code
+from .collector import paused_collector
 from .fingerprints import fingerprint, globals_read_by, has_sources, source_lines
+from .forks import after_fork, fork_safe
+from .lazy_attributes import lazy
 from .libraries import compiler_lock, numba, numba_compiler, registry, serialize
 from .self_check import broken_assumption
 

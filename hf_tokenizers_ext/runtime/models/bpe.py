@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..folder.forks import lazy
 from ..jit.background import is_rehearsal
+from ..jit.lazy_attributes import lazy
 from ..jit.structs import Bytes, Int64s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json

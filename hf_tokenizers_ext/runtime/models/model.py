@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
-from ..folder.forks import lazy
+from ..jit.lazy_attributes import lazy
 from ..jit.structs import Int32s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..folder.forks import paused_collector
+from ..jit.collector import paused_collector
 from .plamo import PlamoUnigram
 
 

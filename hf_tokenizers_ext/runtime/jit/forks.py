@@ -1,0 +1,17 @@
+"""State that must survive a fork. The child has none of the other threads, so nobody ends what they began."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+
+def after_fork(reset: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
+
+
+def fork_safe(lock: Any) -> Any:
+    """Make forks wait until the lock is free. The lock lives as long as the process."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
