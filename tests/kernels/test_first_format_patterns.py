@@ -4,9 +4,8 @@ import warnings
 
 import pytest
 
-from hf_tokenizers_ext.runtime.engine.format_1 import upgrade_format_1
 from hf_tokenizers_ext.runtime.steps.patterns.rule import automaton_of
-from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS
+from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS, upgraded_split
 from tests.kernels.splitting import our_pre_tokens, split_on, stock_pre_tokens
 
 TEXT = "(a(b)) cut ct 12345 Straße らーめん aa\nab"
@@ -26,7 +25,7 @@ SPLITS = {
 
 
 def read_as_format_1(pattern):
-    return PRE_TOKENIZERS.read(upgrade_format_1({"pre_tokenizer": split_on(pattern)})["pre_tokenizer"])
+    return PRE_TOKENIZERS.read(upgraded_split(split_on(pattern)))
 
 
 @pytest.mark.parametrize("stored", SPLITS)

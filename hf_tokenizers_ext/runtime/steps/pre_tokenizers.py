@@ -309,6 +309,7 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
 
 
 def upgraded_split(entry: Json) -> Json:
+    """A pre-tokenizer from one of our folders of format 1, as an entry that means the same today."""
     """A pre-tokenizer of a folder of format 1, in the spelling that has its meaning today."""
     if entry["type"] != "Split" or "Regex" not in entry["pattern"]:
         return entry
