@@ -2,8 +2,9 @@
 
 from typing import Any, Self
 
-from transformers import PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizer, PreTrainedTokenizerFast
 
+from .around_tiktoken import holds_encoding
 from .subclasses import sped_up
 
 _in_force: set["Patch"] = set()
@@ -17,7 +18,8 @@ class Patch:
         if self in _in_force:
             _in_force.remove(self)
             if not _in_force:
-                del PreTrainedTokenizerFast.from_pretrained  # it inherits the real one
+                # Both inherit the real one.
+                del PreTrainedTokenizerFast.from_pretrained, PreTrainedTokenizer.from_pretrained
 
     def __enter__(self) -> Self:
         return self
@@ -27,8 +29,9 @@ class Patch:
 
 
 def patch_transformers() -> Patch:
-    """Apply `speed_up` to every fast tokenizer that `from_pretrained` loads from now on."""
+    """Apply `speed_up` to every tokenizer that `from_pretrained` loads from now on, and that it takes."""
     PreTrainedTokenizerFast.from_pretrained = classmethod(_from_pretrained)
+    PreTrainedTokenizer.from_pretrained = classmethod(_slow_from_pretrained)
     _in_force.add(patch := Patch())
     return patch
 
@@ -36,3 +39,8 @@ def patch_transformers() -> Patch:
 def _from_pretrained(cls: Any, *arguments: Any, **options: Any) -> Any:
     loaded = super(PreTrainedTokenizerFast, cls).from_pretrained(*arguments, **options)
     return sped_up(loaded, is_shared=False)
+
+
+def _slow_from_pretrained(cls: Any, *arguments: Any, **options: Any) -> Any:
+    loaded = super(PreTrainedTokenizer, cls).from_pretrained(*arguments, **options)
+    return sped_up(loaded, is_shared=False) if holds_encoding(loaded) else loaded

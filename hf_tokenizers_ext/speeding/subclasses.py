@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from ..runtime.api.backend_signs import can_be_watched
 from ..runtime.folder.pickles import WithModuleCache, is_remote
 from ..runtime.jit.collector import paused_collector
+from .around_tiktoken import AroundTiktoken, holds_encoding, state_on_kernels
 from .copying import copied_state
 from .on_kernels import OnKernels
 
@@ -19,6 +20,7 @@ def speed_up(tokenizer: SomeTokenizer) -> SomeTokenizer:
     """A copy of a fast tokenizer that encodes and decodes on our kernels, and has the methods of our classes.
 
     It is an instance of the original's class, gives the original's answers, and saves as the original would.
+    A slow tokenizer around a `tiktoken.Encoding` is taken too.
     A tokenizer that the kernels cannot run comes back as it is, with a warning that says why.
     """
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
@@ -39,7 +41,9 @@ def on_kernels(tokenizer: Any, is_shared: bool = True) -> Any:
     """`speed_up`, with a `ValueError` in place of its warning."""
     if hasattr(tokenizer, "encode_flat"):  # It is on the kernels already, perhaps as remote code.
         return tokenizer
-    _check_class(original := type(tokenizer))
+    original = type(tokenizer)
+    if not (wraps_tiktoken := holds_encoding(tokenizer)):
+        _check_class(original)
     if original.__reduce__ is not object.__reduce__:
         # A server's wrapper can hold the tokenizer that it wraps, and pickles as the call that wraps it.
         wrap, arguments, *state = tokenizer.__reduce__()
@@ -51,6 +55,12 @@ def on_kernels(tokenizer: Any, is_shared: bool = True) -> Any:
                 )
             )
     fast = new_instance(original)
+    if wraps_tiktoken:
+        state = state_on_kernels(tokenizer, fast if is_shared else None)
+        result = fast if is_shared else tokenizer
+        vars(result).update(state)
+        result.__class__ = type(fast)
+        return result
     with paused_collector():
         vars(fast).update(copied_state(tokenizer, fast) if is_shared else vars(tokenizer))
         fast.encode_flat([])  # This plans the pipeline, which may refuse it.
@@ -79,6 +89,7 @@ def _check_class(kind: type) -> None:
 @cache
 def _subclass_of(original: Any) -> type:
     """It has the original's name and module, which are what transformers saves."""
+    mixin = OnKernels if issubclass(original, PreTrainedTokenizerFast) else AroundTiktoken
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         if type(self) is not subclass:
@@ -87,7 +98,7 @@ def _subclass_of(original: Any) -> type:
         return construct, (original,), self.__getstate__()
 
     def __setattr__(self: Any, name: str, value: Any) -> None:
-        if name == "__class__" and not issubclass(value, OnKernels):  # A server wraps the model's class.
+        if name == "__class__" and not issubclass(value, mixin):  # A server wraps the model's class.
             value = _subclass_of(value)
         super(subclass, self).__setattr__(name, value)
 
@@ -102,6 +113,6 @@ def _subclass_of(original: Any) -> type:
     if original.__reduce__ is object.__reduce__:
         members["__reduce__"] = __reduce__
     members["__slotnames__"] = []  # Or else the first copy adds it, and changes what `datasets` hashes.
-    bases = (OnKernels,) if original is PreTrainedTokenizerFast else (original, OnKernels)
+    bases = (mixin,) if issubclass(mixin, original) else (original, mixin)
     subclass: Any = type(original.__name__, bases, members)
     return subclass
