@@ -4,17 +4,14 @@ import inspect
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from types import NoneType
 from typing import Any, ClassVar
 
 from transformers import BatchEncoding, PreTrainedTokenizerFast
-from transformers.tokenization_utils_base import TruncationStrategy
-from transformers.utils import PaddingStrategy
 
-from ..runtime.api.backend_signs import Parts
 from ..runtime.api.call_inputs import is_batch
-from ..runtime.api.call_options import CallOptions, as_handed_on
+from ..runtime.api.call_options import CallOptions, usual_options
 from ..runtime.api.calls import call
 from ..runtime.api.live import Live
 from ..runtime.api.methods import EngineMethods
@@ -25,7 +22,7 @@ from ..runtime.folder.transformers_versions import IS_V4
 from ..runtime.steps.added_tokens import Added
 from ..runtime.text.errors import BadInput
 from .original import Original, decoding_like
-from .results import with_stock_encodings
+from .results import new_result
 
 # The backend decodes fewer ids than this in the time that it takes to see whether it has changed.
 IDS_WORTH_A_CHECK = 32
@@ -48,8 +45,17 @@ _DECODE_STEPS = frozenset({"decode", "_decode"})
 class Follower(Live):
     """A pickle of the tokenizer leaves its follower behind, since the backend is the only record."""
 
-    original: Original | None = None
+    original: Any = None  # This is the `Original` of the current codec.
     refusal: str | None = None  # The user has been warned of this reason already.
+    left_on_backend: Any = None  # These are the last call's options, with what they made of the backend.
+
+    def _accept(self, codec: Codec) -> None:
+        if sampling := codec.model.sampling:
+            raise ValueError(f"its ids are random ({sampling}), and we would draw others")
+        if "encode_batch" in vars(self.backend):
+            raise ValueError("its backend's encode_batch has been replaced by Python code")
+        if self.original is None or self.original.codec is not codec:
+            self.original = Original(codec, self.backend)
 
     @staticmethod
     def codec_of(pipeline: Pipeline, added: Mapping[int, Added]) -> Codec:
@@ -65,7 +71,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     All other methods read and change the backend as ever.
     """
 
-    _follower: Follower | None = None
+    _follower: Any = None
     _overridden: ClassVar[frozenset[str]] = frozenset()  # A shorter way must not skip these methods.
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -76,25 +82,20 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     def _may_skip(self, methods: frozenset[str]) -> bool:
         return methods.isdisjoint(self._overridden) and self.__dict__.keys().isdisjoint(methods)
 
-    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
+    def _codec(self) -> Codec:
         """A `ValueError` says why the kernels cannot run the backend as it is now."""
         follower = self._follower
         if follower is None or follower.backend is not self._tokenizer:
             follower = Follower(None)
             follower.lend(lambda _: self._tokenizer)
             self._follower = follower
-        codec = follower.current(parts)
-        if sampling := codec.model.sampling:
-            raise ValueError(f"its ids are random ({sampling}), and we would draw others")
-        if "encode_batch" in vars(follower.backend):
-            raise ValueError("its backend's encode_batch has been replaced by Python code")
-        return codec
+        return follower.current()
 
-    def _codec_or_warning(self, parts: Parts) -> Codec | None:
+    def _codec_or_warning(self) -> Codec | None:
         try:
-            return self._codec(parts)
+            return self._codec()
         except ValueError as error:
-            if self._follower and self._follower.refusal != str(error):
+            if self._follower.refusal != str(error):
                 self._follower.refusal = str(error)
                 warnings.warn(f"{type(self).__name__} now runs on the stock backend: {error}", stacklevel=2)
             return None
@@ -102,49 +103,72 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     @property
     def engine(self) -> str:
         """What encodes now: "kernels", their "stand-in", or "stock" while it has a part that neither runs."""
-        return codec.engine.name if (codec := self._codec_or_warning(Parts.ALL)) else "stock"
+        return codec.engine.name if (codec := self._codec_or_warning()) else "stock"
 
     # Encoding
 
     @wraps(PreTrainedTokenizerFast.__call__)
     def __call__(
-        self, text: Any = None, text_pair: Any = None, *arguments: Any, **options: Any
+        self, text: Any = None, text_pair: Any = None, *arguments: Any, **keywords: Any
     ) -> BatchEncoding:
-        may_skip = not arguments and self._may_skip(_CALL_STEPS)
-        keywords = as_handed_on(self, text, text_pair, options) if may_skip else None
-        result = None if keywords is None else self._call_kernels(text, text_pair, keywords)
-        return super().__call__(text, text_pair, *arguments, **options) if result is None else result
+        result = None if arguments else self._call_usually(text, text_pair, keywords)
+        return super().__call__(text, text_pair, *arguments, **keywords) if result is None else result
+
+    @wraps(PreTrainedTokenizerFast.encode)
+    def encode(self, text: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = None if arguments or type(text) is not str else self._call_usually(text, None, keywords)
+        return super().encode(text, *arguments, **keywords) if result is None else result.data["input_ids"]
+
+    @wraps(PreTrainedTokenizerFast.tokenize)
+    def tokenize(self, text: Any, *arguments: Any, **keywords: Any) -> list[str]:
+        is_plain = type(text) is str and not (arguments or keywords)
+        result = self._call_usually(text, None, {"add_special_tokens": False}) if is_plain else None
+        if result is None:
+            return super().tokenize(text, *arguments, **keywords)
+        ids, original = result.data["input_ids"], result._call[0]
+        return original.codec.tokens_of(ids) if original.respelled_ids.isdisjoint(ids) else result.tokens()
+
+    def _call_usually(self, text: Any, text_pair: Any, keywords: dict[str, Any]) -> BatchEncoding | None:
+        """Skip transformers' own steps. None means that the call has to take them."""
+        if not (self._may_skip(_CALL_STEPS) and self._codec_or_warning()) or "allowed_special" in keywords:
+            return None
+        try:
+            options = usual_options(self, self._follower, text, text_pair, keywords)
+            return self._call_with(options, text, text_pair) if options else None
+        except BadInput:
+            return None
 
     def _call_kernels(self, text: Any, text_pair: Any, keywords: dict[str, Any]) -> BatchEncoding | None:
-        """The result of the call, or None if the original has to make it."""
-        if keywords.get("sanitize_control_tokens") or (isinstance(text, list | tuple) and not text):
+        """At the end of transformers' own steps. None means that the stock backend has to answer."""
+        if (isinstance(text, list | tuple) and not text) or not self._codec_or_warning():
             return None
-        if not (codec := self._codec_or_warning(Parts.ALL)):
-            return None
-        follower: Any = self._follower
-        if (original := follower.original) is None or original.codec is not codec:
-            original = follower.original = Original(codec, follower.backend)
-        try:
-            options = CallOptions(self, **keywords)
-            options.allowed_special = None  # The original does not know this keyword.
-            self._leave_on_backend(options, keywords)
-            result = call(self, codec, text, text_pair, options)
+        try:  # The original does not know `allowed_special`.
+            return self._call_with(CallOptions(self, **keywords | {"allowed_special": None}), text, text_pair)
         except BadInput:  # The original has an answer or an error of its own, which its users expect.
             return None
-        return None if original.columns_differ(result, options) else with_stock_encodings(result, original)
 
-    def _leave_on_backend(self, options: CallOptions, keywords: dict[str, Any]) -> None:
-        """The original sets a call's options on its backend, where a save or a direct use finds them."""
-        self.set_truncation_and_padding(
-            padding_strategy=keywords.get("padding_strategy", PaddingStrategy.DO_NOT_PAD),
-            truncation_strategy=keywords.get("truncation_strategy", TruncationStrategy.DO_NOT_TRUNCATE),
-            max_length=keywords.get("max_length"),
-            stride=keywords.get("stride", 0),
-            pad_to_multiple_of=keywords.get("pad_to_multiple_of"),
-            padding_side=keywords.get("padding_side"),
+    def _call_with(self, options: CallOptions, text: Any, text_pair: Any) -> BatchEncoding | None:
+        if options.is_marked_chat:
+            return None
+        follower = self._follower
+        backend, original = follower.backend, follower.original
+        # The original sets a call's options on its backend, where a save or a direct use finds them.
+        if follower.left_on_backend != (
+            options,
+            backend.truncation,
+            backend.padding,
+            backend.encode_special_tokens,
+        ):
+            self.set_truncation_and_padding(*options.lengths)
+            if backend.encode_special_tokens != options.splits_special:
+                backend.encode_special_tokens = options.splits_special
+            follower.left_on_backend = options, backend.truncation, backend.padding, options.splits_special
+        result = call(self, original.codec, text, text_pair, options, partial(new_result, original))
+        return (
+            None
+            if (options.has_overflow or options.has_offsets) and original.columns_differ(result, options)
+            else result
         )
-        if self._tokenizer.encode_special_tokens != options.splits_special:
-            self._tokenizer.encode_special_tokens = options.splits_special
 
     if IS_V4:
 
@@ -194,5 +218,5 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
         return None
 
     def _decoding(self, skip_special_tokens: bool) -> Decoding | None:
-        codec = self._codec_or_warning(Parts.DECODING)
+        codec = self._codec_or_warning()
         return decoding_like(self._tokenizer, codec, skip_special_tokens) if codec else None

@@ -49,9 +49,7 @@ class BatchEncoding(transformers.BatchEncoding):
         return transformers.BatchEncoding, (), {"data": self.data, "encodings": self.encodings}
 
 
-def with_stock_encodings(result: transformers.BatchEncoding, original: Original) -> BatchEncoding:
-    """Changes the result in place, which is quicker than making another."""
-    result.__class__ = BatchEncoding
-    result._call = original, result._encodings
-    del result._encodings
+def new_result(original: Original, data: dict[str, Any], ours: Any, n_sequences: int) -> BatchEncoding:
+    result = BatchEncoding.__new__(BatchEncoding)
+    result.data, result._call, result._n_sequences = data, (original, ours), n_sequences
     return result

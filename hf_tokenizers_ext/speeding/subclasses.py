@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from ..runtime.api.backend_signs import can_be_watched
+from ..runtime.api.backend_changes import change_marks
 from ..runtime.folder.pickles import WithModuleCache, is_remote
 from ..runtime.jit.collector import paused_collector
 from .around_tiktoken import AroundTiktoken, holds_encoding, state_on_kernels
@@ -77,7 +77,7 @@ def new_instance(original: type) -> Any:
 def _check_class(kind: type) -> None:
     if not issubclass(kind, PreTrainedTokenizerFast):
         raise ValueError("it is not a fast tokenizer, so its rules are Python code")
-    if not can_be_watched():
+    if not change_marks():
         raise ValueError("this version of `tokenizers` gives no quick way to notice a change of the backend")
     for base in kind.__mro__[: kind.__mro__.index(PreTrainedTokenizerFast)]:
         for name, method in vars(base).items():

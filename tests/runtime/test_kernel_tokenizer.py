@@ -399,3 +399,23 @@ def test_a_prefix_space_is_refused_where_it_would_surround_every_number():
         digits.add_prefix_space = True
     with pytest.raises(ValueError, match="around every number"):
         replace(digits.model, add_prefix_space=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tokenizer: setattr(tokenizer, "model_max_length", 4),
+        lambda tokenizer: setattr(tokenizer, "truncation_side", "left"),
+        lambda tokenizer: setattr(tokenizer, "padding_side", "left"),
+        lambda tokenizer: setattr(tokenizer, "split_special_tokens", True),
+        lambda tokenizer: setattr(tokenizer, "pad_token", "<unk>"),
+        lambda tokenizer: tokenizer.model_input_names.append("token_type_ids"),
+    ],
+)
+def test_a_repeated_call_obeys_a_setting_that_has_changed(change):
+    used, new = (tiny("bpe", model_max_length=6, model_input_names=["input_ids"]) for _ in range(2))
+    texts, options = ["</s>" + LINES[0], "a"], {"padding": True, "truncation": True}
+    before = used(texts, **options)
+    change(used)
+    change(new)
+    assert used(texts, **options) == new(texts, **options) != before

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,7 +14,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from transformers import PreTrainedTokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import PipelineTokenizer, load, speed_up
-from hf_tokenizers_ext.runtime.api import backend_signs
+from hf_tokenizers_ext.runtime.api import backend_changes, live
 from tests.runtime.tiny_tokenizers import BPE_ROLES, KINDS, bpe_backend, tiny, wordpiece_backend
 
 TEXT = "The Quick  brown 12 dog is over"
@@ -160,15 +161,46 @@ def test_a_template_with_an_id_outside_the_vocabulary_is_not_saved(tmp_path):
         tokenizer.save_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize("change", ["model", "unbound known token"])
-def test_changes_are_noticed_where_a_table_has_no_address_to_read(change, monkeypatch):
-    monkeypatch.setattr(backend_signs, "_address_of", lambda model: 0)
-    monkeypatch.setattr(backend_signs, "can_be_watched", backend_signs.can_be_watched.__wrapped__)
-    assert not backend_signs.can_be_watched()
+@pytest.mark.parametrize("change", ["model", "unbound known token", "in place"])
+def test_changes_are_noticed_where_they_leave_no_mark(change, monkeypatch):
+    for module in backend_changes, live:
+        monkeypatch.setattr(module, "change_marks", lambda: None)
     tokenizer = tiny("bpe")
     before = tokenizer.encode(TEXT)
     CHANGES[change](tokenizer.backend_tokenizer)
     assert tokenizer.encode(TEXT) == tokenizer.backend_tokenizer.encode(TEXT).ids != before
+
+
+def test_every_method_of_the_library_that_changes_something_is_known():
+    """A new version with another way to change a backend must fail here."""
+    reading = re.compile(
+        r"(async_)?(encode|decode)|get_|from_|to_str|save|.*_to_(id|token)|num_special|(post_)?process|normalize|"
+        r"pre_tokenize|tokenize|custom|alphabet|read_file|(enable|no)_(padding|truncation)|_(clear|resize)_cache"
+    )
+    kinds = [
+        Tokenizer,
+        *(kind for base in backend_changes._COMPONENTS.values() for kind in (base, *base.__subclasses__())),
+    ]
+    methods = {
+        name for kind in kinds for name in vars(kind) if callable(getattr(kind, name)) and name[:2] != "__"
+    }
+    assert {name for name in methods if not reading.match(name)} == backend_changes._METHODS.keys() - {
+        "__setstate__"
+    }
+
+
+def test_a_member_of_a_sequence_may_be_replaced_or_changed():
+    tokenizer = tiny("bpe")
+    backend = tokenizer.backend_tokenizer
+    backend.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Prepend("a")])
+    found = [tokenizer.encode(TEXT)]
+    for change in (
+        lambda steps: steps.__setitem__(0, normalizers.Lowercase()),
+        lambda steps: setattr(steps[1], "prepend", "b"),
+    ):
+        change(backend.normalizer)
+        found.append(tokenizer.encode(TEXT))
+        assert found[-1] == backend.encode(TEXT).ids != found[-2]
 
 
 def test_a_change_that_is_taken_back_finds_its_engine_again():

@@ -12,7 +12,7 @@ from ..jit.collector import paused_collector
 from ..models.model import check_encodable
 from ..steps.added_tokens import Added
 from ..steps.decoders import Decoder
-from .backend_signs import state_of
+from .backend_changes import state_of
 
 
 @paused_collector()

@@ -3,6 +3,8 @@
 import inspect
 import sys
 from collections.abc import Collection, Sequence
+from copy import copy
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from ..engine.codec import Codec
 from ..engine.engine import NOTHING
 from ..steps.templates import Slot
 from ..text.errors import BadInput
+from .live import Live
 from .truncation import Truncation
 
 _NO_PADDING, _NO_TRUNCATION = PaddingStrategy.DO_NOT_PAD, TruncationStrategy.DO_NOT_TRUNCATE
@@ -82,7 +85,16 @@ class CallOptions:
         self.has_special_mask, self.has_offsets = return_special_tokens_mask, return_offsets_mapping
         self.has_lengths, self.has_overflow = return_length, return_overflowing_tokens
 
-        if truncation_strategy is not _NO_TRUNCATION and truncation_strategy != _NO_TRUNCATION:
+        # This is what the stock class gives to its `set_truncation_and_padding`.
+        self.lengths = (
+            padding_strategy,
+            truncation_strategy,
+            max_length,
+            stride,
+            pad_to_multiple_of,
+            padding_side,
+        )
+        if truncation_strategy != _NO_TRUNCATION:
             if max_length < 0 or stride < 0:
                 raise BadInput(f"max_length={max_length} and stride={stride} must not be negative")
             self.truncation = Truncation(
@@ -92,7 +104,7 @@ class CallOptions:
                 stride,
                 bool(return_overflowing_tokens),
             )
-        if padding_strategy is not _NO_PADDING and padding_strategy != _NO_PADDING:
+        if padding_strategy != _NO_PADDING:
             token = tokenizer.pad_token
             self.padding = Padding(
                 token,
@@ -109,28 +121,37 @@ class CallOptions:
         return codec.engine.special_ids if self.splits_special else NOTHING
 
 
-_LENGTH_KEYWORDS = frozenset({"padding", "truncation", "max_length"})
-_KEYWORDS = _LENGTH_KEYWORDS | inspect.signature(CallOptions).parameters.keys()
+_KEYWORDS = {"padding", "truncation", *inspect.signature(CallOptions).parameters}
 _KEYWORDS -= {"tokenizer", "_", "padding_strategy", "truncation_strategy"}
+# Beside a call's keywords and the vocabulary, these settings decide its options.
+_settings_of = attrgetter(
+    *("model_input_names", "model_max_length", "split_special_tokens", "truncation_side", "padding_side"),
+    *("_special_tokens_map", "_pad_token_type_id"),
+)
 
 
-def as_handed_on(
-    tokenizer: PreTrainedTokenizerBase, text: Any, text_pair: Any, keywords: dict[str, Any]
-) -> dict[str, Any] | None:
-    """A caller's keywords as transformers would hand them to `_encode_plus`, or None if it has more to do.
+def usual_options(
+    tokenizer: PreTrainedTokenizerBase, live: Live, text: Any, text_pair: Any, keywords: dict[str, Any]
+) -> CallOptions | None:
+    """The options for a caller's own keywords, or None for a call that transformers has to see first.
 
-    transformers takes longer to hand them on than we take to encode a short text.
+    transformers takes longer to read keywords than we take to encode a short text, and programs repeat them.
     """
     if type(text) is str:
-        is_usual = text_pair is None or type(text_pair) is str
-    else:
-        is_usual = text_pair is None and type(text) is list and bool(text) and type(text[0]) is str
-    if not is_usual or (keywords and not keywords.keys() <= _KEYWORDS):
+        if text_pair is not None and type(text_pair) is not str:
+            return None
+    elif not (text_pair is None and type(text) is list and text and type(text[0]) is str):
         return None
-    if _LENGTH_KEYWORDS.isdisjoint(keywords):
-        return keywords
+    given = keywords, _settings_of(tokenizer), live.current()
+    if (last := live.last_call) and last[0] == given:
+        return last[1]
+    if not keywords.keys() <= _KEYWORDS:
+        return None
     padding, truncation, length, _ = tokenizer._get_padding_truncation_strategies(**keywords)
-    return {**keywords, "padding_strategy": padding, "truncation_strategy": truncation, "max_length": length}
+    lengths = {"padding_strategy": padding, "truncation_strategy": truncation, "max_length": length}
+    options = CallOptions(tokenizer, **keywords | lengths)
+    live.last_call = (keywords.copy(), tuple(map(copy, given[1])), given[2]), options
+    return options
 
 
 def _require_flags(**flags: Any) -> None:

@@ -14,13 +14,18 @@ from .call_inputs import is_batch, read_inputs
 from .call_options import CallOptions
 from .direct_call import call_on_batch, call_on_text, warn_if_too_long
 from .encoded_texts import EncodedTexts
-from .encodings import LazyEncodings, batch_encoding
+from .encodings import LazyEncodings, NewResult, batch_encoding
 from .rows import Rows
 from .tensors import PACKED, TENSOR_TYPES, packed_matrix, span_matrix, to_tensors
 
 
 def call(
-    tokenizer: PreTrainedTokenizerBase, codec: Codec, text: Any, text_pair: Any, options: CallOptions
+    tokenizer: PreTrainedTokenizerBase,
+    codec: Codec,
+    text: Any,
+    text_pair: Any,
+    options: CallOptions,
+    new_result: NewResult = batch_encoding,
 ) -> BatchEncoding:
     """Choose one of the three ways. Rows can serve any call, and the two direct ways are only quicker."""
     needs_rows = (
@@ -36,15 +41,20 @@ def call(
     )
     if not needs_rows:
         if type(text) is str:
-            return call_on_text(tokenizer, codec, text, options)
+            return call_on_text(tokenizer, codec, text, options, new_result)
         is_list_of_texts = type(text) is list and len(text) > 1 and type(text[0]) is str
         if is_list_of_texts and not (options.tensor_type or options.has_offsets):
-            return call_on_batch(tokenizer, codec, text, options)
-    return _call_by_rows(tokenizer, codec, text, text_pair, options)
+            return call_on_batch(tokenizer, codec, text, options, new_result)
+    return _call_by_rows(tokenizer, codec, text, text_pair, options, new_result)
 
 
 def _call_by_rows(
-    tokenizer: PreTrainedTokenizerBase, codec: Codec, text: Any, text_pair: Any, options: CallOptions
+    tokenizer: PreTrainedTokenizerBase,
+    codec: Codec,
+    text: Any,
+    text_pair: Any,
+    options: CallOptions,
+    new_result: NewResult,
 ) -> BatchEncoding:
     inputs, tensor_type, known = (
         read_inputs(text, text_pair, options.is_split_into_words),
@@ -78,4 +88,4 @@ def _call_by_rows(
         data["overflow_to_sample_mapping"] = list(rows.samples)
     # The marks of a sanitized chat are not in its tokens, so there is nothing to align with.
     later = None if options.is_marked_chat else LazyEncodings(len(rows.lengths), codec, inputs, options, rows)
-    return to_tensors(batch_encoding(data, later, 1 + inputs.is_pair), tensor_type)
+    return to_tensors(new_result(data, later, 1 + inputs.is_pair), tensor_type)

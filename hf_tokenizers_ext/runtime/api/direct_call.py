@@ -10,7 +10,7 @@ from ..engine.codec import Codec
 from ..steps.templates import NO_TEMPLATE
 from .call_inputs import Inputs
 from .call_options import CallOptions, Padding
-from .encodings import LazyEncodings, batch_encoding
+from .encodings import LazyEncodings, NewResult
 from .spans import as_tuples
 from .tensors import TENSOR_TYPES, to_tensors
 
@@ -18,7 +18,7 @@ _ALL = slice(None)
 
 
 def call_on_text(
-    tokenizer: PreTrainedTokenizerBase, codec: Codec, text: str, options: CallOptions
+    tokenizer: PreTrainedTokenizerBase, codec: Codec, text: str, options: CallOptions, new_result: NewResult
 ) -> BatchEncoding:
     template, texts = codec.template if options.add_special_tokens else NO_TEMPLATE, (text,)
     before, after, plain = template.before, template.after, options.plain_ids(codec, texts)
@@ -41,7 +41,7 @@ def call_on_text(
     if len(row) > tokenizer.model_max_length:
         warn_if_too_long(tokenizer, len(row), options)
     inputs = tuple.__new__(Inputs, (texts, 1, False, None))  # The constructor takes three times as long.
-    result = batch_encoding(data, LazyEncodings(1, codec, inputs, options, [ids]), 1)
+    result = new_result(data, LazyEncodings(1, codec, inputs, options, [ids]), 1)
     if not (tensor_type := options.tensor_type):
         return result
     is_ours = tensor_type in TENSOR_TYPES
@@ -50,7 +50,11 @@ def call_on_text(
 
 
 def call_on_batch(
-    tokenizer: PreTrainedTokenizerBase, codec: Codec, texts: list[str], options: CallOptions
+    tokenizer: PreTrainedTokenizerBase,
+    codec: Codec,
+    texts: list[str],
+    options: CallOptions,
+    new_result: NewResult,
 ) -> BatchEncoding:
     template, inputs = (
         codec.template if options.add_special_tokens else NO_TEMPLATE,
@@ -68,7 +72,7 @@ def call_on_batch(
     if options.padding:
         _pad_in_place(data, options.padding)
     warn_if_too_long(tokenizer, max(map(len, rows)), options)
-    return batch_encoding(data, LazyEncodings(len(rows), codec, inputs, options, None), 1)
+    return new_result(data, LazyEncodings(len(rows), codec, inputs, options, None), 1)
 
 
 def warn_if_too_long(tokenizer: PreTrainedTokenizerBase, length: int, options: CallOptions) -> None:

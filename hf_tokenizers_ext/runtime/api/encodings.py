@@ -2,7 +2,7 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -152,6 +152,9 @@ class LazyEncodings(Sequence[Encoding]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)
+
+
+NewResult = Callable[[dict[str, Any], LazyEncodings | None, int], BatchEncoding]
 
 
 def batch_encoding(data: dict[str, Any], encodings: LazyEncodings | None, n_sequences: int) -> BatchEncoding:

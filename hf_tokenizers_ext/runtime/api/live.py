@@ -16,8 +16,8 @@ from ..steps.added_tokens import Added
 from ..steps.normalizers import NORMALIZERS
 from ..steps.pre_tokenizers import PRE_TOKENIZERS
 from ..steps.templates import read_template
+from .backend_changes import ANY, PARTS, change_marks, sign_of
 from .backend_reading import as_added, entry_of, read_backend
-from .backend_signs import PARTS, Parts, signs_of
 
 STEP_FIELDS = {"normalizer": "normalizers", "pre_tokenizer": "pre_tokenizers", "decoder": "decoders"}
 _STEP_READERS: dict[str, Callable[[Any], Any]] = {
@@ -38,6 +38,7 @@ class Live:
     def __init__(self, codec: Codec | None) -> None:
         self.codec: Any = codec  # It is None until the backend could be read.
         self.backend: Any = None
+        self.last_call: Any = None  # `usual_options` keeps the options that it read last here.
         self._fault: str | None = None  # This says why the backend, as last seen, cannot be followed.
 
     def lend(self, build: Build) -> Tokenizer:
@@ -49,11 +50,10 @@ class Live:
                     self.backend = backend
         return self.backend
 
-    def current(self, parts: int = Parts.ALL) -> Codec:
-        """The codec, caught up with these parts of the backend. A `ValueError` names what cannot be run."""
+    def current(self) -> Codec:
+        """The codec, caught up with the backend. A `ValueError` names what cannot be run."""
         if self.backend is not None:
-            signs = signs_of(self.backend, Parts.ALL if self._fault else parts)
-            if signs != self._seen[: len(signs)]:
+            if not self._marks or self._marks[ANY] is not self._marks_seen.get(ANY):
                 self._catch_up()
             if self._fault:
                 raise ValueError(self._fault)
@@ -86,34 +86,47 @@ class Live:
     def codec_of(pipeline: Pipeline, added: Mapping[int, Added]) -> Codec:
         return Codec(pipeline, added)
 
+    def _accept(self, codec: Codec) -> None:
+        """For a subclass: refuse the backend as it is now with a `ValueError`."""
+
     def _start_from(self, backend: Tokenizer) -> None:
         """Take the backend to be what the codec describes, if there is a codec yet."""
-        self._held, self._listed = [backend.model], backend.get_added_tokens_decoder()
-        self._seen = self._read = signs_of(backend) if self.codec else ()
+        self._marks = change_marks() or {}
+        self._marks_seen = self._marks | {ANY: object()}
+        self._seen = self._read = tuple(sign_of(backend, part) for part in PARTS)
+        self._listed = backend.get_added_tokens_decoder()
         self._recent: dict[tuple[Any, ...], Codec] = {self._read: self.codec}
 
     def _catch_up(self) -> None:
         with _changing:
-            # While a model is held, no other model can take its address.
-            self._held, signs = [self._held[0], self.backend.model], signs_of(self.backend)
-            if signs[: Parts.TOKENS] != self._read[: Parts.TOKENS]:
-                self._recent = {}
+            marks, seen = self._marks.copy(), self._marks_seen
+            self._seen = signs = tuple(
+                sign if marks and marks[part] is seen[part] else sign_of(self.backend, part)
+                for part, sign in zip(PARTS, self._seen, strict=True)
+            )
             try:
-                listed = self._listed if self._recent else self.backend.get_added_tokens_decoder()
-                self.codec = self._recent.pop(signs, None) or self._changed_codec(signs, listed)
-                self._held, self._listed, self._read, self._fault = self._held[1:], listed, signs, None
-                self._recent = dict([*self._recent.items(), (signs, self.codec)][-_RECENT_CODECS:])
+                if signs != self._read or self.codec is None:
+                    self._read_changes(signs)
+                self._accept(self.codec)
+                self._fault = None
             except ValueError as error:
                 self._fault = str(error)
-            self._seen = signs
+            self._marks_seen = marks  # This comes last, because other threads look at it without the lock.
 
-    def _changed_codec(self, signs: tuple[Any, ...], listed: Mapping[int, AddedToken]) -> Codec:
+    def _read_changes(self, signs: tuple[Any, ...]) -> None:
+        changed = {part for part, new, old in zip(PARTS, signs, self._read, strict=True) if new != old}
+        has_other_tokens = not changed.isdisjoint(("table", "added_tokens"))
+        listed = self.backend.get_added_tokens_decoder() if has_other_tokens else self._listed
+        self.codec = self._recent.get(signs) or self._changed_codec(changed, listed)
+        kept = [] if has_other_tokens else [*self._recent.items()][1 - _RECENT_CODECS :]
+        self._listed, self._read, self._recent = listed, signs, dict([*kept, (signs, self.codec)])
+
+    def _changed_codec(self, changed: set[str], listed: Mapping[int, AddedToken]) -> Codec:
         """Only what has changed is read again. The rest stays as it is, with its compiled tables."""
         backend, codec = self.backend, self.codec
         if codec is None:
             source = read_backend(backend)
             return self.codec_of(source.pipeline, source.added_tokens)
-        changed = {part for part, new, old in zip(PARTS, signs, self._read, strict=True) if new != old}
         fields = {
             STEP_FIELDS[part]: _STEP_READERS[part](entry_of(backend, part))
             for part in changed & {*STEP_FIELDS}

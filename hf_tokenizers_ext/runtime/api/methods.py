@@ -14,7 +14,6 @@ from ..engine.pipeline import Pipeline
 from ..engine.tokenizer_json import write_tokenizer_json
 from ..folder.transformers_versions import FORCE_CLEAN_UP
 from ..steps.templates import NO_TEMPLATE
-from .backend_signs import Parts
 from .call_inputs import as_id_list, is_nested
 from .tensors import TENSOR_TYPES, is_int_list, matrix_if_integers, to_tensors
 
@@ -24,8 +23,8 @@ ROWS_WORTH_A_KERNEL = 8
 class EngineMethods(PreTrainedTokenizerBase):
     """A class that inherits these methods supplies `_codec`."""
 
-    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
-        """What encodes and decodes now. A caller that needs only some `parts` to be current saves time."""
+    def _codec(self) -> Codec:
+        """What encodes and decodes now."""
         raise NotImplementedError
 
     @property
@@ -85,11 +84,11 @@ class EngineMethods(PreTrainedTokenizerBase):
 
     def decode_bytes(self, token_ids: Any, skip_special_tokens: bool = False) -> bytes:
         """The bytes of one row of ids, whether or not they are UTF-8."""
-        return self._codec(Parts.DECODING).decoding(skip_special_tokens).data(as_id_list(token_ids))
+        return self._codec().decoding(skip_special_tokens).data(as_id_list(token_ids))
 
     def incremental_decoder(self, skip_special_tokens: bool = False) -> IncrementalDecoder:
         """A decoder for one stream of ids: call `step(id)` for each, then `flush()`."""
-        return self._codec(Parts.DECODING).decoding(skip_special_tokens).stream()
+        return self._codec().decoding(skip_special_tokens).stream()
 
     def batch_decode(
         self,
@@ -120,7 +119,7 @@ class EngineMethods(PreTrainedTokenizerBase):
         if not (self.clean_up_tokenization_spaces if asked is None else asked):
             return False
         # transformers 5 has this setting, and without it leaves the spaces of a BPE alone.
-        return getattr(self, FORCE_CLEAN_UP, True) or not self._codec(Parts.TOKENS).model.has_own_spaces
+        return getattr(self, FORCE_CLEAN_UP, True) or not self._codec().model.has_own_spaces
 
 
 def _first_row(batch: Any, name: str) -> Any:

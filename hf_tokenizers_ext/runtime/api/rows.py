@@ -88,6 +88,8 @@ class Rows:
 
     def _column(self, kind: Kind, value: Callable[[Slot], Any], tokens: Any = None) -> list[Any]:
         """Each run repeats the value of its slot, unless `tokens` has a value for each token of the texts."""
+        if len(self.lengths) == 1:
+            return [self._only_row(kind, value, tokens)]
         rows = [kind(()) for _ in self.lengths]
         for slot in self._slots:
             runs: Iterable[Any]
@@ -100,6 +102,18 @@ class Rows:
                 runs = map(tokens.__getitem__, self._windows[slot.sequence])
             rows = list(map(iadd, rows, runs))
         return rows
+
+    def _only_row(self, kind: Kind, value: Callable[[Slot], Any], tokens: Any) -> Any:
+        """For one row, setting up the iterators of `_column` would take longer than this loop."""
+        row = []
+        for slot in self._slots:
+            if (text := slot.sequence) is None:
+                row += [value(slot)] * (self._missing[0] if slot is self._padding else 1)
+            else:
+                row += (
+                    [value(slot)] * self._sizes[text][0] if tokens is None else tokens[self._windows[text][0]]
+                )
+        return row if kind is list else kind(row)
 
     def _restore_opening_spaces(self, rows: list[list[Span]]) -> None:
         """The token that opens a window keeps its space, wherever in the text it stands."""

@@ -32,9 +32,8 @@ from ..steps.added_tokens import Added
 from ..steps.pre_tokenizers import ByteLevel
 from ..steps.templates import Slot, Template
 from .backend_reading import as_added, read_backend
-from .backend_signs import Parts
 from .call_inputs import as_id_list, is_batch, is_nested
-from .call_options import CallOptions, as_handed_on
+from .call_options import CallOptions, usual_options
 from .calls import call
 from .edges import TemplateEdges
 from .live import Live
@@ -131,8 +130,8 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     # The pipeline
 
-    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
-        return self._live.current(parts)
+    def _codec(self) -> Codec:
+        return self._live.current()
 
     def _set_template(self, template: Template) -> None:
         self._live.change(self._codec().with_template(template), self._build_backend)
@@ -217,24 +216,21 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     @property
     def vocab_size(self) -> int:
-        return self._live.current(Parts.TOKENS).model.id_count
+        return self._live.current().model.id_count
 
     def __len__(self) -> int:
         """The highest id plus one, so that an embedding of this size fits even if ids have gaps."""
-        return self._live.current(Parts.TOKENS).size
+        return self._live.current().size
 
     def get_vocab(self) -> dict[str, int]:
-        return {**self._live.current(Parts.TOKENS).model.vocab, **self._live.current(Parts.TOKENS).added_ids}
+        return {**self._live.current().model.vocab, **self._live.current().added_ids}
 
     def get_added_vocab(self) -> dict[str, int]:
-        return dict(self._live.current(Parts.TOKENS).added_ids)
+        return dict(self._live.current().added_ids)
 
     @property
     def added_tokens_decoder(self) -> dict[int, AddedToken]:
-        return {
-            id_: AddedToken(**token._asdict())
-            for id_, token in self._live.current(Parts.TOKENS).added.items()
-        }
+        return {id_: AddedToken(**token._asdict()) for id_, token in self._live.current().added.items()}
 
     vocab = property(get_vocab)
     added_tokens_encoder = _added_tokens_encoder = property(get_added_vocab)
@@ -243,25 +239,25 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         if isinstance(ids, int):
-            return self._live.current(Parts.TOKENS).token_of(ids)
+            return self._live.current().token_of(ids)
         ids = list(map(int, ids))
         if skip_special_tokens:
             ids = list(filterfalse(set(self.all_special_ids).__contains__, ids))
-        return self._live.current(Parts.TOKENS).tokens_of(ids)
+        return self._live.current().tokens_of(ids)
 
     def convert_tokens_to_ids(self, tokens: Any) -> Any:
         if type(tokens) is not list:
             return super().convert_tokens_to_ids(tokens)
-        codec = self._live.current(Parts.TOKENS)
+        codec = self._live.current()
         ids = list(map(codec.added_ids.get, tokens, map(codec.model.vocab.get, tokens)))
         return list(map(self._convert_token_to_id, tokens)) if None in ids else ids
 
     def _convert_id_to_token(self, index: int) -> str | None:
-        return self._live.current(Parts.TOKENS).token_of(int(index))
+        return self._live.current().token_of(int(index))
 
     def _convert_token_to_id(self, token: str) -> int | None:
-        id_ = self._live.current(Parts.TOKENS).id_of(token)
-        return self._live.current(Parts.TOKENS).id_of(self.unk_token) if id_ is None else id_
+        id_ = self._live.current().id_of(token)
+        return self._live.current().id_of(self.unk_token) if id_ is None else id_
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
@@ -276,7 +272,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     def _can_add(self, token: Added) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.
-        text, codec = token.content, self._live.current(Parts.TOKENS)
+        text, codec = token.content, self._live.current()
         if not codec.model.spells_other_bytes(text) or text in codec.added_ids:
             return True
         outcome = f"{text!r} will not decode to itself" if token.special else f"did not add {text!r}"
@@ -341,13 +337,16 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     # Encoding
 
     def __call__(
-        self, text: Any = None, text_pair: Any = None, *arguments: Any, **options: Any
+        self, text: Any = None, text_pair: Any = None, *arguments: Any, **keywords: Any
     ) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
-        is_ours = not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus
-        if not is_ours or (keywords := as_handed_on(self, text, text_pair, options)) is None:
-            return super().__call__(text, text_pair, *arguments, **options)
-        return call(self, self._live.current(), text, text_pair, CallOptions(self, **keywords))
+        is_ours, live = (
+            not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus,
+            self._live,
+        )
+        if is_ours and (options := usual_options(self, live, text, text_pair, keywords)):
+            return call(self, live.codec, text, text_pair, options)
+        return super().__call__(text, text_pair, *arguments, **keywords)
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
         """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
@@ -374,7 +373,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         options = {key: options[key] for key in options.keys() & _TEXT_OPTIONS}
         pairs = () if pair is None else (pair,)
         ids = self.encode(text, *pairs, add_special_tokens=add_special_tokens, **options)
-        return self._live.current(Parts.TOKENS).tokens_of(ids)
+        return self._live.current().tokens_of(ids)
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **options: Any) -> BatchEncoding:
         return call(self, self._live.current(), text, text_pair, CallOptions(self, **options))
@@ -398,12 +397,12 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
             return PipelineTokenizer.batch_decode(
                 self, ids, skip_special_tokens, clean_up_tokenization_spaces
             )
-        text = self._live.current(Parts.DECODING).decoding(skip_special_tokens).text(ids)
+        text = self._live.current().decoding(skip_special_tokens).text(ids)
         return self.clean_up_tokenization(text) if self._cleans_up(clean_up_tokenization_spaces) else text
 
     def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> list[str] | None:
         is_ours = type(self).decode is PipelineTokenizer.decode
-        return self._codec(Parts.DECODING).decoding(skip_special_tokens).texts(rows) if is_ours else None
+        return self._codec().decoding(skip_special_tokens).texts(rows) if is_ours else None
 
     def _decode_in_turn(self, sequences: Any, *arguments: Any, **options: Any) -> list[str]:
         rows = as_id_list(sequences)
@@ -412,7 +411,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         return [self.decode(row, *arguments) for row in rows]
 
     def convert_tokens_to_string(self, tokens: Sequence[str]) -> str:
-        return self._codec(Parts.DECODING).join(tokens)
+        return self._codec().join(tokens)
 
 
 def _refuse_second_ids(model: Model, added: Mapping[int, Added]) -> None:
