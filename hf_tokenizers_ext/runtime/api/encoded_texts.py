@@ -51,7 +51,10 @@ class EncodedTexts:
     def words(self) -> list[int]:
         if (word_counts := self.inputs.word_counts) is None:
             return self._alignment.words.tolist()
-        words = np.fromiter(chain.from_iterable(map(range, word_counts)), np.int64)
+        if len(word_counts) == 1:
+            words = np.arange(word_counts[0])
+        else:
+            words = np.fromiter(chain.from_iterable(map(range, word_counts)), np.int64)
         return words.repeat(self._string_bounds[1:] - self._string_bounds[:-1]).tolist()
 
     @lazy

@@ -1,7 +1,7 @@
 """Texts to ids, by the kernels where they are ready and by their stand-in where they are not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from ..jit.background import Job, if_possible, if_ready, why_unavailable
@@ -119,7 +119,12 @@ class Engine:
         for token_id in (*before, *after):
             if not 0 <= token_id < self._id_count:
                 raise ValueError(f"the template has id {token_id}, which is not in the vocabulary")
-        return Frame(before=before, after=after) if before or after else NO_FRAME
+        return _frame_of(tuple(before), tuple(after)) if before or after else NO_FRAME
+
+
+@lru_cache(maxsize=64)
+def _frame_of(before: tuple[int, ...], after: tuple[int, ...]) -> Frame:
+    return Frame(before=before, after=after)
 
 
 def _reusable(texts: Texts) -> Texts:

@@ -76,8 +76,8 @@ class KernelEngine:
         plan = self._plans.get(plain) or self._plan(plain)
         workspace = plan.workspaces.take()
         row: list = [text]
-        locate_items(workspace.one_text, id(row), id(str), id(bytes))
-        plan.split(workspace.chunk, workspace.one_text, 0, 1, LONGEST_CHARACTER * len(text) + 1)
+        locate_items(batch := workspace.few_texts[1], id(row), id(str), id(bytes))
+        plan.split(workspace.chunk, batch, 0, 1, LONGEST_CHARACTER * len(text) + 1)
         plan.encode(workspace, NO_FRAME)
         fill_rows(self._ints, id(row), 0, workspace.chunk)
         plan.workspaces.give_back([workspace])
@@ -126,10 +126,7 @@ class KernelEngine:
         """As one chunk on this thread, from which `read` takes the result."""
         plan, items = self._plan(plain), list(texts)
         workspace = plan.workspaces.take()
-        if len(items) == 1:
-            locate_items(batch := workspace.one_text, id(items), id(str), id(bytes))
-        else:
-            batch = locate_texts(items)
+        locate_items(batch := workspace.few_texts[len(items)], id(items), id(str), id(bytes))
         chunk, size = workspace.chunk, batch.size + (frame.length + 1) * len(items)
         chunk.whole_pre_tokens = aligned
         plan.split(chunk, batch, 0, len(items), size, aligned)

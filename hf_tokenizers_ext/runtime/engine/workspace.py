@@ -14,12 +14,19 @@ from .cache_entries import PreTokenCache
 _KEPT_CAPACITY = 1 << 20  # a chunk that grew past this for one long text is given back
 
 
+class _Batches(dict[int, TextBatch]):
+    """By their number of texts. Making a batch takes longer than encoding a short text."""
+
+    def __missing__(self, count: int) -> TextBatch:
+        return self.setdefault(count, TextBatch(np.zeros((count, COLUMNS), np.int64), None))
+
+
 class Workspace:
     """All that one thread writes to."""
 
     def __init__(self) -> None:
         self.cache, self.rng = PreTokenCache(), Rng()
-        self.one_text = TextBatch(np.zeros((1, COLUMNS), np.int64), None)
+        self.few_texts = _Batches()
         self.shrink()
 
     def shrink(self) -> None:
