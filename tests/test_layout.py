@@ -37,6 +37,11 @@ def parts_imported_by(part):
 
 def test_imports_lead_from_the_command_line_to_the_runtime_without_a_cycle():
     graph = {part: parts_imported_by(part) for part in PARTS}
+    # formats lies between the halves of corpus: it reads text to check on, and opens the shards' tokenizer.
+    needed = {name for name in imports_of("formats") if name.startswith(f"{PACKAGE.name}.corpus.")}
+    assert {name.split(".")[2] for name in needed} == {"reading"}
+    assert "formats" not in parts_imported_by("corpus/reading")
+    graph["formats"].remove("corpus")
     order = list(TopologicalSorter(graph).static_order())
     assert graph["runtime"] == set()
     assert not any("cli" in imported for imported in graph.values())

@@ -10,9 +10,8 @@ import unicodedata
 from collections.abc import Iterable
 from itertools import chain
 
-from ..formats.own import without_sampling
 from .metrics import probe
-from .vocabulary import Tokenizer, Vocabulary, is_whole_text
+from .vocabulary import Tokenizer, Vocabulary, is_whole_text, without_sampling
 
 # One character of each class that split patterns tell apart, rare enough to merge with nothing.
 _RARE_NEIGHBOURS = ("𐐨", "𐐀", "𐒠", "\ue123", "\x1c", "\u2003")

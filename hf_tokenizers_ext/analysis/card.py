@@ -12,12 +12,13 @@ from pydantic import BaseModel, ConfigDict
 from ..corpus import Source
 from ..corpus.reading import Corpus
 from ..corpus.reading.source import published
-from ..formats.own import without_sampling
+from ..formats.opening.door import AnyTokenizer, open_tokenizer
+from ..runtime.api.tokenizer import PipelineTokenizer
 from .corpora import public_template
 from .evaluation import evaluate
 from .summary import AWKWARD_TEXTS, describe, round_trip_failures, special_token_table
 from .tables import SPEED, Table, counted, markdown_text, metrics_table
-from .vocabulary import Tokenizer, read_vocabulary
+from .vocabulary import Tokenizer, read_vocabulary, without_sampling
 
 _TEMPLATE = Path(__file__).parent / "templates" / "card.md.jinja"
 
@@ -36,7 +37,7 @@ class CardDetails(BaseModel):
 
 
 def model_card(
-    tokenizer: Tokenizer,
+    tokenizer: AnyTokenizer,
     config: Mapping[str, Any],
     *,
     details: CardDetails | None = None,
@@ -49,7 +50,7 @@ def model_card(
     the trainer read, and `held_out` any text it did not read, in a form that `evaluate` takes. The same
     arguments always give the same card, so it holds no date and no speed.
     """
-    details = details or CardDetails()
+    tokenizer, details = open_tokenizer(tokenizer, "answers"), details or CardDetails()
     vocabulary = read_vocabulary(tokenizer)
     steady = without_sampling(tokenizer)
     title = details.title or f"{vocabulary.algorithm} tokenizer with {len(vocabulary):,} tokens"
@@ -66,8 +67,8 @@ def model_card(
         metadata,
         template_str=_TEMPLATE.read_text(encoding="utf-8"),
         title=markdown_text(title),
-        has_kernels=vocabulary.own is not None,
-        stock_loads=vocabulary.own is None or vocabulary.own._needs_code is None,
+        has_kernels=isinstance(vocabulary.own, PipelineTokenizer),
+        stock_loads=getattr(vocabulary.own, "_needs_code", None) is None,
         is_random=steady is not tokenizer,
         facts=Table("", ["Property", "Value"], list(facts.items()), text_columns=(0, 1)).markdown(),
         data=_data_table(details, trained_on).markdown(),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from ..corpus import read_batches
 from ..corpus.reading import Corpus
+from ..formats.opening.door import AnyTokenizer, open_tokenizer
 from .audit import unreachable_ids
 from .corpora import name_corpora, public_names, split_by_language
 from .metrics import Metrics, Tally, probe, ratio
@@ -97,8 +98,8 @@ class _Reading(NamedTuple):
     opening: list[str]  # to draw a sample from
 
 
-def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Corpus]) -> list[Evaluation]:
-    """Measure each of `{name: tokenizer}`, ours or any other of transformers, without special tokens.
+def evaluate(tokenizers: Mapping[str, AnyTokenizer], data: Corpus | Mapping[str, Corpus]) -> list[Evaluation]:
+    """Measure each of `{name: tokenizer}`, an object or its name or path, without special tokens.
 
     `data` is anything that `corpus.read_batches` takes, or `{name: corpus}`; each of several sources is a
     corpus of its own. A folder with one file for each language, English among them, and as many texts in
@@ -107,13 +108,14 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
     corpora = name_corpora(data)
     if not isinstance(tokenizers, Mapping) or not tokenizers or not corpora:
         raise ValueError("evaluate needs at least one corpus, and tokenizers as {name: tokenizer}")
-    for tokenizer in tokenizers.values():
+    opened = {name: open_tokenizer(source, "answers") for name, source in tokenizers.items()}
+    for tokenizer in opened.values():
         probe(tokenizer, ["warm up", "漢字"])  # loading tables and kernels is not encoding speed
 
     readings: dict[str, dict[str, _Reading]] = {}
     for corpus, texts in corpora.items():
         sources = split_by_language(texts) or {corpus: texts}
-        readings[corpus] = {part: _read(tokenizers, source) for part, source in sources.items()}
+        readings[corpus] = {part: _read(opened, source) for part, source in sources.items()}
         if not any(reading.texts for reading in readings[corpus].values()):
             raise ValueError(f"{corpus} holds no text to evaluate on")
     translated = [corpus for corpus, parts in readings.items() if _are_aligned(corpus, parts)]
@@ -122,7 +124,7 @@ def evaluate(tokenizers: Mapping[str, Tokenizer], data: Corpus | Mapping[str, Co
         samples |= _samples(corpus, parts, corpus in translated)
 
     evaluations = []
-    for name, tokenizer in tokenizers.items():
+    for name, tokenizer in opened.items():
         vocabulary = read_vocabulary(tokenizer)
         tallies = {
             corpus: sum((reading.tallies[name] for reading in parts.values()), Tally())

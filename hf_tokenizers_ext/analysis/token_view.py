@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..formats.own import without_sampling
 from .html_templates import render
 from .metrics import decode
 from .tables import Table, counted, quoted
 from .trace import trace_table
-from .vocabulary import Tokenizer, Vocabulary, read_vocabulary
+from .vocabulary import Tokenizer, Vocabulary, read_vocabulary, without_sampling
 
 MAX_CHARACTERS = 100_000
 # A trace replays BPE the textbook way, in time that grows with the square of a piece's length.

@@ -28,7 +28,7 @@ _NEIGHBOURS_SHOWN = 8  # on each side of a merge; all of a long piece at every s
 def trace_table(tokenizer: Tokenizer, vocabulary: Vocabulary, encoding: BatchEncoding) -> Table:
     if vocabulary.own is None:
         raise ValueError(
-            f"a trace needs a tokenizer that hf_tokenizers_ext.load accepts, not a {type(tokenizer).__name__}"
+            f"a trace needs a tokenizer that the kernels can run, not a {type(tokenizer).__name__}"
         )
     by_word = groupby(zip(encoding.word_ids(), encoding["input_ids"], strict=True), key=lambda pair: pair[0])
     pipeline, words = vocabulary.own.pipeline, [[id for _, id in pairs] for _, pairs in by_word]

@@ -8,8 +8,7 @@ from typing import NamedTuple, TypeAlias
 from transformers import PreTrainedTokenizerBase
 
 from ..formats.contents import Contents
-from ..formats.own import as_own
-from ..runtime.api.tokenizer import PipelineTokenizer
+from ..formats.opening.door import Opened, open_tokenizer
 from ..runtime.models.model import BYTE_TOKENS
 from ..runtime.text.byte_alphabet import ALPHABET, unspell
 
@@ -30,7 +29,7 @@ class Vocabulary:
     """The contents are read when they are first needed, which for a model card is never."""
 
     def __init__(
-        self, model: _ModelFacts, pieces: dict[int, str], added: dict[int, str], own: PipelineTokenizer | None
+        self, model: _ModelFacts, pieces: dict[int, str], added: dict[int, str], own: Opened | None
     ) -> None:
         self._model, self._added = model, added
         self.algorithm, self.unknown_id, self.added_ids = model.algorithm, model.unknown_id, frozenset(added)
@@ -57,11 +56,21 @@ class Vocabulary:
 def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     added = {index: token.content for index, token in tokenizer.added_tokens_decoder.items()}
     pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
-    if (own := as_own(tokenizer)) is None:
+    try:
+        own = open_tokenizer(tokenizer, "class")
+    except ValueError:
         return Vocabulary(_read_stock(tokenizer, pieces), pieces, added, None)
     table = own.pipeline.model
     model = _ModelFacts(table.name, Contents(own.pipeline).by_id, set(table.byte_rows), table.unknown_id)
     return Vocabulary(model, pieces | table.tokens, added, own)  # get_vocab hides repeated rows
+
+
+def without_sampling(tokenizer: Tokenizer) -> Tokenizer:
+    """A copy with our BPE dropout or unigram sampling off. A tokenizer with neither is returned as it is."""
+    if not getattr(getattr(tokenizer, "model", None), "is_random", False):
+        return tokenizer
+    own = open_tokenizer(tokenizer, "class")
+    return own.with_model(own.pipeline.model.without_sampling())
 
 
 def is_whole_text(content: bytes) -> bool:

@@ -63,14 +63,13 @@ def encode(
     from ..corpus import TokenShards, encode_corpus
     from ..corpus.shards.folder import TRAIN, VALIDATION
     from ..corpus.shards.trainer_settings import trainer_settings
-    from ..formats import load
 
-    sources, loaded = flags.sources(), load(tokenizer)
+    sources = flags.sources()
     columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
     with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as bar:
         task = bar.add_task("", total=None)
         encode_corpus(
-            loaded,
+            tokenizer,
             sources,
             out,
             format=format,

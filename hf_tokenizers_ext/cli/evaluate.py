@@ -25,15 +25,15 @@ def evaluate(
     """Compare tokenizers on one or more corpora, and audit their vocabularies."""
     from .. import analysis
     from ..analysis.corpora import numbered, short_names
-    from ..analysis.loading import load_any
     from ..analysis.report import report_tables
     from ..destination import check_destination
+    from ..formats.opening.door import open_tokenizer
     from ..runtime.folder.files import write_files
 
     sources = flags.sources()
     if html:
         check_destination(html, overwrite=overwrite, is_file=True)
-    loaded = [load_any(source, pattern) for source in tokenizers]
+    loaded = [open_tokenizer(source, "answers", pattern=pattern) for source in tokenizers]
     with messages.status("Evaluating"):
         evaluations = analysis.evaluate(dict(zip(short_names(tokenizers), loaded, strict=True)), sources)
         tables = report_tables(evaluations)

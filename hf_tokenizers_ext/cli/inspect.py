@@ -19,10 +19,10 @@ def inspect(
     """Colour a text by token or, without a text, summarise the tokenizer and check its round trip."""
     from .. import analysis
     from ..analysis.html_templates import TOKEN_COLOURS, UNKNOWN_COLOUR
-    from ..analysis.loading import load_any
     from ..analysis.token_view import TokenView
+    from ..formats.opening.door import open_tokenizer
 
-    view = analysis.inspect(load_any(tokenizer, pattern), text, trace=trace)
+    view = analysis.inspect(open_tokenizer(tokenizer, "answers", pattern=pattern), text, trace=trace)
     if isinstance(view, TokenView):
         colours = cycle(TOKEN_COLOURS)
         line = Text()

@@ -53,8 +53,6 @@ def _save_changed(
     no_code: bool,
     overwrite: bool,
 ) -> None:
-    from ..formats import load
-
     sources = flags.sources()
     check_destination(out, overwrite=overwrite)
-    save(change(load(original), sources, size, show_progress=True), out, no_code)
+    save(change(original, sources, size, show_progress=True), out, no_code)

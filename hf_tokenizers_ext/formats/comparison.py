@@ -11,7 +11,7 @@ Encode = Callable[[list[str]], list[list[int]]]
 
 _STITCHED_LINES = 1000
 _TOKENS_PER_LINE = 12
-_AWKWARD_LINES = (
+AWKWARD_LINES = (
     "The ferry left at 7:45, and we'd missed it; THEY'RE sure it won't wait.",
     "Invoice  20481632 comes to $1,234,567.89 (3½ % of 10²).",
     "def area(radius):\n\treturn 3.14159 * radius ** 2  # camelCase, snake_case\r\n\r\n",
@@ -90,4 +90,4 @@ def sample_lines(tokenizer: PipelineTokenizer) -> list[str]:
     words = [token.decode(errors="ignore") for token in Contents(tokenizer.pipeline).by_id().values()]
     choose = random.Random(0).choices
     stitched = ["".join(choose(words, k=_TOKENS_PER_LINE)) for _ in range(_STITCHED_LINES if words else 0)]
-    return [*_AWKWARD_LINES, "".join(f"left {token} right{token}" for token in added), *stitched]
+    return [*AWKWARD_LINES, "".join(f"left {token} right{token}" for token in added), *stitched]

@@ -7,18 +7,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from transformers import PreTrainedTokenizerFast
-
 from ..destination import check_destination
 from ..runtime.api.tokenizer import PipelineTokenizer
 from ..runtime.folder.files import outdated, place_of, section_in, write_files
 from .comparison import Comparison, Counterpart, compare, sample_lines
-from .opening.loading import ALLOW_DIFFERENT_IDS, Reading, load, read
+from .opening.door import AnyTokenizer, open_tokenizer
+from .opening.loading import ALLOW_DIFFERENT_IDS, Reading, read
 from .opening.locating import locate
+from .opening.model_classes import auto_tokenizer, model_class
 from .opening.own_code import lost_subclass
-from .own import require_own
 from .vocabularies import tokenizers_format
-from .vocabularies.settings import declared_class_name, stock_class
 
 if TYPE_CHECKING:
     from ..corpus.reading import Corpus
@@ -63,6 +61,7 @@ def check_import_destination(source: str | Path, out: Path, overwrite: bool) -> 
     """A folder that one of our own classes saved may be upgraded in place, which loses nothing."""
     path = Path(source).expanduser()
     is_upgrade = path.is_dir() and out.is_dir() and path.samefile(out) and bool(section_in(place_of(out)))
+    is_upgrade = is_upgrade and not model_class(out)  # An extended tokenizer would lose its model's class.
     if is_upgrade and not overwrite and (lost := lost_subclass(out)):
         raise ValueError(f"{out} cannot be upgraded without running its code: {lost[0]}")
     check_destination(out, overwrite=overwrite or is_upgrade)
@@ -72,14 +71,12 @@ def _departures(tokenizer: PipelineTokenizer, folder: Path, data: "Corpus | None
     """A model's class may build another pipeline than its file has, which is worth a warning."""
     if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model")):
         return []
-    if stock_class(declared_class_name(folder)) in (None, PreTrainedTokenizerFast):
+    if not model_class(folder):
         return []
-    from transformers import AutoTokenizer  # brings torch, if it is installed
-
     try:
-        auto = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    except Exception as error:  # of many kinds
-        return [f"AutoTokenizer cannot load it for a comparison: {error}"]
+        auto = auto_tokenizer(folder)
+    except ValueError as error:
+        return [f"it is not compared with its class: {error}"]
     other = replace(tokenizers_format.counterpart(lambda: auto.backend_tokenizer), library="AutoTokenizer")
     comparison = _check(tokenizer, other, data, allow_different_ids=True)
     if not comparison.differing:
@@ -91,7 +88,7 @@ def _departures(tokenizer: PipelineTokenizer, folder: Path, data: "Corpus | None
 
 
 def export_tokenizer(
-    tokenizer: PipelineTokenizer | str | Path,
+    tokenizer: AnyTokenizer,
     format: str,
     out: str | Path,
     *,
@@ -99,7 +96,7 @@ def export_tokenizer(
     allow_different_ids: bool = False,
     overwrite: bool = False,
 ) -> Comparison:
-    """Write a tokenizer, or what `load` reads, for another library. `out` is a file, or `plamo`'s folder.
+    """Write a tokenizer for another library. `out` is a file, or `plamo`'s folder.
 
     `data` is the text to check on: anything that `corpus.read_batches` takes, by default a sample.
     """
@@ -107,9 +104,7 @@ def export_tokenizer(
         raise ValueError(f"unknown format {format!r}; choose from {', '.join(_WRITERS)}")
     out, is_file = Path(out), format != "plamo"
     check_destination(out, overwrite=overwrite, is_file=is_file)
-    if isinstance(tokenizer, str | Path):
-        tokenizer = load(tokenizer, allow_different_ids=allow_different_ids)
-    tokenizer = require_own(tokenizer, "be exported")
+    tokenizer = open_tokenizer(tokenizer, "pipeline", allow_different_ids=allow_different_ids)
     files, reader = import_module(_WRITERS[format], __package__).write(tokenizer, out)
     for path in files:
         check_destination(path, overwrite=overwrite, is_file=True)
@@ -144,7 +139,7 @@ def convert_to_gguf(
     check_destination(out, overwrite=overwrite, is_file=True)
     require_converter(llama_cpp, outtype)
     folder = ModelFolder.read(model)
-    tokenizer = load(model, allow_different_ids=allow_different_ids)
+    tokenizer = open_tokenizer(model, "pipeline", allow_different_ids=allow_different_ids)
     entries, reader = describe(tokenizer, folder.vocab_size, folder.stop_ids)
     comparison = _check(tokenizer, reader, data, allow_different_ids)
     run_converter(llama_cpp, model, entries, outtype, out)
@@ -158,7 +153,7 @@ def _check(
         with warnings.catch_warnings(action="ignore"):  # they would be about our text, not the user's
             comparison = compare(tokenizer, other, [[*sample_lines(tokenizer), *other.probes]])
     else:
-        from ..corpus import read_batches  # imports datasets, which `load` should not wait for
+        from ..corpus.reading import read_batches  # imports datasets, which `load` should not wait for
 
         comparison = compare(tokenizer, other, (batch.to_pylist() for batch in read_batches(data)))
     if (comparison.differing or comparison.caveats) and not allow_different_ids:

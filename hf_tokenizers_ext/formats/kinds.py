@@ -2,13 +2,13 @@
 
 from typing import TypeVar
 
-from ..runtime.api.tokenizer import PipelineTokenizer
+from ..runtime.api.methods import EngineMethods
 from ..runtime.models.model import Model
 
 SomeModel = TypeVar("SomeModel", bound=Model)
 
 
-def require_model(tokenizer: PipelineTokenizer, kind: type[SomeModel], purpose: str) -> SomeModel:
+def require_model(tokenizer: EngineMethods, kind: type[SomeModel], purpose: str) -> SomeModel:
     if not isinstance(model := tokenizer.pipeline.model, kind):
         raise ValueError(
             f"only a {kind.name} tokenizer (the model {kind.__name__}) can {purpose}, "

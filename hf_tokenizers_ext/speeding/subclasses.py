@@ -10,8 +10,8 @@ from ..runtime.api.backend_changes import change_marks
 from ..runtime.folder.pickles import WithModuleCache, is_remote
 from ..runtime.jit.collector import paused_collector
 from .around_tiktoken import AroundTiktoken, holds_encoding, state_on_kernels
+from .changing import Changeable
 from .copying import copied_state
-from .on_kernels import OnKernels
 
 SomeTokenizer = TypeVar("SomeTokenizer", bound=PreTrainedTokenizerBase)
 
@@ -89,7 +89,7 @@ def _check_class(kind: type) -> None:
 @cache
 def _subclass_of(original: Any) -> type:
     """It has the original's name and module, which are what transformers saves."""
-    mixin = OnKernels if issubclass(original, PreTrainedTokenizerFast) else AroundTiktoken
+    mixin = Changeable if issubclass(original, PreTrainedTokenizerFast) else AroundTiktoken
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         if type(self) is not subclass:

@@ -105,8 +105,9 @@ def test_summary_of_a_lossless_tokenizer(ours):
 
 def test_summary_lists_the_settings_that_change_the_tokens(ours):
     assert inspect(ours["wordpiece"]).facts["Normaliser"].endswith("Chinese characters, lower-cases")
-    facts = inspect(small.our_bpe(add_prefix_space=True, split_digits="individual", dropout=0.1)).facts
-    assert (facts["Prefix space"], facts["Digits split"], facts["Dropout"]) == ("added", "individual", "0.1")
+    facts = inspect(small.our_bpe(split_digits="individual", dropout=0.1)).facts
+    assert (facts["Digits split"], facts["Dropout"]) == ("individual", "0.1")
+    assert inspect(small.our_bpe(add_prefix_space=True)).facts["Prefix space"] == "added"
     assert "Dropout" not in inspect(ours["bpe"]).facts
 
 
@@ -122,10 +123,9 @@ def test_summary_names_what_is_lost(ours):
         ("a" * 100_001, False, "at most 100,000"),
         ("a" * 2_001, True, "at most 2,000"),
         (None, True, "needs a text"),
-        ("a", True, "needs a tokenizer that"),
         ("a\ud800", False, "position 1"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_refusals(text, trace, message):
     with pytest.raises(ValueError, match=message):

@@ -1,7 +1,9 @@
 """The parts of transformers that reach into a fast tokenizer for chats and generation."""
 
+from itertools import compress
+
 import pytest
-from transformers import PreTrainedTokenizerFast, StopStringCriteria, TextStreamer
+from transformers import PreTrainedTokenizerFast, ProcessorMixin, StopStringCriteria, TextStreamer
 
 from tests.runtime.tiny_tokenizers import BPE_ROLES, KINDS, LOSSLESS_KINDS, tiny
 from tests.versions import needs_transformers_5
@@ -93,3 +95,21 @@ def test_a_stop_string_may_span_byte_tokens(kind, stop, torch):
     criteria = StopStringCriteria(tokenizer, [stop])
     ids = tokenizer.encode(f"over the {stop}", add_special_tokens=False, return_tensors="pt")
     assert (criteria(ids, None).item(), criteria(ids[:, :-1], None).item()) == (True, False)
+
+
+@needs_transformers_5
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_processor_gives_the_assistant_mask(kind):
+    class TextProcessor(ProcessorMixin):
+        def __init__(self, tokenizer, chat_template=None):
+            super().__init__(tokenizer, chat_template=chat_template)
+
+        def __call__(self, text, **options):
+            return self.tokenizer(text, return_offsets_mapping=options["return_offsets_mapping"])
+
+    processor = TextProcessor(tokenizer := chatty(kind), chat_template=TEMPLATE)
+    encoded = processor.apply_chat_template(
+        CHAT, tokenize=True, return_dict=True, return_assistant_tokens_mask=True
+    )
+    answer = compress(encoded["input_ids"][0], encoded["assistant_masks"][0])
+    assert tokenizer.decode(list(answer)).replace(" ", "") == "thedog<end>"

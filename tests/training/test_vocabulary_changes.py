@@ -105,7 +105,7 @@ def test_what_cannot_be_changed_is_refused(bpe):
         (lambda: prune(bpe, ENGLISH, 601), "below the present 601"),
         (lambda: cut_bpe(bpe, 300), "would lose"),
         (lambda: cut_bpe(wordpiece, 300), "only a BPE"),
-        (lambda: rename_tokens(MazeTokenizer(), {"<UNK>": "<x>"}), "not MazeTokenizer"),
+        (lambda: rename_tokens(MazeTokenizer(), {"<UNK>": "<x>"}), "MazeTokenizer cannot run on the kernels"),
         (lambda: rename_tokens(bpe, {"the": "<x>"}), "not a reserved"),
         (lambda: rename_tokens(bpe, {"<s>": "</s>"}), "taken"),
         (lambda: rename_tokens(bpe, {"<s>": "<x>", "</s>": "<x>"}), "taken"),

@@ -7,7 +7,7 @@ START_AGAIN = "choose another folder or delete it"
 
 def conflict(stored: Manifest, job: Manifest) -> str | None:
     """The words that complete "the folder holds shards", or `None` if the job may go on."""
-    if stored.tokenizer != job.tokenizer:
+    if stored.tokenizer.sha256 != job.tokenizer.sha256:
         return f"from another tokenizer; {START_AGAIN}"
     if stored.sources is None or job.sources is None:
         return f"that cannot be matched with text given in Python; {START_AGAIN}"

@@ -5,12 +5,10 @@ import threading
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 
-from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.jit.machine_code import KernelsUnavailable
 from ...runtime.models.bpe import Bpe
@@ -30,7 +28,6 @@ class DocumentEncoder:
     """All the tasks of a job share one, and each worker of a cluster is sent a copy."""
 
     def __init__(self, tokenizer: PipelineTokenizer, options: Options) -> None:
-        tokenizer = _of_this_release(tokenizer)
         self._tokenizer = _without_special_pieces(tokenizer) if options.split_special_tokens else tokenizer
         self._options = options
         self._dropped = DroppedBytes.if_any(tokenizer, options.split_special_tokens)
@@ -63,16 +60,6 @@ class DocumentEncoder:
     def _cutter(self) -> Cutter:
         """Most jobs have no long document, and never build it."""
         return Cutter(self._tokenizer)
-
-
-def _of_this_release(tokenizer: PipelineTokenizer) -> PipelineTokenizer:
-    """A tokenizer that was loaded as remote code has classes of its own, from any release."""
-    if isinstance(tokenizer, PipelineTokenizer):
-        return tokenizer
-    is_plamo = tokenizer.vocab_files_names == AhoCorasickTokenizer.vocab_files_names
-    with TemporaryDirectory() as folder:
-        tokenizer.save_pretrained(folder)
-        return (AhoCorasickTokenizer if is_plamo else PipelineTokenizer).from_pretrained(folder)
 
 
 def _without_special_pieces(tokenizer: PipelineTokenizer) -> PipelineTokenizer:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
 
-from ...runtime.api.tokenizer import PipelineTokenizer
+from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ..executor import run_tasks
 from ..reading import Corpus, as_sources, read_batches
 from ..reading.parts import Part
@@ -25,7 +25,7 @@ from .trainer_tokenizer import NAME_A_TOKENIZER, for_trainer, naming_the_tokeniz
 
 
 def encode_corpus(
-    tokenizer: PipelineTokenizer,
+    tokenizer: AnyTokenizer,
     corpus: Corpus,
     out: str | os.PathLike[str],
     *,
@@ -45,6 +45,7 @@ def encode_corpus(
     """Write the corpus to `out` as token shards. The same call again does only what is missing.
 
     Args:
+        tokenizer: Any fast tokenizer, or a Hub id, a folder or a file.
         corpus: As for `read_batches`, but a text file is one document unless its `Source` has a `unit`.
             Text given in Python can be neither resumed nor sent to a cluster.
         format: `npy` or `parquet`, or what a trainer reads: `megatron`, `datatrove` or `llmc`.
@@ -67,6 +68,7 @@ def encode_corpus(
         raise ValueError("workers cannot read text given in Python; save it to files and name those")
     if validation and isinstance(corpus, Iterator):
         raise ValueError("validation reads the corpus twice, which an iterator does not allow; pass a list")
+    tokenizer = open_tokenizer(tokenizer, "pipeline")
     request.check_request(tokenizer, format, pack, shard_bytes)
     identity = identify(tokenizer)
     before, after = request.frame(tokenizer, format, bos, eos)

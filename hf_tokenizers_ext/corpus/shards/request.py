@@ -13,10 +13,6 @@ Ids = tuple[int, ...]
 
 
 def check_request(tokenizer: PipelineTokenizer, format: str, pack: int | None, shard_bytes: int) -> None:
-    if not hasattr(tokenizer, "with_model"):
-        raise ValueError(
-            f"{type(tokenizer).__name__} is not one of our classes; open it with hf_tokenizers_ext.load"
-        )
     if tokenizer.model.is_random:
         raise ValueError("the tokenizer samples its segmentation, so shards would not repeat; turn that off")
     if format not in FORMATS:

@@ -5,7 +5,7 @@ import hashlib
 import json
 from typing import Any
 
-from ...runtime.api.presets import Preset, local_preset, preset_of
+from ...runtime.api.presets import Preset, preset_of
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.steps.patterns.first_format import VERBATIM
 from ...runtime.steps.patterns.named import pattern_name, pattern_source
@@ -20,7 +20,7 @@ def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
 
     It is stored, so any change to it stops unfinished jobs from resuming.
     """
-    preset: Any = preset_of(tokenizer.pipeline) or local_preset(tokenizer.model)  # It may be remote code.
+    preset: Any = preset_of(tokenizer.pipeline) or tokenizer.model
     is_whole = isinstance(preset, Preset) and preset.fits(preset.pipeline)
     tables = _fields_of(preset) if is_whole else _components_of(tokenizer)
     added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}

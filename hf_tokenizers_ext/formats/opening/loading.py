@@ -19,7 +19,7 @@ from ..vocabularies import plamo_format, tokenizers_format, vocab_files
 from .hub import CLIENT_OPTIONS
 from .locating import Format, find_vocabulary, format_of, locate
 from .objects import from_object
-from .own_code import lost_class, lost_methods, lost_subclass
+from .own_code import installed_class, lost_class, lost_methods, lost_subclass
 
 ALLOW_DIFFERENT_IDS = "to accept that, give --allow-different-ids (allow_different_ids=True in Python)"
 
@@ -62,11 +62,18 @@ def load(
         if any(reading) or revision or subfolder:
             raise ValueError("the options that say where and how to read a file do not apply to an object")
         return _copy_of(source, settings, allow_different_ids)
-    tokenizer, original = read(locate(source, revision, subfolder, **client), reading, settings, str(source))
-    _tolerate(source, original.caveats, allow_different_ids)
+    path = locate(source, revision, subfolder, **client)
+    return load_located(path, source, reading, settings, allow_different_ids)
+
+
+def load_located(
+    path: Path, source: str | Path, reading: Reading, settings: dict[str, Any], allow_different_ids: bool
+) -> PipelineTokenizer:
+    tokenizer, original = read(path, reading, settings, str(source))
+    tolerate(source, original.caveats, allow_different_ids)
     if original.doubts:
         warnings.warn(
-            f"{source}: the ids of rare texts can change: {'; '.join(original.doubts)}", stacklevel=2
+            f"{source}: the ids of rare texts can change: {'; '.join(original.doubts)}", stacklevel=3
         )
     return tokenizer
 
@@ -81,12 +88,12 @@ def _take_loader_options(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name in CLIENT_OPTIONS if (value := settings.pop(name, None)) is not None}
 
 
-def _tolerate(source: object, caveats: Sequence[str], allow_different_ids: bool) -> None:
+def tolerate(source: object, caveats: Sequence[str], allow_different_ids: bool) -> None:
     if caveats:
         changes = f"{source}: ids can change: {'; '.join(caveats)}"
         if not allow_different_ids:
             raise ValueError(f"{changes}; {ALLOW_DIFFERENT_IDS}")
-        warnings.warn(changes, stacklevel=3)
+        warnings.warn(changes, stacklevel=4)
 
 
 def _copy_of(
@@ -94,10 +101,9 @@ def _copy_of(
 ) -> PipelineTokenizer:
     if isinstance(source, Tokenizer):
         return from_object(source, settings)
-    # Any release of ours, as remote code too, has `with_model`.
-    is_stock = isinstance(source, PreTrainedTokenizerFast) and not hasattr(source, "with_model")
+    is_stock = isinstance(source, PreTrainedTokenizerFast) and not installed_class(type(source))
     if is_stock or not allow_different_ids:  # Otherwise, reading the saved folder gives the warning.
-        _tolerate("the tokenizer", lost_methods(type(source)), allow_different_ids)
+        tolerate("the tokenizer", lost_methods(type(source)), allow_different_ids)
     if is_stock:
         return from_object(source, settings)
     with TemporaryDirectory() as folder:

@@ -6,17 +6,25 @@ from typing import Any
 
 import transformers
 
+from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer, RegexBPETokenizer, WordPieceTokenizer
+from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.folder.bundler import PACKAGE
 from ...runtime.folder.files import SECTION, read_section, recorded
 from ..vocabularies.settings import declared_class_name, saved_settings, stock_class
 
-_OUR_CLASSES = (
-    *("PipelineTokenizer", "RegexBPETokenizer", "WordPieceTokenizer", "AhoCorasickTokenizer"),
-    "MazeTokenizer",
-)
+_INSTALLED: dict[str, type[PipelineTokenizer]] = {
+    kind.__name__: kind
+    for kind in (PipelineTokenizer, RegexBPETokenizer, WordPieceTokenizer, AhoCorasickTokenizer)
+}
+_OUR_CLASSES = (*_INSTALLED, "MazeTokenizer")
 # A class of transformers that has one of these acts while it is called: Code Llama fills in, Whisper reads
 # timestamps, NLLB switches languages, LayoutLM takes boxes, and RoFormer restores a splitter in Python.
 _ACTING_METHODS = ("__call__", "encode_plus", "tokenize", "_decode", "_switch_to_target_mode", "__setstate__")
+
+
+def installed_class(kind: type) -> type[PipelineTokenizer] | None:
+    """The class of ours from which `kind` descends. Remote code, of any release, has its own copy of it."""
+    return next((_INSTALLED[base.__name__] for base in kind.__mro__ if base.__name__ in _INSTALLED), None)
 
 
 def remote_classes(folder: Path | None) -> list[str]:
@@ -51,24 +59,28 @@ def lost_class(folder: Path | None) -> list[str]:
     return []
 
 
-def lost_methods(kind: type) -> list[str]:
-    """A caveat if the class of a tokenizer in memory, or of transformers, has code of its own."""
-    if hasattr(kind, "with_model"):
+def lost_methods(kind: type, only_foreign: bool = False) -> list[str]:
+    """A caveat if the class of a tokenizer in memory, or of transformers, has code of its own.
+
+    What transformers' classes do during a call leaves the ids of a plain text to the pipeline, so
+    `only_foreign` passes over it.
+    """
+    if installed_class(kind):
         is_lost = kind.__name__ not in _OUR_CLASSES
         return [f"the subclass {kind.__name__} would become one of our classes"] * is_lost
     if not issubclass(kind, transformers.PreTrainedTokenizerFast):
         return []  # Only the files that it saves can tell.
     bases = kind.__mro__[: kind.__mro__.index(transformers.PreTrainedTokenizerFast)]
-    is_lost = any(_acts(name, member) for base in bases for name, member in vars(base).items())
+    is_lost = any(_acts(name, member, only_foreign) for base in bases for name, member in vars(base).items())
     advice = "use speed_up(AutoTokenizer.from_pretrained(...)), which keeps that class"
     return [f"{kind.__name__} has code of its own ({advice})"] * is_lost
 
 
-def _acts(name: str, member: Any) -> bool:
+def _acts(name: str, member: Any, only_foreign: bool) -> bool:
     if not inspect.isfunction(member):
         return False
     if member.__module__.startswith("transformers.models."):
-        return name in _ACTING_METHODS
+        return name in _ACTING_METHODS and not only_foreign
     return member.__module__.partition(".")[0] not in ("transformers", PACKAGE)
 
 

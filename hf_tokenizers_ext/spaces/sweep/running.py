@@ -14,7 +14,6 @@ from functools import cache, partial
 from pathlib import Path
 
 from ...analysis import Metrics, evaluate
-from ...analysis.loading import load_any
 from ...corpus.reading.listing import FileState, file_states
 from ...destination import STAGING_PREFIX, check_destination, replacing
 from ...runtime.api.tokenizer import PipelineTokenizer
@@ -126,9 +125,7 @@ def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCount
             continue
         if larger is not None:
             report(f"Cutting {run.name}")
-            larger = cut_bpe(
-                load_any(str(larger)) if isinstance(larger, Path) else larger, run.config.vocab_size
-            )
+            larger = cut_bpe(larger, run.config.vocab_size)
         else:
             report(f"Training {run.name}")
             counted = counts()  # an unreadable corpus ends the sweep
@@ -165,7 +162,7 @@ def _evaluated(folder: Path, run: Run, held_out_hash: str, report: Report) -> Re
     record = read_record(folder / EVALUATION_FILE)
     if record is None or record["held_out"] != held_out_hash:
         report(f"Evaluating {run.name}")
-        (evaluation,) = evaluate({run.name: load_any(str(folder))}, run.config.held_out)
+        (evaluation,) = evaluate({run.name: folder}, run.config.held_out)
         record = {
             "sweep_version": FORMAT_VERSION,
             "held_out": held_out_hash,

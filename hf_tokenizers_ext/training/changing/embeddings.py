@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import transformers
 from transformers import PreTrainedTokenizerBase
 
+from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from .id_map import ID_MAP_FILE, changes_of, composed, id_count
 from .model_settings import Move, apply, changed_settings
 
@@ -17,7 +18,7 @@ ROUND = 64  # a padded table is nearly always a multiple of this
 
 
 def resize_embeddings(
-    model: "PreTrainedModel", tokenizer: PreTrainedTokenizerBase, pad_to_multiple_of: int | None = None
+    model: "PreTrainedModel", tokenizer: AnyTokenizer, pad_to_multiple_of: int | None = None
 ) -> None:
     """Change a transformers model, in place, to use `tokenizer`, the result of `extend` or `prune`.
 
@@ -30,7 +31,7 @@ def resize_embeddings(
     """
     if pad_to_multiple_of is not None and pad_to_multiple_of < 1:
         raise ValueError(f"pad_to_multiple_of must be positive, not {pad_to_multiple_of}")
-    history = _History(tokenizer)
+    history = _History(open_tokenizer(tokenizer, "answers"))
     # An adapter or a compiled model is a wrapper around the one that transformers built.
     model = next(each for each in model.modules() if isinstance(each, transformers.PreTrainedModel))
     configs = model.config, model.config.get_text_config()

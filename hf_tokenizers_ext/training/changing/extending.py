@@ -3,12 +3,9 @@
 import warnings
 from dataclasses import replace
 
-from transformers import PreTrainedTokenizerBase
-
 from ...corpus.reading import Corpus
 from ...formats.kinds import require_model
-from ...formats.own import require_own
-from ...runtime.api.tokenizer import PipelineTokenizer
+from ...formats.opening.door import AnyTokenizer, Opened, in_class_of, open_tokenizer
 from ...runtime.models.bpe import Bpe
 from ..counting import PreTokenCounter
 from ..learning.pair_index import Limits
@@ -20,19 +17,19 @@ from .word_steps import word_steps
 
 
 def extend(
-    tokenizer: PreTrainedTokenizerBase,
+    tokenizer: AnyTokenizer,
     texts: Corpus,
     add: int,
     *,
     min_frequency: int = 2,
     show_progress: bool = False,
-) -> PipelineTokenizer:
+) -> Opened:
     """A copy of a BPE tokenizer with `add` more tokens, learned from `texts`.
 
     The new merges rank after all the old ones, so they only join tokens of the old encoding. A character
     without a token gets one. The result carries the map that `resize_embeddings` needs.
     """
-    tokenizer = require_own(tokenizer, "be extended")
+    given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     pipeline, model = tokenizer.pipeline, require_model(tokenizer, Bpe, "be extended")
     if not 0 < add <= MAX_VOCAB_SIZE:
         raise ValueError(f"the number of tokens to add must be from 1 to {MAX_VOCAB_SIZE:,}, not {add}")
@@ -47,4 +44,4 @@ def extend(
         warnings.warn(f"the text fills only {len(old_ids):,} of the {add:,} new tokens", stacklevel=2)
     extended = tokenizer.with_model(grown, added)
     record_change(tokenizer, extended, [[number] for number in range(model.id_count)] + old_ids)
-    return extended
+    return in_class_of(given, extended)

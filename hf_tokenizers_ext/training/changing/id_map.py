@@ -8,6 +8,8 @@ from typing import Any, Literal, Self
 import pydantic
 from transformers import PreTrainedTokenizerBase
 
+from ...speeding.changing import attachments_of
+
 ID_MAP_FILE = "id_map.json"
 VERSION = 2
 
@@ -65,7 +67,7 @@ def record_change(old: PreTrainedTokenizerBase, new: PreTrainedTokenizerBase, ol
 
 def changes_of(tokenizer: PreTrainedTokenizerBase) -> list[Change]:
     """What led to this tokenizer, from the first change on."""
-    text = getattr(tokenizer, "attachments", {}).get(ID_MAP_FILE)
+    text = attachments_of(tokenizer).get(ID_MAP_FILE)
     if text is None:
         return []
     try:

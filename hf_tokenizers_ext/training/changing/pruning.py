@@ -8,14 +8,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from transformers import PreTrainedTokenizerBase
 
 from ...analysis.trace import ranks_of, replay_merges
 from ...corpus.reading import Corpus
 from ...formats.contents import Contents, space_mark
 from ...formats.kinds import require_model
-from ...formats.own import require_own
-from ...runtime.api.tokenizer import PipelineTokenizer
+from ...formats.opening.door import AnyTokenizer, Opened, in_class_of, open_tokenizer
 from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.models.bpe import Bpe
 from ...runtime.models.character_bpe import CharacterBpe
@@ -40,14 +38,12 @@ class _Pruner(NamedTuple):
     choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]
 
 
-def prune(
-    tokenizer: PreTrainedTokenizerBase, texts: Corpus, vocab_size: int, *, show_progress: bool = False
-) -> PipelineTokenizer:
+def prune(tokenizer: AnyTokenizer, texts: Corpus, vocab_size: int, *, show_progress: bool = False) -> Opened:
     """A copy of a BPE or unigram tokenizer with only the `vocab_size` tokens most useful on `texts`.
 
     They keep their order and are numbered from 0. The result carries the map that `resize_embeddings` needs.
     """
-    tokenizer = require_own(tokenizer, "be pruned")
+    given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     pipeline, added = tokenizer.pipeline, tokenizer.added_tokens_decoder
     if (pruner := _PRUNERS.get(type(pipeline.model))) is None:
         raise ValueError(f"only a BPE or unigram tokenizer can be pruned, not {pipeline.model.name}")
@@ -67,12 +63,12 @@ def prune(
         )
     pruned = _with_only(tokenizer, kept)
     record_change(tokenizer, pruned, [[number] for number in kept])
-    return pruned
+    return in_class_of(given, pruned)
 
 
-def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineTokenizer:
+def cut_bpe(tokenizer: AnyTokenizer, vocab_size: int) -> Opened:
     """The BPE tokenizer that training would have given had it stopped at `vocab_size` tokens."""
-    tokenizer = require_own(tokenizer, "be cut")
+    tokenizer = open_tokenizer(tokenizer, "pipeline")
     require_model(tokenizer, Bpe, "be cut")
     recipe = tokenizer.attachments.get(RECIPE_FILE)
     if recipe is None or not (config := read_saved_recipe(recipe)).can_be_cut:
@@ -90,7 +86,7 @@ def cut_bpe(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> PipelineToke
     return smaller
 
 
-def _with_only(tokenizer: PipelineTokenizer, kept: Sequence[int]) -> PipelineTokenizer:
+def _with_only(tokenizer: Opened, kept: Sequence[int]) -> Opened:
     new_ids = {old: new for new, old in enumerate(kept)}
     added = {new_ids[old]: token for old, token in tokenizer.added_tokens_decoder.items()}
     return tokenizer.with_model(tokenizer.pipeline.model.keeping(new_ids), added)

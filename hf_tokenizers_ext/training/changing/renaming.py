@@ -4,10 +4,8 @@ import re
 from collections.abc import Mapping
 
 from tokenizers import AddedToken
-from transformers import PreTrainedTokenizerBase
 
-from ...formats.own import require_own
-from ...runtime.api.tokenizer import PipelineTokenizer
+from ...formats.opening.door import AnyTokenizer, Opened, in_class_of, open_tokenizer
 from ...runtime.models.model import Model
 from .id_map import ID_MAP_FILE
 from .templates import follow_names
@@ -15,12 +13,12 @@ from .templates import follow_names
 BERT_RESERVED = re.compile(r"\[unused\d+\]")  # rows of the table that no text produces
 
 
-def rename_tokens(tokenizer: PreTrainedTokenizerBase, names: Mapping[str, str]) -> PipelineTokenizer:
+def rename_tokens(tokenizer: AnyTokenizer, names: Mapping[str, str]) -> Opened:
     """A copy in which each added token `old`, or `[unusedN]` of BERT, is `names[old]`.
 
     The roles, the chat templates and the response template follow.
     """
-    tokenizer = require_own(tokenizer, "have tokens renamed")
+    given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     vocab, added = tokenizer.get_vocab(), tokenizer.added_tokens_decoder
     for old, new in names.items():
         if old in vocab and BERT_RESERVED.fullmatch(old):
@@ -31,14 +29,14 @@ def rename_tokens(tokenizer: PreTrainedTokenizerBase, names: Mapping[str, str]) 
             raise ValueError(f"cannot rename {old!r} to {new!r}: that name is empty or taken")
 
     renamed = with_renamed(tokenizer, tokenizer.pipeline.model.renamed(names), added, names)
-    if id_map := getattr(tokenizer, "attachments", {}).get(ID_MAP_FILE):
+    if id_map := tokenizer.attachments.get(ID_MAP_FILE):
         renamed.attachments = {ID_MAP_FILE: id_map}
-    return renamed
+    return in_class_of(given, renamed)
 
 
 def with_renamed(
-    tokenizer: PipelineTokenizer, model: Model, added: Mapping[int, AddedToken], names: Mapping[str, str]
-) -> PipelineTokenizer:
+    tokenizer: Opened, model: Model, added: Mapping[int, AddedToken], names: Mapping[str, str]
+) -> Opened:
     """`tokenizer` on a model that already has the new names."""
     added = {
         id_: AddedToken(**token.__getstate__() | {"content": names.get(token.content, token.content)})

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokenizers import AddedToken
-from transformers import PreTrainedTokenizerBase
 
 from ...corpus.reading import Corpus
-from ...formats.own import require_own
-from ...runtime.api.tokenizer import PipelineTokenizer
+from ...formats.opening.door import AnyTokenizer, Opened, in_class_of, open_tokenizer
 from ...runtime.text.byte_alphabet import ALPHABET
 from ..learning.trainer import count_with, frequent, warn_if_short
 from ..training_config import MAX_VOCAB_SIZE, TrainingConfig
@@ -26,16 +24,16 @@ SUPERWORD_OPTIONS = ("superwords_after", "max_token_words", "superword_bytes")
 
 
 def retrain(
-    tokenizer: PreTrainedTokenizerBase,
+    tokenizer: AnyTokenizer,
     texts: Corpus,
     vocab_size: int,
     length: int | None = None,
     new_special_tokens: Sequence[str | AddedToken] | None = None,
     special_tokens_map: Mapping[str, str] | None = None,
     **options: Any,
-) -> PipelineTokenizer:
+) -> Opened:
     """Takes the arguments of transformers' method. `length` sizes a progress bar there; ours needs none."""
-    tokenizer = require_own(tokenizer, "be retrained")
+    given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     pipeline = tokenizer.pipeline
     old, learner = pipeline.model, RELEARNERS[type(pipeline.model)]
     superwords = superwords_of(tokenizer)
@@ -81,11 +79,11 @@ def retrain(
         ]
         retrained.add_special_tokens({"additional_special_tokens": unnamed})
     warn_if_short(retrained, vocab_size)
-    return retrained
+    return in_class_of(given, retrained)
 
 
 def _kept_tokens(
-    tokenizer: PipelineTokenizer, new_special_tokens: Sequence[str | AddedToken]
+    tokenizer: Opened, new_special_tokens: Sequence[str | AddedToken]
 ) -> tuple[dict[str, AddedToken], dict[str, AddedToken]]:
     """The special tokens, and the ordinary added ones, such as `<think>`, that a chat template writes."""
     added = {token.content: token for token in tokenizer.added_tokens_decoder.values()}

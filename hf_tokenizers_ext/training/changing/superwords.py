@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...formats.contents import Contents
-from ...runtime.api.tokenizer import PipelineTokenizer
+from ...formats.opening.door import Opened
 from ...runtime.engine.pipeline import Preparation
 from ...runtime.models.bpe import Bpe
 from ...runtime.steps.pre_tokenizers import Split
@@ -22,13 +22,13 @@ class Superwords(NamedTuple):
     max_words: int | None
 
 
-def superwords_of(tokenizer: PipelineTokenizer) -> Superwords | None:
+def superwords_of(tokenizer: Opened) -> Superwords | None:
     """From its recipe. A tokenizer that was changed, or comes from elsewhere, has only its table to tell."""
     pipeline = tokenizer.pipeline
     steps = pipeline.preparation
     if type(pipeline.model) is not Bpe or len(PreTokenCounter(steps, {}).count(["two words"]).pieces) > 1:
         return None
-    if recipe := getattr(tokenizer, "attachments", {}).get(RECIPE_FILE):
+    if recipe := tokenizer.attachments.get(RECIPE_FILE):
         config = read_saved_recipe(recipe)
         if not config.superwords_after:
             return None
