@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedTokenizer
 
-from ..runtime.api.backend_signs import Parts
 from ..runtime.api.methods import EngineMethods
 from ..runtime.engine.codec import Codec
 
@@ -27,7 +26,7 @@ class AroundTiktoken(EngineMethods, PreTrainedTokenizer):
                 value = _kernel_encoding(value)
         super().__setattr__(name, value)
 
-    def _codec(self, parts: Parts = Parts.ALL) -> Codec:
+    def _codec(self) -> Codec:
         raise ValueError(
             f"the rules of {type(self).__name__} are Python code around tiktoken, "
             "so of our methods it has only encode_flat and engine"

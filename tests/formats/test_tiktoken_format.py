@@ -13,7 +13,7 @@ from tiktoken_ext import openai_public
 
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
-from hf_tokenizers_ext.formats.vocabularies.rank_merges import MAX_TOKEN_BYTES, merges_of
+from hf_tokenizers_ext.ranks.merges import MAX_TOKEN_BYTES, merges_of
 from tests.formats.samples import (
     BYTE_RANKS,
     PROSE,

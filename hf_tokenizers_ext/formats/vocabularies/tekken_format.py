@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
+from ...ranks import pipeline_of_ranks
 from ...runtime.api.preset_tokenizers import RegexBPETokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.tokenizer_json import TokenizerJson
@@ -14,7 +15,7 @@ from ...runtime.steps.added_tokens import Added
 from ..comparison import Counterpart
 from ..files import read_json_object, validated
 from .settings import construct_unframed
-from .tiktoken_format import open_tiktoken, pipeline_of_ranks
+from .tiktoken_format import open_tiktoken
 
 # Files of version 7 and earlier do not list theirs.
 _EARLY_SPECIAL_TOKENS = (

@@ -15,12 +15,12 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt
 from transformers import AddedToken
 
+from ...ranks import from_tiktoken, merges_of, pipeline_of_ranks, to_tiktoken
 from ...runtime.api.preset_tokenizers import RegexBPETokenizer
-from ...runtime.api.presets import WHOLE_TEXT, byte_level_steps
+from ...runtime.api.presets import WHOLE_TEXT
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.pipeline import Pipeline
 from ...runtime.models.bpe import Bpe
-from ...runtime.steps.decoders import ByteLevelDecoder
 from ...runtime.steps.patterns.backtracking import compile_pattern
 from ...runtime.steps.patterns.named import PATTERNS, pattern_name, pattern_source
 from ...runtime.steps.pre_tokenizers import ByteLevel, Digits, Split
@@ -28,9 +28,7 @@ from ...runtime.text.byte_alphabet import spell
 from ..comparison import Counterpart, Encode
 from ..files import FileFault, json_bytes, read_json_object, read_text, validated
 from .file_names import rules_name
-from .rank_merges import merges_of
 from .settings import construct, saved_settings
-from .tiktoken_patterns import from_tiktoken, to_tiktoken
 
 _VERSION = 1
 _END_OF_TEXT = "<|endoftext|>"
@@ -91,15 +89,6 @@ def read(
     return tokenizer, Counterpart(
         "tiktoken", functools.partial(open_tiktoken, ranks, source, _special_ids(tokenizer))
     )
-
-
-def pipeline_of_ranks(ranks: Mapping[bytes, int], pattern: str) -> Pipeline:
-    merges = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
-    vocab = {spell(token): rank for token, rank in ranks.items()}
-    # tiktoken looks a whole piece up before it joins anything, which matters only for unreachable tokens.
-    ignore_merges = len(merges) + 256 < len(ranks) - (b"" in ranks)
-    steps = byte_level_steps(from_tiktoken(pattern, ranks)).pre_tokenizers
-    return Pipeline((), steps, Bpe(vocab, merges, ignore_merges), decoders=(ByteLevelDecoder(),))
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
