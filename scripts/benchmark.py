@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from benchmarking import real_calls, scaling, shard_formats, vocabularies
 from benchmarking.cells import basic_cells
-from benchmarking.materials import prepare
+from benchmarking.materials import prepare, prepare_large
 from benchmarking.report import markdown_table, save_plot
 from benchmarking.rounds import run_cell
 
@@ -16,6 +16,7 @@ from benchmarking.rounds import run_cell
 def main(
     data: Annotated[Path, typer.Option(envvar="HFTOK_TEST_DATA", exists=True, help="The test corpora.")],
     manual: Annotated[Path, typer.Option(exists=True, help="Linux's documentation, as *.rst.txt files.")],
+    linux: Annotated[Path, typer.Option(exists=True, help="Linux's source, as a .tar.xz file.")],
     tokenizers_1: Annotated[Path, typer.Option(exists=True, help="A folder with tokenizers 1.0 installed.")],
     mistral_common: Annotated[Path, typer.Option(exists=True, help="One with mistral-common, for Tekken.")],
     only: Annotated[
@@ -28,6 +29,7 @@ def main(
     with TemporaryDirectory() as scratch:
         folder = (work or Path(scratch)).resolve()
         prepare(data.resolve(), manual, mistral_common.resolve(), folder)
+        prepare_large(linux, folder)
         os.environ["HFTOK_TOKENIZERS_1"] = str(tokenizers_1.resolve())
         os.environ["HFTOK_TEST_DATA"] = str(data.resolve())
         cells = [*basic_cells(), *real_calls.CELLS, *scaling.CELLS, *shard_formats.CELLS, *vocabularies.CELLS]

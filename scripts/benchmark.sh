@@ -5,8 +5,13 @@ source "$(dirname "$0")/environment.sh"
 install benchmark
 install_beside "$project/.cache/tokenizers-1" 'tokenizers==1.0.*'
 install_beside "$project/.cache/mistral-common" mistral-common==1.13.1 pydantic-extra-types pycountry
-# An English corpus with a long tail of words. Elsewhere than on Debian, unpack the package there yourself.
-manual="$project/.cache/linux-doc"
-[ -d "$manual" ] || (cd "$project/.cache" && apt-get download -qq linux-doc-6.1 && dpkg-deb -x linux-doc-6.1_*.deb "$manual")
+# Elsewhere than on Debian, unpack these two packages in those folders yourself.
+unpack() {
+    [ -d "$2" ] || (cd "$project/.cache" && apt-get download -qq "$1" && dpkg-deb -x "$1"_*.deb "$2")
+}
+manual="$project/.cache/linux-doc" linux="$project/.cache/linux-source"
+unpack linux-doc-6.1 "$manual"   # English with a long tail of words
+unpack linux-source-6.1 "$linux" # the large corpus
 python "$project/scripts/benchmark.py" --tokenizers-1 "$project/.cache/tokenizers-1" \
-    --mistral-common "$project/.cache/mistral-common" --manual "$manual" "$@"
+    --mistral-common "$project/.cache/mistral-common" --manual "$manual" \
+    --linux "$linux/usr/src/linux-source-6.1.tar.xz" "$@"

@@ -4,6 +4,9 @@ import json
 import lzma
 import shutil
 import sysconfig
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +22,7 @@ from .timing import read_lines
 from .vocabularies import SUPERWORDS
 
 _MEGABYTE = 10**6
+_LONGEST_SOURCE_FILE = 2 * _MEGABYTE
 _FAMILIES = {"DeepSeek V3": "deepseek-v3", "Mistral": "mistral-v0.3", "Gemma": "gemma-4", "CLIP": "clip"}
 _ON_CL100K = {
     "Qwen 3.5": {
@@ -40,6 +44,33 @@ def prepare(data: Path, manual: Path, mistral_common: Path, folder: Path) -> Non
     _write_corpora(data, manual, folder)
     _write_vocabularies(data, mistral_common, folder)
     (folder / "ready").touch()
+
+
+def prepare_large(archive: Path, folder: Path) -> None:
+    """The 900 MB of Linux's source, one document for each file, in three formats."""
+    if (packed := folder / "linux.jsonl.zst").exists():
+        return
+    documents = list(_source_files(archive))
+    pq.write_table(pa.table({"text": documents}), folder / "linux.parquet", row_group_size=2000)
+    unfinished = packed.with_suffix(".part")
+    with (
+        (folder / "linux.jsonl").open("wb") as plain,
+        pa.CompressedOutputStream(str(unfinished), "zstd") as compressed,
+    ):
+        for document in documents:
+            plain.write(row := json.dumps({"text": document}).encode() + b"\n")
+            compressed.write(row)
+    unfinished.rename(packed)
+
+
+def _source_files(archive: Path) -> Iterator[str]:
+    """The folders `asic_reg` hold generated tables of registers, which are unlike any other text."""
+    with tarfile.open(archive, "r|xz") as members:
+        for member in members:
+            is_wanted = member.isfile() and 0 < member.size < _LONGEST_SOURCE_FILE
+            if is_wanted and "/asic_reg/" not in member.name and (file := members.extractfile(member)):
+                with suppress(UnicodeDecodeError):
+                    yield file.read().decode()
 
 
 def _write_corpora(data: Path, manual: Path, folder: Path) -> None:
