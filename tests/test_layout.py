@@ -1,6 +1,7 @@
 """Imports point one way, and the runtime can travel alone."""
 
 import ast
+import re
 import sys
 from graphlib import TopologicalSorter
 from importlib import import_module
@@ -14,7 +15,7 @@ from hf_tokenizers_ext.training.algorithms import ALGORITHMS
 
 PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
-ROOMS = ["jit", "text", "steps", "models", "engine", "folder", "api"]
+ROOMS = ["jit", "text", "steps", "models", "engine", "fallback", "folder", "api"]
 RUNTIME_NEEDS = {"numpy", "regex", "transformers", "tokenizers", "huggingface_hub"}
 OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # for `train_new_from_iterator`
 
@@ -61,7 +62,18 @@ def test_each_folder_of_the_runtime_imports_only_those_before_it():
             *ROOMS[: place + 1]
         }
         libraries = {name.split(".")[0] for name in names}
-        assert ("transformers" in libraries) == (room in ("folder", "api"))
+        assert ("transformers" in libraries) == (room in ("fallback", "folder", "api"))
+
+
+def test_below_the_api_only_the_stand_ins_door_imports_tokenizers():
+    below = [path for room in ROOMS[:-1] for path in (PACKAGE / "runtime" / room).rglob("*.py")]
+    assert [
+        path for path in below if "tokenizers" in {name.split(".")[0] for name in imports_of(str(path))}
+    ] == []
+    by_call = re.compile(r"""(import_module|_ImportedLater|__import__)\(["']tokenizers""")
+    assert [path.name for path in below if by_call.search(path.read_text(encoding="utf-8"))] == [
+        "stock_library.py"
+    ]
 
 
 @pytest.mark.parametrize(

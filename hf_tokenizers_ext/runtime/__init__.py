@@ -1,4 +1,4 @@
 """What travels with a saved tokenizer. Each folder imports only those before it:
 
-jit, text, steps, models, engine, folder, api
+jit, text, steps, models, engine, fallback, folder, api
 """

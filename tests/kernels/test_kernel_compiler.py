@@ -50,8 +50,7 @@ print(json.dumps([results, bool(compilations.buffer)]))
 
 def make_folder(path, offset=10):
     path.mkdir(exist_ok=True)
-    for room in "folder", "jit":
-        shutil.copytree(Path(runtime.__file__).with_name(room), path / room, dirs_exist_ok=True)
+    shutil.copytree(Path(runtime.__file__).with_name("jit"), path / "jit", dirs_exist_ok=True)
     (path / "helper.py").write_text(HELPER.format(offset))
     (path / "reading.py").write_text(KERNEL)
 

@@ -13,15 +13,18 @@ from importlib.metadata import packages_distributions
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from pkgutil import iter_modules
+from textwrap import indent
 from types import ModuleType
 from typing import NamedTuple
 
+from ..fallback.stock_class import StockLoader
 from ..jit.collector import paused_collector
 
 VERSION = "0.2.0"
 PACKAGE = "hf_tokenizers_ext"
 
 _PREFIX = "hftok_"  # keeps our files apart from a model's own
+_USERS_PREFIX = f"{_PREFIX}custom_"
 _ENTRY_FILE = f"{_PREFIX}auto"
 _NOTICE = f"Written by {PACKAGE} {VERSION}. Licence: Apache-2.0."
 _LIBRARIES = ("huggingface_hub", "numpy", "regex", "tokenizers", "transformers")
@@ -32,17 +35,26 @@ _SEEN_BY_TRANSFORMERS = re.compile(r"^\s*(?:from\s+\.(\S+)\s+import|import\s+\.(
 # It also gets the class's module imported the ordinary way, which lets `datasets` hash the class by name.
 _ENTRY = """{docstring}
 
-from types import ModuleType
 from typing import TYPE_CHECKING
 
-{collector_import}
+try:
+    {collector_import}
 
-with paused_collector():
-    {class_import}
+    with paused_collector():
+        {class_import}
+except Exception as error:  # a later library may have changed in any way
+    {fallback_import}
+
+    {name} = StockLoader("{name}", error, obstacle={obstacle!r})
 
 if TYPE_CHECKING:  # never run: these lines tell transformers which files to copy
 {imports}
 __all__ = ["{name}"]
+"""
+_GUARDED_IMPORTS = """\
+try:  # transformers would refuse the folder over a missing module, before {entry} could fall back
+{imports}except ImportError:
+    raise
 """
 
 
@@ -59,9 +71,14 @@ class _Source(NamedTuple):
     body: str
 
 
-def bundle(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]:
-    """The files that `cls` needs, by name, and the `auto_map` that belongs in tokenizer_config.json."""
+def bundle(cls: type, obstacle: str | None) -> tuple[dict[str, str], dict[str, list[str | None]]]:
+    """The files that `cls` needs, by name, and the `auto_map` that belongs in tokenizer_config.json.
+
+    Where the files cannot be imported, the stock class loads the folder, unless `obstacle` says why not.
+    """
     module, name = cls.__module__, cls.__name__
+    if _file_of(module).startswith(_USERS_PREFIX):
+        obstacle = "it is a subclass, whose own code may change the ids"
     try:
         if module == "__main__" or getattr(sys.modules.get(module), name, None) is not cls:
             raise ValueError("define it at the top of a module, not in __main__ or at run time")
@@ -78,6 +95,8 @@ def bundle(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]:
         docstring=f'"""Where AutoTokenizer finds {name}.\n\n{_NOTICE}\n"""',
         collector_import=f"from .{_file_of(paused_collector.__module__)} import paused_collector",
         class_import=f"from .{_file_of(module)} import {name}",
+        fallback_import=f"from .{_file_of(StockLoader.__module__)} import StockLoader",
+        obstacle=obstacle,
         imports="".join(f"    from .{file} import *\n" for file in sorted(files)),
         name=name,
     )
@@ -88,7 +107,7 @@ def bundle(cls: type) -> tuple[dict[str, str], dict[str, list[str | None]]]:
 
 def _files_for(entry: str) -> dict[str, str]:
     sources: dict[str, _Source] = {}
-    pending = [entry, paused_collector.__module__]
+    pending = [entry, paused_collector.__module__, StockLoader.__module__]
     while pending:
         if (module := pending.pop()) not in sources:
             sources[module] = _source_of(module)
@@ -130,7 +149,7 @@ def _file_of(module: str) -> str:
     if _is_saved(module):
         return module.rpartition(".")[2]
     room = _room_of(module)
-    return _PREFIX + (room.rpartition(".")[2] if room else f"custom_{module.replace('.', '_')}")
+    return _PREFIX + room.rpartition(".")[2] if room else _USERS_PREFIX + module.replace(".", "_")
 
 
 def _joined(file: str, sources: dict[str, _Source]) -> str:
@@ -152,7 +171,9 @@ def _joined(file: str, sources: dict[str, _Source]) -> str:
                 raise ValueError(f"{name} has two meanings in {room}; one is in {module}")
         imports |= outer
         sections.append(f"# {'-' * 20} {module.removeprefix(f'{room}.')}\n\n{source.body}")
-    heading = f'"""{import_module(room).__doc__}\n\n{_NOTICE}\n"""\n\n{_import_block(imports)}'
+    ours = {each for each in imports if each.module.startswith(".")}
+    others = _GUARDED_IMPORTS.format(entry=_ENTRY_FILE, imports=indent(_import_block(imports - ours), "    "))
+    heading = f'"""{import_module(room).__doc__}\n\n{_NOTICE}\n"""\n\n{others}{_import_block(ours)}'
     return "\n\n".join([heading, *sections])
 
 

@@ -10,7 +10,15 @@ from typing import Any, Self
 from transformers import PreTrainedTokenizer
 
 from .bundler import bundle
-from .files import TEMPLATES_FOLDER, Contents, plan_changes, refuse_interrupted, write_files, write_folder
+from .files import (
+    SECTION,
+    TEMPLATES_FOLDER,
+    Contents,
+    plan_changes,
+    refuse_interrupted,
+    write_files,
+    write_folder,
+)
 from .pickles import constructor_of
 from .transformers_versions import portable_special_tokens
 from .upload import upload_folder
@@ -119,7 +127,7 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         }
         files = {self._table_name(): self._table_text()}
         if remote_code:
-            code, config["auto_map"] = bundle(type(self))
+            code, config["auto_map"] = bundle(type(self), self._needs_code or _rounding_in(config))
             files |= code
         elif self._needs_code:
             raise ValueError(f"{type(self).__name__} cannot be saved without its code: {self._needs_code}")
@@ -160,6 +168,12 @@ def changeable_settings(tokenizer: PreTrainedTokenizer) -> dict[str, Any]:
     """The settings that any tokenizer has, as they are now."""
     settings = {key: value for key in _SETTINGS if (value := getattr(tokenizer, key, None)) is not None}
     return settings | portable_special_tokens(tokenizer)
+
+
+def _rounding_in(config: dict[str, Any]) -> str | None:
+    if config.get(SECTION, {}).get("has_exact_scores"):
+        return "the stock backend would round its scores, which can change the winner of a tie"
+    return None
 
 
 def _chat_template_files(templates: str | dict[str, str]) -> dict[str, str]:
