@@ -336,6 +336,7 @@ def test_a_subfolder_of_a_local_folder(pristine):
 def test_a_tokenizer_json_needs_only_what_transformers_brings(pristine, tmp_path):
     code = f"""
         absent = ["sentencepiece", "google.protobuf", "pyarrow", "datasets", "pydantic", "rich", "tiktoken"]
+        absent += ["matplotlib", "jinja2", "typer", "aiohttp"]
         sys.modules.update(dict.fromkeys(absent))
         from transformers import AutoTokenizer
         from hf_tokenizers_ext import load, speed_up
