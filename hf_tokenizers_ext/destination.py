@@ -1,12 +1,11 @@
 """Where a result is saved: the check before the work is done, and the atomic write after it."""
 
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-STAGING_PREFIX = ".hftok-"
+from .runtime.jit.staging import STAGING_PREFIX, replacing
+
+__all__ = ["STAGING_PREFIX", "check_destination", "replacing", "require_writable"]
 
 
 def check_destination(out: str | os.PathLike[str], *, overwrite: bool, is_file: bool = False) -> None:
@@ -29,12 +28,3 @@ def require_writable(folder: Path) -> None:
     nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise ValueError(f"cannot save in {folder}: {nearest} is not a folder that can be written to")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A place to write a file or a new folder, which takes the name `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=STAGING_PREFIX) as staging:
-        yield (staged := Path(staging, path.name))
-        staged.replace(path)

@@ -4,11 +4,12 @@ numba's own cache lies beside a function's source, depends on its line number, a
 """
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+
+from .staging import replacing
 
 _CHECKSUM_BYTES = sha256().digest_size
 _NO_CACHE = (OSError, RuntimeError)  # nothing is writable, the disk is full, or there is no home folder
@@ -35,11 +36,8 @@ def read_code(name: str) -> bytes | None:
 
 
 def write_code(name: str, code: bytes) -> None:
-    with suppress(*_NO_CACHE):
-        (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as staging:
-            Path(staging, name).write_bytes(sha256(code).digest() + code)
-            os.replace(Path(staging, name), folder / f"{name}.kernel")
+    with suppress(*_NO_CACHE), replacing(cache_folder() / f"{name}.kernel") as staged:
+        staged.write_bytes(sha256(code).digest() + code)
 
 
 @contextmanager
