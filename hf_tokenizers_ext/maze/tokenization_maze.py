@@ -89,4 +89,4 @@ class MazeTokenizer(SelfSavingTokenizer):
         return f"{self.name}\n"  # the saved code generates the vocabulary
 
     def _saved_settings(self) -> dict[str, Any]:
-        return {"tokenizer_class": type(self).__name__, SECTION: {"seed": 0}}
+        return {"tokenizer_class": type(self).__name__}

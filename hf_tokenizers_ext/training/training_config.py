@@ -172,12 +172,6 @@ class TrainingConfig(pydantic.BaseModel):
         return self.traits.is_byte_level and "pattern" not in self.model_fields_set
 
     @property
-    def has_features(self) -> bool:
-        """Whether it uses a setting that came with format 2."""
-        has_languages = any(source.language for source in (*self.data, *self.held_out))
-        return has_languages or any(getattr(self, name) for name in FEATURES)
-
-    @property
     def can_be_cut(self) -> bool:
         """Whether it gives the beginning of what it would give with a larger `vocab_size`."""
         return self.traits.can_be_cut and not self.has_affixes
@@ -284,16 +278,8 @@ class TrainingConfig(pydantic.BaseModel):
             raise ValueError(f"vocab_size must be at least {least}, for the 256 bytes and the special tokens")
         if self.traits.is_byte_level:
             self._check_bpe()
-        vars(self)["version"] = self._lowest_version()
+        vars(self)["version"] = FORMAT_VERSION  # An older recipe has been upgraded.
         return self
-
-    def _lowest_version(self) -> int:
-        """The first format in which these settings mean what they mean today."""
-        sources = self._write_sources_briefly([*self.data, *self.held_out, *self.parity.values()])
-        has_new_pattern = self.traits.is_byte_level and self.pattern == DEFAULT_PATTERN
-        if has_new_pattern or list(map(with_quoting, sources)) != sources:
-            return 3
-        return 2 if self.has_features else 1
 
     def _check_bpe(self) -> None:
         if self.add_prefix_space and self.split_digits:

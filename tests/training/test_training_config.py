@@ -126,14 +126,13 @@ def test_a_damaged_recipe_is_named(content, tmp_path):
         {"added_tokens": ["<a>"]},
     ],
 )
-def test_a_recipe_has_the_first_format_that_can_say_it(settings):
+def test_a_recipe_is_written_in_todays_format_without_the_features_that_are_off(settings):
     plain, config = TrainingConfig(pattern="gpt2"), TrainingConfig(version=1, **settings)
-    assert (plain.version, config.version) == (1, 2)
+    assert (plain.version, config.version) == (3, 3)
     assert settings.keys().isdisjoint(plain.to_dict())
     assert TrainingConfig.from_yaml(config.to_yaml()) == config
     switch = next(iter(settings))
     assert config.replace(**{switch: getattr(plain, switch)}) == plain
-    assert plain.replace(data={"path": "a.txt", "language": "a"}).version == 2
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ...training.counting import PreTokenCounts
 from ...training.held_out import refuse_overlap, require_text
 from ...training.learning.trainer import check_chat_template
+from ...training.training_config import FEATURES
 from ..names import config_hash
 from .comparison import FIGURES, FORMAT_VERSION, PAGE, PLOT, Result, read_record, write_comparison
 from .planning import Run
@@ -152,9 +153,9 @@ def _grouped(folders: Iterable[Path], key: Callable[[Path], Hashable]) -> Iterab
 
 def _folder_name(config: TrainingConfig, files: list[FileState]) -> str:
     recipe = config.model_dump(mode="json", exclude={"held_out", "card", "show_progress", "log_merges"})
-    recipe["version"] = (
-        2 if config.has_features else 1
-    )  # a later format must not rename a stored sweep's runs
+    # Stored sweeps hashed the first format that had their settings, and their runs must keep their names.
+    has_languages = any(source.language for source in (*config.data, *config.held_out))
+    recipe["version"] = 2 if has_languages or any(getattr(config, name) for name in FEATURES) else 1
     return f"{config.algorithm}-{config.vocab_size}-{config_hash([recipe, files]):016x}"
 
 
