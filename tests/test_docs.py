@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).parents[1]
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(PROJECT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 QUOTED_SOURCE = re.compile(r"^```py\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS_TORCH = re.compile(r"LMHeadModel|ForCausalLM|\bTrainer\b|import pipeline")

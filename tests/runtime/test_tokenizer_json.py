@@ -198,3 +198,19 @@ def test_a_folder_of_format_1_that_only_regex_can_run_is_upgraded_and_needs_its_
         assert ours.tokenize("the(the(the))") == tokens
         with pytest.raises(ValueError, match="cannot be saved without its code"):
             ours.save_pretrained(tmp_path / "plain", remote_code=False)
+
+
+@pytest.mark.kernels_only
+@pytest.mark.filterwarnings("ignore:.*runs on `regex`")
+def test_a_saved_folder_still_opens_with_a_pattern_that_is_refused_in_other_files(tmp_path):
+    tiny("bpe").with_model(replace(tiny("bpe").model, pattern=r"(\w)\1|[\s\S]")).save_pretrained(tmp_path)
+    document = json.loads((file := tmp_path / "tokenizer.json").read_bytes())
+    document["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = r"(?i)(a)\1|[\s\S]"
+    file.write_text(json.dumps(document))
+    assert RegexBPETokenizer.from_pretrained(tmp_path)("aAb", add_special_tokens=False).word_ids() == [
+        0,
+        0,
+        1,
+    ]
+    with pytest.raises(ValueError, match="back-reference that ignores case"):
+        RegexBPETokenizer(tokenizer_file=file)

@@ -13,6 +13,9 @@ from ..models.model import check_encodable
 from ..steps.added_tokens import Added
 from ..steps.decoders import DECODERS, Decoder, Fuse
 from ..steps.normalizers import NORMALIZERS
+from ..steps.patterns.dialects import ONIGURUMA, OURS, REGEX_MODULE
+from ..steps.patterns.first_format import VERBATIM
+from ..steps.patterns.printer import translate_pattern
 from ..steps.pre_tokenizers import PRE_TOKENIZERS, upgraded_split
 from ..steps.step import Json, flattened
 from ..steps.templates import read_template, write_template
@@ -63,10 +66,21 @@ def _upgraded(document: Json, section: Mapping[str, Any]) -> Json:
         document = from_version_2(document)
     elif version != _JSON_VERSION:
         raise ValueError(f"version {version!r} is not supported, only {_JSON_VERSION} and 2.0")
-    if section.get("format_version") != 1:
+    if not (upgrade := {1: upgraded_split, 2: _kept_running}.get(section.get("format_version", 0))):
         return document
-    steps = list(map(upgraded_split, flattened(document.get("pre_tokenizer"), "pretokenizers")))
+    steps = list(map(upgrade, flattened(document.get("pre_tokenizer"), "pretokenizers")))
     return document | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+
+
+def _kept_running(entry: Json) -> Json:
+    """Our folders may hold a pattern on which `regex` and Oniguruma disagree, which other files may not."""
+    try:
+        PRE_TOKENIZERS.read(entry)
+    except ValueError:
+        if entry["type"] == "Split" and "Regex" in entry["pattern"]:
+            pattern = translate_pattern(entry["pattern"]["Regex"], ONIGURUMA, OURS)
+            return entry | {"pattern": {"Regex": VERBATIM + translate_pattern(pattern, OURS, REGEX_MODULE)}}
+    return entry
 
 
 def _parse(document: Json) -> TokenizerJson:

@@ -109,7 +109,7 @@ class Split(PreTokenizer):
 
     @property
     def is_verbatim(self) -> bool:
-        """Whether it came from a folder of format 1, with a pattern that the stock backend cannot run."""
+        """Whether it came from an older folder, with a pattern that the stock backend cannot run."""
         return self.only_splits and self.pattern.startswith(VERBATIM)
 
     @property
@@ -310,7 +310,6 @@ PRE_TOKENIZERS = StepKind[PreTokenizer](
 
 def upgraded_split(entry: Json) -> Json:
     """A pre-tokenizer from one of our folders of format 1, as an entry that means the same today."""
-    """A pre-tokenizer of a folder of format 1, in the spelling that has its meaning today."""
     if entry["type"] != "Split" or "Regex" not in entry["pattern"]:
         return entry
     source = entry["pattern"]["Regex"]
