@@ -48,7 +48,10 @@ def private_names_in(nodes):
         transformers.PreTrainedTokenizerFast,
         transformers.BatchEncoding,
     )
-    theirs = members_defined(nodes_in(Path(inspect.getfile(base)) for base in bases))
+    files = {Path(inspect.getfile(base)) for base in bases}
+    names = {kind.__name__ for base in bases for kind in base.__mro__}
+    classes = [node for node in nodes_in(files) if isinstance(node, ast.ClassDef) and node.name in names]
+    theirs = members_defined([node for kind in classes for node in ast.walk(kind)])
     theirs |= {
         *dir(JITCodeLibrary),
         "_numba_type_",
