@@ -109,7 +109,7 @@ def test_a_processor_gives_the_assistant_mask(kind):
 
     processor = TextProcessor(tokenizer := chatty(kind), chat_template=TEMPLATE)
     encoded = processor.apply_chat_template(
-        CHAT, tokenize=True, return_dict=True, return_assistant_tokens_mask=True
+        [CHAT], tokenize=True, return_dict=True, return_assistant_tokens_mask=True
     )
     answer = compress(encoded["input_ids"][0], encoded["assistant_masks"][0])
     assert tokenizer.decode(list(answer)).replace(" ", "") == "thedog<end>"

@@ -214,3 +214,11 @@ def test_a_saved_folder_still_opens_with_a_pattern_that_is_refused_in_other_file
     ]
     with pytest.raises(ValueError, match="back-reference that ignores case"):
         RegexBPETokenizer(tokenizer_file=file)
+
+
+def test_a_normalizer_without_a_stock_twin_is_not_saved_without_code(tmp_path, monkeypatch):
+    ours = tiny("wordpiece")
+    monkeypatch.setattr(type(ours.pipeline.normalizers[0]), "has_stock_twin", False)
+    with pytest.raises(ValueError, match="cannot be saved without its code: its BertNormalizer"):
+        ours.save_pretrained(tmp_path / "plain", remote_code=False)
+    assert not (tmp_path / "plain").exists()

@@ -16,7 +16,7 @@ from .loading import Reading, load, load_located, settings_folder, tolerate
 from .locating import find_vocabulary, format_of, locate
 from .model_classes import auto_tokenizer, may_depart, model_class, say_which_is_followed
 from .objects import from_object
-from .own_code import installed_class, lost_methods
+from .own_code import installed_class, is_subclass_of_ours, lost_methods
 
 AnyTokenizer: TypeAlias = str | Path | Tokenizer | PreTrainedTokenizerBase
 Opened: TypeAlias = PipelineTokenizer | Changeable
@@ -69,7 +69,7 @@ def open_tokenizer(
 def in_class_of(source: AnyTokenizer, changed: Opened) -> Any:
     """A subclass of ours that came as remote code is changed as its installed base, and is restored here."""
     kind = type(source)
-    if isinstance(changed, kind) or not (base := installed_class(kind)) or base.__name__ == kind.__name__:
+    if isinstance(changed, kind) or not is_subclass_of_ours(kind):
         return changed
     try:
         return _as_class(kind, changed)

@@ -27,6 +27,12 @@ def installed_class(kind: type) -> type[PipelineTokenizer] | None:
     return next((_INSTALLED[base.__name__] for base in kind.__mro__ if base.__name__ in _INSTALLED), None)
 
 
+def is_subclass_of_ours(kind: type) -> bool:
+    """A user's subclass may have the name of its base."""
+    names = [base.__name__ for base in kind.__mro__]
+    return bool(installed_class(kind)) and (names[0] not in _INSTALLED or names[0] in names[1:])
+
+
 def remote_classes(folder: Path | None) -> list[str]:
     """The references, each `module.Class`, that the folder's `auto_map` has for its tokenizer."""
     entry = saved_settings(folder).get("auto_map")
@@ -66,8 +72,7 @@ def lost_methods(kind: type, only_foreign: bool = False) -> list[str]:
     `only_foreign` passes over it.
     """
     if installed_class(kind):
-        is_lost = kind.__name__ not in _OUR_CLASSES
-        return [f"the subclass {kind.__name__} would become one of our classes"] * is_lost
+        return [f"the subclass {kind.__name__} would become one of our classes"] * is_subclass_of_ours(kind)
     if not issubclass(kind, transformers.PreTrainedTokenizerFast):
         return []  # Only the files that it saves can tell.
     bases = kind.__mro__[: kind.__mro__.index(transformers.PreTrainedTokenizerFast)]
