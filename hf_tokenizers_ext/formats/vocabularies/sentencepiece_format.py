@@ -7,7 +7,6 @@ from typing import Any
 
 import sentencepiece
 from google.protobuf.message import DecodeError
-from sentencepiece import sentencepiece_model_pb2
 
 from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
@@ -20,17 +19,16 @@ from ...runtime.models.unigram import Unigram
 from ..comparison import Counterpart, Encode
 from ..contents import space_mark
 from ..files import within_limit
+from . import sentencepiece_schema as schema
 from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
 from .settings import construct, construct_unframed, declared_class_name, saved_settings
 from .unigram_rule import TIES_CAVEAT
-
-schema: Any = sentencepiece_model_pb2  # its classes are made at import, where mypy cannot see them
 
 Description = tuple[str, dict[int, Row], tuple[str, ...]]  # the model type, its rows, and caveats
 
 _NEVER_MERGED = -1e9
 _ROLES = ("unk", "bos", "eos", "pad")
-_Kind = schema.ModelProto.SentencePiece.Type
+_Kind = schema.PieceKind
 _CAVEATS = (TIES_CAVEAT, "sentencepiece never reads a special token from text")
 # Other classes add or renumber tokens, as T5's and XLM-R's do.
 _PLAIN_CLASSES = ("Llama", "Gemma", "PreTrained", "TokenizersBackend")
