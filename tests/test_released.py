@@ -93,6 +93,7 @@ def test_recipes_keep_their_settings(release):
                 (name, size) for name in written["algorithm"] for size in written["vocab_size"]
             }
         else:
+            written.pop("version", None)  # The recipe has been upgraded.
             assert holds(TrainingConfig.from_file(path).model_dump(mode="json"), written), path
 
 

@@ -172,8 +172,10 @@ def _joined(file: str, sources: dict[str, _Source]) -> str:
         imports |= outer
         sections.append(f"# {'-' * 20} {module.removeprefix(f'{room}.')}\n\n{source.body}")
     ours = {each for each in imports if each.module.startswith(".")}
-    others = _GUARDED_IMPORTS.format(entry=_ENTRY_FILE, imports=indent(_import_block(imports - ours), "    "))
-    heading = f'"""{import_module(room).__doc__}\n\n{_NOTICE}\n"""\n\n{others}{_import_block(ours)}'
+    guarded = _GUARDED_IMPORTS.format(
+        entry=_ENTRY_FILE, imports=indent(_import_block(imports - ours), "    ")
+    )
+    heading = f'"""{import_module(room).__doc__}\n\n{_NOTICE}\n"""\n\n{guarded}{_import_block(ours)}'
     return "\n\n".join([heading, *sections])
 
 
