@@ -21,6 +21,7 @@ from ..runtime.engine.pipeline import Pipeline
 from ..runtime.folder.transformers_versions import IS_V4
 from ..runtime.steps.added_tokens import Added
 from ..runtime.text.errors import BadInput
+from .departures import refuse_departures
 from .original import Original, decoding_like
 from .results import new_result
 
@@ -54,6 +55,7 @@ class Follower(Live):
             raise ValueError(f"its ids are random ({sampling}), and we would draw others")
         if "encode_batch" in vars(self.backend):
             raise ValueError("its backend's encode_batch has been replaced by Python code")
+        refuse_departures(codec, self.backend)
         if self.original is None or self.original.codec is not codec:
             self.original = Original(codec, self.backend)
 

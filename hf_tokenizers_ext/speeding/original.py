@@ -116,6 +116,8 @@ def decoding_like(backend: Tokenizer, codec: Codec, skip_special_tokens: bool) -
         return None
     decoding = codec.decoding(skip_special_tokens)
     if (is_alike := _decodes_alike.get(decoding)) is None:
+        if any(getattr(step, "stop", 0) for step in codec.pipeline.decoders):  # `Strip` could panic below.
+            return None
         ids = [*codec.added, *islice(codec.model.tokens, 2)] * 2
         (text,) = backend.decode_batch([ids], skip_special_tokens=bool(skip_special_tokens))
         is_alike = _decodes_alike[decoding] = decoding.text(ids) == text

@@ -12,6 +12,7 @@ from ..runtime.jit.collector import paused_collector
 from .around_tiktoken import AroundTiktoken, holds_encoding, state_on_kernels
 from .changing import Changeable
 from .copying import copied_state
+from .departures import check_normalized_tokens
 
 SomeTokenizer = TypeVar("SomeTokenizer", bound=PreTrainedTokenizerBase)
 
@@ -65,6 +66,7 @@ def on_kernels(tokenizer: Any, is_shared: bool = True) -> Any:
         vars(fast).update(copied_state(tokenizer, fast) if is_shared else vars(tokenizer))
         fast.encode_flat([])  # This plans the pipeline, which may refuse it.
     if is_shared:
+        check_normalized_tokens(fast._codec(), tokenizer._tokenizer)  # A copy normalizes them anew.
         return fast
     tokenizer.__class__, tokenizer._follower = type(fast), fast._follower
     return tokenizer
