@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from benchmarking import real_calls, scaling, shard_formats, vocabularies
+from benchmarking import real_calls, scaling, serving, shard_formats, vocabularies
 from benchmarking.cells import basic_cells
 from benchmarking.materials import prepare, prepare_large
 from benchmarking.report import markdown_table, save_plot
@@ -32,7 +32,14 @@ def main(
         prepare_large(linux, folder)
         os.environ["HFTOK_TOKENIZERS_1"] = str(tokenizers_1.resolve())
         os.environ["HFTOK_TEST_DATA"] = str(data.resolve())
-        cells = [*basic_cells(), *real_calls.CELLS, *scaling.CELLS, *shard_formats.CELLS, *vocabularies.CELLS]
+        cells = [
+            *basic_cells(),
+            *real_calls.CELLS,
+            *scaling.CELLS,
+            *serving.CELLS,
+            *shard_formats.CELLS,
+            *vocabularies.CELLS,
+        ]
         cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
         results = [run_cell(cell, folder, rounds) for cell in cells]
     print(markdown_table(results))

@@ -21,11 +21,12 @@ from ..runtime.engine.pipeline import Pipeline
 from ..runtime.folder.transformers_versions import IS_V4
 from ..runtime.steps.added_tokens import Added
 from ..runtime.text.errors import BadInput
+from .chat_templates import quicken
 from .departures import refuse_departures
 from .original import Original, decoding_like
 from .results import new_result
 
-# The backend decodes fewer ids than this in the time that it takes to see whether it has changed.
+# A shorter row is not worth building our table for, which takes as long as decoding thousands of them.
 IDS_WORTH_A_CHECK = 32
 
 _V4_OPTIONS = inspect.signature(PreTrainedTokenizerFast._encode_plus).parameters.keys()
@@ -41,6 +42,7 @@ _CALL_STEPS = frozenset(
     }
 )
 _DECODE_STEPS = frozenset({"decode", "_decode"})
+_LOOK_UP_STEPS = frozenset({"_convert_token_to_id_with_added_voc"})
 
 
 class Follower(Live):
@@ -79,7 +81,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         own = {name for kind in set(cls.__mro__) - set(OnKernels.__mro__) for name in vars(kind)}
-        cls._overridden = (_CALL_STEPS | _DECODE_STEPS) & own
+        cls._overridden = (_CALL_STEPS | _DECODE_STEPS | _LOOK_UP_STEPS) & own
 
     def _may_skip(self, methods: frozenset[str]) -> bool:
         return methods.isdisjoint(self._overridden) and self.__dict__.keys().isdisjoint(methods)
@@ -130,6 +132,11 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
         ids, original = result.data["input_ids"], result._call[0]
         return original.codec.tokens_of(ids) if original.respelled_ids.isdisjoint(ids) else result.tokens()
 
+    @wraps(PreTrainedTokenizerFast.get_chat_template)
+    def get_chat_template(self, *arguments: Any, **keywords: Any) -> str:
+        quicken(template := super().get_chat_template(*arguments, **keywords))
+        return template
+
     def _call_usually(self, text: Any, text_pair: Any, keywords: dict[str, Any]) -> BatchEncoding | None:
         """Skip transformers' own steps. None means that the call has to take them."""
         if not (self._may_skip(_CALL_STEPS) and self._codec_or_warning()) or "allowed_special" in keywords:
@@ -155,22 +162,15 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
         follower = self._follower
         backend, original = follower.backend, follower.original
         # The original sets a call's options on its backend, where a save or a direct use finds them.
-        if follower.left_on_backend != (
-            options,
-            backend.truncation,
-            backend.padding,
-            backend.encode_special_tokens,
-        ):
+        found = options, backend.truncation, backend.padding, backend.encode_special_tokens
+        if found != follower.left_on_backend:
             self.set_truncation_and_padding(*options.lengths)
             if backend.encode_special_tokens != options.splits_special:
                 backend.encode_special_tokens = options.splits_special
             follower.left_on_backend = options, backend.truncation, backend.padding, options.splits_special
         result = call(self, original.codec, text, text_pair, options, partial(new_result, original))
-        return (
-            None
-            if (options.has_overflow or options.has_offsets) and original.columns_differ(result, options)
-            else result
-        )
+        may_differ = options.has_overflow or options.has_offsets
+        return None if may_differ and original.columns_differ(result, options) else result
 
     if IS_V4:
 
@@ -199,6 +199,13 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
 
     # Decoding
 
+    @wraps(PreTrainedTokenizerFast.decode)
+    def decode(self, token_ids: Any, *arguments: Any, **keywords: Any) -> Any:
+        # transformers would first look at the type of every id.
+        if not arguments and type(token_ids) is list and token_ids and type(token_ids[0]) is int:
+            return self._decode(token_ids=token_ids, **{"skip_special_tokens": False} | keywords)
+        return super().decode(token_ids, *arguments, **keywords)
+
     def _decode(
         self,
         token_ids: Any,
@@ -212,6 +219,18 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
                 text, cleans_up = decoding.text(token_ids), self._cleans_up(clean_up_tokenization_spaces)
                 return self.clean_up_tokenization(text) if cleans_up else text
         return super()._decode(token_ids, skip_special_tokens, clean_up_tokenization_spaces, **options)
+
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: bool = False) -> Any:
+        if type(ids) is list and not skip_special_tokens:
+            with suppress(TypeError):  # transformers takes whatever `int` takes.
+                return list(map(self._tokenizer.id_to_token, ids))
+        return super().convert_ids_to_tokens(ids, skip_special_tokens)
+
+    def convert_tokens_to_ids(self, tokens: Any) -> Any:
+        is_usual = type(tokens) is list and self._may_skip(_LOOK_UP_STEPS)
+        if is_usual and None not in (ids := list(map(self._tokenizer.token_to_id, tokens))):
+            return ids
+        return super().convert_tokens_to_ids(tokens)
 
     def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> list[str] | None:
         if self._may_skip(_DECODE_STEPS) and (decoding := self._decoding(skip_special_tokens)):

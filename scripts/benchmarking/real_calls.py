@@ -110,7 +110,6 @@ CALLS = {
     "convert_ids_to_tokens": Call(_short_ids, lambda tokenizer, ids: tokenizer.convert_ids_to_tokens(ids)),
     "convert_tokens_to_ids": Call(_short_tokens, lambda tokenizer, row: tokenizer.convert_tokens_to_ids(row)),
 }
-_LEFT = ("decode", "convert_ids_to_tokens", "convert_tokens_to_ids")  # by `speed_up` to the stock backend
 
 
 def real_calls(engine: str, vocabulary: str) -> dict[str, Any]:
@@ -146,11 +145,7 @@ CELLS = [
         {engine: ("real_calls.real_calls", engine, vocabulary) for engine in ("ours", "speed_up", "stock")},
         [
             *(Goal(f"µs, {name}", ["stock"], at_least=call.at_least) for name, call in CALLS.items()),
-            *(
-                Goal(f"µs, {name}", ["stock"], 1, contestant="speed_up")
-                for name in CALLS
-                if name not in _LEFT
-            ),
+            *(Goal(f"µs, {name}", ["stock"], 1, contestant="speed_up") for name in CALLS),
         ],
     )
     for vocabulary in ("SmolLM2", "BERT")

@@ -84,6 +84,8 @@ class CallOptions:
         self.has_mask = "attention_mask" in names if return_attention_mask is None else return_attention_mask
         self.has_special_mask, self.has_offsets = return_special_tokens_mask, return_offsets_mapping
         self.has_lengths, self.has_overflow = return_length, return_overflowing_tokens
+        has_more_columns = return_special_tokens_mask or return_length or return_overflowing_tokens
+        self.are_plain = not (has_more_columns or is_split_into_words or sanitize_control_tokens)
 
         # This is what the stock class gives to its `set_truncation_and_padding`.
         self.lengths = (

@@ -30,11 +30,7 @@ def call(
     """Choose one of the three ways. Rows can serve any call, and the two direct ways are only quicker."""
     needs_rows = (
         text_pair is not None
-        or options.is_split_into_words
-        or options.has_overflow
-        or options.has_special_mask
-        or options.has_lengths
-        or options.is_marked_chat
+        or not options.are_plain
         or (options.has_offsets and codec.template.trim_offsets)
         or not codec.template.is_untyped
         or codec.engine.is_random

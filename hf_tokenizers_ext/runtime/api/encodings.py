@@ -36,13 +36,6 @@ class Encoding:
     def __init__(self, columns: Mapping[str, Sequence[Any]], row: int) -> None:
         self._columns, self._row = columns, row
 
-    def __getattr__(self, name: str) -> Any:
-        """The first row to read a field has it made for all the rows of the call."""
-        if name not in self.__dataclass_fields__:
-            raise AttributeError(f"an Encoding has no attribute {name!r}")
-        value = vars(self)[name] = self._columns[name][self._row]
-        return value
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
@@ -105,6 +98,23 @@ class Encoding:
                 starts, ends = zip(*self.offsets[first : first + count], strict=True)
                 reaches[sequence] = first, [*accumulate(starts[::-1], min)][::-1], [*accumulate(ends, max)]
         return reaches
+
+
+class _Field:
+    """The first row to read a field has it made for all the rows of the call."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, encoding: Encoding | None, owner: type) -> Any:
+        if encoding is None:
+            return self
+        setattr(encoding, self._name, value := encoding._columns[self._name][encoding._row])
+        return value
+
+
+for _name in Encoding.__dataclass_fields__:
+    setattr(Encoding, _name, _Field(_name))
 
 
 class _Columns(dict[str, Sequence[Any]]):

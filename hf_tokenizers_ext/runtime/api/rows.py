@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
-from operator import iadd
+from operator import add, iadd
 from typing import Any
 
 from ..steps.templates import Slot
@@ -53,8 +53,10 @@ class Rows:
     def _show(self, samples: Sequence[int], windows: Sequence[Sequence[slice]], special_count: int) -> None:
         """Row r shows the tokens `windows[s][r]`, of text s of the sample `samples[r]`."""
         self.samples, self._windows = samples, windows
-        self._sizes = [[window.stop - window.start for window in side] for side in windows]
-        self.lengths = list(map(sum, zip(repeat(special_count), *self._sizes)))
+        self._sizes, self.lengths = [], [special_count] * len(samples)
+        for side in windows:
+            self._sizes.append(sizes := [window.stop - window.start for window in side])
+            self.lengths = list(map(add, self.lengths, sizes))
 
     def ids(self, kind: Kind = list) -> list[Any]:
         return self._column(kind, lambda slot: slot.id, self._texts.ids)

@@ -1,21 +1,25 @@
 """Texts to ids, by the kernels where they are ready and by their stand-in where they are not."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TypeVar
 
 from ..jit.background import Job, if_possible, if_ready, why_unavailable
+from ..jit.lazy_attributes import lazy
 from ..jit.machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine
 from ..jit.structs import Int32s, Int64s
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
 from ..text.batch import TextBatch, Texts, checked_texts
 from ..text.chunk import NO_FRAME, Frame
+from ..text.errors import BadInput
 from .alignment import Alignment
 from .kernel_engine import KernelEngine
 from .long_texts import LONG_TEXT
-from .pipeline import Pipeline
+from .pipeline import Pipeline, sought_tokens
 from .stand_in import NeedsKernels, StandIn
+from .turn_cache import SHORTEST_CHAT, TurnCache
 
 Answer = TypeVar("Answer")
 
@@ -75,6 +79,11 @@ class Engine:
         return self._serve(lambda engine: engine.encode_lists(texts, plain, frame), texts)
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
+        may_be_chat = type(text) is str and len(text) >= SHORTEST_CHAT and not (plain or self.is_random)
+        if may_be_chat and self.name == KERNELS:  # The cache counts on the kernels' shared ints.
+            with suppress(BadInput):  # The error should name a place in the whole text.
+                if (ids := self._turns.ids_of(text, self.encode_lists)) is not None:
+                    return ids
         return self._serve(lambda engine: engine.encode_one(text, plain), (text,))
 
     def encode_aligned(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Alignment:
@@ -95,6 +104,10 @@ class Engine:
             partial(kernels.encode_flat, ["a b c d " * (LONG_TEXT // 8 + 1)], NOTHING, NO_FRAME),
             partial(kernels.ones_like, [[]]),
         ]
+
+    @lazy
+    def _turns(self) -> TurnCache:
+        return TurnCache(sought_tokens(self._model, self._added))
 
     def _serve(self, call: Callable[[KernelEngine | StandIn], Answer], texts: Texts) -> Answer:
         if self._forced == KERNELS:
