@@ -5,6 +5,8 @@ For superwords, the same pass splits and counts the text a second time, as phras
 Batches are counted on any thread or machine, but added up in order, so the result is always the same.
 """
 
+import ctypes
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from threading import local
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from tokenizers import AddedToken
 
 from ..corpus import Tally
@@ -110,7 +113,9 @@ class PreTokenCounter:
             warnings.warn(f"skipped {read.bad_rows:,} bad rows", stacklevel=2)
         if not len(tables[0]):
             raise ValueError("the corpus holds no text to train on")
-        return self._bounded(tables, read)
+        counts = self._bounded(tables, read)
+        _release_freed_memory()
+        return counts
 
     def sum_of(self, parts: Sequence[PreTokenCounts]) -> PreTokenCounts:
         read = Tally()
@@ -148,6 +153,8 @@ class PreTokenCounter:
         return [PreTokenTable() for _ in self.bounds]
 
     def _bounded(self, tables: Tables, read: Tally) -> PreTokenCounts:
+        for table in tables:
+            table.free_slots()
         words, *phrases = map(Bounds.apply, self.bounds, tables)
         return PreTokenCounts(words, next(iter(phrases), None), read)
 
@@ -159,14 +166,22 @@ class _Splitter(local):
         self.split = partial(split_texts, plan, chunk=Chunk())
 
 
+def _release_freed_memory() -> None:
+    """Arrow and glibc keep what reading and counting have freed, in pieces too small for a learner to use."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
+
+
 def _count_batch(splitters: Sequence[_Splitter], batch: Batch) -> Tables:
     size = batch.texts.nbytes  # with this much room, a table of words seldom has to grow
     tables = [PreTokenTable(size // 40 + 1, size // 4) for _ in splitters]
     for texts, count in _grouped_by_count(batch):
         for splitter, table in zip(splitters, tables, strict=True):
             for text, starts, ends in splitter.split(texts):
-                starts, ends = _cut_long_pieces(text, starts, ends)
-                table.add(text, starts, ends, np.full(len(starts), count))
+                table.count(text, *_cut_long_pieces(text, starts, ends), count)
+    for table in tables:
+        table.free_slots()
     return tables
 
 

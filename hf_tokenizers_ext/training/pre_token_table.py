@@ -1,19 +1,28 @@
 """Distinct byte strings and their counts: a hash table over flat arrays, in order of first appearance."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..runtime.jit.compiler import inlined, kernel
-from ..runtime.jit.intrinsics import copy_items, load_u64, low_bits, prefetch, shift_right, wrapping_multiply
-from ..runtime.jit.structs import Bytes, Int64s, Struct
+from ..runtime.jit.intrinsics import (
+    choose,
+    copy_items,
+    load_u64,
+    low_bits,
+    prefetch,
+    shift_right,
+    wrapping_multiply,
+)
+from ..runtime.jit.structs import Bytes, Int32s, Int64s, Struct
 
-EMPTY = 0
+EMPTY, NOT_FOUND = 0, -1
+NO_KEY = 2  # a short word's key is 1, or else above 255, and a long word's is negative
 WORD = 8  # bytes are hashed and compared a word at a time, so buffers are readable a word past their end
 SPREAD = 0x2545F4914F6CDD1D  # an odd multiplier with well-mixed bits
-SOON = 16  # the slot of the word this far ahead is fetched while the present one is counted
+BLOCK = 512  # The slots of this many words are fetched together, so that the waits for memory overlap.
 
 
 class _Arrays(Struct):
@@ -22,6 +31,17 @@ class _Arrays(Struct):
     offsets: Int64s
     counts: Int64s
     size: int
+    # The rest is scratch for one block.
+    found: Int64s  # by span: the number of its word, or NOT_FOUND
+    unsettled: Int64s  # the spans that were not found
+    keys: Int64s
+
+
+class _PreTokens(Struct):
+    text: Bytes
+    starts: Int32s
+    ends: Int32s
+    weight: int
 
 
 class _Spans(Struct):
@@ -29,7 +49,6 @@ class _Spans(Struct):
     starts: Int64s
     ends: Int64s
     counts: Int64s
-    keys: Int64s
 
 
 class PreTokenTable:
@@ -40,17 +59,22 @@ class PreTokenTable:
 
     share = 1.0
 
-    def __init__(self, max_pieces: int = 1 << 14, max_bytes: int = 1 << 17) -> None:
+    def __init__(self, max_pieces: int = 10_000, max_bytes: int = 1 << 17) -> None:
+        max_size = 1 << (max_pieces + BLOCK - 1).bit_length()
         self._arrays = _Arrays(
-            slots=np.zeros(4 << (max_pieces - 1).bit_length(), np.int64),
-            text=np.zeros(max_bytes + WORD, np.uint8),
-            offsets=np.zeros(max_pieces + 1, np.int64),
-            counts=np.zeros(max_pieces, np.int64),
+            slots=np.zeros(4 * max_size, np.int64),
+            text=np.empty(max_bytes + WORD, np.uint8),
+            offsets=np.empty(max_size + 1, np.int64),
+            counts=np.empty(max_size, np.int64),
+            found=np.empty(BLOCK, np.int64),
+            keys=np.empty(BLOCK, np.int64),
+            unsettled=np.empty(BLOCK, np.int64),
         )
+        self._arrays.offsets[0] = self._arrays.counts[0] = 0
 
     @classmethod
     def of(cls, text: Bytes, starts: Int64s, ends: Int64s, counts: Int64s) -> "PreTokenTable":
-        table = cls(len(starts) + 1, int((ends - starts).sum()))
+        table = cls(len(starts), int((ends - starts).sum()))
         table.add(text, starts, ends, counts)
         return table
 
@@ -77,18 +101,20 @@ class PreTokenTable:
     def __reduce__(self) -> tuple[Any, ...]:
         return PreTokenTable.of, self._spans(), {"share": self.share}
 
-    def add(self, text: Bytes, starts: np.ndarray, ends: np.ndarray, counts: Int64s) -> None:
-        """Count each text[start:end]. `text` must be readable for a word past the last end."""
-        spans = _Spans(
-            text=text, starts=starts, ends=ends, counts=counts, keys=np.empty(len(starts), np.int64)
-        )
-        _make_keys(spans)
-        done = 0
-        while (done := _add(self._arrays, spans, done)) < len(starts):
-            needed_bytes = len(self.text) + int(ends[done] - starts[done])
-            larger = PreTokenTable(max(2 * len(self), len(self._arrays.counts)), 3 * needed_bytes)
-            larger.update(self)
-            self._arrays = larger._arrays
+    def count(self, text: Bytes, starts: Int32s, ends: Int32s, weight: int) -> None:
+        """Count each text[start:end] `weight` times. It is quick for running text, where words repeat.
+
+        The spans ascend and do not overlap, and `text` is readable for a word past the last.
+        """
+        self._fill(_count, _PreTokens(text=text, starts=starts, ends=ends, weight=weight))
+
+    def add(self, text: Bytes, starts: Int64s, ends: Int64s, counts: Int64s) -> None:
+        """As `count`, for a list of words that each have a count of their own."""
+        self._fill(_add, _Spans(text=text, starts=starts, ends=ends, counts=counts))
+
+    def free_slots(self) -> None:
+        """Give back the memory that only adding needs, which is the larger half. Adding takes it again."""
+        self._arrays.slots = np.empty(0, np.int64)
 
     def update(self, other: "PreTokenTable") -> None:
         self.add(*other._spans())
@@ -103,42 +129,126 @@ class PreTokenTable:
         keep = counts > 0
         table = PreTokenTable.of(text, starts[keep], ends[keep], counts[keep])
         table.share = share
+        table.free_slots()
         return table
+
+    def _fill(self, add_from: Callable[[_Arrays, Any, int], int], spans: _PreTokens | _Spans) -> None:
+        done = 0
+        while (done := add_from(self._arrays, spans, done)) < len(spans.starts):
+            self._make_room(len(self.text) + int(spans.ends[done : done + BLOCK][-1] - spans.starts[done]))
+
+    def _make_room(self, size: int) -> None:
+        """For a block of new words, which would bring the text to `size` bytes."""
+        if size + WORD > len(self._arrays.text):
+            text = np.empty(2 * size + WORD, np.uint8)
+            text[: len(self.text)] = self.text
+            self._arrays.text = text
+        if 4 * (len(self) + BLOCK) > len(self._arrays.slots):
+            self.free_slots()
+            larger = PreTokenTable(len(self), len(self._arrays.text))
+            larger.update(self)
+            self._arrays = larger._arrays
 
     def _spans(self) -> tuple[Bytes, Int64s, Int64s, Int64s]:
         return self._arrays.text[: len(self.text) + WORD], self.offsets[:-1], self.offsets[1:], self.counts
 
 
 @kernel
-def _make_keys(spans: _Spans) -> None:
-    for number in range(len(spans.keys)):
-        spans.keys[number] = _key(spans.text, spans.starts[number], spans.ends[number] - spans.starts[number])
+def _count(table: _Arrays, spans: _PreTokens, first: int) -> int:
+    """Count the spans from number `first` on, until the table is full. Return the number of the next."""
+    text, starts, ends, unsettled = spans.text, spans.starts, spans.ends, table.unsettled
+    for block in range(first, len(starts), BLOCK):
+        stop = min(block + BLOCK, len(starts))
+        if not _has_room(table, ends[stop - 1] - starts[block]):
+            return block
+        left = _count_at_home(table, spans, block, stop)
+        for index in range(left):
+            _prepare_key(table, index, text, starts[unsettled[index]], ends[unsettled[index]])
+        for index in range(left):
+            number = unsettled[index]
+            _add_word(table, table.keys[index], text, starts[number], ends[number], spans.weight)
+    return len(starts)
+
+
+@inlined
+def _count_at_home(table: _Arrays, spans: _PreTokens, first: int, stop: int) -> int:
+    """Count the short words that lie in their first slot, and list the others. Returns how many those are.
+
+    Frequent words come early and get their first slot, so this settles most of a text, and without a branch.
+    One loop would be slower than two, as each look-up would wait to learn where the last count is written.
+    """
+    text, starts, ends, weight = spans.text, spans.starts, spans.ends, spans.weight
+    slots, counts, found, unsettled, left = table.slots, table.counts, table.found, table.unsettled, 0
+    for number in range(first, stop):
+        length = ends[number] - starts[number]
+        key = choose(length < WORD, _short_key(text, starts[number], length & (WORD - 1)), NO_KEY)
+        slot = _home(slots, key)
+        found[number - first] = choose(slots[slot] == key, slots[slot + 1], NOT_FOUND)
+    for number in range(first, stop):
+        word = found[number - first]
+        counts[max(word, 0)] += choose(word == NOT_FOUND, 0, weight)
+        unsettled[left] = number
+        left += word == NOT_FOUND
+    return left
 
 
 @kernel
 def _add(table: _Arrays, spans: _Spans, first: int) -> int:
     """Add the spans from number `first` on, until the table is full. Return the number of the next."""
-    for number in range(first, len(spans.starts)):
-        start, length = spans.starts[number], spans.ends[number] - spans.starts[number]
-        key = spans.keys[number]
-        prefetch(table.slots, _home(table, spans.keys[min(number + SOON, len(spans.keys) - 1)]))
-        slot = _find_slot(table, key, spans.text, start, length)
-        if table.slots[slot] == EMPTY:
-            end = table.offsets[table.size]
-            if table.size == len(table.counts) or end + length + WORD > len(table.text):
-                return number
-            copy_items(table.text, end, spans.text, start, length)
-            table.slots[slot], table.slots[slot + 1] = key, table.size
-            table.size += 1
-            table.offsets[table.size] = end + length
-        table.counts[table.slots[slot + 1]] += spans.counts[number]
-    return len(spans.starts)
+    text, starts, ends = spans.text, spans.starts, spans.ends
+    for block in range(first, len(starts), BLOCK):
+        stop, size = min(block + BLOCK, len(starts)), 0
+        for number in range(block, stop):
+            size += ends[number] - starts[number]
+        if not _has_room(table, size):
+            return block
+        for number in range(block, stop):
+            _prepare_key(table, number - block, text, starts[number], ends[number])
+        for number in range(block, stop):
+            _prefetch_entry(table, table.keys[number - block])
+        for number in range(block, stop):
+            _add_word(
+                table, table.keys[number - block], text, starts[number], ends[number], spans.counts[number]
+            )
+    return len(starts)
+
+
+@inlined
+def _has_room(table: _Arrays, size: int) -> bool:
+    """Whether a block of new words, with `size` bytes in all, would fit."""
+    is_half_empty = 4 * (table.size + BLOCK) <= len(table.slots)
+    return is_half_empty and table.offsets[table.size] + size + WORD <= len(table.text)
+
+
+@inlined
+def _prepare_key(table: _Arrays, index: int, text: Bytes, start: int, end: int) -> None:
+    table.keys[index] = key = _key(text, start, end - start)
+    prefetch(table.slots, _home(table.slots, key))
+
+
+@inlined
+def _prefetch_entry(table: _Arrays, key: int) -> None:
+    likely = table.slots[_home(table.slots, key) + 1]
+    prefetch(table.counts, likely)
+    prefetch(table.text, table.offsets[likely])
+
+
+@inlined
+def _add_word(table: _Arrays, key: int, text: Bytes, start: int, end: int, count: int) -> None:
+    slot = _find_slot(table, key, text, start, end - start)
+    if table.slots[slot] == EMPTY:
+        new = table.size
+        copy_items(table.text, table.offsets[new], text, start, end - start)
+        table.slots[slot], table.slots[slot + 1] = key, new
+        table.counts[new], table.offsets[new + 1] = 0, table.offsets[new] + end - start
+        table.size += 1
+    table.counts[table.slots[slot + 1]] += count
 
 
 @inlined
 def _find_slot(table: _Arrays, key: int, text: Bytes, start: int, length: int) -> int:
     """The slot that holds this word, or else the empty one where it belongs."""
-    slot = _home(table, key)
+    slot = _home(table.slots, key)
     while table.slots[slot] != EMPTY:
         if table.slots[slot] == key:
             if length < WORD:
@@ -151,8 +261,8 @@ def _find_slot(table: _Arrays, key: int, text: Bytes, start: int, length: int) -
 
 
 @inlined
-def _home(table: _Arrays, key: int) -> int:
-    return shift_right(wrapping_multiply(key ^ shift_right(key, 29), SPREAD), 32) & (len(table.slots) - 2)
+def _home(slots: Int64s, key: int) -> int:
+    return shift_right(wrapping_multiply(key ^ shift_right(key, 29), SPREAD), 32) & (len(slots) - 2)
 
 
 @inlined
@@ -162,10 +272,15 @@ def _word(text: Bytes, start: int, length: int) -> int:
 
 
 @inlined
+def _short_key(text: Bytes, start: int, length: int) -> int:
+    return load_u64(text, start) & low_bits(8 * length) | 1 << 8 * length
+
+
+@inlined
 def _key(text: Bytes, start: int, length: int) -> int:
     """Most words are short, and are their own key: the bytes and a closing 1. Others get a negative hash."""
     if length < WORD:
-        return _word(text, start, length) | 1 << 8 * length
+        return _short_key(text, start, length)
     state = length
     for done in range(0, length, WORD):
         state = wrapping_multiply(state ^ _word(text, start + done, length - done), SPREAD)

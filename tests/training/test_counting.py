@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hf_tokenizers_ext import TrainingConfig
 from hf_tokenizers_ext.corpus import Source
 from hf_tokenizers_ext.corpus.reading import parts
+from hf_tokenizers_ext.corpus.reading.rows import Batch, text_array
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from hf_tokenizers_ext.training import count_pieces, counting
 from hf_tokenizers_ext.training.pre_token_table import WORD, PreTokenTable
@@ -33,6 +34,29 @@ def test_the_table_is_a_counter(pieces):
     )
     table.update(pickle.loads(pickle.dumps(table)))
     assert list(table) == [(piece, 6 * count) for piece, count in Counter(pieces).items()]
+
+
+def test_running_text_is_counted_in_order_of_first_appearance_while_the_table_grows():
+    chance = np.random.default_rng(0)
+    letters = [chance.integers(0, 3, length, np.uint8).tobytes() for length in chance.integers(1, 20, 5000)]
+    pieces = [letters[rank % len(letters)] for rank in chance.zipf(1.2, 30_000)]
+    text = np.frombuffer(bytearray(b"".join(pieces) + b"\xff" * WORD), np.uint8)
+    offsets, table = np.cumsum([0, *map(len, pieces)]), PreTokenTable(1, 1)
+    for weight in 2**40, 1:
+        table.count(text, offsets[:-1], offsets[1:], weight)
+        table.free_slots()
+    assert list(table) == [(piece, (2**40 + 1) * count) for piece, count in Counter(pieces).items()]
+
+
+@pytest.mark.parametrize("max_pieces", [None, 300])
+def test_64_threads_count_what_one_does(max_pieces, monkeypatch):
+    monkeypatch.setattr(counting, "read_counted", lambda texts, **_: map(Batch, map(text_array, texts)))
+    batches = [[line.encode() for line in LINES[first::100]] for first in range(100)]
+    results = []
+    for threads in "1", "64":
+        monkeypatch.setenv("HFTOK_THREADS", threads)
+        results.append(list(counted(batches, max_pieces=max_pieces).items()))
+    assert results[0] == results[1]
 
 
 @pytest.mark.parametrize("pattern", ["gpt2", "cl100k"])

@@ -1,8 +1,8 @@
 """Words as ids, with every pair of neighbouring tokens counted and located, so that merging is quick.
 
-The words lie end to end as linked lists of nodes, one node a token. Each node knows the pair that it starts,
-and each pair knows its count and the nodes where it was found, so a merge visits only its own occurrences and
-their two neighbours:
+The words lie end to end, one node for each id that they began with, and a merged token spans the nodes of its
+parts. A token's first node knows the pair that it starts, and each pair knows its count and the nodes where
+it was found, so a merge visits only its own occurrences and their two neighbours:
 
     x [a b] y   ->   x [ab] y        (x, a) and (b, y) lose the word's count; (x, ab) and (ab, y) gain it
 
@@ -24,18 +24,20 @@ NONE = -1
 NO_LIMIT = 2**31 - 1
 SOON = 8  # merging waits for memory, so it asks for what it will need this many occurrences later
 
-# `back` and `ahead` are the distances to the neighbouring nodes; `back` is 0 at the start of a word.
-NODE = np.dtype([("pair", "i4"), ("word", "i4"), ("back", "u2"), ("ahead", "u2")], align=True)
+# A token's first node has the `pair` that it starts, and any other node a negative number. In the last node
+# of a token that is minus its span, which leads back to the first. A word's last token has NONE at both ends.
+NODE = np.dtype([("pair", "i4"), ("word", "i4")])
 # A pair was found at the nodes occurrences[start:stop], left to right. Some may have changed since, and one
 # may be listed twice in a row. `start` is NONE if the pair can never be merged.
 PAIR = np.dtype(
     [("count", "i8"), ("left", "i4"), ("right", "i4"), ("start", "i4"), ("stop", "i4")], align=True
 )
 # `before_new` and `after_new` are the latest pairs (token, new token) and (new token, token).
-# `words` counts the runs of text between white space; the flags say whether one lies at either end.
+# `span` counts nodes, and `length` bytes. `words` counts the runs of text between white space,
+# and the flags say whether one lies at either end.
 TOKEN = np.dtype(
     [
-        *[("before_new", "i4"), ("after_new", "i4")],
+        *[("before_new", "i4"), ("after_new", "i4"), ("span", "i4")],
         *[("length", "i4"), ("words", "u2"), ("starts_in_word", "?"), ("ends_in_word", "?")],
     ],
     align=True,
@@ -45,7 +47,7 @@ SIZES = np.dtype([("tokens", "i8"), ("pairs", "i8"), ("occurrences", "i8")], ali
 
 
 class Words(NamedTuple):
-    """Word i is ids[offsets[i]:offsets[i + 1]], has fewer than 2**16 ids, and occurs counts[i] times."""
+    """Word i is ids[offsets[i]:offsets[i + 1]] and occurs counts[i] times."""
 
     ids: np.ndarray
     offsets: np.ndarray
@@ -95,7 +97,7 @@ def index_pairs(words: Words, texts: Sequence[bytes], max_merges: int, limits: L
     first_pairs = min(size, len(texts) ** 2)
     tokens = np.empty(len(texts) + max_merges, TOKEN)
     tokens[: len(texts)] = [
-        (NONE, NONE, len(text), len(text.split()), bool(text[:1].strip()), bool(text[-1:].strip()))
+        (NONE, NONE, 1, len(text), len(text.split()), bool(text[:1].strip()), bool(text[-1:].strip()))
         for text in texts
     ]
     # Each node starts one pair, and a merge turns at most two pairs into new ones and removes a node. These
@@ -123,7 +125,7 @@ def _find_first_pairs(index: PairIndex, ids: np.ndarray, offsets: np.ndarray, sl
         first, last = offsets[word], offsets[word + 1] - 1
         for place in range(first, last + 1):
             node = index.nodes[place]
-            node.word, node.back, node.ahead, node.pair = word, place > first, 1, NONE
+            node.word, node.pair = word, NONE
             if place < last:
                 node.pair = _look_up_pair(index, slots, ids[place], ids[place + 1])
                 index.pairs[node.pair].count += index.weights[word]
@@ -149,35 +151,36 @@ def merge_pair(index: PairIndex, best: int) -> None:
     nodes, pairs, tokens, changed = index.nodes, index.pairs, index.tokens, index.changed
     merged, first_new_pair, changes = pairs[best], index.sizes[0].pairs, 0
     new = _new_token(index, merged.left, merged.right)
+    left_span, span = tokens[merged.left].span, tokens[new].span
     places = index.occurrences[merged.start : merged.stop]
     merged.stop = merged.start
 
     for number in range(len(places)):
-        _fetch_ahead(index, places, number)
+        _fetch_ahead(index, places, number, left_span)
         place = places[number]
         node = nodes[place]
         if node.pair != best:
             continue
         index.occurrences[merged.stop] = place
         merged.stop += 1
-        second, weight = nodes[place + node.ahead], index.weights[node.word]
+        second, weight = nodes[place + left_span], index.weights[node.word]
         following = second.pair
         node.pair = second.pair = NONE
-        node.ahead += second.ahead
+        nodes[place + span - 1].pair = NONE if following == NONE else -span
 
-        if node.back:
-            before = nodes[place - node.back]
+        if place and nodes[place - 1].pair != NONE:
+            previous = _token_before(nodes, place)
+            before = nodes[previous]
             left = pairs[before.pair].left
             if tokens[left].before_new < first_new_pair:
                 tokens[left].before_new = _new_pair(index, left, new)
             pairs[before.pair].count -= weight
             before.pair = tokens[left].before_new
             pairs[before.pair].count += weight
-            changed[changes] = place - node.back
+            changed[changes] = previous
             changes += 1
 
         if following != NONE:
-            nodes[place + node.ahead].back = node.ahead
             right = pairs[following].right
             if tokens[right].after_new < first_new_pair:
                 tokens[right].after_new = _new_pair(index, new, right)
@@ -192,7 +195,12 @@ def merge_pair(index: PairIndex, best: int) -> None:
 
 
 @inlined
-def _fetch_ahead(index: PairIndex, places: np.ndarray, number: int) -> None:
+def _token_before(nodes: np.ndarray, place: int) -> int:
+    return place + min(nodes[place - 1].pair, -1)
+
+
+@inlined
+def _fetch_ahead(index: PairIndex, places: np.ndarray, number: int, left_span: int) -> None:
     if number == 0:
         for place in places[: 2 * SOON]:
             prefetch(index.nodes, place)
@@ -200,10 +208,9 @@ def _fetch_ahead(index: PairIndex, places: np.ndarray, number: int) -> None:
         prefetch(index.nodes, places[number + 2 * SOON])
     if number + SOON < len(places):
         place = places[number + SOON]
-        node = index.nodes[place]
-        prefetch(index.weights, node.word)
-        prefetch(index.pairs, index.nodes[place - node.back].pair)
-        prefetch(index.pairs, index.nodes[min(place + node.ahead, len(index.nodes) - 1)].pair)
+        prefetch(index.weights, index.nodes[place].word)
+        prefetch(index.pairs, max(index.nodes[_token_before(index.nodes, place)].pair, 0))
+        prefetch(index.pairs, max(index.nodes[place + left_span].pair, 0))
 
 
 @inlined
@@ -211,6 +218,7 @@ def _new_token(index: PairIndex, left: int, right: int) -> int:
     tokens, sizes = index.tokens, index.sizes[0]
     token = tokens[sizes.tokens]
     token.before_new = token.after_new = NONE
+    token.span = tokens[left].span + tokens[right].span
     token.length, token.words = tokens[left].length + tokens[right].length, _words_in(tokens, left, right)
     token.starts_in_word, token.ends_in_word = tokens[left].starts_in_word, tokens[right].ends_in_word
     sizes.tokens += 1
