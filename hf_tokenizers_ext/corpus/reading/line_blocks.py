@@ -11,6 +11,7 @@ from typing import BinaryIO, cast
 import numpy as np
 import pyarrow as pa
 
+from ...runtime.jit.lazy_attributes import lazy
 from ...runtime.text.utf8 import LONGEST_CHARACTER
 from .rows import BATCH_BYTES, TEXT, Extent, Tally
 
@@ -31,13 +32,29 @@ NOT_TEXT = {
 
 @dataclass
 class LineBlock:
-    extent: Extent
-    data: bytes
-    lines_before: int  # Within the extent.
-    ends_open: bool  # The last line had no line end, and was given one.
+    """Nothing is worked out before it is asked for, because the JSON kernel needs only the stored bytes."""
 
-    def __post_init__(self) -> None:
-        self.ends = np.flatnonzero(np.frombuffer(self.data, np.uint8) == LINE_FEED) + 1
+    extent: Extent
+    stored: bytes
+    lines_before: int  # Within the extent.
+    keeps_returns: bool
+    line_count: int | None = None  # A reader that has counted the lines notes it here.
+
+    @property
+    def ends_open(self) -> bool:
+        """Whether the last line has no line end, and is given one."""
+        return not self.stored.endswith(b"\n" if self.keeps_returns else (b"\n", b"\r"))
+
+    @lazy
+    def data(self) -> bytes:
+        data = self.stored
+        if not self.keeps_returns and b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return data + b"\n" if self.ends_open else data
+
+    @lazy
+    def ends(self) -> np.ndarray:
+        return np.flatnonzero(np.frombuffer(self.data, np.uint8) == LINE_FEED) + 1
 
     def raw_lines(self) -> pa.Array:
         """The lines with their line feeds, as bytes that may not be valid UTF-8."""
@@ -108,12 +125,8 @@ def _blocks(stretches: Iterator[bytes], extent: Extent, keeps_returns: bool) -> 
             if number == extent.start == 0:
                 data = data.removeprefix(codecs.BOM_UTF8)
                 refuse_binary(data, extent.path)
-            if not keeps_returns and b"\r" in data:
-                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            ends_open = not data.endswith(b"\n")
-            block = LineBlock(extent, data + b"\n" if ends_open else data, lines_before, ends_open)
-            lines_before += len(block.ends) - ends_open
-            yield block
+            yield (block := LineBlock(extent, data, lines_before, keeps_returns))
+            lines_before += (block.line_count or len(block.ends)) - block.ends_open
     except UnicodeError as error:
         raise ValueError(
             f"{extent.path}, at or after line {lines_before + 1}: {error}; {ENCODING_ADVICE}"
@@ -137,7 +150,7 @@ def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:
         if not data:
             return
         if not data.endswith(b"\n"):
-            data += stream.readline(BATCH_BYTES)
+            data = b"".join((data, stream.readline(BATCH_BYTES)))  # Unlike `+`, `join` releases the GIL.
         if data.endswith(b"\n"):
             position += len(data)
         else:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from .json_kernel import scan_json_lines
 from .line_blocks import LineBlock, refuse_oversized
 from .rows import TEXT, Batch, Extent, Tally, batched, find_column, is_blank, missing_column
 
@@ -78,20 +79,23 @@ def _filled_lines(block: LineBlock, tally: Tally) -> Iterator[tuple[int, str]]:
 
 def read_json_lines(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
     for block in blocks:
+        column = extent.source.column
         try:
-            texts = _parse_block(block, extent.source.column)
-            tally.blank_rows += len(block.ends) - len(texts)
+            texts, block.line_count = scan_json_lines(block.stored, column or "text") or _parse_block(
+                block, column
+            )
+            tally.blank_rows += block.line_count - len(texts)
         except (ValueError, RecursionError):
-            texts = pa.array(_parse_line_by_line(block, extent.source.column, tally), TEXT)
+            texts = pa.array(_parse_line_by_line(block, column, tally), TEXT)
         yield Batch(texts)
 
 
-def _parse_block(block: LineBlock, wanted: str | None) -> pa.Array:
-    """Arrow's parser is fast and frees the GIL, but cannot say which line is bad."""
+def _parse_block(block: LineBlock, wanted: str | None) -> tuple[pa.Array, int]:
+    """The texts and the number of lines. Arrow's parser frees the GIL, but cannot say which line is bad."""
     lines = block.raw_lines().cast(TEXT)
     filled = np.flatnonzero(~is_blank(lines))
     if not len(filled):
-        return pa.array([], TEXT)
+        return pa.array([], TEXT), len(lines)
     column, _ = _parse_line(lines[filled[0]].as_py(), wanted)
     table = pyarrow.json.read_json(
         pa.BufferReader(block.data),
@@ -102,7 +106,7 @@ def _parse_block(block: LineBlock, wanted: str | None) -> pa.Array:
     texts.validate(full=True)
     if texts.null_count or len(texts) != len(filled):
         raise ValueError("not one text a line")
-    return texts
+    return texts, len(lines)
 
 
 def _parse_line_by_line(block: LineBlock, wanted: str | None, tally: Tally) -> list[str]:
