@@ -3,13 +3,13 @@
 import logging
 import pickle
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ..runtime.engine.threads import thread_count
+from .overlap import in_order
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -48,9 +48,7 @@ def _run_locally(
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="hftok-task")
     try:
-        yield from _in_order(
-            lambda task: pool.submit(function, shared, task), tasks, lambda: 2 * threads, Future.result
-        )
+        yield from in_order(lambda task: pool.submit(function, shared, task), tasks, lambda: 2 * threads)
     finally:
         on_stop()
         pool.shutdown(cancel_futures=True)
@@ -85,7 +83,7 @@ def _run_on_cluster(
         try:
             # A task, not scattered data: Dask can run it again after losing the workers that held its result.
             held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
-            yield from _in_order(
+            yield from in_order(
                 lambda task: client.submit(function, held, task, pure=False),
                 tasks,
                 lambda: TASKS_PER_CLUSTER_THREAD * max(1, threads()),
@@ -114,15 +112,3 @@ def _without_dask_logs() -> Iterator[None]:
     finally:
         for logger, level in levels.items():
             logger.setLevel(level)
-
-
-def _in_order(
-    submit: Callable[[Any], Any], tasks: Iterable[Any], ahead: Callable[[], int], result: Callable[[Any], Any]
-) -> Iterator[Any]:
-    pending: deque[Any] = deque()
-    for task in tasks:
-        pending.append(submit(task))
-        while len(pending) >= ahead():
-            yield result(pending.popleft())
-    while pending:
-        yield result(pending.popleft())

@@ -1,5 +1,6 @@
 """The one road from any corpus to batches of text."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -12,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...runtime.engine.threads import thread_count
+from ..overlap import ReadAhead
 from ..storage import READ_ERRORS, codec_of, decompressed, transcoded
 from .csv_format import read_csv
 from .data_sets import read_data_set
@@ -21,6 +24,7 @@ from .misnamed import refuse_misnamed
 from .parts import Part, plan_parts
 from .python_text import read_python_text
 from .rows import (
+    BATCH_BYTES,
     Batch,
     Extent,
     Tally,
@@ -141,7 +145,10 @@ def _read_file(
     stored_before = tally.stored_bytes
     with extent.open() as stored, ExitStack() as stack:
         try:
-            batches = parse(decompressed(stored, extent.path), extent, tally, stack)
+            stream = decompressed(stored, extent.path)
+            if stream is not stored and extent.size > BATCH_BYTES and thread_count() > 1:
+                stream = io.BufferedReader(stack.enter_context(ReadAhead(stream, BATCH_BYTES)))
+            batches = parse(stream, extent, tally, stack)
             first = None
             for batch in batches:
                 if not stored.closed:  # A row group starts at no known place, so count from the first batch.

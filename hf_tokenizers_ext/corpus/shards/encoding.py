@@ -2,25 +2,24 @@
 
 import random
 import threading
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
-import numpy as np
-import pyarrow as pa
-
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.engine import NOTHING
 from ...runtime.jit.machine_code import KernelsUnavailable
 from ...runtime.models.bpe import Bpe
+from ..reading.rows import byte_lengths, text_array
 from .cutting import Cutter
 from .dropped_bytes import DroppedBytes
+from .encoding_threads import EncodingThreads
 from .formats.flat import Rows
 from .long_documents import Piece
 from .manifest import Options
 
-# One call of `encode_flat` already uses every thread, each with a cache of its own. Calls at once would
-# multiply those caches, so the tasks of a process take turns at it, and overlap their reading and writing.
-_ENCODING = threading.Lock()
+_PREPARING = threading.Lock()
 _PRIVATE_USE = range(0xF0000, 0xFFFFE)
 
 
@@ -31,24 +30,31 @@ class DocumentEncoder:
         self._tokenizer = _without_special_pieces(tokenizer) if options.split_special_tokens else tokenizer
         self._options = options
         self._dropped = DroppedBytes.if_any(tokenizer, options.split_special_tokens)
+        self._threads = EncodingThreads()
+
+    def encode_all(self, pieces: Iterable[Piece]) -> Iterator[tuple[Rows, dict[str, int]]]:
+        """The rows of each piece, and what it adds to its shard's counts."""
+        with _PREPARING:  # The first call builds the tables, which every thread would otherwise do.
+            self._encode_and_count(Piece(text_array([b""])))
+        return self._threads.map(self._encode_and_count, pieces)
 
     def encode(self, piece: Piece) -> Rows:
-        options = self._options
-        texts = piece.texts if piece.opens else self._cutter.after_a_cut(piece.texts)
-        with _ENCODING:
-            ids, offsets = self._tokenizer.encode_flat(
-                texts, split_special_tokens=options.split_special_tokens
-            )
-        before, after = options.before if piece.opens else (), options.after if piece.closes else ()
-        ids = ids.astype(options.dtype, copy=False)
-        if before or after:
-            places = np.column_stack([offsets[:-1]] * len(before) + [offsets[1:]] * len(after))
-            ids = np.insert(ids, places.ravel(), np.tile(before + after, len(places)))
-            offsets = offsets + np.arange(len(offsets)) * len(before + after)
+        options, engine = self._options, self._tokenizer._codec().engine
+        ids, offsets = engine.encode_flat(
+            piece.texts if piece.opens else self._cutter.after_a_cut(piece.texts),
+            plain=engine.special_ids if options.split_special_tokens else NOTHING,
+            before=options.before if piece.opens else (),
+            after=options.after if piece.closes else (),
+        )
+        ids = ids.view(options.dtype) if options.dtype == "uint32" else ids.astype(options.dtype, copy=False)
         return ids, offsets if piece.closes else offsets[:1]
 
-    def dropped_bytes(self, texts: pa.Array) -> int:
-        return self._dropped.count(texts) if self._dropped else 0
+    def _encode_and_count(self, piece: Piece) -> tuple[Rows, dict[str, int]]:
+        return self.encode(piece), {
+            "documents": len(piece.texts) if piece.closes else 0,
+            "text_bytes": int(byte_lengths(piece.texts).sum()),
+            "dropped_bytes": self._dropped.count(piece.texts) if self._dropped else 0,
+        }
 
     def last_cut(self, stretch: bytes) -> int:
         try:

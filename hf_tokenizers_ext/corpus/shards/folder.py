@@ -17,6 +17,7 @@ from pathlib import Path
 from ..storage import full_name, is_local, is_web, locate, reaching, without_credentials
 from .claims import leased, locked
 from .conflicts import conflict
+from .flushing import flush
 from .manifest import MANIFEST_FILE, Manifest, Options, Record, Shard
 
 UNFINISHED = ".unfinished"
@@ -28,8 +29,9 @@ class ShardFolder:
         self.filesystem, path = locate(os.fspath(url))
         self.path = path.rstrip("/")
         self.name = full_name(self.filesystem, self.path)
+        self.is_local = is_local(self.filesystem)
         # Only the URL knows the host, the credentials or the archive of a remote folder.
-        self.url = self.name if is_local(self.filesystem) else os.fspath(url)
+        self.url = self.name if self.is_local else os.fspath(url)
         self._unfinished = f"{self.path}/{UNFINISHED}"
         self._receipts = f"{self._unfinished}/receipts"
         self._scratch = f"{self._unfinished}/scratch"
@@ -83,7 +85,7 @@ class ShardFolder:
                 (self / VALIDATION, options.model_copy(update={"validation": held_out})),
             ]
         finally:
-            for name in (TRAIN, VALIDATION) if is_local(self.filesystem) else ():
+            for name in (TRAIN, VALIDATION) if self.is_local else ():
                 with suppress(OSError):  # Only an empty one goes, which would be in another job's way.
                     os.rmdir(f"{self.path}/{name}")
 
@@ -107,7 +109,7 @@ class ShardFolder:
             with reaching(self.name):
                 self._make_folder(self._unfinished)
                 path = f"{self._unfinished}/claim"
-                if is_local(self.filesystem):
+                if self.is_local:
                     stack.enter_context(locked(path, self.name))
                 else:
                     stack.enter_context(leased(self.filesystem, path, self.name))
@@ -163,7 +165,7 @@ class ShardFolder:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A local folder for files to `publish`, on the output's own disk if that is local."""
-        parent = self._scratch if is_local(self.filesystem) else None
+        parent = self._scratch if self.is_local else None
         try:
             with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
                 yield Path(folder)
@@ -173,9 +175,8 @@ class ShardFolder:
             raise OSError(error.errno, error.strerror, self.name) from error  # A full disk names no file.
 
     def publish(self, file: Path, name: str) -> None:
-        if is_local(self.filesystem):
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
+        if self.is_local:
+            flush([file])
             os.replace(file, f"{self.path}/{name}")
             return
         with reaching(self.name):
@@ -214,7 +215,7 @@ class ShardFolder:
 
     def _remove_folder(self, path: str) -> None:
         """Not by fsspec's `rm`, which would take [ or * in the name for a glob."""
-        if is_local(self.filesystem):
+        if self.is_local:
             shutil.rmtree(path, ignore_errors=True)
             return
         with ThreadPoolExecutor(16 if self._is_object_store else 1) as pool:

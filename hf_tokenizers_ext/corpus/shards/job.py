@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from itertools import chain
 
 from ...formats.opening.door import AnyTokenizer, open_tokenizer
+from ...runtime.engine.threads import spare_threads, thread_count
 from ..executor import run_tasks
 from ..reading import Corpus, as_sources, read_batches
 from ..reading.parts import Part
@@ -94,6 +95,8 @@ def encode_corpus(
     encoder = DocumentEncoder(tokenizer, options)
 
     with ExitStack() as stack:
+        if not scheduler:  # The job has a thread on every core, so its calls of the engine borrow no more.
+            stack.enter_context(spare_threads(thread_count() - 1, thread_count()))
         outputs = []  # All are claimed before any is written, so that no two disagree on what is held out.
         for folder, own_options in stack.enter_context(root.divided(options)):
             manifest = Manifest(tokenizer=identity, sources=records, options=own_options)

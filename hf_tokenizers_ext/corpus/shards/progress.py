@@ -31,7 +31,7 @@ class JobProgress:
         if self._stopped:
             raise CancelledError
         with self._lock:
-            gained = max(read - self._read.get(number, 0), 0)  # A task reports from two threads.
+            gained = max(read - self._read.get(number, 0), 0)
             self._done += gained
             self._read[number] = self._read.get(number, 0) + gained
             if self._callback:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ...runtime.engine.threads import thread_count
 from ..reading.parts import Part
-from ..reading.rows import Tally, byte_lengths
+from ..reading.rows import Tally
 from .documents import read_documents
 from .encoding import DocumentEncoder
+from .flushing import flush, flushed_meanwhile
 from .folder import ShardFolder
 from .formats import FORMATS
 from .formats.flat import Rows
@@ -44,8 +44,7 @@ def encode_part(job: Job, part: Part) -> Shard:
             yield documents
             job.report(part.number, tally.stored_bytes or tally.text_bytes)
 
-    pieces = arranged(job, part.number, read)
-    return write_shard(job, part.number, _read_ahead(pieces) if thread_count() > 1 else pieces, tally)
+    return write_shard(job, part.number, arranged(job, part.number, read), tally)
 
 
 def arranged(job: Job, number: int, read: Callable[[Path], Iterator[Documents]]) -> Iterator[Piece]:
@@ -63,26 +62,13 @@ def arranged(job: Job, number: int, read: Callable[[Path], Iterator[Documents]])
         yield from in_pieces(batches, job.encoder.last_cut)
 
 
-def _read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Read the next piece while this one is encoded, so that a job of one part leaves no core idle."""
-    with ThreadPoolExecutor(1, thread_name_prefix="hftok-read") as reader:
-        upcoming = reader.submit(next, pieces, None)
-        while (piece := upcoming.result()) is not None:
-            upcoming = reader.submit(next, pieces, None)
-            yield piece
-
-
 def write_shard(job: Job, number: int, pieces: Iterable[Piece], tally: Tally) -> Shard:
     counts: Counter[str] = Counter()
 
     def encoded() -> Iterator[Rows]:
-        for piece in pieces:
-            yield job.encoder.encode(piece)
-            counts.update(
-                documents=len(piece.texts) if piece.closes else 0,
-                text_bytes=int(byte_lengths(piece.texts).sum()),
-                dropped_bytes=job.encoder.dropped_bytes(piece.texts),
-            )
+        for rows, piece_counts in job.encoder.encode_all(pieces):
+            yield rows
+            counts.update(piece_counts)
             job.report(number, tally.stored_bytes or tally.text_bytes or counts["text_bytes"])
 
     def counted(all_rows: Iterable[Rows]) -> Iterator[Rows]:
@@ -91,11 +77,15 @@ def write_shard(job: Job, number: int, pieces: Iterable[Piece], tally: Tally) ->
             yield ids, offsets
 
     rows = _packed(encoded(), job.options.pack, counts) if job.options.pack else encoded()
-    with job.folder.scratch() as scratch:
+    with job.folder.scratch() as scratch, ThreadPoolExecutor(1, thread_name_prefix="hftok-disk") as waiter:
+        if job.folder.is_local:
+            rows = flushed_meanwhile(rows, scratch, waiter)
         paths = FORMATS[job.options.format].write(counted(rows), scratch / shard_stem(number), job.options)
         # `datasets` cannot load a Parquet file without rows, so an empty shard has no files.
         paths = paths if counts["rows"] else []
+        flushing = waiter.submit(flush, paths if job.folder.is_local else ())
         files = [_describe(path) for path in paths]
+        flushing.result()
         for path in paths:
             job.folder.publish(path, path.name)
     counts.update(blank_rows=tally.blank_rows, bad_rows=tally.bad_rows)
