@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from benchmarking import real_calls, scaling, serving, shard_formats, vocabularies
+from benchmarking import real_calls, scaling, serving, shard_formats, shard_jobs, vocabularies
 from benchmarking.cells import basic_cells
 from benchmarking.materials import prepare, prepare_large
 from benchmarking.report import markdown_table, save_plot
@@ -38,6 +38,7 @@ def main(
             *scaling.CELLS,
             *serving.CELLS,
             *shard_formats.CELLS,
+            *shard_jobs.CELLS,
             *vocabularies.CELLS,
         ]
         cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
