@@ -11,7 +11,6 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ...runtime.engine.threads import thread_count
 from ..overlap import ReadAhead
@@ -23,19 +22,10 @@ from .line_blocks import ENCODING_ADVICE, is_utf8, read_line_blocks, read_stretc
 from .misnamed import refuse_misnamed
 from .parts import Part, plan_parts
 from .python_text import read_python_text
-from .rows import (
-    BATCH_BYTES,
-    Batch,
-    Extent,
-    Tally,
-    byte_lengths,
-    is_blank,
-    rows_where,
-    text_array,
-)
+from .rows import BATCH_BYTES, Batch, Extent, Tally, as_documents, byte_lengths
 from .source import Source
 from .table_formats import read_arrow, read_parquet
-from .text_formats import read_counts, read_json_lines, read_text
+from .text_formats import read_counts, read_json_lines, read_text, read_text_lines
 from .weights import repeated, weighted
 
 # A path or Source, a list of Sources or `Path`s, a Dataset, or an iterable of texts or of lists of texts.
@@ -97,10 +87,8 @@ def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None
 def read_weighted(
     extent: Extent, line_ends: bool, tally: Tally, chance: np.random.Generator
 ) -> Iterator[Batch]:
-    for batch in read_extent(extent, tally):
+    for batch in read_extent(extent, tally, line_ends):
         texts, counts = weighted(batch, extent.source.weight, chance)
-        if line_ends and (line_end := _lost_line_end(extent)):
-            texts = pc.binary_join_element_wise(texts, *text_array([line_end, b""]))
         if len(texts):
             yield Batch(texts, counts)
 
@@ -114,23 +102,26 @@ def read_whole_file(extent: Extent, tally: Tally, keeps_returns: bool) -> Iterat
     return _read_file(extent, tally, parse)
 
 
-def read_extent(extent: Extent, tally: Tally) -> Iterator[Batch]:
+def read_extent(extent: Extent, tally: Tally, line_ends: bool = False) -> Iterator[Batch]:
     """The rows that are not blank, before any weight is applied."""
-    stored_before = tally.stored_bytes
-    is_file = extent.format != "dataset"
-    batches = _read_file(extent, tally, _parse) if is_file else read_data_set(extent, tally)
-    for texts, counts in batches:
-        if counts is None and (blank := is_blank(texts)).any():
-            tally.blank_rows += int(blank.sum())
-            texts = rows_where(texts, ~blank)
-        if len(texts):
-            yield _tallied(Batch(texts, counts), tally)
+    stored_before, line_end = tally.stored_bytes, (line_ends and _lost_line_end(extent)) or b""
+
+    def parse_lines(stream: BinaryIO, extent: Extent, tally: Tally, _: ExitStack) -> Iterator[Batch]:
+        return read_text_lines(read_line_blocks(_as_text(stream, extent), extent), tally, line_end)
+
+    if extent.format == "text" and extent.source.unit == "line":
+        batches = _read_file(extent, tally, parse_lines)
+    else:
+        is_file = extent.format != "dataset"
+        parsed = _read_file(extent, tally, _parse) if is_file else read_data_set(extent, tally)
+        batches = (as_documents(batch, tally, line_end) for batch in parsed)
+    yield from (_tallied(batch, tally, line_end) for batch in batches if len(batch.texts))
     tally.stored_bytes = stored_before + extent.size
 
 
-def _tallied(batch: Batch, tally: Tally) -> Batch:
+def _tallied(batch: Batch, tally: Tally, line_end: bytes = b"") -> Batch:
     tally.rows += len(batch.texts)
-    tally.text_bytes += int(byte_lengths(batch.texts).sum())
+    tally.text_bytes += int(byte_lengths(batch.texts).sum()) - len(line_end) * len(batch.texts)
     return batch
 
 

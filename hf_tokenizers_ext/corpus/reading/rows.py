@@ -141,6 +141,17 @@ def is_blank(texts: pa.Array) -> np.ndarray:
     return np.from_dlpack(pc.utf8_is_space(texts).cast(pa.uint8())).view(bool) | (byte_lengths(texts) == 0)
 
 
+def as_documents(batch: Batch, tally: Tally, line_end: bytes) -> Batch:
+    """The rows that are not blank, each followed by `line_end`."""
+    texts, counts = batch
+    if counts is None and (blank := is_blank(texts)).any():
+        tally.blank_rows += int(blank.sum())
+        texts = rows_where(texts, ~blank)
+    return Batch(
+        pc.binary_join_element_wise(texts, *text_array([line_end, b""])) if line_end else texts, counts
+    )
+
+
 def byte_lengths(texts: pa.Array) -> np.ndarray:
     return np.from_dlpack(pc.binary_length(texts))
 

@@ -11,17 +11,27 @@ import pyarrow.json
 
 from .json_kernel import scan_json_lines
 from .line_blocks import LineBlock, refuse_oversized
-from .rows import TEXT, Batch, Extent, Tally, batched, find_column, is_blank, missing_column
+from .line_kernel import scan_text_lines
+from .rows import TEXT, Batch, Extent, Tally, as_documents, batched, find_column, is_blank, missing_column
 
 WORD_AND_COUNT = re.compile(r"(.+)[\t ]([0-9]{1,18})\s*")
 
 
+def read_text_lines(blocks: Iterable[LineBlock], tally: Tally, line_end: bytes) -> Iterator[Batch]:
+    """The lines that are not blank, each followed by `line_end`, which is a line feed or nothing."""
+    for block in blocks:
+        if scanned := scan_text_lines(block.data, bool(line_end)):
+            texts, block.line_count = scanned
+            tally.blank_rows += block.line_count - len(texts)
+            yield Batch(texts)
+        else:
+            lines = block.lines(tally).drop_null().view(pa.large_binary())
+            yield as_documents(Batch(pc.binary_slice(lines, 0, -1).view(TEXT)), tally, line_end)
+
+
 def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
-    if extent.source.unit == "line":
-        for block in blocks:
-            lines = block.lines(tally).drop_null()
-            yield Batch(pc.binary_slice(lines.view(pa.large_binary()), 0, -1).view(TEXT))
-    elif extent.source.unit == "paragraph":
+    """Paragraphs, or the whole file."""
+    if extent.source.unit == "paragraph":
         yield from batches_of(_paragraphs(blocks, extent, tally))
     else:
         yield from batched([_whole_file(blocks, extent, tally)])
