@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from benchmarking import real_calls, scaling, serving, shard_formats, shard_jobs, vocabularies
+from benchmarking import large_training, real_calls, scaling, serving, shard_formats, shard_jobs, vocabularies
 from benchmarking.cells import basic_cells
 from benchmarking.materials import prepare, prepare_large
 from benchmarking.report import markdown_table, save_plot
@@ -34,6 +34,7 @@ def main(
         os.environ["HFTOK_TEST_DATA"] = str(data.resolve())
         cells = [
             *basic_cells(),
+            *large_training.CELLS,
             *real_calls.CELLS,
             *scaling.CELLS,
             *serving.CELLS,
