@@ -22,7 +22,7 @@ def copied_state(tokenizer: PreTrainedTokenizerFast, fast: OnKernels) -> dict[st
 
 
 def _follower_of_copy(backend: Tokenizer) -> Follower:
-    """A copy goes through JSON, which rounds scores and forgets that a token was once special."""
+    """A copy goes through JSON, which rounds scores and forgets the flags that a token once had."""
     source, twin = read_backend(backend), copy.deepcopy(backend)
     twin.encode_special_tokens = backend.encode_special_tokens
     if source.pipeline.model.has_exact_scores:
@@ -30,6 +30,9 @@ def _follower_of_copy(backend: Tokenizer) -> Follower:
     for id_, listed in backend.get_added_tokens_decoder().items():
         if source.added_tokens[id_].special and not listed.special:
             twin.add_tokens([AddedToken(listed.content, special=True), listed])
+        if backend.id_to_token(id_) != twin.id_to_token(id_):  # It still decodes as when it was normalized.
+            twin.add_tokens([AddedToken(listed.content, normalized=True)])
+            twin.add_tokens([listed])
     vars(twin).update({name: _moved(value, backend, twin) for name, value in vars(backend).items()})
     follower = Follower(Follower.codec_of(source.pipeline, source.added_tokens))
     follower.lend(lambda _: twin)

@@ -43,6 +43,15 @@ def test_tokens_give_the_text_that_they_cover():
     assert [each.tokenize("FOO") for each in both(lowering)] == [["foo"]] * 2
 
 
+def test_a_token_that_is_no_longer_normalized_decodes_as_in_the_original():
+    original = stock(wordpiece_backend(), **BERT_ROLES)
+    original.add_tokens(["Foo"])
+    original.add_tokens([AddedToken("Foo", normalized=False)])
+    fast, ids = speed_up(original), original.encode("the Foo")
+    assert fast.encode("the Foo") == ids and saved(fast) == saved(original)
+    assert fast.batch_decode([ids] * 9) == original.batch_decode([ids] * 9)
+
+
 def test_tokens_have_the_spelling_of_the_post_processor_and_of_the_padding():
     original = stock()
     original.backend_tokenizer.post_processor = processors.TemplateProcessing(
