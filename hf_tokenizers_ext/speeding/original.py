@@ -45,11 +45,16 @@ class Original:
                 return True
         return options.has_offsets and self._trims_unknown_text
 
-    @lazy
-    def look_ups_differ(self) -> bool:
+    def look_ups_differ(self, options: CallOptions) -> bool:
         """Whether `sequence_ids`, `char_to_token` and their kin could."""
+        if self._post_processor is None:  # The backend then counts the padding as part of a text.
+            return bool(options.padding)
+        return not self.look_ups_always_agree
+
+    @lazy
+    def look_ups_always_agree(self) -> bool:
         kinds = [step["type"] for step in self._processors]
-        return self._trims_unknown_text or "ByteLevel" in kinds[1:]
+        return not (self._post_processor is None or self._trims_unknown_text or "ByteLevel" in kinds[1:])
 
     @lazy
     def respelled_ids(self) -> frozenset[int]:

@@ -20,8 +20,10 @@ class BatchEncoding(transformers.BatchEncoding):
 
     @lazy
     def _encodings(self) -> Any:
-        """`new_result` sets this at once, unless our look-ups would differ."""
-        return self.encodings
+        """`new_result` sets this at once, unless our look-ups could differ."""
+        assert self._call
+        original, ours = self._call
+        return self.encodings if original.look_ups_differ(ours.options) else ours
 
     @property
     def encodings(self) -> Any:
@@ -51,6 +53,6 @@ class BatchEncoding(transformers.BatchEncoding):
 def new_result(original: Original, data: dict[str, Any], ours: Any, n_sequences: int) -> BatchEncoding:
     result = BatchEncoding.__new__(BatchEncoding)
     result.data, result._call, result._n_sequences = data, (original, ours), n_sequences
-    if not original.look_ups_differ:
+    if original.look_ups_always_agree:
         result._encodings = ours
     return result

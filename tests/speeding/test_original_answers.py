@@ -71,6 +71,15 @@ def test_look_ups_follow_a_post_processor_that_renumbers_the_texts():
     assert found == expected != [None, 0, 0, 0]
 
 
+def test_padding_belongs_to_the_text_where_there_is_no_post_processor():
+    original = stock()
+    original.backend_tokenizer.post_processor = None
+    found, expected = (
+        each("a", padding="max_length", max_length=3).sequence_ids() for each in both(original)
+    )
+    assert found == expected
+
+
 def test_unknown_text_is_trimmed():
     backend = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -1.0)], 0))
     backend.post_processor = processors.ByteLevel(trim_offsets=True)
