@@ -88,3 +88,9 @@ def test_a_lone_surrogate_is_named_by_its_place_in_the_whole_chat():
     text = chat([*LINES * 12, "\ud800", *LINES])
     with pytest.raises(ValueError, match=f"row 0 .* position {text.index(chr(0xD800))}"):
         tiny("bpe")(text)
+
+
+def test_a_long_text_needs_no_token_for_a_part_of_a_word():
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({"hello": 0, "world": 1}))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    assert PipelineTokenizer(tokenizer_object=backend).encode("hello world " * 400) == [0, 1] * 400

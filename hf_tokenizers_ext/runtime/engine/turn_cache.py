@@ -27,7 +27,12 @@ class TurnCache:
 
     def ids_of(self, text: str, encode: Callable[[list[str]], list[list[int]]]) -> list[int] | None:
         """None for a text that does not end as a chat does."""
-        (ending,) = encode([text[-_ENDING:]])
+        if len(text) > MAX_BYTES:  # Its turns could not be kept, and taking it apart would copy it.
+            return None
+        try:
+            (ending,) = encode([text[-_ENDING:]])
+        except ValueError:  # Without an unknown token, a word that is cut in two can have no ids.
+            return None
         if not (marker := next(filter(None, map(self._marker, reversed(ending))), None)):
             return None
         opening, *turns = text.split(marker)
