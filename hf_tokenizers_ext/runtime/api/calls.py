@@ -28,6 +28,8 @@ def call(
     new_result: NewResult = batch_encoding,
 ) -> BatchEncoding:
     """Choose one of the three ways. Rows can serve any call, and the two direct ways are only quicker."""
+    if options.allowed_special not in (None, "all"):
+        codec = codec.strict()
     needs_rows = (
         text_pair is not None
         or not options.are_plain

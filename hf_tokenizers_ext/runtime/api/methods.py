@@ -60,7 +60,7 @@ class EngineMethods(PreTrainedTokenizerBase):
 
     def encode_ordinary(self, text: str) -> list[int]:
         """The ids of a text in which special tokens are plain text, without BOS or EOS."""
-        engine = self._codec().engine
+        engine = self._codec().strict_engine
         return engine.encode_one(text, engine.special_ids)
 
     def encode_bytes(self, data: bytes) -> list[int]:

@@ -17,6 +17,7 @@ from ..text.byte_alphabet import spell
 from .decoding import Decoding, refuse_negative
 from .engine import Engine
 from .pipeline import Pipeline
+from .special_pieces import without_special_pieces
 
 
 class Codec:
@@ -81,8 +82,15 @@ class Codec:
 
     def with_template(self, template: Template) -> "Codec":
         """The new codec shares this one's engine and decoding tables, which no template affects."""
+        return self._with(pipeline=replace(self.pipeline, template=template), template=template)
+
+    def strict(self) -> "Codec":
+        """For `allowed_special`: a twin that gives a special token only as an added token, not as a piece."""
+        return self._with(engine=self.strict_engine)
+
+    def _with(self, **changes: Any) -> "Codec":
         other = object.__new__(Codec)
-        vars(other).update(vars(self), pipeline=replace(self.pipeline, template=template), template=template)
+        vars(other).update(vars(self), **changes)
         return other
 
     def check_template(self) -> None:
@@ -112,6 +120,11 @@ class Codec:
     @lazy
     def engine(self) -> Engine:
         return Engine(self.pipeline, self.added)
+
+    @lazy
+    def strict_engine(self) -> Engine:
+        model = without_special_pieces(self.model, self.added)
+        return self.engine if model is self.model else Engine(replace(self.pipeline, model=model), self.added)
 
     def id_of(self, token: str) -> int | None:
         id_ = self.added_ids.get(token)
