@@ -43,7 +43,7 @@ class Original:
             slots = self.codec.template.slots(pair=result.n_sequences == 2)
             if options.has_type_ids and any(slot.sequence not in (None, slot.type_id) for slot in slots):
                 return True
-        return options.has_offsets and self._trims_unknown_text
+        return options.has_offsets and self._trims_otherwise
 
     def look_ups_differ(self, options: CallOptions) -> bool:
         """Whether `sequence_ids`, `char_to_token` and their kin could."""
@@ -54,7 +54,7 @@ class Original:
     @lazy
     def look_ups_always_agree(self) -> bool:
         kinds = [step["type"] for step in self._processors]
-        return not (self._post_processor is None or self._trims_unknown_text or "ByteLevel" in kinds[1:])
+        return not (self._post_processor is None or self._trims_otherwise or "ByteLevel" in kinds[1:])
 
     @lazy
     def respelled_ids(self) -> frozenset[int]:
@@ -98,9 +98,18 @@ class Original:
     def _processors(self) -> list[dict[str, Any]]:
         return flattened(self._post_processor, "processors")
 
-    @property
-    def _trims_unknown_text(self) -> bool:
-        return self.codec.template.trim_offsets and isinstance(self.codec.model, Unigram)
+    @lazy
+    def _trims_otherwise(self) -> bool:
+        """The backend trims a token by the text that it covers, which we know only in plain cases."""
+        codec = self.codec
+        return codec.template.trim_offsets and (
+            isinstance(codec.model, Unigram)
+            or any(
+                added.content != added.content.strip() or (added.normalized and codec.pipeline.normalizers)
+                for added in codec.added.values()
+                if added.lstrip or added.rstrip
+            )
+        )
 
     def _new_backend(self) -> Tokenizer:
         steps = {
