@@ -8,10 +8,11 @@ Batches are counted on any thread or machine, but added up in order, so the resu
 import ctypes
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from threading import local
+from threading import Lock, local
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tokenizers import AddedToken
 
 from ..corpus import Tally
 from ..corpus.executor import run_tasks
+from ..corpus.overlap import in_order
 from ..corpus.reading import Corpus, as_sources, read_counted, read_part
 from ..corpus.reading.parts import Part, plan_parts
 from ..corpus.reading.rows import Batch, bounded
@@ -27,6 +29,7 @@ from ..corpus.reading.sampling import sample
 from ..runtime.api.backend_reading import as_added
 from ..runtime.engine.kernel_engine import split_texts
 from ..runtime.engine.pipeline import Preparation, SplitPlan
+from ..runtime.engine.threads import thread_count
 from ..runtime.text.chunk import Chunk
 from .pre_token_table import PreTokenTable
 from .progress import stage
@@ -35,6 +38,7 @@ from .totals import Bounds, room_in_sample
 MAX_PIECE_BYTES = 4096  # a longer word is cut
 MAX_DISTINCT_BYTES = 1 << 29  # past this the rarest words go; it keeps the learner's indices in 32 bits
 BYTES_PER_ID = 4  # in a usual phrase. Words are learned from at one id a byte, so they get less room
+THREADS_PER_READER = 3  # Reading a batch and adding it up takes about a third as long as counting it.
 
 Tables = list[PreTokenTable]  # the words, and then the phrases if they are counted
 
@@ -81,17 +85,22 @@ class PreTokenCounter:
         show_progress: bool = False,
         title: str = "Counting pieces",
     ) -> PreTokenCounts:
-        sources, read = as_sources(corpus), Tally()
+        sources, read, tallying = as_sources(corpus), Tally(), Lock()
         if scheduler and (sources is None or self.sample_bytes):
             raise ValueError(
                 "a scheduler counts whole sources: it takes no texts from Python and no sample_bytes"
             )
         with stage(title, show_progress, amount="{:,.1f} MB") as advance:
 
-            def watched(batches: Iterable[Batch]) -> Iterator[Batch]:
-                for batch in batches:
+            def watched(read_into: Callable[..., Iterable[Batch]], what: Corpus | Part) -> Iterator[Batch]:
+                own = Tally()
+                for batch in read_into(what, line_ends=True, tally=own):
                     yield batch
-                    advance(read.text_bytes / 1e6)
+                    with tallying:
+                        read.text_bytes, own.text_bytes = read.text_bytes + own.text_bytes, 0
+                        advance(read.text_bytes / 1e6)
+                with tallying:
+                    read.add(own)
 
             def from_cluster(parts: list[Part]) -> Iterator[Tables]:
                 for tables, tally in run_tasks(PreTokenCounter._count_part, self, parts, scheduler):
@@ -100,15 +109,14 @@ class PreTokenCounter:
                     yield tables
 
             if sources is None or self.sample_bytes:
-                batches: Iterable[Batch] = watched(read_counted(corpus, line_ends=True, tally=read))
+                batches: Iterable[Batch] = watched(read_counted, corpus)
                 if self.sample_bytes:
                     batches = bounded(sample(batches, self.sample_bytes, self.seed))
-                tables = self._count_batches(batches)
+                tables = self._count_here([batches])
             elif scheduler:
                 tables = self._add_up(from_cluster(plan_parts(sources)))
             else:  # part by part, as a cluster does, so that a cap drops the same words
-                parts = map(partial(read_part, line_ends=True, tally=read), plan_parts(sources))
-                tables = self._add_up(self._count_batches(watched(part)) for part in parts)
+                tables = self._count_here([watched(read_part, part) for part in plan_parts(sources)])
         if read.bad_rows:
             warnings.warn(f"skipped {read.bad_rows:,} bad rows", stacklevel=2)
         if not len(tables[0]):
@@ -136,12 +144,36 @@ class PreTokenCounter:
 
     def _count_part(self, part: Part) -> tuple[Tables, Tally]:
         read = Tally()
-        return self._count_batches(read_part(part, line_ends=True, tally=read)), read
+        return self._count_here([read_part(part, line_ends=True, tally=read)]), read
 
-    def _count_batches(self, batches: Iterable[Batch]) -> Tables:
+    def _count_here(self, parts: Sequence[Iterable[Batch]]) -> Tables:
+        """Readers take a part each, hand its batches to the counting threads, and add up what comes back."""
         added = {id_: as_added(token) for id_, token in self.added_tokens.items()}
-        plans = [SplitPlan(steps, added) for steps in (self.steps, self.phrase_steps) if steps]
-        return self._add_up(run_tasks(_count_batch, list(map(_Splitter, plans)), batches))
+        splitters = [_Splitter(SplitPlan(steps, added)) for steps in (self.steps, self.phrase_steps) if steps]
+        threads = thread_count()
+        readers = self._reader_count(threads, len(parts))
+        counting = ThreadPoolExecutor(threads, thread_name_prefix="hftok-count")
+        reading = ThreadPoolExecutor(readers, thread_name_prefix="hftok-read")
+
+        def count_part(batches: Iterable[Batch]) -> Tables:
+            submit = partial(counting.submit, _count_batch, splitters)
+            return _finished(self._add_up(in_order(submit, batches, lambda: 2 * threads // readers)))
+
+        try:
+            if readers == 1:  # The caller's own iterator, or a pipe, is read on the caller's thread.
+                return self._add_up(map(count_part, parts))
+            return self._add_up(in_order(partial(reading.submit, count_part), parts, lambda: readers + 1))
+        finally:
+            counting.shutdown(
+                cancel_futures=True
+            )  # After an error, this stops each reader at its next batch.
+            reading.shutdown(cancel_futures=True)
+
+    def _reader_count(self, threads: int, parts: int) -> int:
+        """Each reader holds tables of its own, so a recipe that sets a bound on memory gets only one."""
+        if self.max_pieces or self.max_bytes:
+            return 1
+        return max(min(-(-threads // THREADS_PER_READER), parts), 1)
 
     def _add_up(self, counted: Iterator[Tables]) -> Tables:
         totals = next(counted, None) or self._empty()
@@ -153,9 +185,7 @@ class PreTokenCounter:
         return [PreTokenTable() for _ in self.bounds]
 
     def _bounded(self, tables: Tables, read: Tally) -> PreTokenCounts:
-        for table in tables:
-            table.free_slots()
-        words, *phrases = map(Bounds.apply, self.bounds, tables)
+        words, *phrases = map(Bounds.apply, self.bounds, _finished(tables))
         return PreTokenCounts(words, next(iter(phrases), None), read)
 
 
@@ -180,6 +210,10 @@ def _count_batch(splitters: Sequence[_Splitter], batch: Batch) -> Tables:
         for splitter, table in zip(splitters, tables, strict=True):
             for text, starts, ends in splitter.split(texts):
                 table.count(text, *_cut_long_pieces(text, starts, ends), count)
+    return _finished(tables)
+
+
+def _finished(tables: Tables) -> Tables:
     for table in tables:
         table.free_slots()
     return tables
@@ -195,6 +229,8 @@ def _grouped_by_count(batch: Batch) -> Iterator[tuple[Any, int]]:
 
 
 def _cut_long_pieces(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not len(starts) or np.diff(starts[::64], append=ends[-1]).max() <= MAX_PIECE_BYTES:
+        return starts, ends  # Even 64 words together are short enough.
     cuts = []
     for word in np.flatnonzero(ends - starts > MAX_PIECE_BYTES):
         cut = int(starts[word])

@@ -1,4 +1,5 @@
 import pickle
+import threading
 from collections import Counter
 
 import numpy as np
@@ -9,8 +10,7 @@ from hypothesis import strategies as st
 
 from hf_tokenizers_ext import TrainingConfig
 from hf_tokenizers_ext.corpus import Source
-from hf_tokenizers_ext.corpus.reading import parts
-from hf_tokenizers_ext.corpus.reading.rows import Batch, text_array
+from hf_tokenizers_ext.corpus.reading import line_blocks, parts
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from hf_tokenizers_ext.training import count_pieces, counting
 from hf_tokenizers_ext.training.pre_token_table import WORD, PreTokenTable
@@ -48,15 +48,30 @@ def test_running_text_is_counted_in_order_of_first_appearance_while_the_table_gr
     assert list(table) == [(piece, (2**40 + 1) * count) for piece, count in Counter(pieces).items()]
 
 
+@pytest.fixture
+def many_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(counting, "plan_parts", lambda sources: parts.plan_parts(sources, 10_000))
+    monkeypatch.setattr(line_blocks, "BATCH_BYTES", 2000)
+    (path := tmp_path / "text.txt").write_text("".join(LINES), encoding="utf-8")
+    return path
+
+
 @pytest.mark.parametrize("max_pieces", [None, 300])
-def test_64_threads_count_what_one_does(max_pieces, monkeypatch):
-    monkeypatch.setattr(counting, "read_counted", lambda texts, **_: map(Batch, map(text_array, texts)))
-    batches = [[line.encode() for line in LINES[first::100]] for first in range(100)]
+def test_64_threads_count_what_one_does(max_pieces, many_parts, monkeypatch):
     results = []
     for threads in "1", "64":
         monkeypatch.setenv("HFTOK_THREADS", threads)
-        results.append(list(counted(batches, max_pieces=max_pieces).items()))
+        counts = count_pieces(TrainingConfig(show_progress=False, max_pieces=max_pieces), many_parts)
+        results.append((list(counts.pieces), counts.read))
     assert results[0] == results[1]
+
+
+def test_many_readers_name_the_first_bad_row_and_then_stop(many_parts, monkeypatch):
+    monkeypatch.setenv("HFTOK_THREADS", "64")
+    many_parts.write_bytes((b"a line\n" * 3000 + b"\xff\n") * 20)
+    with pytest.raises(ValueError, match="line 3001: byte 0xFF"):
+        counted(many_parts)
+    assert not [each for each in threading.enumerate() if each.name.startswith(("hftok-count", "hftok-read"))]
 
 
 @pytest.mark.parametrize("pattern", ["gpt2", "cl100k"])
