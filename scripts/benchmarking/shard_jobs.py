@@ -1,8 +1,13 @@
 """From a file to ids on disk: against gigatoken, against `encode_flat`, and the share that holds the GIL."""
 
 import os
+import resource
+import sys
+import threading
+import time
 import zlib
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +38,14 @@ CELLS = [
     )
     for vocabulary in ("Qwen 3.5", "gpt2")
     for file, lead in FILES.items()
+]
+CELLS += [
+    Cell(
+        f"threads: the serial share, a shard job on {file}",
+        {"ours": ("shard_jobs.serial_share", file), "the whole job": ("scaling.whole_call",)},
+        [Goal("%", ["the whole job"], at_most=0.01)],
+    )
+    for file in ("linux.jsonl", "linux.parquet")
 ]
 
 
@@ -86,6 +99,35 @@ def in_memory(vocabulary: str, file: str) -> Figures:
     step = FLAT_BATCH_BYTES * len(arrays) // sum(array.nbytes for array in arrays)
     batches = [pa.chunked_array(arrays[start : start + step]) for start in range(0, len(arrays), step)]
     return {"s": timed(lambda: [len(tokenizer.encode_flat(batch)[0]) for batch in batches])[0]}
+
+
+def serial_share(file: str) -> Figures:
+    """The share of a job on one thread in which it holds the GIL, or has no task under way.
+
+    A probe sleeps for a millisecond at a time. If the GIL is taken when it wakes, it must sleep once more,
+    which Linux counts. That works for Arrow's and hashlib's code as well as for ours.
+    """
+    os.environ["HFTOK_THREADS"] = "1"
+    sys.setswitchinterval(1)
+    corpus, tokenizer = import_module("hf_tokenizers_ext.corpus"), _tokenizer("gpt2")
+    samples, finished = list[bool](), threading.Event()
+
+    def probe() -> None:
+        while not finished.is_set():
+            before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+            time.sleep(0.001)
+            has_waited = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw > before + 1
+            has_task = any(thread.name.startswith("hftok-task") for thread in threading.enumerate())
+            samples.append(has_waited or not has_task)
+
+    with TemporaryDirectory(dir=".") as folder, ThreadPoolExecutor(1) as pool:
+        _tiny_read(Path(folder))
+        pool.submit(probe)
+        try:
+            corpus.encode_corpus(tokenizer, file, f"{folder}/out")
+        finally:
+            finished.set()
+    return {"%": 100 * sum(samples) / len(samples)}
 
 
 def _tokenizer(vocabulary: str) -> Any:
