@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hf_tokenizers_ext.corpus import read_batches
 from hf_tokenizers_ext.corpus.reading.json_kernel import scan_json_lines
 
 pytestmark = pytest.mark.kernels_only
@@ -55,14 +56,14 @@ def test_what_json_writes_is_read(records, is_ascii, line_end, is_closed):
 def test_damaged_lines_are_read_rightly_or_not_at_all():
     chance, read = random.Random(0), 0
     for _ in range(30_000):
-        data = bytearray(b"\n".join(chance.choices(SOUND, k=2)))
+        data = bytearray(b"\n".join(chance.choices(SOUND, k=4)))
         for _ in range(chance.randint(1, 2)):
             at = chance.randrange(len(data))
             data[at : at + chance.randint(0, 2)] = chance.choice(DAMAGE)
         if found := scanned(bytes(data)):
             assert found == parsed(data), data
             read += 1
-    assert 3000 < read < 27_000
+    assert 2000 < read < 27_000
 
 
 @pytest.mark.parametrize("line", SOUND)
@@ -74,6 +75,16 @@ def test_a_line_is_read_whole_and_never_cut_short(line):
 def test_escapes_are_read_at_every_place_in_a_window():
     texts = ["x" * place + tail * 3 for place in range(140) for tail in PARTS]
     assert scanned("\n".join(json.dumps({"é": text}) for text in texts).encode(), "é") == (texts, len(texts))
+
+
+def test_a_batch_has_the_same_size_from_either_parser(tmp_path, monkeypatch):
+    """A shuffle goes by these sizes, and must not depend on whether the kernel is compiled yet."""
+    (tmp_path / "a.jsonl").write_bytes(b"\n".join(SOUND * 50))
+    [from_the_kernel] = read_batches(tmp_path / "a.jsonl")
+    monkeypatch.setenv("HFTOK_ENGINE", "stand-in")
+    assert scanned(SOUND[0]) is None
+    [from_arrow] = read_batches(tmp_path / "a.jsonl")
+    assert (from_the_kernel, from_the_kernel.nbytes) == (from_arrow, from_arrow.nbytes)
 
 
 def test_the_shortest_rows_and_the_deepest_fit():

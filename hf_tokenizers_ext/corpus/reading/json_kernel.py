@@ -57,6 +57,7 @@ class _Scan(Struct):
     texts: Bytes
     offsets: Int64s
     row_count: int
+    line_count: int
 
 
 def scan_json_lines(lines: bytes, key: str) -> tuple[pa.Array, int] | None:
@@ -64,40 +65,50 @@ def scan_json_lines(lines: bytes, key: str) -> tuple[pa.Array, int] | None:
 
     `b'{"id": 1, "text": "a\\\\tb"}\\n\\n'` gives `["a\\tb"]` and 2.
     """
-    padded = np.frombuffer(b"".join((lines, _PADDING)), np.uint8)  # Unlike `+`, `join` releases the GIL.
+    # Arrow's pool reuses these buffers, where `malloc` would touch fresh pages for every block.
+    room = len(lines) + len(_PADDING)
+    texts, offsets = pa.allocate_buffer(room), pa.allocate_buffer(8 * (room // _SHORTEST_ROW))
     scan = _Scan(
-        lines=padded,
         key=np.frombuffer(key.encode(errors="surrogatepass"), np.uint8),
         unescaped=_UNESCAPED,
-        texts=np.empty_like(padded),
-        offsets=np.empty(len(padded) // _SHORTEST_ROW, np.int64),
+        texts=np.frombuffer(texts, np.uint8),
+        offsets=np.frombuffer(offsets, np.int64),
     )
-    line_count = as_allowed(lambda: _scan_lines(scan, len(lines)))
-    if line_count is None or line_count == GIVE_UP:
+    scan.offsets[0] = 0
+
+    def scan_all() -> bool:
+        """Only the last lines are copied to be padded. For the others, the last lines are the padding."""
+        last = lines.rfind(b"\n", 0, -len(_PADDING)) + 1
+        for stretch, end in (lines, last), (lines[last:] + _PADDING, len(lines) - last):
+            scan.lines = np.frombuffer(stretch, np.uint8)
+            if not _scan_lines(scan, end):
+                return False
+        return True
+
+    if not as_allowed(scan_all):
         return None
-    offsets = scan.offsets[: scan.row_count + 1].copy()
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(scan.texts[: offsets[-1]])]
-    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers), line_count
+    buffers = [None, pa.py_buffer(scan.offsets[: scan.row_count + 1].copy()), texts]
+    return pa.Array.from_buffers(TEXT, scan.row_count, buffers), scan.line_count
 
 
 @kernel
-def _scan_lines(scan: _Scan, end: int) -> int:
-    """Returns the number of lines."""
-    lines, at, line_count = scan.lines, 0, 0
-    scan.offsets[0] = scan.row_count = 0
+def _scan_lines(scan: _Scan, end: int) -> bool:
+    """Add the lines that begin before `end` to those that were scanned before."""
+    lines, at = scan.lines, 0
     if not _is_utf8(lines, end):
-        return GIVE_UP
+        return False
     while at < end:
         at = _skip_spaces(lines, at)
         if lines[at] == OPEN_OBJECT:
             at = _read_record(scan, at)
             if at == GIVE_UP:
-                return GIVE_UP
+                return False
         at += lines[at] == CR
         if lines[at] != LF:
-            return GIVE_UP
-        at, line_count = at + 1, line_count + 1
-    return line_count
+            return False
+        at += 1
+        scan.line_count += 1
+    return True
 
 
 @inlined

@@ -24,7 +24,7 @@ def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
     is_whole = isinstance(preset, Preset) and preset.fits(preset.pipeline)
     tables = _fields_of(preset) if is_whole else _components_of(tokenizer)
     added = {index: token.__getstate__() for index, token in tokenizer.added_tokens_decoder.items()}
-    description = json.dumps([tables, added], sort_keys=True, default=list)
+    description = json.dumps([tables, added], sort_keys=True, default=list, check_circular=False)
     return TokenizerIdentity(
         kind=type(tokenizer).__name__,
         highest_id=max(tokenizer.get_vocab().values()),
