@@ -47,8 +47,8 @@ class Original:
 
     def look_ups_differ(self, options: CallOptions) -> bool:
         """Whether `sequence_ids`, `char_to_token` and their kin could."""
-        if self._post_processor is None:  # The backend then counts the padding as part of a text.
-            return bool(options.padding)
+        if self._post_processor is None:  # Padding then counts as text, and overflow rows lose track.
+            return bool(options.padding or options.has_overflow)
         return not self.look_ups_always_agree
 
     @lazy
