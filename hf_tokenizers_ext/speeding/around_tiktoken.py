@@ -29,7 +29,7 @@ class AroundTiktoken(EngineMethods, PreTrainedTokenizer):
     def _codec(self) -> Codec:
         raise ValueError(
             f"the rules of {type(self).__name__} are Python code around tiktoken, "
-            "so of our methods it has only encode_flat and engine"
+            "so of our methods it has only encode_flat, count_tokens, split_text and engine"
         )
 
     @property
@@ -52,6 +52,12 @@ class AroundTiktoken(EngineMethods, PreTrainedTokenizer):
         options = {} if split_special_tokens is None else {"split_special_tokens": split_special_tokens}
         rows = self(texts, add_special_tokens=add_special_tokens, **options)["input_ids"] if texts else []
         return np.fromiter(chain.from_iterable(rows), np.int32), np.cumsum([0, *map(len, rows)])
+
+    def _count_each(self, texts: Any, add_special_tokens: bool = False) -> np.ndarray:
+        return np.diff(self.encode_flat(texts, add_special_tokens)[1])
+
+    def _sampling(self) -> None:
+        return None
 
     def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> None:
         return None

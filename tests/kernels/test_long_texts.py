@@ -1,5 +1,6 @@
 """Cutting a long text never changes its ids, offsets or words. Here a cut is wanted every 48 characters."""
 
+from contextlib import suppress
 from functools import cache
 from random import Random
 
@@ -12,6 +13,7 @@ from hf_tokenizers_ext.runtime.engine import long_texts
 from hf_tokenizers_ext.runtime.engine.engine import Engine
 from hf_tokenizers_ext.runtime.engine.folding import ends_as_bytes
 from hf_tokenizers_ext.runtime.engine.pipeline import Pipeline
+from hf_tokenizers_ext.runtime.engine.stand_in import NeedsKernels
 from hf_tokenizers_ext.runtime.models.character_bpe import CharacterBpe
 from hf_tokenizers_ext.runtime.models.model import BYTE_TOKENS
 from hf_tokenizers_ext.runtime.models.unigram import Unigram
@@ -63,9 +65,39 @@ def model_of(kind):
     return (sample_bpe() if kind == "bytes" else sample_unigram()).pipeline.model
 
 
+def engine_of(pipeline, tokens):
+    return Engine(pipeline, {9000 + at: Added(**token.__getstate__()) for at, token in enumerate(tokens)})
+
+
+def count_ends_that_keep_their_tokens(pipeline, tokens, text):
+    """Truncation keeps the start or the end of a text. Each engine's rule is held to the kernels' tokens."""
+    engine, plain, context = engine_of(pipeline, tokens), frozenset(), long_texts.CONTEXT
+    tests = [engine.shields]
+    with suppress(NeedsKernels):
+        tests.append(engine._stand_in.cut_rule(plain).shields)
+    places = {
+        start + at
+        for test in tests
+        for start in range(0, len(text), 300)
+        if (at := long_texts.safe_place(text[start : start + 300], test, 6))
+    }
+
+    def tokens_of(start, stop):
+        ids, _, spans, words = engine.encode_aligned([text[start:stop]])
+        return list(zip(ids.tolist(), (spans + start).tolist(), words.tolist(), strict=True))
+
+    whole = tokens_of(0, None)
+    sure = 1 if any(step.shifts_offsets for step in pipeline.normalizers) else 2  # An end has ids and spans.
+    for at in places:
+        head = tokens_of(0, at)
+        assert head[:-1] == whole[: len(head)][:-1]  # Truncation never shows the last.
+        tail = tokens_of(at - context, None)[len(tokens_of(at - context, at)) :]
+        assert [token[:sure] for token in tail] == [token[:sure] for token in whole[len(head) :]]
+    return len(places)
+
+
 def count_parts_that_change_nothing(pipeline, tokens, text):
-    added = {9000 + place: Added(**token.__getstate__()) for place, token in enumerate(tokens)}
-    engine, parts = Engine(pipeline, added), []
+    engine, parts = engine_of(pipeline, tokens), []
     for plain in {frozenset(), engine.special_ids}:
         whole = [column.tolist() for column in engine.encode_aligned([text], plain=plain)]
         with pytest.MonkeyPatch.context() as patch:
@@ -94,9 +126,9 @@ def test_cuts_change_nothing_in_a_random_pipeline(normalizer, split, kind, token
         NORMALIZERS.read(normalizer), steps, model_of("bytes" if ends_as_bytes(steps) else kind)
     )
     text = "".join(chance.choices(PARTS, [chance.random() ** 2 for _ in PARTS], k=700)) + "ab " * 30
-    count_parts_that_change_nothing(
-        pipeline.with_stock_offsets() if stock_offsets else pipeline, tokens, text
-    )
+    pipeline = pipeline.with_stock_offsets() if stock_offsets else pipeline
+    count_parts_that_change_nothing(pipeline, tokens, text)
+    count_ends_that_keep_their_tokens(pipeline, tokens, text)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +145,24 @@ def test_cuts_change_nothing_in_a_random_pipeline(normalizer, split, kind, token
 def test_a_text_is_still_cut_near_what_looks_around(normalizer, split, token, line):
     pipeline = Pipeline(NORMALIZERS.read(normalizer), PRE_TOKENIZERS.read(split), model_of("bpe"))
     assert count_parts_that_change_nothing(pipeline, [token] if token else [], line * 200) > 10
+
+
+@pytest.mark.parametrize("line", ["ab c a ", "猫は猫、猫は。"])
+@pytest.mark.parametrize(
+    ("normalizers", "split"),
+    [
+        (
+            [
+                {"type": "Prepend", "prepend": "▁"},
+                {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+            ],
+            None,
+        ),
+        ([], MARKS | {"prepend_scheme": "first", "split": False}),
+        ([{"type": "NFKC"}], MARKS),
+    ],
+    ids=["Llama 2", "Mistral", "XLM-R"],
+)
+def test_a_prefix_does_not_keep_truncation_from_stopping(normalizers, split, line):
+    steps = NORMALIZERS.read({"type": "Sequence", "normalizers": normalizers}), PRE_TOKENIZERS.read(split)
+    assert count_ends_that_keep_their_tokens(Pipeline(*steps, model_of("bpe")), [], line * 200) >= 4

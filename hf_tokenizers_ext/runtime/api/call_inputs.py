@@ -1,5 +1,6 @@
 """The many shapes of text, and of ids, that a tokenizer accepts, reduced to one."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ class Inputs(NamedTuple):
     samples: int
     is_pair: bool = False
     word_counts: tuple[int, ...] | None = None  # of each text, if pre-split
+    starts: tuple[int, ...] | None = None  # Each string stands here in its text, if any has lost its start.
 
 
 def is_batch(text: Any, is_split_into_words: bool) -> bool:
@@ -26,7 +28,8 @@ def is_batch(text: Any, is_split_into_words: bool) -> bool:
     return isinstance(text, _LISTS)
 
 
-def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool) -> Inputs:
+def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool, long_text: int) -> Inputs:
+    """A text longer than `long_text` is not read, since truncation may drop most of it."""
     if not is_batch(text, is_split_into_words):
         texts, samples = ([text, text_pair] if text_pair else [text]), 1
     elif text_pair is not None:
@@ -38,15 +41,17 @@ def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool) -> Inputs:
 
     is_pair = len(texts) > samples
     if is_pair or is_split_into_words:
-        _check(texts, samples, is_split_into_words)
+        check_texts(texts, samples, is_split_into_words, long_text)
     if is_split_into_words:
         return Inputs(tuple(chain.from_iterable(texts)), samples, is_pair, tuple(map(len, texts)))
     return Inputs(tuple(texts), samples, is_pair)
 
 
-def _check(texts: Any, samples: int, is_split_into_words: bool) -> None:
+def check_texts(texts: Any, samples: int, is_split_into_words: bool, long_text: int = sys.maxsize) -> None:
     """The engine refuses the same, but would count words and second texts as rows."""
     for index, text in enumerate(texts):
+        if type(text) is str and len(text) > long_text:
+            continue
         if fault := _fault(text if is_split_into_words else [text]):
             raise BadInput(f"the {'second ' * (index >= samples)}text of row {index % samples} {fault}")
 

@@ -20,6 +20,8 @@ from .live import Live
 from .truncation import Truncation
 
 _NO_PADDING, _NO_TRUNCATION = PaddingStrategy.DO_NOT_PAD, TruncationStrategy.DO_NOT_TRUNCATE
+ALWAYS_READ = 8192  # Encoding so many characters takes as long as finding out where to stop.
+_MOST_CHARACTERS_PER_TOKEN = 10  # This bound is for usual text, and only speed depends on it.
 
 
 class Padding(NamedTuple):
@@ -42,6 +44,7 @@ class CallOptions:
 
     truncation: Truncation | None = None
     padding: Padding | None = None
+    long_text = sys.maxsize  # Truncation would drop most of a text with more characters than this.
 
     def __init__(
         self,
@@ -106,6 +109,8 @@ class CallOptions:
                 stride,
                 bool(return_overflowing_tokens),
             )
+            if not (return_overflowing_tokens or is_split_into_words):
+                self.long_text = ALWAYS_READ + _MOST_CHARACTERS_PER_TOKEN * max_length
         if padding_strategy != _NO_PADDING:
             token = tokenizer.pad_token
             self.padding = Padding(

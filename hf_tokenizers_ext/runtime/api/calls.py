@@ -16,6 +16,7 @@ from .direct_call import call_on_batch, call_on_text, warn_if_too_long
 from .encoded_texts import EncodedTexts
 from .encodings import LazyEncodings, NewResult, batch_encoding
 from .rows import Rows
+from .shortening import any_long, shortened
 from .tensors import PACKED, TENSOR_TYPES, packed_matrix, span_matrix, to_tensors
 
 
@@ -38,10 +39,10 @@ def call(
         or codec.engine.is_random
     )
     if not needs_rows:
-        if type(text) is str:
+        if type(text) is str and not (options.has_offsets and len(text) > options.long_text):
             return call_on_text(tokenizer, codec, text, options, new_result)
         is_list_of_texts = type(text) is list and len(text) > 1 and type(text[0]) is str
-        if is_list_of_texts and not (options.tensor_type or options.has_offsets):
+        if is_list_of_texts and not (options.tensor_type or options.has_offsets or any_long(text, options)):
             return call_on_batch(tokenizer, codec, text, options, new_result)
     return _call_by_rows(tokenizer, codec, text, text_pair, options, new_result)
 
@@ -55,7 +56,7 @@ def _call_by_rows(
     new_result: NewResult,
 ) -> BatchEncoding:
     inputs, tensor_type, known = (
-        read_inputs(text, text_pair, options.is_split_into_words),
+        read_inputs(text, text_pair, options.is_split_into_words, options.long_text),
         options.tensor_type,
         None,
     )
@@ -64,7 +65,8 @@ def _call_by_rows(
             raise BadInput("offsets are not available together with sanitize_control_tokens")
         known = [encode_marked_chat(tokenizer, chat) for chat in inputs.strings]
     plain, kind = options.plain_ids(codec, inputs.strings), PACKED if tensor_type in TENSOR_TYPES else list
-    rows = Rows(EncodedTexts(codec, inputs, plain, kind, options.has_offsets, known), options)
+    read = inputs if known else shortened(codec, inputs, options, plain)
+    rows = Rows(EncodedTexts(codec, read, plain, kind, options.has_offsets, known), options)
     warn_if_too_long(tokenizer, max(rows.lengths, default=0), options)
 
     data = {"input_ids": rows.ids(kind)}
@@ -85,5 +87,9 @@ def _call_by_rows(
     if options.has_overflow:
         data["overflow_to_sample_mapping"] = list(rows.samples)
     # The marks of a sanitized chat are not in its tokens, so there is nothing to align with.
-    later = None if options.is_marked_chat else LazyEncodings(len(rows.lengths), codec, inputs, options, rows)
+    # Words are numbered from the start of a text, so rows that lack the start cannot tell their words.
+    reused = None if read.starts else rows
+    later = (
+        None if options.is_marked_chat else LazyEncodings(len(rows.lengths), codec, inputs, options, reused)
+    )
     return to_tensors(new_result(data, later, 1 + inputs.is_pair), tensor_type)

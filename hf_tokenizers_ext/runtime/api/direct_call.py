@@ -9,8 +9,9 @@ from transformers import BatchEncoding, PreTrainedTokenizerBase
 from ..engine.codec import Codec
 from ..steps.templates import NO_TEMPLATE
 from .call_inputs import Inputs
-from .call_options import CallOptions, Padding
+from .call_options import ALWAYS_READ, CallOptions, Padding
 from .encodings import LazyEncodings, NewResult
+from .shortening import enough_ids
 from .spans import as_tuples
 from .tensors import TENSOR_TYPES, to_tensors
 
@@ -25,10 +26,17 @@ def call_on_text(
     if options.has_offsets:
         alignment = codec.engine.encode_aligned(texts, plain=plain)
         ids, spans = alignment.ids.tolist(), as_tuples(alignment.spans)
+    elif len(text) > options.long_text:
+        ids = enough_ids(codec.engine, text, options, plain)
     else:
         ids = codec.engine.encode_one(text, plain)
     shown = options.truncation.shown(len(ids), len(before) + len(after)) if options.truncation else _ALL
-    row = [*before, *ids[shown], *after]
+    if len(text) <= ALWAYS_READ:
+        row, known = [*before, *ids[shown], *after], [ids]
+    else:  # A long list is framed in place, since each copy of it is a large share of the call.
+        row, known = ids, None
+        start, stop, _ = shown.indices(len(ids))
+        row[stop:], row[:start] = after, before
     data: dict[str, Any] = {"input_ids": row}
     if options.has_type_ids:
         data["token_type_ids"] = [0] * len(row)
@@ -40,8 +48,8 @@ def call_on_text(
         _pad_in_place({key: [column] for key, column in data.items()}, options.padding)
     if len(row) > tokenizer.model_max_length:
         warn_if_too_long(tokenizer, len(row), options)
-    inputs = tuple.__new__(Inputs, (texts, 1, False, None))  # The constructor takes three times as long.
-    result = new_result(data, LazyEncodings(1, codec, inputs, options, [ids]), 1)
+    inputs = tuple.__new__(Inputs, (texts, 1, False, None, None))  # The constructor takes thrice as long.
+    result = new_result(data, LazyEncodings(1, codec, inputs, options, known), 1)
     if not (tensor_type := options.tensor_type):
         return result
     is_ours = tensor_type in TENSOR_TYPES

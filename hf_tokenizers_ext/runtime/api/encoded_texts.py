@@ -42,11 +42,12 @@ class EncodedTexts:
         spans, template = self._alignment.spans, self.codec.template
         if template.trim_offsets:
             spans = trimmed(spans, self._edge_spaces, template.keep_prefix_space & (spans[:, 0] == 0))
-        return as_tuples(spans)
+        return as_tuples(spans if self.inputs.starts is None else spans + self._shifts)
 
     def opening_spans(self, tokens: list[int]) -> list[Span]:
         """The trimmed spans of some tokens, each with its prefix space kept."""
-        return as_tuples(trimmed(self._alignment.spans[tokens], self._edge_spaces[tokens], True))
+        spans = trimmed(self._alignment.spans[tokens], self._edge_spaces[tokens], True)
+        return as_tuples(spans if self.inputs.starts is None else spans + self._shifts[tokens])
 
     def words(self) -> list[int]:
         if (word_counts := self.inputs.word_counts) is None:
@@ -60,6 +61,11 @@ class EncodedTexts:
     @lazy
     def _alignment(self) -> Alignment:
         return self.codec.engine.encode_aligned(self.inputs.strings, plain=self._plain)
+
+    @lazy
+    def _shifts(self) -> np.ndarray:
+        """[tokens, 1]: how many characters were dropped before each token's string."""
+        return np.array(self.inputs.starts).repeat(np.diff(self.bounds))[:, None]
 
     @lazy
     def _edge_spaces(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from .call_inputs import Inputs
 from .call_options import CallOptions
 from .encoded_texts import EncodedTexts
 from .rows import Rows
+from .shortening import shortened
 
 SCANNED_TOKENS = 32  # a shorter row is searched sooner than it is indexed
 
@@ -153,9 +154,8 @@ class LazyEncodings(Sequence[Encoding]):
         if self._made is None:
             if not isinstance(rows := self._known, Rows):
                 plain = self.options.plain_ids(self.codec)
-                rows = Rows(
-                    EncodedTexts(self.codec, self.inputs, plain, align=True, known=rows), self.options
-                )
+                inputs = shortened(self.codec, self.inputs, self.options, plain, keep_starts=True)
+                rows = Rows(EncodedTexts(self.codec, inputs, plain, align=True, known=rows), self.options)
             columns = _Columns(rows)
             self._made = [Encoding(columns, row) for row in range(self._count)]
         return self._made[index]

@@ -14,7 +14,10 @@ from ..engine.pipeline import Pipeline
 from ..engine.tokenizer_json import write_tokenizer_json
 from ..folder.transformers_versions import FORCE_CLEAN_UP
 from ..steps.templates import NO_TEMPLATE
+from ..text.errors import BadInput
 from .call_inputs import as_id_list, is_nested
+from .spans import Span
+from .splitting import split_spans
 from .tensors import TENSOR_TYPES, is_int_list, matrix_if_integers, to_tensors
 
 ROWS_WORTH_A_KERNEL = 8
@@ -57,6 +60,35 @@ class EngineMethods(PreTrainedTokenizerBase):
         splits = self.split_special_tokens if split_special_tokens is None else split_special_tokens
         plain = codec.engine.special_ids if splits else NOTHING
         return codec.engine.encode_flat(texts, plain=plain, before=template.before, after=template.after)
+
+    def count_tokens(self, text_or_texts: Any, add_special_tokens: bool = False) -> int | np.ndarray:
+        """The number of tokens in a text, or an array with that of each of the texts of `encode_flat`."""
+        if isinstance(text_or_texts, (str, bytes)):
+            return int(self._count_each([text_or_texts], add_special_tokens)[0])
+        return self._count_each(text_or_texts, add_special_tokens)
+
+    def split_text(
+        self, text: str, max_tokens: int, overlap: int = 0, return_offsets: bool = False
+    ) -> list[str] | tuple[list[str], list[Span]]:
+        """Cut a text into parts that each encode to at most `max_tokens`, special tokens included.
+
+        A part repeats at most `overlap` tokens of the text before it. With `return_offsets`, the result is
+        the parts and a list of their `(start, end)` in the text.
+        """
+        if sampling := self._sampling():
+            raise BadInput(f"with {sampling} the number of tokens is random, so no part is sure to fit")
+        spans = split_spans(text, self._count_each, max_tokens, overlap)
+        parts = [text[start:end] for start, end in spans]
+        return (parts, spans) if return_offsets else parts
+
+    def _count_each(self, texts: Any, add_special_tokens: bool = False) -> np.ndarray:
+        codec = self._codec()
+        engine, template = codec.engine, codec.template
+        counts = engine.count(texts, plain=engine.special_ids if self.split_special_tokens else NOTHING)
+        return counts + (len(template.before) + len(template.after)) if add_special_tokens else counts
+
+    def _sampling(self) -> str | None:
+        return self._codec().model.sampling
 
     def encode_ordinary(self, text: str) -> list[int]:
         """The ids of a text in which special tokens are plain text, without BOS or EOS."""

@@ -24,7 +24,7 @@ class Rows:
     def __init__(self, texts: EncodedTexts, options: CallOptions) -> None:
         self._texts, self._template = texts, texts.codec.template
         truncation, padding = options.truncation, options.padding
-        _, count, is_pair, _ = texts.inputs
+        count, is_pair = texts.inputs.samples, texts.inputs.is_pair
         self._slots = self._template.slots(is_pair, options.add_special_tokens)
         special_count = len(self._slots) - 1 - is_pair
         whole = list(map(slice, texts.bounds, texts.bounds[1:]))

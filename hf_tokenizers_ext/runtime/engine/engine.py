@@ -90,6 +90,15 @@ class Engine:
         texts = _reusable(texts)
         return self._serve(lambda engine: engine.encode_aligned(texts, plain), texts)
 
+    def count(self, texts: Texts, *, plain: frozenset[int] = NOTHING) -> Int64s:
+        """The number of ids of each text."""
+        texts = _reusable(texts)
+        return self._serve(lambda engine: engine.count(texts, plain), texts)
+
+    def shields(self, before: str, after: str, *, plain: frozenset[int] = NOTHING) -> bool:
+        """See `CutRule.shields`."""
+        return self._serve(lambda engine: engine.cut_rule(plain).shields(before, after), ())
+
     def ones_like(self, rows: list[list[int]]) -> list[list[int]]:
         """The attention masks of rows without padding."""
         return self._serve(lambda engine: engine.ones_like(rows), ())

@@ -21,6 +21,7 @@ from ..text.chunk import NO_FRAME, Chunk, Frame
 from ..text.rng import SEED_BITS
 from ..text.utf8 import LONGEST_CHARACTER
 from .alignment import Alignment, align, join_parts
+from .cut_rule import CutRule
 from .flat_output import FlatOutput
 from .list_output import IntPool, ListOutput, fill_rows, ones_like_lists
 from .long_texts import LONG_TEXT, cut_long_rows, out_of_memory
@@ -102,6 +103,22 @@ class KernelEngine:
         alignment = Alignment(*output.finish(), spans, words)
         shared = plan.encoder.has_words and not plan.splits  # a word that goes on in the next part
         return alignment if batch is whole else join_parts(alignment, word_counts - shared, batch)
+
+    def count(self, texts: Texts, plain: frozenset[int]) -> Int64s:
+        if self._are_few(texts):
+            return self._encode_few(texts, plain, NO_FRAME, lambda _, chunk, __: _row_lengths(chunk))
+        whole, plan = locate_texts(texts), self._plan(plain)
+        batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut)
+        counts = np.empty(len(batch), np.int64)
+
+        def collect(first_row: int, chunk: Chunk, _: int) -> None:
+            counts[first_row : first_row + chunk.row_count] = _row_lengths(chunk)
+
+        self._run(plan, batch, NO_FRAME, collect)
+        return counts if batch is whole else np.add.reduceat(counts, batch.first_parts[:-1])
+
+    def cut_rule(self, plain: frozenset[int]) -> CutRule:
+        return self._plan(plain).cut_rule
 
     ones_like = staticmethod(ones_like_lists)
 
@@ -196,6 +213,11 @@ class KernelEngine:
         elif len(pool.addresses) < self._id_count:  # tokens were added, and more may follow
             pool = _int_pools[model] = IntPool(self._id_count + self._id_count // 8)
         return pool
+
+
+def _row_lengths(chunk: Chunk) -> Int64s:
+    ends = chunk.row_ends[: chunk.row_count + 1]
+    return ends[1:] - ends[:-1]
 
 
 def _copy_flat(_: Plan, chunk: Chunk, count: int) -> tuple[Int32s, Int64s]:

@@ -25,13 +25,12 @@ from ..steps.segments import pre_tokens_to_segments, whole_segments
 from ..steps.step import Cut
 from ..steps.templates import NO_TEMPLATE, Template
 from ..text.batch import TextBatch
-from ..text.byte_alphabet import spell
 from ..text.chunk import Chunk, Frame, Stage, assemble
 from ..text.gathering import load_chunk
 from .alignment import Widths, number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
-from .folding import MarksToSpaces, ends_as_bytes, fold_spelling
-from .long_texts import TokenEdges, normalized_around
+from .cut_rule import CutRule, TokenEdges, needs_origins
+from .folding import ends_as_bytes, fold_spelling
 from .workspace import Workspace, Workspaces
 
 
@@ -117,9 +116,7 @@ class SplitPlan:
         self._steps, self._cuts = steps, cuts
         self._added = (earlier or AddedTokens()).changed_to(added, _normalizing(steps))
         self._stages = plan_stages(steps, self._added, plain, cuts)
-        # Unless text is dropped or split before such a step, a row's first segment is where its text starts.
-        ordinary = [step for step in steps.pre_tokenizers if not isinstance(step, MarksToSpaces)]
-        self._needs_origins = any(step.minds_origins for step in ordinary[0 if steps.normalizers else 1 :])
+        self._needs_origins = needs_origins(steps.normalizers, steps.pre_tokenizers)
         self.splits = any(step.splitter() for step in steps.pre_tokenizers)
 
     def split(
@@ -132,35 +129,16 @@ class SplitPlan:
         for stage in self._stages:
             stage(chunk)
 
-    def cut(self, before: str, after: str) -> Cut:
-        """Whether a long text may be cut here. HARMLESS is a place inside a pre-token that no token spans."""
-        if self._needs_origins:
-            return Cut.UNSAFE
-        # Each stage narrows the two sides to text of which it is sure, and an empty side forbids the cut.
-        raw_tokens, normalized_tokens = self._token_edges
-        before, after = raw_tokens.free_text(before, after)
-        for normalizer in self._steps.normalizers:
-            before, after = normalized_around(normalizer, before, after)
-        before, after = normalized_tokens.free_text(before, after)
-        if not (before and after):
-            return Cut.UNSAFE
-        seen = before, after
-        for step in self._steps.pre_tokenizers:
-            if (answer := step.cut(*seen)) is not Cut.HARMLESS:
-                return answer
-            if step.spells_bytes:
-                seen = spell(before.encode()), spell(after.encode())
-        return Cut.HARMLESS if self._cuts and self._cuts.separate(before, after) else Cut.UNSAFE
-
     def can_cut(self, before: str, after: str) -> bool:
-        return self.cut(before, after) is not Cut.UNSAFE
+        return self.cut_rule.cut(before, after) is not Cut.UNSAFE
 
     @lazy
-    def _token_edges(self) -> list[TokenEdges]:
+    def cut_rule(self) -> CutRule:
         by_id, searches = self._added.by_id, (self._added.raw, self._added.normalized)
-        return [
-            TokenEdges({text: by_id[id_] for text, id_ in each.ids_by_text().items()}) for each in searches
-        ]
+        raw, normalized = (
+            TokenEdges([(text, by_id[id_]) for text, id_ in each.ids_by_text().items()]) for each in searches
+        )
+        return CutRule(self._steps.normalizers, self._steps.pre_tokenizers, raw, normalized, self._cuts)
 
 
 def sought_tokens(model: Model, added: Mapping[int, Added]) -> Mapping[int, Added]:
@@ -202,7 +180,7 @@ class Plan(SplitPlan):
         """Words must be numbered across the cuts, so they are all between words, or all inside one."""
         if any(step.shifts_offsets for step in self._steps.normalizers):
             return False
-        cut = self.cut(before, after)
+        cut = self.cut_rule.cut(before, after)
         if not self.encoder.has_words:
             return cut is Cut.HARMLESS and after[0] <= " " and not self._steps.normalizers
         return cut is (Cut.ENDS_PRE_TOKEN if self.splits else Cut.HARMLESS)

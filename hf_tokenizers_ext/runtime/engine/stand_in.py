@@ -4,7 +4,7 @@ The stock backend only turns texts into tokens here. Templates, truncation and d
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from threading import Event
@@ -19,11 +19,13 @@ from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel
 from ..steps.added_tokens import Added, precedence
-from ..steps.pre_tokenizers import PRE_TOKENIZERS
+from ..steps.normalizers import Normalizer
+from ..steps.pre_tokenizers import PRE_TOKENIZERS, PreTokenizer
 from ..steps.stock_library import stock_library
 from ..text.batch import Texts, exact_text, lone_surrogate_error
 from ..text.chunk import Frame
 from .alignment import Alignment
+from .cut_rule import CutRule, TokenEdges
 from .pipeline import KEPT_PLANS, Pipeline, sought_tokens
 from .threads import thread_count
 
@@ -76,6 +78,14 @@ class StandIn:
     def encode_aligned(self, texts: Texts, plain: frozenset[int]) -> Alignment:
         return self._encode(texts, plain, aligned=True)
 
+    def count(self, texts: Texts, plain: frozenset[int]) -> Int64s:
+        return np.diff(self._encode(texts, plain, aligned=False).offsets)
+
+    def cut_rule(self, plain: frozenset[int]) -> CutRule:
+        """It knows no cuts inside a pre-token, which take the kernels' tables."""
+        self.name()
+        return self._cut_rule
+
     def ones_like(self, rows: list[list[int]]) -> list[list[int]]:
         return [[1] * len(row) for row in rows]
 
@@ -89,6 +99,21 @@ class StandIn:
         if steps and not self._model.has_stock_twin:
             return f"with {steps[0]} before this model"
         return next((f"with {step}" for step in steps if not step.has_stock_twin), None)
+
+    @lazy
+    def _cut_rule(self) -> CutRule:
+        steps, tokens = self._pipeline, sought_tokens(self._model, self._added).values()
+        stock = {step: _stock_steps([step]).normalizer.normalize_str for step in steps.normalizers}
+        normalize = _stock_steps(steps.normalizers).normalizer.normalize_str
+        raw = [(token.content, token) for token in tokens if not token.normalized]
+        normalized = [(normalize(token.content), token) for token in tokens if token.normalized]
+        return CutRule(
+            steps.normalizers,
+            steps.pre_tokenizers,
+            TokenEdges(raw),
+            TokenEdges(normalized),
+            normalize=lambda step, texts: map(stock[step], texts),
+        )
 
     def _encode(self, texts: Any, plain: frozenset[int], aligned: bool) -> Alignment:
         self.name()
@@ -127,19 +152,22 @@ class StandIn:
         return built
 
 
+def _stock_steps(normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer] = ()) -> Any:
+    """A `tokenizers.Tokenizer` with an empty model."""
+    entries = [entry for step in normalizers for entry in step.stock_entries()]
+    steps = {
+        "normalizer": {"type": "Sequence", "normalizers": entries},
+        "pre_tokenizer": PRE_TOKENIZERS.write(pre_tokenizers),
+        "model": {"type": "BPE", "vocab": {}, "merges": []},
+    }
+    return stock_library().Tokenizer.from_str(json.dumps(steps))
+
+
 def _stock_backend(
     pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int], stock: StockModel
 ) -> _Backend:
-    normalizers = [
-        entry for step in pipeline.preparation.normalizers_as_run for entry in step.stock_entries()
-    ]
-    steps = {
-        "normalizer": {"type": "Sequence", "normalizers": normalizers},
-        "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
-        "model": {"type": "BPE", "vocab": {}, "merges": []},
-    }
     library = stock_library()
-    tokenizer = library.Tokenizer.from_str(json.dumps(steps))
+    tokenizer = _stock_steps(pipeline.preparation.normalizers_as_run, pipeline.pre_tokenizers)
     # The special tokens are the ones that it can read as plain text.
     tokenizer.model, tokenizer.encode_special_tokens = stock.table, True
     order = _findable(added, tokenizer.normalizer.normalize_str)
