@@ -8,6 +8,7 @@ from functools import partial, wraps
 from types import NoneType
 from typing import Any, ClassVar
 
+from tokenizers import Tokenizer
 from transformers import BatchEncoding, PreTrainedTokenizerFast
 
 from ..runtime.api.call_inputs import is_batch
@@ -25,6 +26,7 @@ from .chat_templates import quicken
 from .departures import refuse_departures
 from .original import Original, decoding_like
 from .results import new_result
+from .sharing import codec_of_copy
 
 # A shorter row is not worth building our table for, which takes as long as decoding thousands of them.
 IDS_WORTH_A_CHECK = 32
@@ -68,6 +70,17 @@ class Follower(Live):
     def __reduce__(self) -> tuple[Any, ...]:
         return NoneType, ()
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Follower | None":
+        """If the backend has just been copied, this follows the copy without reading its table again."""
+        if (twin := memo.get(id(self.backend))) is None:
+            return None
+        try:
+            follower = Follower(codec_of_copy(twin, self.backend, self.current(), self.codec_of))
+        except ValueError:  # The copy will find the fault for itself, and warn of it.
+            return None
+        follower.lend(lambda _: twin)
+        return follower
+
 
 class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     """Goes between a model's class and the stock one, so that the model's overrides run, and then reach it.
@@ -90,6 +103,9 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
         """A `ValueError` says why the kernels cannot run the backend as it is now."""
         follower = self._follower
         if follower is None or follower.backend is not self._tokenizer:
+            if not isinstance(self._tokenizer, Tokenizer):  # A server may put fastokens in its place.
+                self._follower = follower or Follower(None)
+                raise ValueError(f"its backend is a {type(self._tokenizer).__name__} of another library")
             follower = Follower(None)
             follower.lend(lambda _: self._tokenizer)
             self._follower = follower
