@@ -8,9 +8,11 @@ With the ranks `bc` < `ab` < `abc`, the text `abc` becomes `a bc`, so the merge 
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
+from ..runtime.jit.background import is_patient
 from ..runtime.jit.compiler import inlined, kernel
 
 MAX_TOKEN_BYTES = 1024  # encoding a token is quadratic in its length; OpenAI's longest has 128
@@ -28,6 +30,8 @@ def merges_of(ranks: Mapping[bytes, int]) -> list[tuple[bytes, bytes]]:
     lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
     if lengths.max() > MAX_TOKEN_BYTES:
         raise ValueError(f"token {ranks[tokens[lengths.argmax()]]} is over {MAX_TOKEN_BYTES} bytes long")
+    if not is_patient():  # The background compiler cannot build a kernel that takes arrays.
+        return [pair for token in tokens if (pair := _pair_of(token, ranks))]
     ends = np.cumsum(lengths)
     text = np.frombuffer(b"".join(tokens), np.uint8)
     token_of_byte = np.empty(256, np.int64)
@@ -37,6 +41,18 @@ def merges_of(ranks: Mapping[bytes, int]) -> list[tuple[bytes, bytes]]:
     _find_pairs(token_of_byte[text], ends - lengths, ends, np.argsort(lengths), slots, lefts, rights)
     pairs = zip(lefts.tolist(), rights.tolist(), strict=True)
     return [(tokens[left], tokens[right]) for left, right in pairs if left != _NONE]
+
+
+def _pair_of(token: bytes, ranks: Mapping[bytes, int]) -> tuple[bytes, bytes] | None:
+    """What `_find_pairs` finds for one token, in plain Python."""
+    parts = [token[i : i + 1] for i in range(len(token))]
+    while len(parts) > 2:
+        joined = [ranks.get(left + right, _NONE) for left, right in pairwise(parts)]
+        if (best := min(joined)) == _NONE:
+            return None
+        place = joined.index(best)
+        parts[place] += parts.pop(place + 1)
+    return (parts[0], parts[1]) if len(parts) == 2 else None
 
 
 @kernel

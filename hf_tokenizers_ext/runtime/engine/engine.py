@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TypeVar
 
-from ..jit.background import Job, if_possible, if_ready, why_unavailable
+from ..jit.background import Job, if_possible, if_ready, is_patient, why_unavailable
 from ..jit.lazy_attributes import lazy
 from ..jit.machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine
 from ..jit.structs import Int32s, Int64s
@@ -125,9 +125,9 @@ class Engine:
         if may_compile and not self.is_random:
             if (answer := if_ready(on_kernels, self._model, self.rehearsals)) is not None:
                 return answer
-            if self._stand_in.seconds_for(texts) > _SECONDS_TO_COMPILE and (
-                answer := if_possible(on_kernels)
-            ):
+            may_compile = is_patient()
+            is_worth_waiting = may_compile and self._stand_in.seconds_for(texts) > _SECONDS_TO_COMPILE
+            if is_worth_waiting and (answer := if_possible(on_kernels)):
                 return answer
         try:
             return call(self._stand_in)

@@ -17,7 +17,7 @@ from .cache import cache_is_empty, cache_lock
 from .compiler_process import CompilerProcess
 from .forks import after_fork
 from .libraries import may_have_numba
-from .machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine, numba_lock, plan_build
+from .machine_code import KERNELS, KernelsUnavailable, forced_engine, numba_lock, plan_build
 
 Outcome = TypeVar("Outcome")
 Job = Callable[[], object]
@@ -41,6 +41,7 @@ class _Background:
         self.has_kernels = False  # any at all, in this process or in the cache
         self.failure: str | None = None
         self.has_warned = False
+        self.is_patient = True
 
     def submit(self, owner: Hashable, *jobs: Job) -> None:
         with numba_lock, suppress(RuntimeError):  # no new threads while Python shuts down
@@ -130,12 +131,22 @@ def as_allowed(work: Callable[[], Outcome]) -> Outcome | None:
     return if_ready(work, work.__code__, lambda: [work])
 
 
+def never_wait() -> None:
+    """From now on, work that has any other way takes it. In a server, one wait would hold up all requests."""
+    _background.is_patient = False
+
+
+def is_patient() -> bool:
+    return _background.is_patient
+
+
 def is_rehearsal() -> bool:
     return current_thread() is _background.thread
 
 
 def why_unavailable() -> str:
-    return _background.failure or f"HFTOK_ENGINE is {STAND_IN}"
+    forced = forced_engine()
+    return _background.failure or (f"HFTOK_ENGINE is {forced}" if forced else "they are still being compiled")
 
 
 def _warn_of_failure() -> None:
