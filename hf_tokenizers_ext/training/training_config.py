@@ -204,7 +204,12 @@ class TrainingConfig(pydantic.BaseModel):
 
     @pydantic.field_serializer("data", "held_out")
     def _write_sources_briefly(self, sources: list[Source]) -> list[dict[str, Any]]:
-        return [source.model_dump(exclude_defaults=True) for source in sources]
+        # An encoding that was given overrides a data set's card, even if it is the default.
+        return [
+            source.model_dump(exclude_defaults=True)
+            | source.model_dump(include={"encoding"}, exclude_unset=True)
+            for source in sources
+        ]
 
     @pydantic.field_serializer("parity")
     def _write_translations_briefly(self, parity: dict[str, Source]) -> dict[str, dict[str, Any]]:

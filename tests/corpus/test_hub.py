@@ -13,7 +13,7 @@ import huggingface_hub
 import pytest
 from huggingface_hub import HfFileSystem, file_download
 
-from hf_tokenizers_ext import TokenShards
+from hf_tokenizers_ext import TokenShards, TrainingConfig
 from hf_tokenizers_ext.corpus import Source, Tally, encode_corpus
 from hf_tokenizers_ext.corpus.reading import hub as hub_files
 from tests.corpus.samples import LARGE, json_lines, large_files, texts_by_part, texts_of
@@ -158,6 +158,14 @@ def test_csv_and_json_are_read_as_in_a_local_folder(hub):
 def test_what_only_the_card_or_datasets_knows_is_obeyed(hub, files):
     hub.repos[REPO] = files
     assert texts_of(NAME) == ["NA", "café"]
+
+
+@pytest.mark.parametrize("options", [{}, {"skiprows": 0}], ids=["our reader", "datasets"])
+def test_an_encoding_that_was_given_overrides_the_card_in_a_saved_recipe_too(hub, options):
+    hub.repos[REPO] = {"README.md": card(encoding="cp1252", **options), "a.csv": "text\ncafé\n".encode()}
+    recipe = TrainingConfig(data=[Source(NAME, encoding="utf-8"), NAME])
+    given, left_out = TrainingConfig.from_dict(recipe.to_dict()).data
+    assert (texts_of(given), texts_of(left_out)) == (["café"], ["cafÃ©"])
 
 
 @pytest.mark.usefixtures("kept_or_streamed")

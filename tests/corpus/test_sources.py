@@ -120,6 +120,14 @@ def test_no_file_is_left_out_because_another_is_named_like_a_split(tmp_path, tra
     assert texts_of(Source(tmp_path, split="train")) == ["one"]
 
 
+@pytest.mark.parametrize(("train", "other"), [("Train.txt", "Test.txt"), ("TRAIN/a.txt", "Dev/b.txt")])
+@pytest.mark.parametrize("split", [None, "train"])
+def test_held_out_text_is_not_trained_on_because_its_name_has_capitals(tmp_path, train, other, split):
+    write(tmp_path, {train: b"one", other: b"other"})
+    with pytest.raises(ValueError, match=f"{other} would be read with {train}"):
+        texts_of(Source(tmp_path, split=split))
+
+
 @pytest.mark.parametrize("other", ["train/c.jsonl", "train/c.xyz", "train/__old/c.txt", "train.txt"])
 def test_a_split_is_read_whole_or_not_at_all(tmp_path, other):
     write(tmp_path, {"train/a.txt": b"a", "train/b.txt": b"b", other: json_lines("c")})

@@ -168,8 +168,7 @@ def _card_settings(builder: "DatasetBuilder", source: Source, names: list[str]) 
 
 
 def _with_defaults(source: Source, settings: dict[str, str]) -> Source:
-    given, chosen = source.model_dump(exclude_unset=True), source.model_dump(exclude_defaults=True)
-    return Source(**given | settings | chosen)
+    return Source(**settings | source.model_dump(exclude_unset=True, exclude_none=True))
 
 
 def _as_shards(extents: list[Extent], path: str, size: int, version: str) -> list[Extent]:
@@ -193,7 +192,9 @@ def _streamed(source: Source, path: str, builder: "DatasetBuilder", commit: str)
 
 def _stream(source: Source, path: str, commit: str) -> "IterableDataset":
     builder = open_builder(source, path, revision=commit or None)
-    encoding = {} if is_utf8(source.encoding) else {"encoding": source.encoding}
+    encoding = source.model_dump(include={"encoding"}, exclude_unset=True)
+    if encoding and is_utf8(source.encoding):  # `datasets` would keep a byte-order mark.
+        encoding = {"encoding": "utf-8-sig"}
     options: dict[str, dict[str, Any]] = {
         "text": {"encoding": "utf-8-sig", "sample_by": source.unit.replace("file", "document")},
         "csv": {"na_filter": False, **source.model_dump(include={"delimiter"}, exclude_none=True)},
@@ -215,7 +216,9 @@ def _stream_once(source: Source, path: str, commit: str, state: object) -> "Iter
 
 def read_data_set(extent: Extent, tally: Tally) -> Iterator[Batch]:
     source = extent.source
-    rows = _stream_once(source, extent.path, extent.version, extent.state)
+    # Sources are equal whether or not a default was given, but a given encoding overrides the card's.
+    state = extent.state, "encoding" in source.model_fields_set
+    rows = _stream_once(source, extent.path, extent.version, state)
     place = f"{source.path}, split {source.split or 'train'}"
     if rows.num_shards > 1:
         place += f", shard {extent.start}"

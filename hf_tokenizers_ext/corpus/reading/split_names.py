@@ -33,6 +33,7 @@ def refuse_guessed_split(source: Source, names: Set[str], splits: Mapping[str, S
             f"{source.path}: {min(missed)} is named after the split {split!r}, but differs from its other "
             "files in kind or place; leave it out with --exclude, or name the files with a glob"
         )
+    _refuse_capitals(source, splits[split])
     if source.split:
         return
     layouts = set(map(_layout, splits[split]))
@@ -42,6 +43,18 @@ def refuse_guessed_split(source: Source, names: Set[str], splits: Mapping[str, S
             f"{source.path}: {min(splits[split])} is named like a train split, which would leave out "
             f"{min(doubtful)}; read every file with the glob '{source.path.rstrip('/')}/**', "
             "or only that split with --split train"
+        )
+
+
+def _refuse_capitals(source: Source, chosen: Set[str]) -> None:
+    """`datasets` sees no splits in `Train.txt` and `Test.txt`, and would give both as the train split."""
+    is_train = _word(SPLIT_WORDS["train"]).search
+    trains = {name for name in chosen if is_train(name.lower())}
+    layouts = {_layout(name.lower()) for name in trains if not is_train(name)}
+    if others := [name for name in chosen - trains if _layout(name.lower()) in layouts]:
+        raise ValueError(
+            f"{source.path}: {min(others)} would be read with {min(trains)}, because the name of a split has "
+            f"no capitals; rename them, name the files with a glob, or read all with '{source.path}/**'"
         )
 
 

@@ -1,16 +1,14 @@
 """From pieces of text to the framed ids that a shard holds."""
 
-import random
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.engine import NOTHING
+from ...runtime.engine.special_pieces import without_special_pieces
 from ...runtime.jit.machine_code import KernelsUnavailable
-from ...runtime.models.bpe import Bpe
 from ..reading.rows import byte_lengths, text_array
 from .cutting import Cutter
 from .dropped_bytes import DroppedBytes
@@ -20,7 +18,6 @@ from .long_documents import Piece
 from .manifest import Options
 
 _PREPARING = threading.Lock()
-_PRIVATE_USE = range(0xF0000, 0xFFFFE)
 
 
 class DocumentEncoder:
@@ -69,25 +66,10 @@ class DocumentEncoder:
 
 
 def _without_special_pieces(tokenizer: PipelineTokenizer) -> PipelineTokenizer:
-    """A tokenizer whose model cannot find a special token in text, where this one's can.
-
-    `split_special_tokens` only stops the matching of added tokens, and T5's table has the piece `</s>` too.
-    Each such piece gets a spelling that no text has. A single character or the result of a merge stays,
-    because it is an ordinary token to which a role was given.
-    """
-    pipeline, added = tokenizer.pipeline, tokenizer.added_tokens_decoder
-    model = pipeline.model
-    pieces = {
-        token.content
-        for id_, token in added.items()
-        if token.special and len(token.content) > 1 and token.content in model.vocab
-        if id_ not in model.control_ids
-    }
-    if isinstance(model, Bpe) and pieces:
-        merged = chain.from_iterable((*pair, model.merged(*pair)) for pair in model.merges)
-        pieces = pieces.difference(merged) if model.ignore_merges else set()
-    if not pieces:
+    """`split_special_tokens` only stops the matching of added tokens, and T5's table has `</s>` too."""
+    codec = tokenizer._codec()
+    if (model := without_special_pieces(codec.model, codec.added)) is codec.model:
         return tokenizer
-    names = {piece: "".join(map(chr, random.Random().sample(_PRIVATE_USE, 4))) for piece in pieces}
-    others = {id_: token for id_, token in added.items() if token.content not in pieces}
-    return PipelineTokenizer(model=replace(pipeline, model=model.renamed(names)), added_tokens_decoder=others)
+    hidden = codec.model.vocab.keys() - model.vocab.keys()
+    others = {id_: token for id_, token in codec.added.items() if token.content not in hidden}
+    return PipelineTokenizer(model=replace(codec.pipeline, model=model), added_tokens_decoder=others)
