@@ -10,9 +10,11 @@ from ..corpus.reading.listing import FileState
 
 
 def apart_from(data: Sequence[Source], held_out: Sequence[Source]) -> list[Source]:
-    """To hold out a source that is also trained on can only mean its validation split."""
+    """To hold out a folder or a data set that is also trained on can only mean its validation split."""
     validation = {
-        Path(each.path): each.model_copy(update={"split": "validation", "weight": 1}) for each in data
+        Path(each.path): each.model_copy(update={"split": "validation", "weight": 1})
+        for each in data
+        if not os.path.isfile(each.path)
     }
     return [validation.get(Path(each.path), each) for each in held_out]
 

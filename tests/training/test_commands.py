@@ -165,7 +165,7 @@ def test_held_out_text_is_never_the_training_text_unnoticed(hftok):
     train = "train --vocab-size 300 --out out --overwrite"
     assert "144 held-out" in hftok(f"{train} --data splits --held-out splits/").out
     assert "144 held-out" in hftok(f"{train} --data splits --split validation --held-out ja.txt").out
-    assert "give --held-out a file" in hftok(f"{train} --data en.txt --held-out en.txt", status=2).err
+    assert "in both held_out and data" in hftok(f"{train} --data en.txt --held-out en.txt", status=2).err
 
     Path("sweep.yaml").write_text("vocab_size: [300]\nheld_out: elsewhere.txt\n")
     assert "On 144 held-out" in hftok("sweep sweep.yaml --data splits --out sweep").out
