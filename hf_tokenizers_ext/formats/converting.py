@@ -69,9 +69,8 @@ def check_import_destination(source: str | Path, out: Path, overwrite: bool) -> 
 
 def _departures(tokenizer: PipelineTokenizer, folder: Path, data: "Corpus | None") -> list[str]:
     """A model's class may build another pipeline than its file has, which is worth a warning."""
-    if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model")):
-        return []
-    if not model_class(folder):
+    has_table = any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model"))
+    if not (has_table and model_class(folder)):
         return []
     try:
         auto = auto_tokenizer(folder)

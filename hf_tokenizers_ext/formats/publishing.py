@@ -27,7 +27,7 @@ from .files import read_text
 from .opening.loading import load
 from .opening.own_code import remote_classes
 from .vocabularies.file_names import best_vocabulary, companions
-from .vocabularies.settings import declared_class_name, stock_class
+from .vocabularies.settings import declared_class
 
 _CARD = "README.md"
 _TABLES_OF_A_CLASS = re.compile(r"vocab_files_names\b[^=\n]*=\s*{([^}]*)}", re.IGNORECASE)
@@ -55,7 +55,7 @@ def _files_of(folder: Path) -> tuple[dict[str, bytes], dict[str, bytes]]:
     place, modules = place_of(folder), _modules_in(folder)
     section = section_in(place)
     tables = place.matching(*TABLE_FILES, *OTHER_TABLE_FILES) or best_vocabulary(place)
-    tables += getattr(stock_class(declared_class_name(folder)), "vocab_files_names", {}).values()
+    tables += getattr(declared_class(folder), "vocab_files_names", {}).values()
     for module in modules:
         for listed in _TABLES_OF_A_CLASS.findall(read_text(module)):
             tables += re.findall(r"""["']([^"']+)["']""", listed)

@@ -45,7 +45,7 @@ class Changeable(OnKernels):
     @cached_property
     def attachments(self) -> dict[str, str]:
         """By file name: texts, such as id_map.json, that are saved beside the tokenizer."""
-        return _saved_attachments(self)
+        return attachments_of(self)
 
     def with_model(
         self,
@@ -147,12 +147,8 @@ class Changeable(OnKernels):
 
 def attachments_of(tokenizer: PreTrainedTokenizerBase) -> dict[str, str]:
     """A stock tokenizer holds none, but remembers the config that lists them and where it came from."""
-    return (
-        vars(tokenizer)["attachments"] if "attachments" in vars(tokenizer) else _saved_attachments(tokenizer)
-    )
-
-
-def _saved_attachments(tokenizer: PreTrainedTokenizerBase) -> dict[str, str]:
+    if "attachments" in vars(tokenizer):
+        return vars(tokenizer)["attachments"]
     section, place = read_section(tokenizer.init_kwargs.get(SECTION)), tokenizer.name_or_path
     folder = Path(place)
     for name in () if folder.is_dir() else recorded(section, ["attachments"]):

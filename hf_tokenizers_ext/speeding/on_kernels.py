@@ -34,14 +34,8 @@ IDS_WORTH_A_CHECK = 32
 _V4_OPTIONS = inspect.signature(PreTrainedTokenizerFast._encode_plus).parameters.keys()
 # A call goes through these methods on its way to the backend, in one version of transformers or the other.
 _CALL_STEPS = frozenset(
-    {
-        "_switch_to_input_mode",
-        "_call_one",
-        "encode_plus",
-        "batch_encode_plus",
-        "_encode_plus",
-        "_batch_encode_plus",
-    }
+    {"_switch_to_input_mode", "_call_one"}
+    | {"encode_plus", "batch_encode_plus", "_encode_plus", "_batch_encode_plus"}
 )
 _DECODE_STEPS = frozenset({"decode", "_decode"})
 _LOOK_UP_STEPS = frozenset({"_convert_token_to_id_with_added_voc"})

@@ -26,11 +26,8 @@ class Original:
     """It holds the backend's table without copying it, so a later change of the backend does not reach it."""
 
     def __init__(self, codec: Codec, backend: Tokenizer) -> None:
-        self.codec, self._table, self._post_processor = (
-            codec,
-            backend.model,
-            entry_of(backend, "post_processor"),
-        )
+        self.codec, self._table = codec, backend.model
+        self._post_processor = entry_of(backend, "post_processor")
         self._idle_backends: list[Tokenizer] = []
 
     def columns_differ(self, result: BatchEncoding, options: CallOptions) -> bool:
@@ -88,11 +85,9 @@ class Original:
             texts = list(zip(texts[: inputs.samples], texts[inputs.samples :], strict=True))
         firsts = backend.encode_batch(texts, options.is_split_into_words, options.add_special_tokens)
         self._idle_backends.append(backend)
-        return (
-            [row for first in firsts for row in (first, *first.overflowing)]
-            if options.has_overflow
-            else firsts
-        )
+        if not options.has_overflow:
+            return firsts
+        return [row for first in firsts for row in (first, *first.overflowing)]
 
     @lazy
     def _processors(self) -> list[dict[str, Any]]:

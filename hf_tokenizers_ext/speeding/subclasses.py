@@ -48,13 +48,9 @@ def on_kernels(tokenizer: Any, is_shared: bool = True) -> Any:
     if original.__reduce__ is not object.__reduce__:
         # A server's wrapper can hold the tokenizer that it wraps, and pickles as the call that wraps it.
         wrap, arguments, *state = tokenizer.__reduce__()
-        if not state and any(isinstance(each, PreTrainedTokenizerBase) for each in arguments):
-            return wrap(
-                *(
-                    on_kernels(each) if isinstance(each, PreTrainedTokenizerBase) else each
-                    for each in arguments
-                )
-            )
+        held = {id(each) for each in arguments if isinstance(each, PreTrainedTokenizerBase)}
+        if held and not state:
+            return wrap(*(on_kernels(each) if id(each) in held else each for each in arguments))
     fast = new_instance(original)
     if wraps_tiktoken:
         state = state_on_kernels(tokenizer, fast if is_shared else None)

@@ -142,9 +142,8 @@ class _Download:
             return None
         except EntryNotFoundError:
             return None
-        self._client["revision"] = path.parents[
-            len(file.parts) - 1
-        ].name  # A snapshot is named by its commit.
+        # A snapshot is named by its commit.
+        self._client["revision"] = path.parents[len(file.parts) - 1].name
         return path
 
 

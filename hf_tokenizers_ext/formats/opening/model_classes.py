@@ -14,13 +14,13 @@ from ...runtime.engine.pipeline import Pipeline
 from ...runtime.folder.transformers_versions import IS_V4
 from ..comparison import AWKWARD_LINES
 from ..files import read_text
-from ..vocabularies.settings import declared_class_name, saved_settings, stock_class
+from ..vocabularies.settings import declared_class, saved_settings
 from .own_code import remote_classes
 
 
 def model_class(folder: Path | None) -> Any:
     """None if the folder names remote code, a slow class, or the class that only reads tokenizer.json."""
-    kind = None if remote_classes(folder) else stock_class(declared_class_name(folder))
+    kind = None if remote_classes(folder) else declared_class(folder)
     return None if kind is PreTrainedTokenizerFast else kind
 
 
@@ -57,9 +57,7 @@ def say_which_is_followed(source: object, file: Path, stock: PreTrainedTokenizer
         return
     try:
         backends = Tokenizer.from_str(read_text(file)), deepcopy(stock.backend_tokenizer)
-    except (
-        Exception
-    ):  # A step that is Python code cannot be copied, and `tokenizers` raises nothing narrower.
+    except Exception:  # `tokenizers` raises nothing narrower for a step that is Python code.
         return
     for backend in backends:
         backend.no_padding()

@@ -56,11 +56,8 @@ def lost_class(folder: Path | None) -> list[str]:
     declared = declared_class_name(folder) or ""
     if stock := stock_class(declared):
         return lost_methods(stock)
-    if (
-        declared.endswith("Tokenizer")
-        and declared != "PreTrainedTokenizer"
-        and hasattr(transformers, declared)
-    ):
+    is_models_own = declared.endswith("Tokenizer") and declared != "PreTrainedTokenizer"
+    if is_models_own and hasattr(transformers, declared):
         return [f"{declared} has rules of its own, which only AutoTokenizer follows"]
     return []
 

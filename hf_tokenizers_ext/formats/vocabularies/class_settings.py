@@ -14,7 +14,7 @@ from ...runtime.api.preset_tokenizers import BERT_SETTINGS, RegexBPETokenizer, W
 from ...runtime.engine.pipeline import Pipeline
 from ...runtime.engine.tokenizer_json import TokenizerJson
 from ..files import read_text
-from .settings import EDGES, clean_copy, declared_class_name, saved_settings, stock_class
+from .settings import EDGES, clean_copy, declared_class, saved_settings
 
 _PIPELINE_OPTIONS = ("fix_mistral_regex", "gguf_file")  # of every class
 _OBEYED = {RegexBPETokenizer: ("add_prefix_space",), WordPieceTokenizer: BERT_SETTINGS}
@@ -26,7 +26,11 @@ def class_overrides(folder: Path | None, pipeline: Pipeline, asked: dict[str, An
 
     Refuses what is `asked` of the folder's class alone.
     """
-    stock, saved, obeyed = _class_of(folder), saved_settings(folder), _OBEYED.get(class_for(pipeline), ())
+    stock, saved, obeyed = (
+        declared_class(folder),
+        saved_settings(folder),
+        _OBEYED.get(class_for(pipeline), ()),
+    )
     defaults = _defaults(stock)
     refused = [name for name in _PIPELINE_OPTIONS if asked.get(name)]
     refused += [
@@ -54,7 +58,7 @@ def as_its_class_has_it(
     source: TokenizerJson, file: Path, folder: Path | None
 ) -> tuple[TokenizerJson, dict[str, Any]]:
     """The file with what the folder's settings change in it, and the components of `tokenizers` for that."""
-    stock, saved, pipeline = _class_of(folder), saved_settings(folder), source.pipeline
+    stock, saved, pipeline = declared_class(folder), saved_settings(folder), source.pipeline
     defaults, obeyed = _defaults(stock), _OBEYED.get(class_for(pipeline), ())
     in_file = dict(zip(EDGES, map(bool, (pipeline.template.before, pipeline.template.after)), strict=True))
     sets_template = stock and "update_post_processor" in stock.__init__.__code__.co_names
@@ -78,10 +82,6 @@ def as_its_class_has_it(
     parts = {"post_processor": "template"} | (STEP_FIELDS if is_tuned else {})
     changed = replace(pipeline, **{field: getattr(theirs, field) for field in parts.values()})
     return replace(source, pipeline=changed), {part: getattr(backend, part) for part in parts}
-
-
-def _class_of(folder: Path | None) -> Any:
-    return stock_class(declared_class_name(folder))
 
 
 def _defaults(stock: Any) -> dict[str, Any]:

@@ -84,9 +84,13 @@ def stock_class(name: str | None) -> Any:
     return None
 
 
+def declared_class(folder: Path | None) -> Any:
+    return stock_class(declared_class_name(folder))
+
+
 def implied_settings(folder: Path | None, vocabulary: Container[str]) -> dict[str, Any]:
     """What the folder leaves to the defaults of the class it names."""
-    stock = stock_class(declared_class_name(folder))
+    stock = declared_class(folder)
     if stock in (None, transformers.PreTrainedTokenizerFast):
         return {}
     implied: dict[str, Any] = {

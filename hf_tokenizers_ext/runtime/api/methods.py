@@ -102,10 +102,8 @@ class EngineMethods(PreTrainedTokenizerBase):
     @wraps(PreTrainedTokenizerBase.pad)
     def pad(self, encoded_inputs: Any, *arguments: Any, **options: Any) -> BatchEncoding:
         # transformers pads the lists, and we turn them into tensors, which is most of the work.
-        tensor_type, first = (
-            options.get("return_tensors"),
-            _first_row(encoded_inputs, self.model_input_names[0]),
-        )
+        tensor_type = options.get("return_tensors")
+        first = _first_row(encoded_inputs, self.model_input_names[0])
         if tensor_type not in TENSOR_TYPES or not is_int_list(first):
             return super().pad(encoded_inputs, *arguments, **options)
         padded = super().pad(encoded_inputs, *arguments, **options | {"return_tensors": None})

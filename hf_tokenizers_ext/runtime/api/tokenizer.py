@@ -340,12 +340,9 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         self, text: Any = None, text_pair: Any = None, *arguments: Any, **keywords: Any
     ) -> BatchEncoding:
         """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
-        is_ours, live = (
-            not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus,
-            self._live,
-        )
-        if is_ours and (options := usual_options(self, live, text, text_pair, keywords)):
-            return call(self, live.codec, text, text_pair, options)
+        is_ours = not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus
+        if is_ours and (options := usual_options(self, self._live, text, text_pair, keywords)):
+            return call(self, self._live.codec, text, text_pair, options)
         return super().__call__(text, text_pair, *arguments, **keywords)
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
