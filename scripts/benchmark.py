@@ -6,7 +6,16 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from benchmarking import large_training, real_calls, scaling, serving, shard_formats, shard_jobs, vocabularies
+from benchmarking import (
+    budgets,
+    large_training,
+    real_calls,
+    scaling,
+    serving,
+    shard_formats,
+    shard_jobs,
+    vocabularies,
+)
 from benchmarking.cells import basic_cells
 from benchmarking.materials import prepare, prepare_large
 from benchmarking.report import markdown_table, save_plot
@@ -41,6 +50,7 @@ def main(
             *shard_formats.CELLS,
             *shard_jobs.CELLS,
             *vocabularies.CELLS,
+            *budgets.CELLS,
         ]
         cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
         results = [run_cell(cell, folder, rounds) for cell in cells]

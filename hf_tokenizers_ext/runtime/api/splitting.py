@@ -5,7 +5,7 @@ shortened if it is over, so the budget holds whatever the tokenizer does at the 
 """
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
 from numbers import Integral
@@ -18,16 +18,19 @@ from .spans import Span
 
 Count = Callable[..., np.ndarray]  # It takes a list of texts, and `add_special_tokens`.
 
-_STOP, _WIDE_STOP, _CLOSER = "[.!?…؟।]", "[。！？．｡]", "[\"'”’»)\\]」』）]"
-_LAST_OF_SENTENCE = f"(?:{_STOP}|{_WIDE_STOP}|{_CLOSER})"
-# The places to cut, best first. A space goes with the word after it, as it does in most vocabularies.
+_STOPS, _WIDE_STOPS, _CLOSERS = ".!?…؟।", "。！？．｡", r"\"'”’»)\]」』）"
+_LAST_OF_SENTENCE = f"[{_STOPS}{_WIDE_STOPS}{_CLOSERS}]"
+# These are the places to cut. A space goes with the word after it, as it does in most vocabularies.
 _PARAGRAPH = r"\n[^\S\n]*\n"
 _LINE_OF_SENTENCES = rf"\n(?:(?<={_LAST_OF_SENTENCE}\n)|(?<={_LAST_OF_SENTENCE}\r\n))"
-_SENTENCE = rf"(?:{_STOP}{_CLOSER}{{0,3}}(?=\s)|{_WIDE_STOP}{_CLOSER}{{0,3}}(?!{_CLOSER}|{_WIDE_STOP}))"
+_SENTENCE = (
+    rf"[{_STOPS}{_WIDE_STOPS}](?:[{_CLOSERS}]{{0,3}}(?=\s)"
+    rf"|(?<=[{_WIDE_STOPS}])[{_CLOSERS}]{{0,3}}(?![{_CLOSERS}{_WIDE_STOPS}]))"
+)
 _WORD = r"(?:\S(?=\s)|[、，])"
-# Each finds the last such place in a stretch, and matches one character beyond it.
+# Best first, each pattern finds the last place of its kind, and matches one character beyond it.
 _ENDS = [re.compile(f"(?s).*{end}.") for end in (_PARAGRAPH, _LINE_OF_SENTENCES, _SENTENCE, "\n", _WORD)]
-_FIRST_WORD_END = re.compile(rf"\n|{_WORD}|{_WIDE_STOP}")
+_FIRST_WORD_END = re.compile(rf"\n|{_WORD}|[{_WIDE_STOPS}]")
 _GRAPHEME, _LONGEST_GRAPHEME = regex.compile(r"\X"), 32
 _LONGEST_BLOCK, _LONGEST_WORD = 1024, 16
 
@@ -57,6 +60,7 @@ class _Splitter:
             raise
         # Block i starts at the character `_edges[i]`, after about `_totals[i]` tokens.
         self._edges, self._totals = [0, *accumulate(map(len, blocks))], [0, *accumulate(counts.tolist())]
+        self._densities: list[float] = (counts / np.diff(self._edges)).tolist()
 
     def spans(self) -> list[Span]:
         may_fit = self._totals[-1] <= self._room + 2 * len(self._edges)  # A block's edges can add tokens.
@@ -99,7 +103,7 @@ class _Splitter:
 
     def _reach(self, start: int) -> int:
         """About where a part is full."""
-        return max(self._position(self._tokens_before(start) + self._room_at(start)), start + 1)
+        return max(self._moved(start, self._room_at(start)), start + 1)
 
     def _end(self, start: int, limit: int) -> int:
         """The best end for a part, which is `limit` at most."""
@@ -128,8 +132,7 @@ class _Splitter:
             moved = []
             for part, (start, _) in enumerate(spans[1:], 1):
                 if part in too_long or starts[part] <= starts[part - 1]:
-                    lowest = self._position(self._tokens_before(start) - wanted[part])
-                    lowest = max(lowest, starts[part - 1] + 1)
+                    lowest = max(self._moved(start, -wanted[part]), starts[part - 1] + 1)
                     starts[part] = self._start(lowest, start) if wanted[part] > 0 else start
                     moved += [part] * (starts[part] < start)
             shared = self._count([text[starts[part] : spans[part][0]] for part in moved])
@@ -156,16 +159,12 @@ class _Splitter:
                 return start + edge
         return None
 
-    def _tokens_before(self, at: int) -> float:
+    def _moved(self, at: int, tokens: float) -> int:
+        """The position so many tokens after `at`, if each block's tokens were spread evenly."""
         edges, totals = self._edges, self._totals
-        block = bisect_left(edges, at, 1) - 1
-        share = (at - edges[block]) / (edges[block + 1] - edges[block])
-        return totals[block] + share * (totals[block + 1] - totals[block])
-
-    def _position(self, tokens: float) -> int:
-        edges, totals = self._edges, self._totals
+        block = bisect_right(edges, at) - 1
+        tokens += totals[block] + (at - edges[block]) * self._densities[block]
         if not 0 <= tokens < totals[-1]:
             return 0 if tokens < 0 else edges[-1]
         block = bisect_right(totals, tokens) - 1
-        share = (tokens - totals[block]) / (totals[block + 1] - totals[block])
-        return edges[block] + round(share * (edges[block + 1] - edges[block]))
+        return edges[block] + int((tokens - totals[block]) / self._densities[block] + 0.5)

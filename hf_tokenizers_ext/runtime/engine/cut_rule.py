@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from threading import local
 
 from ..jit.lazy_attributes import lazy
 from ..steps.added_tokens import Added
@@ -11,8 +12,11 @@ from ..steps.pre_tokenizers import Metaspace, PreTokenizer
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Cut
 from ..text.byte_alphabet import spell
+from ..text.chunk import Chunk
 from ..text.gathering import rewritten
 from .folding import MarksToSpaces
+
+_scratch = local()  # Each thread keeps a chunk, since making one would be most of a truncated call.
 
 
 class TokenEdges:
@@ -46,7 +50,8 @@ class TokenEdges:
 
 def _normalize_on_kernels(step: Normalizer, texts: Sequence[str]) -> Iterable[str]:
     stage = step.rewriter()
-    return map(bytes.decode, rewritten([stage] if stage else [], texts))
+    chunk = vars(_scratch).get("chunk") or vars(_scratch).setdefault("chunk", Chunk())
+    return map(bytes.decode, rewritten([stage] if stage else [], texts, chunk))
 
 
 @dataclass(frozen=True)

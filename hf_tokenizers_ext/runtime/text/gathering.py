@@ -68,11 +68,11 @@ def load_chunk(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, si
         raise batch.surrogate_error(row)
 
 
-def rewritten(stages: Sequence[Stage], texts: Sequence[str]) -> list[bytes]:
+def rewritten(stages: Sequence[Stage], texts: Sequence[str], chunk: Chunk | None = None) -> list[bytes]:
     """What stages that only rewrite make of each text."""
     if not stages:
         return list(map(str.encode, texts))
-    chunk, batch, results = Chunk(), locate_texts(texts), [b""] * len(texts)
+    chunk, batch, results = chunk or Chunk(), locate_texts(texts), [b""] * len(texts)
     load_chunk(chunk, batch, 0, len(batch), 2 * batch.size + MARGIN)
     for stage in stages:
         stage(chunk)
