@@ -96,6 +96,9 @@ def test_encode_flat_has_the_ids_of_a_call_and_the_other_methods_refuse(original
     rows = [ids[start:stop].tolist() for start, stop in pairwise(offsets)]
     assert rows == original(LONG, add_special_tokens=framed).input_ids
     assert [each.tolist() for each in fast.encode_flat([])] == [[], [0]]
+    assert fast.count_tokens(LONG, framed).tolist() == list(map(len, rows))
+    parts = fast.split_text(text := "The quick fox. " * 20, 24)
+    assert "".join(parts) == text and max(map(len, original(parts).input_ids)) <= 24
     for refused in fast.to_tokenizer_json, fast.incremental_decoder, lambda: fast.encode_ordinary("a"):
         with pytest.raises(ValueError, match="Python code around tiktoken"):
             refused()

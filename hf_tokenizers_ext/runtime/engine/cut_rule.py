@@ -1,6 +1,6 @@
 """Where a text may be cut without a change to its tokens, as far as the steps can prove it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from threading import local
@@ -48,12 +48,6 @@ class TokenEdges:
         )
 
 
-def _normalize_on_kernels(step: Normalizer, texts: Sequence[str]) -> Iterable[str]:
-    stage = step.rewriter()
-    chunk = vars(_scratch).get("chunk") or vars(_scratch).setdefault("chunk", Chunk())
-    return map(bytes.decode, rewritten([stage] if stage else [], texts, chunk))
-
-
 @dataclass(frozen=True)
 class CutRule:
     """Judges a place by the few characters `before` and `after` it, whatever lies beyond them."""
@@ -63,7 +57,6 @@ class CutRule:
     raw_tokens: TokenEdges
     normalized_tokens: TokenEdges
     model_cuts: SafeCuts | None = None
-    normalize: Callable[[Normalizer, Sequence[str]], Iterable[str]] = _normalize_on_kernels
 
     def cut(self, before: str, after: str) -> Cut:
         """How the two sides fare as texts of their own. HARMLESS is inside a pre-token, between tokens."""
@@ -110,14 +103,22 @@ class CutRule:
         The far ends are first moved to places where the step allows a cut too. It would otherwise take them
         for the ends of the text, as `Strip` and `$` do, and later steps would judge a text that never occurs.
         """
-        if not (before and after) or step.cut(before, after) is Cut.UNSAFE:
+        if not (before and after) or not self._separates(step, before, after):
             return "", ""
         text, middle = before + after, len(before)
         start, stop = (
-            next((at for at in places if step.cut(text[:at], text[at:]) is not Cut.UNSAFE), middle)
+            next((at for at in places if self._separates(step, text[:at], text[at:])), middle)
             for places in (range(1, middle), range(len(text) - 1, middle, -1))
         )
-        return self.normalize(step, [text[start:middle], text[middle:stop]])
+        return self._normalize(step, [text[start:middle], text[middle:stop]])
+
+    def _separates(self, step: Normalizer, before: str, after: str) -> bool:
+        return step.cut(before, after) is not Cut.UNSAFE
+
+    def _normalize(self, step: Normalizer, texts: Sequence[str]) -> Iterable[str]:
+        stage = step.rewriter()
+        chunk = vars(_scratch).get("chunk") or vars(_scratch).setdefault("chunk", Chunk())
+        return map(bytes.decode, rewritten([stage] if stage else [], texts, chunk))
 
 
 def needs_origins(normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer]) -> bool:

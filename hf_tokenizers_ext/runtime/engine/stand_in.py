@@ -4,8 +4,8 @@ The stock backend only turns texts into tokens here. Templates, truncation and d
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import chain, pairwise
 from threading import Event
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from ..jit.machine_code import STAND_IN
 from ..jit.structs import Int32s, Int64s
 from ..models.model import LOSS, Model, StockModel
 from ..steps.added_tokens import Added, precedence
-from ..steps.normalizers import Normalizer
+from ..steps.normalizers import BY_CLUSTER, Normalizer
 from ..steps.pre_tokenizers import PRE_TOKENIZERS, PreTokenizer
 from ..steps.stock_library import stock_library
 from ..text.batch import Texts, exact_text, lone_surrogate_error
@@ -103,17 +103,10 @@ class StandIn:
     @lazy
     def _cut_rule(self) -> CutRule:
         steps, tokens = self._pipeline, sought_tokens(self._model, self._added).values()
-        stock = {step: _stock_steps([step]).normalizer.normalize_str for step in steps.normalizers}
         normalize = _stock_steps(steps.normalizers).normalizer.normalize_str
         raw = [(token.content, token) for token in tokens if not token.normalized]
         normalized = [(normalize(token.content), token) for token in tokens if token.normalized]
-        return CutRule(
-            steps.normalizers,
-            steps.pre_tokenizers,
-            TokenEdges(raw),
-            TokenEdges(normalized),
-            normalize=lambda step, texts: map(stock[step], texts),
-        )
+        return _StockCutRule(steps.normalizers, steps.pre_tokenizers, TokenEdges(raw), TokenEdges(normalized))
 
     def _encode(self, texts: Any, plain: frozenset[int], aligned: bool) -> Alignment:
         self.name()
@@ -150,6 +143,24 @@ class StandIn:
         built = stock, around(stock), around(stock.loss_finder) if stock.loss_finder else None
         self._backends = dict([*self._backends.items(), (plain, built)][-KEPT_PLANS:])
         return built
+
+
+class _StockCutRule(CutRule):
+    """The tables of most normalizers take kernels to build, so this rule trusts only printable ASCII."""
+
+    def _separates(self, step: Normalizer, before: str, after: str) -> bool:
+        if not isinstance(step, BY_CLUSTER):
+            return super()._separates(step, before, after)
+        is_plain = " " <= before[-1] <= "~" and " " <= after[0] <= "~"
+        return is_plain and all(self._normalize(step, [after[:length] for length in (1, 2, 3)]))
+
+    def _normalize(self, step: Normalizer, texts: Sequence[str]) -> Iterable[str]:
+        return map(_stock_normalizer(step).normalize_str, texts)
+
+
+@lru_cache(maxsize=16)
+def _stock_normalizer(step: Normalizer) -> Any:
+    return _stock_steps([step]).normalizer
 
 
 def _stock_steps(normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer] = ()) -> Any:

@@ -269,6 +269,9 @@ class ByteLevelNormalizer(Normalizer):
         return True
 
 
+# These rewrite each cluster of characters by itself, and a cluster never spans two printable ASCII ones.
+BY_CLUSTER = NFC, NFKC, NFD, NFKD, Lowercase, StripAccents, Nmt, BertNormalizer, Precompiled
+
 NORMALIZERS = StepKind[Normalizer](
     "normalizer",
     "normalizers",
