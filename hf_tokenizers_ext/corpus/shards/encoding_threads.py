@@ -6,7 +6,6 @@ and there is one cache for each core, however many shards are under way.
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 
 from ...runtime.engine.threads import thread_count
@@ -37,7 +36,9 @@ class EncodingThreads:
             return
         self._callers.add(caller := object())
         try:
-            yield from in_order(partial(self._pool.submit, function), items, self._room_for_each_caller)
+            yield from in_order(
+                lambda item: self._pool.submit(function, item), items, self._room_for_each_caller
+            )
         finally:
             self._callers.remove(caller)
 
