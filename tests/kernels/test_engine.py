@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken
 
 from hf_tokenizers_ext.runtime.engine import long_texts
-from hf_tokenizers_ext.runtime.engine.cache_entries import CACHE_BYTES
+from hf_tokenizers_ext.runtime.engine.cache_entries import FIRST_CACHE_BYTES, MOST_CACHE_BYTES
 from hf_tokenizers_ext.runtime.engine.kernel_engine import split_texts
 from hf_tokenizers_ext.runtime.jit.structs import address_of
 from hf_tokenizers_ext.runtime.text.batch import TextBatch, measure
@@ -178,7 +178,12 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
     (workspace,) = engine._kernels._plan(frozenset()).workspaces.idle
-    assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes <= CACHE_BYTES <= 10 << 20
+    assert (
+        workspace.cache.entries.nbytes + workspace.cache.spill.nbytes
+        == MOST_CACHE_BYTES
+        == 4 * FIRST_CACHE_BYTES
+        == 40 << 20
+    )
 
 
 @pytest.mark.parametrize("name", RANDOM_MODELS)

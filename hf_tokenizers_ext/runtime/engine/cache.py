@@ -7,7 +7,7 @@ work on several at a time. `fill_holes` then completes the ids and teaches the c
 
 from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import copy_items, prefetch
-from ..text.chunk import Chunk
+from ..text.chunk import MARGIN, Chunk
 from .cache_entries import (
     BATCH,
     FIRST_IDS,
@@ -37,7 +37,7 @@ def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int)
     start, end = chunk.starts[pre_token], chunk.ends[pre_token]
     if may_recur(text, start, end):
         low, high = key_of(cache, text, start, end)
-        entry = bucket_of(low, high)
+        entry = bucket_of(cache.shift, low, high)
         if not bring_to_front(entries, entry, low, high):
             if end - start <= SHORT:
                 entries[entry + LOW], entries[entry + HIGH] = low, high | PENDING
@@ -58,19 +58,17 @@ def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int)
 
 
 @kernel
-def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> int:
-    """Returns the number of misses.
-
-    Almost every pre-token is short and first in its bucket, which costs two comparisons and no other branch.
-    """
+def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> None:
+    """Most pre-tokens are short and first in their bucket, which costs two comparisons."""
     text, starts, ends, id_offsets = chunk.text, chunk.starts, chunk.ends, chunk.id_offsets
     entries, masks, batch, ids, at = cache.entries, cache.masks, cache.batch, chunk.known_ids, 0
     chunk.miss_count, chunk.hole_count, chunk.lossy = 0, 0, False
+    shift, cache.bytes_seen = cache.shift, cache.bytes_seen + chunk.text_end - MARGIN
     for first in range(0, chunk.pre_token_count, BATCH):
         count = min(BATCH, chunk.pre_token_count - first)
         for index in range(count):
             low, high = short_key(masks, text, starts[first + index], ends[first + index])
-            entry = bucket_of(low, high)
+            entry = bucket_of(shift, low, high)
             prefetch(entries, entry)
             batch[3 * index], batch[3 * index + 1], batch[3 * index + 2] = low, high, entry
         for index in range(count):
@@ -80,7 +78,6 @@ def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> int:
             else:
                 at = _look_up_slowly(chunk, cache, first + index, at)
     id_offsets[chunk.pre_token_count] = at
-    return chunk.miss_count
 
 
 @kernel
@@ -96,7 +93,10 @@ def fill_holes(chunk: Chunk, cache: PreTokenCache) -> None:
             miss, pre_token = chunk.hole_misses[hole], last + 1
             copy_items(ids, end + inserted, chunk.miss_ids, chunk.miss_starts[miss], chunk.miss_counts[miss])
             inserted += chunk.miss_counts[miss]
-    _remember_misses(chunk, cache)
+    if chunk.lossy:
+        forget_misses(chunk, cache)
+    else:
+        _remember_misses(chunk, cache)
 
 
 @inlined
@@ -104,12 +104,20 @@ def _remember_misses(chunk: Chunk, cache: PreTokenCache) -> None:
     for miss in range(chunk.miss_count):
         soon = min(miss + _MISSES_AHEAD, chunk.miss_count - 1)
         low, high = short_key(cache.masks, chunk.text, chunk.miss_starts[soon], chunk.miss_ends[soon])
-        prefetch(cache.entries, bucket_of(low, high))
+        prefetch(cache.entries, bucket_of(cache.shift, low, high))
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
         if may_recur(chunk.text, start, end):
-            entry = remember(cache, chunk.text, start, end, chunk.miss_ids, start, chunk.miss_counts[miss])
-            if chunk.lossy:
-                cache.entries[entry + HIGH] = 0
+            remember(cache, chunk.text, start, end, chunk.miss_ids, chunk.miss_counts[miss])
+
+
+@inlined
+def forget_misses(chunk: Chunk, cache: PreTokenCache) -> None:
+    """Clear the entries that wait for the ids of the misses."""
+    for miss in range(chunk.miss_count):
+        low, high = short_key(cache.masks, chunk.text, chunk.miss_starts[miss], chunk.miss_ends[miss])
+        entry = bucket_of(cache.shift, low, high)
+        if bring_to_front(cache.entries, entry, low, high):
+            cache.entries[entry + HIGH] = 0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The pre-token cache's table. Each thread has its own, of a fixed size.
+"""The pre-token cache's table. Each thread has its own, which grows once if it serves a long job.
 
 An entry is four words, so two fill a cache line and form a bucket, the more recently used first:
 
@@ -24,16 +24,20 @@ _TOP_BYTE = 56
 _LONG, SPILLED, PENDING = (flag << _TOP_BYTE for flag in (16, 32, 64))
 _INLINE_IDS = 4
 
-_BUCKET_BITS = 17
-_ENTRY_WORDS = 2 * ENTRY << _BUCKET_BITS
-_SPILL_LENGTH = 1 << 19
-CACHE_BYTES = 8 * _ENTRY_WORDS + 4 * _SPILL_LENGTH
+_BUCKET = 2 * ENTRY
+_FIRST_BUCKET_BITS, _FIRST_SPILL_LENGTH = 17, 1 << 19
+_GROWTH_BITS = 2
+FIRST_CACHE_BYTES = (8 * _BUCKET << _FIRST_BUCKET_BITS) + 4 * _FIRST_SPILL_LENGTH
+MOST_CACHE_BYTES = FIRST_CACHE_BYTES << _GROWTH_BITS
+_GROWN_AFTER = 32 << 20  # bytes of text; until then, fresh memory would cost more than the misses it saves
 
 BATCH = 256  # pre-tokens whose entries are requested from memory before the first is read
 
 
 class PreTokenCache(Struct):
     entries: Int64s
+    shift: int  # takes a hash to the number of its bucket
+    bytes_seen: int
     spill: Int32s
     spill_used: int
     masks: Int64s  # by length: which bytes of the two key words belong to the pre-token
@@ -42,11 +46,21 @@ class PreTokenCache(Struct):
     def __init__(self) -> None:
         masks = b"".join((b"\xff" * min(length, SHORT)).ljust(16, b"\0") for length in range(SHORT + 2))
         super().__init__(
-            entries=huge_page_zeros(_ENTRY_WORDS, np.int64),
-            spill=np.empty(_SPILL_LENGTH, np.int32),
+            entries=huge_page_zeros(_BUCKET << _FIRST_BUCKET_BITS, np.int64),
+            shift=64 - _FIRST_BUCKET_BITS,
+            spill=np.empty(_FIRST_SPILL_LENGTH, np.int32),
             masks=np.frombuffer(masks, np.int64),
             batch=np.empty(3 * BATCH, np.int64),
         )
+
+    def grow_if_due(self) -> None:
+        """Each bucket is repeated. An entry is now sought in one of its copies, and the others age out."""
+        if self.bytes_seen >= _GROWN_AFTER and self.shift == 64 - _FIRST_BUCKET_BITS:
+            entries = huge_page_zeros(len(self.entries) << _GROWTH_BITS, np.int64)
+            spill = huge_page_zeros(len(self.spill) << _GROWTH_BITS, np.int32)
+            np.copyto(entries.reshape(-1, 1 << _GROWTH_BITS, _BUCKET), self.entries.reshape(-1, 1, _BUCKET))
+            np.copyto(spill[: len(self.spill)], self.spill)
+            self.entries, self.spill, self.shift = entries, spill, self.shift - _GROWTH_BITS
 
 
 @inlined
@@ -76,9 +90,9 @@ def key_of(cache: PreTokenCache, text: Bytes, start: int, end: int) -> tuple[int
 
 
 @inlined
-def bucket_of(low: int, high: int) -> int:
+def bucket_of(shift: int, low: int, high: int) -> int:
     mixed = wrapping_multiply(low, SPREAD) ^ wrapping_multiply(high, SPREAD_AGAIN)
-    return shift_right(mixed, 64 - _BUCKET_BITS) * 2 * ENTRY
+    return shift_right(mixed, shift) * _BUCKET
 
 
 @inlined
@@ -110,29 +124,26 @@ def spill_matches(cache: PreTokenCache, entry: int, text: Bytes, start: int, end
 
 
 @inlined
-def remember(
-    cache: PreTokenCache, text: Bytes, start: int, end: int, ids: Int32s, first: int, count: int
-) -> int:
-    """Returns the pre-token's entry."""
+def remember(cache: PreTokenCache, text: Bytes, start: int, end: int, ids: Int32s, count: int) -> None:
+    """The pre-token's ids lie in `ids` from `start` on."""
     entries, spill = cache.entries, cache.spill
     low, high = key_of(cache, text, start, end)
-    entry = bucket_of(low, high)
+    entry = bucket_of(cache.shift, low, high)
     bring_to_front(entries, entry, low, high)
     if count <= _INLINE_IDS and end - start <= SHORT:
-        entries[entry + FIRST_IDS] = load_u64(ids, first)
-        entries[entry + LAST_IDS] = load_u64(ids, first + 2) & low_bits(_TOP_BYTE) | count << _TOP_BYTE
+        entries[entry + FIRST_IDS] = load_u64(ids, start)
+        entries[entry + LAST_IDS] = load_u64(ids, start + 2) & low_bits(_TOP_BYTE) | count << _TOP_BYTE
     else:
-        if cache.spill_used > _SPILL_LENGTH - 2 * _LONGEST:
+        if cache.spill_used > len(spill) - 2 * _LONGEST:
             for other in range(0, len(entries), ENTRY):
                 if entries[other + HIGH] & SPILLED:
                     entries[other + HIGH] = 0
             cache.spill_used = 0
         entries[entry + FIRST_IDS], entries[entry + LAST_IDS] = cache.spill_used, count
-        copy_items(spill, cache.spill_used, ids, first, count)
+        copy_items(spill, cache.spill_used, ids, start, count)
         cache.spill_used += count
         for at in range(start, end if end - start > SHORT else start, 8):
             store_u64(spill, cache.spill_used, load_u64(text, min(at, end - 8)))
             cache.spill_used += 2
         high |= SPILLED
     entries[entry + LOW], entries[entry + HIGH] = low, high
-    return entry

@@ -5,6 +5,9 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ..jit.background import Job, if_possible, if_ready, is_patient, why_unavailable
 from ..jit.lazy_attributes import lazy
 from ..jit.machine_code import KERNELS, STAND_IN, KernelsUnavailable, forced_engine
@@ -62,10 +65,11 @@ class Engine:
         plain: frozenset[int] = NOTHING,
         before: Sequence[int] = (),
         after: Sequence[int] = (),
+        dtype: DTypeLike = np.int32,
     ) -> tuple[Int32s, Int64s]:
-        """Text i has `ids[offsets[i]:offsets[i + 1]]`."""
+        """Text i has `ids[offsets[i]:offsets[i + 1]]`. The caller sees to it that `dtype` holds every id."""
         texts, frame = _reusable(texts), self._frame(before, after)
-        return self._serve(lambda engine: engine.encode_flat(texts, plain, frame), texts)
+        return self._serve(lambda engine: engine.encode_flat(texts, plain, frame, dtype), texts)
 
     def encode_lists(
         self,

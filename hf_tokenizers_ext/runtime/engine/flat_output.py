@@ -1,11 +1,14 @@
 """Collecting the chunks' ids, which finish in any order, into one array."""
 
+from contextlib import suppress
 from threading import Lock
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..jit.structs import Int32s, Int64s
 from ..text.chunk import Chunk
+from .workspace import KEPT_IDS
 
 _MAX_RESERVED = 1 << 28
 
@@ -17,21 +20,22 @@ class FlatOutput:
     touch fresh memory, which costs more than the copy.
     """
 
-    def __init__(self, row_count: int, most_ids: int) -> None:
-        self._ids = np.empty(min(most_ids, _MAX_RESERVED), np.int32)  # only the pages written take memory
+    def __init__(
+        self, row_count: int, most_ids: int, spares: list[Int32s], dtype: DTypeLike = np.int32
+    ) -> None:
+        self._ids = np.empty(min(most_ids, _MAX_RESERVED), dtype)  # only the pages written take memory
         self._beyond: list[tuple[int, Int32s]] = []  # the chunks that did not fit, with their places
         self._offsets = np.zeros(row_count + 1, np.int64)
         self._next_row = self._next_id = 0
         self._waiting: dict[int, tuple[Int32s, int, Int64s]] = {}
-        self._spares: list[Int32s] = []
+        self._spares = spares
         self._lock = Lock()
 
     def add(self, first_row: int, chunk: Chunk, count: int) -> None:
         own, ends, due = chunk.ids, chunk.row_ends[1 : chunk.row_count + 1], []
         with self._lock:
             if first_row != self._next_row:
-                fits = self._spares and len(self._spares[-1]) >= len(own)
-                chunk.ids, ends = self._spares.pop() if fits else np.empty_like(own), ends.copy()
+                chunk.ids, ends = self._spare_like(own), ends.copy()
             self._waiting[first_row] = own, count, ends
             while self._next_row in self._waiting:
                 buffer, count, ends = self._waiting.pop(self._next_row)
@@ -40,12 +44,19 @@ class FlatOutput:
         for buffer, count, ends, row, start in due:
             np.add(ends, start, self._offsets[row : row + len(ends)])
             if start + count <= len(self._ids):
-                np.copyto(self._ids[start : start + count], buffer[:count])  # which releases the GIL
+                np.copyto(
+                    self._ids[start : start + count], buffer[:count], "unsafe"
+                )  # which releases the GIL
             else:
                 self._beyond.append((start, buffer[:count].copy()))
-            if buffer is not own:
-                with self._lock:
-                    self._spares.append(buffer)
+            if buffer is not own and len(buffer) <= KEPT_IDS:
+                self._spares.append(buffer)
+
+    def _spare_like(self, buffer: Int32s) -> Int32s:
+        with suppress(IndexError):
+            if len(spare := self._spares.pop()) >= len(buffer):
+                return spare
+        return np.empty_like(buffer)
 
     def finish(self) -> tuple[Int32s, Int64s]:
         self._ids.resize(self._next_id, refcheck=False)

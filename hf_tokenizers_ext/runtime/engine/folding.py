@@ -15,9 +15,9 @@ from ..steps.normalizers import Normalizer, Prepend, Replace
 from ..steps.pre_tokenizers import ByteLevel, Metaspace, PreTokenizer, Split, WhitespaceSplit
 from ..steps.replacing import byte_speller
 from ..steps.segments import pre_tokens_to_segments, whole_segments
-from ..steps.space_marks import SpaceMark, make_room, take_spaces
+from ..steps.space_marks import SpaceMark, holds_mark, take_spaces
 from ..steps.step import Cut
-from ..text.chunk import Chunk, Stage
+from ..text.chunk import Call, Chunk, InTurn, KernelStage, Stage, ask_for_room, calls_of
 
 Steps = tuple[tuple[Normalizer, ...], tuple[PreTokenizer, ...]]
 
@@ -35,6 +35,25 @@ class MarksToSpaces(Normalizer, PreTokenizer):
         return Cut.UNSAFE if self.mark in before + after else Cut.HARMLESS
 
 
+class _SpacedSplit:
+    def __init__(self, split: Stage, mark: SpaceMark, splits_at_marks: bool) -> None:
+        # Room is made first, because a chunk that grows keeps no pre-tokens.
+        self._split, self._mark, space = (
+            KernelStage((ask_for_room, 2, 0), *calls_of(split)),
+            mark,
+            SpaceMark(" "),
+        )
+        last = space.split if splits_at_marks else whole_segments
+        self._in_full = InTurn([pre_tokens_to_segments, mark.to_spaces, space.prefix, last])
+
+    def calls(self) -> list[Call]:
+        return [*self._split.calls(), (holds_mark, self._mark), (take_spaces,)]
+
+    def __call__(self, chunk: Chunk) -> None:
+        self._split(chunk)
+        (self._in_full if holds_mark(chunk, self._mark) else take_spaces)(chunk)
+
+
 @dataclass(frozen=True)
 class _SpacedWords(WhitespaceSplit):
     """`WhitespaceSplit` and a folded `Metaspace`, as in T5. Most words can take the space before them."""
@@ -43,21 +62,7 @@ class _SpacedWords(WhitespaceSplit):
     splits: bool
 
     def splitter(self) -> Stage:
-        mark, space, split = SpaceMark(self.mark), SpaceMark(" "), super().splitter()
-        in_full = (
-            pre_tokens_to_segments,
-            mark.to_spaces,
-            space.prefix,
-            space.split if self.splits else whole_segments,
-        )
-
-        def run(chunk: Chunk) -> None:
-            make_room(chunk, 2 * chunk.text_end)  # now, for growing keeps no pre-tokens
-            split(chunk)
-            for stage in in_full if mark.is_in(chunk) else [take_spaces]:
-                stage(chunk)
-
-        return run
+        return _SpacedSplit(super().splitter(), SpaceMark(self.mark), self.splits)
 
     def cut(self, before: str, after: str) -> Cut:
         # Inside a word, the second half would get a mark of its own.

@@ -2,12 +2,12 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from threading import Lock
 from typing import TypeGuard, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..jit.collector import paused_collector
 from ..jit.forks import fork_safe
@@ -24,10 +24,10 @@ from .alignment import Alignment, align, join_parts
 from .cut_rule import CutRule
 from .flat_output import FlatOutput
 from .list_output import IntPool, ListOutput, fill_rows, ones_like_lists
-from .long_texts import LONG_TEXT, cut_long_rows, out_of_memory
+from .long_texts import SHARED_TEXT, cut_long_rows, out_of_memory
 from .pipeline import KEPT_PLANS, Pipeline, Plan, SplitPlan
-from .scheduling import SMALLEST_CHUNK, plan_chunks
-from .threads import share_tasks, spare_threads, thread_count
+from .scheduling import LONGEST_RUN, SMALLEST_CHUNK, USUAL_CHUNK, plan_chunks
+from .threads import free_threads, share_tasks, spare_threads, thread_count
 from .workspace import Workspace
 
 Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, and its number of ids
@@ -36,6 +36,7 @@ Collect = Callable[[int, Chunk, int], None]  # takes the first row, the chunk, a
 Output = TypeVar("Output")
 
 _FEW_TEXTS, _FEW_CHARACTERS = 128, 2048
+_LARGE_BATCH = 1 << 20  # smaller ones never make a cache grow, however many there are
 _counting = fork_safe(Lock())
 _int_pools: WeakKeyDictionary[Model, IntPool] = WeakKeyDictionary()
 
@@ -53,19 +54,22 @@ class KernelEngine:
         self.encode_one("", frozenset())  # which fails unless they run
         return KERNELS
 
-    def encode_flat(self, texts: Texts, plain: frozenset[int], frame: Frame) -> tuple[Int32s, Int64s]:
+    def encode_flat(
+        self, texts: Texts, plain: frozenset[int], frame: Frame, dtype: DTypeLike = np.int32
+    ) -> tuple[Int32s, Int64s]:
         if self._are_few(texts):
-            return self._encode_few(texts, plain, frame, _copy_flat)
-        batch = locate_texts(texts)
-        return self._flat(self._plan(plain), batch, frame)
+            ids, offsets = self._encode_few(texts, plain, frame, _copy_flat)
+            return ids.astype(dtype, copy=False), offsets
+        whole, plan = locate_texts(texts), self._plan(plain)
+        return self._flat(plan, self._cut(plan, whole), frame, dtype)
 
     def encode_lists(self, texts: Texts, plain: frozenset[int], frame: Frame) -> list[list[int]]:
         if self._are_few(texts):
             return self._encode_few(texts, plain, frame, self._make_lists)
-        batch, plan = locate_texts(texts), self._plan(plain)
-        if batch.largest > LONG_TEXT:
+        whole, plan = locate_texts(texts), self._plan(plain)
+        if (batch := self._cut(plan, whole)) is not whole:
             ids, offsets = self._flat(plan, batch, frame)
-            return [ids[start:stop].tolist() for start, stop in pairwise(offsets.tolist())]
+            return self._make_lists(plan, Chunk(ids=ids, row_ends=offsets, row_count=len(whole)), len(ids))
         output = ListOutput(len(batch), self._ints)
         self._run(plan, batch, frame, output.add)
         return output.finish()
@@ -78,8 +82,9 @@ class KernelEngine:
         workspace = plan.workspaces.take()
         row: list = [text]
         locate_items(batch := workspace.few_texts[1], id(row), id(str), id(bytes))
-        plan.split(workspace.chunk, batch, 0, 1, LONGEST_CHARACTER * len(text) + 1)
-        plan.encode(workspace, NO_FRAME)
+        if not plan.follow_route(workspace, batch, NO_FRAME, 0, 1):
+            plan.split(workspace.chunk, batch, 0, 1, LONGEST_CHARACTER * len(text) + 1)
+            plan.encode(workspace, NO_FRAME)
         fill_rows(self._ints, id(row), 0, workspace.chunk)
         plan.workspaces.give_back([workspace])
         return row[0]
@@ -89,7 +94,7 @@ class KernelEngine:
             return self._encode_few(texts, plain, NO_FRAME, _copy_aligned, aligned=True)
         whole, plan = locate_texts(texts), self._plan(plain)
         batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut_aligned)
-        output = FlatOutput(len(batch), batch.size)
+        output = FlatOutput(len(batch), batch.size, plan.workspaces.spare_ids)
         parts = {-1: (np.empty((0, 2), np.int64), np.empty(0, np.int64), np.empty(0, np.int32))}
 
         def collect(first_row: int, chunk: Chunk, count: int) -> None:
@@ -145,10 +150,12 @@ class KernelEngine:
         workspace = plan.workspaces.take()
         locate_items(batch := workspace.few_texts[len(items)], id(items), id(str), id(bytes))
         chunk, size = workspace.chunk, batch.size + (frame.length + 1) * len(items)
-        chunk.whole_pre_tokens = aligned
-        plan.split(chunk, batch, 0, len(items), size, aligned)
-        output = read(plan, chunk, plan.encode(workspace, frame, aligned))
-        chunk.whole_pre_tokens = False
+        if aligned or plan.follow_route(workspace, batch, frame, 0, len(items)) < len(items):
+            chunk.whole_pre_tokens = aligned
+            plan.split(chunk, batch, 0, len(items), size, aligned)
+            plan.encode(workspace, frame, aligned)
+            chunk.whole_pre_tokens = False
+        output = read(plan, chunk, chunk.row_ends.item(len(items)))
         plan.workspaces.give_back([workspace])
         return output
 
@@ -157,25 +164,38 @@ class KernelEngine:
         fill_rows(self._ints, id(rows), 0, chunk)
         return rows
 
-    def _flat(self, plan: Plan, whole: TextBatch, frame: Frame) -> tuple[Int32s, Int64s]:
-        batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut)
-        output = FlatOutput(len(batch), batch.size + frame.length * len(batch))
-        self._run(plan, batch, frame if batch is whole else NO_FRAME, output.add)
+    def _cut(self, plan: Plan, whole: TextBatch) -> TextBatch:
+        if self._is_random or whole.largest <= SHARED_TEXT:
+            return whole
+        return cut_long_rows(whole, plan.can_cut, free_threads())
+
+    def _flat(
+        self, plan: Plan, batch: TextBatch, frame: Frame, dtype: DTypeLike = np.int32
+    ) -> tuple[Int32s, Int64s]:
+        output = FlatOutput(
+            len(batch), batch.size + frame.length * len(batch), plan.workspaces.spare_ids, dtype
+        )
+        self._run(plan, batch, frame, output.add, longest_run=LONGEST_RUN)
         ids, offsets = output.finish()
-        return (ids, offsets) if batch is whole else frame.around(ids, offsets[batch.first_parts])
+        return ids, offsets if batch.whole is None else offsets[batch.first_parts]
 
     def _run(
-        self, plan: Plan, batch: TextBatch, frame: Frame, collect: Collect, aligned: bool = False
+        self,
+        plan: Plan,
+        batch: TextBatch,
+        frame: Frame,
+        collect: Collect,
+        aligned: bool = False,
+        longest_run: int = USUAL_CHUNK,
     ) -> None:
-        size = batch.size + (frame.length + 1) * len(batch)
-        threads = thread_count() if size >= 2 * SMALLEST_CHUNK else 1
-        chunks = plan_chunks(batch, frame.length + 1, threads)
+        extra, takes_route = frame.length + 1, plan.has_route and not aligned
+        total = batch.size + extra * len(batch)
         stream = self._next_stream(len(batch)) if self._is_random else None
 
-        def encode_chunk(workspace: Workspace, task: int) -> None:
-            chunk, (first_row, stop_row, size) = workspace.chunk, chunks[task]
+        def encode_chunk(workspace: Workspace, first_row: int, stop_row: int, size: int) -> None:
             if stream:
                 workspace.rng.seed, workspace.rng.first_text = stream[0], stream[1] + first_row
+            chunk = workspace.chunk
             chunk.whole_pre_tokens = aligned or self._is_random
             try:
                 plan.split(chunk, batch, first_row, stop_row, size, aligned)
@@ -184,9 +204,29 @@ class KernelEngine:
                 raise out_of_memory(error, size) from None
             chunk.whole_pre_tokens = False
 
-        with spare_threads(len(chunks) - 1, threads) as helpers:
-            workspaces = [plan.workspaces.take() for _ in range(1 + helpers)]
-            share_tasks(len(chunks), workspaces, encode_chunk)
+        def encode_piece(workspace: Workspace, task: int) -> None:
+            first_row, stop_row, size = pieces[task]
+            if total >= _LARGE_BATCH:
+                workspace.cache.grow_if_due()
+            if takes_route:
+                workspace.make_room_for_run(size, stop_row - first_row, batch.largest + extra)
+                reached, chunk = (
+                    plan.follow_route(workspace, batch, frame, first_row, stop_row),
+                    workspace.chunk,
+                )
+                if reached > first_row:
+                    collect(first_row, chunk, chunk.row_ends.item(reached - first_row))
+                if reached < stop_row:
+                    for rest in plan_chunks(batch, extra, 1, rows=range(reached, stop_row)):
+                        encode_chunk(workspace, *rest)
+            else:
+                encode_chunk(workspace, first_row, stop_row, size)
+
+        threads = thread_count() if total >= 2 * SMALLEST_CHUNK else 1
+        with spare_threads(min(total // SMALLEST_CHUNK, len(batch)) - 1, threads) as helpers:
+            pieces = plan_chunks(batch, extra, 1 + helpers, longest_run if takes_route else USUAL_CHUNK)
+            workspaces = [plan.workspaces.take() for _ in range(min(1 + helpers, len(pieces)))]
+            share_tasks(len(pieces), workspaces, encode_piece)
             plan.workspaces.give_back(workspaces)  # not after an error, which may leave a chunk half done
 
     def _next_stream(self, count: int) -> tuple[int, int]:

@@ -3,14 +3,18 @@
 import re
 from collections.abc import Callable
 from itertools import chain, islice, pairwise
+from math import ceil
 
 import numpy as np
 
 from ..text.batch import ADDRESS, LENGTH, RUNNING_SIZE, UNIT, UTF8, TextBatch, measure
-from .scheduling import USUAL_CHUNK
+from ..text.utf8 import LONGEST_CHARACTER
+from .scheduling import SMALLEST_CHUNK, USUAL_CHUNK
 
-LONG_TEXT = 2 * USUAL_CHUNK
+SHARED_TEXT, LONG_TEXT = 2 * SMALLEST_CHUNK, 2 * USUAL_CHUNK
 _PART_LENGTH = 64 << 10
+# Python finds the cuts, before any other thread starts. A batch with work enough for them all gets few.
+_LARGE_BATCH, _LONGEST_PART = 16 * LONG_TEXT, 7 * LONG_TEXT // 8
 
 # The places that the steps are asked about.
 _WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])")
@@ -23,11 +27,12 @@ _TRIES = 32
 CutTest = Callable[[str, str], bool]
 
 
-def cut_long_rows(batch: TextBatch, can_cut: CutTest) -> TextBatch:
-    """The batch itself, or one that has its long rows in parts."""
-    if batch.largest <= LONG_TEXT:
+def cut_long_rows(batch: TextBatch, can_cut: CutTest, threads: int = 1) -> TextBatch:
+    """The batch itself, or one that has in parts the rows that are long, or more than a thread's share."""
+    longest = min(LONG_TEXT, max(batch.size // threads, SHARED_TEXT))
+    if batch.largest <= longest:
         return batch
-    long_rows = np.flatnonzero(np.diff(batch.table[:, RUNNING_SIZE], prepend=0) > LONG_TEXT)
+    long_rows = np.flatnonzero(np.diff(batch.table[:, RUNNING_SIZE], prepend=0) > longest)
     edges = {row: _edges(batch, row, can_cut) for row in long_rows.tolist()}
     parts = np.ones(len(batch), np.int64)
     parts[long_rows] = [len(row_edges) - 1 for row_edges in edges.values()]
@@ -38,6 +43,8 @@ def cut_long_rows(batch: TextBatch, can_cut: CutTest) -> TextBatch:
             rows[part, LENGTH] = stop - start
     measure(cut := TextBatch(rows, batch.owner))
     cut.whole, cut.first_parts = batch, first_parts
+    cut.continues = np.ones(len(cut) + 1, np.uint8)
+    cut.continues[first_parts] = False
     return cut
 
 
@@ -54,7 +61,10 @@ def safe_place(text: str, can_cut: CutTest, tries: int = _TRIES) -> int | None:
 
 def _edges(batch: TextBatch, row: int, can_cut: CutTest) -> list[int]:
     total, edges = int(batch.table[row, LENGTH]), [0]
-    for wanted in range(_PART_LENGTH, total - _SEARCHED, _PART_LENGTH):
+    most_bytes = min(int(batch.table[row, UNIT]) + 1, LONGEST_CHARACTER)
+    longest = _LONGEST_PART // most_bytes if batch.size >= _LARGE_BATCH else _PART_LENGTH
+    part_length = ceil(total / ceil(total / longest))
+    for wanted in range(part_length, total - _SEARCHED, part_length):
         text = batch.read(row, wanted, wanted + _SEARCHED)
         if at := safe_place(text, can_cut):
             is_utf8 = batch.table[row, UNIT] == UTF8

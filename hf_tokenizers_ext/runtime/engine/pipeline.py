@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 from weakref import WeakKeyDictionary
 
+from ..jit.compiler import ENTRY_POINTS
 from ..jit.lazy_attributes import lazy
 from ..models.model import Model, Spelling
 from ..steps.added_tokens import Added, AddedTokens
@@ -25,12 +26,13 @@ from ..steps.segments import pre_tokens_to_segments, whole_segments
 from ..steps.step import Cut
 from ..steps.templates import NO_TEMPLATE, Template
 from ..text.batch import TextBatch
-from ..text.chunk import Chunk, Frame, Stage, assemble
+from ..text.chunk import Chunk, Frame, Stage, assemble, calls_of
 from ..text.gathering import load_chunk
 from .alignment import Widths, number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
 from .cut_rule import CutRule, TokenEdges, needs_origins
 from .folding import ends_as_bytes, fold_spelling
+from .route import Route, follow_route
 from .workspace import Workspace, Workspaces
 
 
@@ -175,6 +177,8 @@ class Plan(SplitPlan):
         earlier = _last_added.get(model, {}).get(left)
         super().__init__(left, sought_tokens(model, added), plain, self.encoder.cuts, earlier)
         _last_added[model] = {left: self._added}
+        are_kernels = all(call[0] in ENTRY_POINTS for call in calls_of(*self._stages))
+        self.has_route = are_kernels and not (model.is_random or self._needs_origins)
 
     def can_cut_aligned(self, before: str, after: str) -> bool:
         """Words must be numbered across the cuts, so they are all between words, or all inside one."""
@@ -191,19 +195,41 @@ class Plan(SplitPlan):
 
     def encode(self, workspace: Workspace, frame: Frame, aligned: bool = False) -> int:
         """Take a split chunk to its ids, and count them."""
-        chunk = workspace.chunk
-        if workspace.scratch_capacity != (capacity := chunk.capacity):
-            workspace.scratch, workspace.scratch_capacity = self.encoder.new_scratch(capacity), capacity
-        if not self._is_random:
-            cache = workspace.cache
-            self.encoder.before_cache(chunk, workspace.scratch)
-            if aligned and self.encoder.widths is None:
-                miss_everything(chunk)
-                self.encoder.encode_misses(chunk, workspace.scratch)
-            elif look_up_pre_tokens(chunk, cache):
-                self.encoder.encode_misses(chunk, workspace.scratch)
-            fill_holes(chunk, cache)
-            self.encoder.after_cache(chunk, workspace.scratch)
-        else:
+        chunk, cache = workspace.chunk, workspace.cache
+        if workspace.scratch_capacity != chunk.capacity:
+            workspace.fit_scratch(self.encoder)
+        if self._is_random:
             self.encoder.sample(chunk, workspace.rng, workspace.scratch)
+            return assemble(chunk, frame)
+        for run, tables in workspace.before_cache:
+            run(chunk, tables)
+        if aligned and self.encoder.widths is None:
+            miss_everything(chunk)
+        else:
+            look_up_pre_tokens(chunk, cache)
+        encode_misses, tables = workspace.miss_call
+        if chunk.miss_count and encode_misses(chunk, tables):
+            chunk.lossy = True
+            self.encoder.report_loss()
+        fill_holes(chunk, cache)
+        for run, tables in workspace.after_cache:
+            run(chunk, tables)
         return assemble(chunk, frame)
+
+    def follow_route(
+        self, workspace: Workspace, batch: TextBatch, frame: Frame, first_row: int, stop_row: int
+    ) -> int:
+        """`split` and `encode` in one call, for as many rows as need no Python. Returns the next row."""
+        if not self.has_route:
+            return first_row
+        chunk, cache = workspace.chunk, workspace.cache
+        if workspace.scratch_capacity != chunk.capacity:
+            workspace.fit_scratch(self.encoder)
+        if workspace.route is None or workspace.route_stages is not self._stages:
+            cached = [(look_up_pre_tokens, cache), workspace.miss_call, (fill_holes, cache)]
+            splitting = calls_of(*self._stages)
+            route = Route(
+                [*splitting, *workspace.before_cache, *cached, *workspace.after_cache], chunk, cache
+            )
+            workspace.route, workspace.route_stages = route, self._stages
+        return follow_route(workspace.route, batch, frame, first_row, stop_row)

@@ -1,30 +1,34 @@
-"""Grouping the rows of a batch into chunks of about equal size."""
+"""Grouping the rows of a batch into the pieces that threads take."""
 
 from bisect import bisect_left
-from itertools import pairwise
 
 from ..text.batch import RUNNING_SIZE, TextBatch
 
-# Chunks are large enough to hide the Python between the stages, and small enough for the CPU's cache.
-SMALLEST_CHUNK, USUAL_CHUNK = 48 << 10, 256 << 10
-_CHUNKS_PER_THREAD = 2
+# A chunk that Python takes through the stages is large enough to hide that Python, and small enough for the
+# CPU's cache. A run is a longer piece, which one kernel cuts into chunks for itself.
+SMALLEST_CHUNK, USUAL_CHUNK, LONGEST_RUN = 48 << 10, 256 << 10, 2 << 20
+_PIECES_PER_THREAD = 2
 
 
-def plan_chunks(batch: TextBatch, extra: int, threads: int) -> list[tuple[int, int, int]]:
-    """The first row of each chunk, the one after its last, and its size.
+def plan_chunks(
+    batch: TextBatch, extra: int, threads: int, largest: int = USUAL_CHUNK, rows: range | None = None
+) -> list[tuple[int, int, int]]:
+    """The first row of each piece, the one after its last, and its size.
 
-    Every row counts `extra` bytes more than its text. Searching for the edges, where summing would be
-    simpler, keeps a batch of a million lines from touching fresh memory while the other threads wait.
+    Every row counts `extra` bytes more than its text. The last pieces are the smallest, so that the threads
+    finish together. Searching for the edges, where summing would be simpler, keeps a batch of a million lines
+    from touching fresh memory while the other threads wait.
     """
-    total = batch.size + extra * len(batch)
-    if total < 2 * SMALLEST_CHUNK:
-        return [(0, len(batch), total)]
-    count = max(total // USUAL_CHUNK, min(total // SMALLEST_CHUNK, threads * _CHUNKS_PER_THREAD))
-    running, size = batch.table[:, RUNNING_SIZE].data, batch.size
-    by_text = (bisect_left(running, share * size // count) + 1 for share in range(1, count))
-    edges = sorted({*by_text, *range(0, len(batch), max(USUAL_CHUNK // extra, 1)), len(batch)})
-    before = [running[row - 1] + extra * row if row else 0 for row in edges]
-    return [
-        (first, stop, end - start)
-        for (first, start), (stop, end) in pairwise(zip(edges, before, strict=True))
-    ]
+    running, rows = batch.table[:, RUNNING_SIZE].data, rows or range(len(batch))
+
+    def size_before(row: int) -> int:
+        return running[row - 1] + extra * row if row else 0
+
+    first, start, end = rows.start, size_before(rows.start), size_before(rows.stop)
+    shares = threads * _PIECES_PER_THREAD if threads > 1 else 1
+    smallest, pieces = min(max((end - start) // shares, SMALLEST_CHUNK), USUAL_CHUNK), []
+    while end - start >= (size := min(max((end - start) // shares, smallest), largest)) + SMALLEST_CHUNK:
+        stop = bisect_left(range(rows.stop), start + size, first, key=size_before)
+        pieces.append((first, stop, size_before(stop) - start))
+        first, start = stop, size_before(stop)
+    return pieces if pieces and first == rows.stop else [*pieces, (first, rows.stop, end - start)]

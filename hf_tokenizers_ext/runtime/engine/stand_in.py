@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..jit.forks import after_fork
 from ..jit.lazy_attributes import lazy
@@ -64,9 +65,12 @@ class StandIn:
         sizes = (len(text) for text in texts if isinstance(text, str | bytes))
         return (texts.nbytes if hasattr(texts, "nbytes") else sum(sizes)) / self._model.stand_in_speed
 
-    def encode_flat(self, texts: Texts, plain: frozenset[int], frame: Frame) -> tuple[Int32s, Int64s]:
+    def encode_flat(
+        self, texts: Texts, plain: frozenset[int], frame: Frame, dtype: DTypeLike = np.int32
+    ) -> tuple[Int32s, Int64s]:
         ids, offsets, _, _ = self._encode(texts, plain, aligned=False)
-        return frame.around(ids, offsets) if len(offsets) > 1 else (ids, offsets)
+        ids, offsets = frame.around(ids, offsets) if len(offsets) > 1 else (ids, offsets)
+        return ids.astype(dtype, copy=False), offsets
 
     def encode_lists(self, texts: Texts, plain: frozenset[int], frame: Frame) -> list[list[int]]:
         ids, offsets = self.encode_flat(texts, plain, frame)

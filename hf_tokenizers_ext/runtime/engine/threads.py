@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from math import ceil
+from pathlib import Path
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import TypeVar
@@ -23,14 +25,47 @@ _FALSE = {"", "0", "f", "false", "n", "no", "off"}  # as `tokenizers` reads it
 
 
 def thread_count() -> int:
-    """One per available core, unless `TOKENIZERS_PARALLELISM` or `HFTOK_THREADS` says otherwise."""
+    """One for each core that the process may use, unless the environment says otherwise."""
     if os.environ.get("TOKENIZERS_PARALLELISM", "true").lower() in _FALSE:
         return 1
     if setting := os.environ.get("HFTOK_THREADS"):
         if not (setting.isdecimal() and 1 <= int(setting) <= _MAX_THREADS):
             raise ValueError(f"HFTOK_THREADS must be a number from 1 to {_MAX_THREADS}, not {setting!r}")
         return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if (setting := os.environ.get("RAYON_NUM_THREADS", "")).isdecimal() and int(
+        setting
+    ):  # else rayon ignores it
+        return min(int(setting), _MAX_THREADS)
+    return usable_cores()
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota())
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> int:
+    """How many cores' worth of time a container allows, rounded up. Each enclosing cgroup may set a limit."""
+    limits = [_MAX_THREADS]
+    with suppress(OSError):  # not Linux
+        for line in (root / "proc/self/cgroup").read_text(errors="replace").splitlines():
+            _, controllers, own = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            for group in Path(own.lstrip("/")), *Path(own.lstrip("/")).parents:
+                folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / group
+                with suppress(OSError, ValueError):  # no limit is written as "max" in version 2,
+                    quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                    if quota > 0:  # and as -1 in version 1
+                        limits.append(ceil(quota / period))
+    return min(limits)
+
+
+def free_threads() -> int:
+    """How many threads a call would have now, with its own."""
+    return max(thread_count() - _pool().lent, 1)
 
 
 def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int], None]) -> None:

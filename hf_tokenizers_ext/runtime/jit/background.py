@@ -178,5 +178,6 @@ def load_kernel(entry_point: Any, arguments: Sequence[object]) -> None:
         else:
             code = build.compile()
         compiled = build.load(code)
+    entry_point.address = build.address()
     entry_point.__setstate__((compiled, (), None, vars(entry_point)))
     _background.has_kernels = True

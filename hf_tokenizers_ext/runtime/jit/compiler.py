@@ -46,6 +46,13 @@ def skeleton(function: Function) -> Function:
     return cast(Function, helper)
 
 
+def kernel_address(entry_point: Any, arguments: Sequence[object]) -> int:
+    """What `call_kernel` needs in order to run an entry point on arguments of these types."""
+    if not entry_point.address:
+        load_kernel(entry_point, arguments)
+    return entry_point.address
+
+
 def named_intrinsic(typer: Typer, parameters: Iterable[str], made_from: Sequence[Any]) -> Any:
     """numba reads an intrinsic's parameters off its typer, so one that takes `*arguments` must be told."""
 
@@ -68,7 +75,7 @@ def _entry_point(function: Function, **options: bool) -> Function:
 
     caller = partial(load_and_call)
     always = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    vars(caller).update(function=function, options=always | options)
+    vars(caller).update(function=function, options=always | options, address=0)
     ENTRY_POINTS.append(caller)
     return cast(Function, caller)
 

@@ -13,6 +13,7 @@ from .libraries import cgutils, ir, numba
 from .numba_types import element_pointer
 
 WINDOW = 64  # bytes compared at once
+CALL = 5  # the numbers that describe a call: a kernel's address, and up to four arguments
 LANES = 32  # values that `lowest_lane` compares
 
 
@@ -41,10 +42,11 @@ class Emitter:
         for_reading, keep_in_all_levels, as_data = self.i32(0), self.i32(3), self.i32(1)
         self.call("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_in_all_levels, as_data)
 
-    def repeat_byte(self, value: Any) -> Any:
-        vector = ir.VectorType(self.i8, WINDOW)(ir.Undefined)
-        first = self.ir.insert_element(vector, self.ir.trunc(value, self.i8), self.i32(0))
-        return self.ir.shuffle_vector(first, vector, ir.VectorType(self.i32, WINDOW)(None))
+    def repeat(self, value: Any, vector: Any) -> Any:
+        first = self.ir.insert_element(
+            vector(ir.Undefined), self.ir.trunc(value, vector.element), self.i32(0)
+        )
+        return self.ir.shuffle_vector(first, first, ir.VectorType(self.i32, vector.count)(None))
 
 
 def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -70,11 +72,40 @@ def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @instruction
+def call_kernel(emit: Emitter, calls: Any, at: Any) -> Any:
+    """Make the call in `calls[at:][:CALL]`. Gives the kernel's result, 0 for None, or 1 if it raises.
+
+    numba's functions first take places for a result and an exception, and they return a status.
+    """
+    address, *arguments = (
+        emit.load(calls, emit.ir.add(at, emit.i64(word)), emit.i64, 8) for word in range(CALL)
+    )
+    result, exception = (cgutils.alloca_once_value(emit.ir, emit.i64(0)) for _ in range(2))
+    arguments = [result, exception, *arguments]
+    prototype = ir.FunctionType(emit.i32, [argument.type for argument in arguments])
+    status = emit.ir.call(emit.ir.inttoptr(address, prototype.as_pointer()), arguments)
+    return emit.ir.select(emit.ir.icmp_signed(">", status, emit.i32(0)), emit.i64(1), emit.ir.load(result))
+
+
+@instruction
+def write_bit_positions(emit: Emitter, positions: Any, at: Any, base: Any, byte: Any) -> None:
+    """Write eight int32 values, of which the first are `base + i` for each set bit i of a byte."""
+    lists = (bytes(bit for bit in range(8) if value >> bit & 1).ljust(8, b"\0") for value in range(256))
+    table = emit.context.insert_unique_const(
+        emit.ir.module, "bit_positions", cgutils.make_bytearray(b"".join(lists))
+    )
+    narrow, wide = ir.VectorType(emit.i8, 8), ir.VectorType(emit.i32, 8)
+    listed = emit.ir.load(emit.ir.gep(emit.ir.bitcast(table, narrow.as_pointer()), [byte]), align=1)
+    moved = emit.ir.add(emit.ir.zext(listed, wide), emit.repeat(base, wide))
+    emit.ir.store(moved, emit.pointer(positions, at, wide, 32), align=1)
+
+
+@instruction
 def bytes_in_range(emit: Emitter, text: Any, at: Any, low: Any, high: Any) -> Any:
     """Bit i is set if `low <= text[at + i] <= high`, for a whole window."""
     window = emit.load(text, at, ir.VectorType(emit.i8, WINDOW), WINDOW)
-    above_low = emit.ir.sub(window, emit.repeat_byte(low))
-    inside = emit.ir.icmp_unsigned("<=", above_low, emit.repeat_byte(emit.ir.sub(high, low)))
+    above_low = emit.ir.sub(window, emit.repeat(low, window.type))
+    inside = emit.ir.icmp_unsigned("<=", above_low, emit.repeat(emit.ir.sub(high, low), window.type))
     return emit.ir.bitcast(inside, emit.i64)
 
 

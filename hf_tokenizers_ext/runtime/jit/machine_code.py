@@ -100,6 +100,12 @@ class Build(NamedTuple):
                 return compiled
             return compiled.overloads[self.signature].entry_point
 
+    def address(self) -> int:
+        """Where the loaded kernel starts, for another kernel to call it."""
+        with _using_numba():
+            result = vars(shared_module("hftok_kernels"))[self.digest].overloads[self.signature]
+            return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
     def _new_code(self) -> bytes:
         (compiled := self._dispatcher()).compile(self.signature)
         return serialize.dumps(compiled.overloads[self.signature]._reduce())

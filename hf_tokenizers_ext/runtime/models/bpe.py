@@ -15,7 +15,7 @@ from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
 from ..steps.stock_library import stock_library
 from ..text.byte_alphabet import ALPHABET, unspell
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable
 from ..text.rng import Rng
 from ..text.trie import Strings, Trie
@@ -201,10 +201,11 @@ class BpeEncoder(Encoder):
             leftovers=np.empty(capacity, np.int32),
         )
 
-    def encode_misses(self, chunk: Chunk, scratch: BpeScratch) -> None:
-        if merge_misses(chunk, scratch):
-            chunk.lossy = True
-            warn_of_loss()
+    def miss_call(self, scratch: BpeScratch) -> Call:
+        return merge_misses, scratch
+
+    def report_loss(self) -> None:
+        warn_of_loss()
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: BpeScratch) -> None:
         if sample_chunk(chunk, rng, scratch):
@@ -226,7 +227,7 @@ class BpeEncoder(Encoder):
 
 
 class SuperwordEncoder(Encoder):
-    """The cache and `encode_misses` see words and the early merges only. See `superwords`."""
+    """The cache and `miss_call` see words and the early merges only. See `superwords`."""
 
     def __init__(self, model: Bpe, tokens: Strings, late: int) -> None:
         self._early = BpeEncoder(model, tokens, model.merge_ids[:late], in_ascii=True)
@@ -242,15 +243,14 @@ class SuperwordEncoder(Encoder):
         phrases.merges, phrases.junctions, phrases.symbols = self._merges, self._junctions, words.symbols
         return words, phrases
 
-    def before_cache(self, chunk: Chunk, scratch: tuple[BpeScratch, Phrases]) -> None:
-        note_phrases(chunk, scratch[1])
-        self._early.cuts(chunk)
+    def miss_call(self, scratch: tuple[BpeScratch, Phrases]) -> Call:
+        return merge_misses, scratch[0]
 
-    def encode_misses(self, chunk: Chunk, scratch: tuple[BpeScratch, Phrases]) -> None:
-        self._early.encode_misses(chunk, scratch[0])
+    def report_loss(self) -> None:
+        warn_of_loss()
 
-    def after_cache(self, chunk: Chunk, scratch: tuple[BpeScratch, Phrases]) -> None:
-        merge_phrases(chunk, scratch[1])
+    def calls_around_cache(self, scratch: tuple[BpeScratch, Phrases]) -> tuple[list[Call], list[Call]]:
+        return [(note_phrases, scratch[1]), *self._early.cuts.calls()], [(merge_phrases, scratch[1])]
 
 
 def _edge_bytes(model: Bpe, tokens: Strings) -> tuple[Bytes, Bytes]:

@@ -17,7 +17,7 @@ from ..jit.structs import Int32s, Struct
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
 from ..text.byte_alphabet import ALPHABET
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings, Trie, longest_match
@@ -164,10 +164,11 @@ class CharacterBpeEncoder(Encoder):
         symbols, group = Symbols.for_capacity(capacity), np.empty(GROUP, np.int32)
         return _CharacterScratch(speller=self._speller, merges=self._merges, symbols=symbols, group=group)
 
-    def encode_misses(self, chunk: Chunk, scratch: _CharacterScratch) -> None:
-        if _merge_characters(chunk, scratch):
-            chunk.lossy = True
-            self._report_loss()
+    def miss_call(self, scratch: _CharacterScratch) -> Call:
+        return _merge_characters, scratch
+
+    def report_loss(self) -> None:
+        self._report_loss()
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: _CharacterScratch) -> None:
         if _sample_characters(chunk, rng, scratch):

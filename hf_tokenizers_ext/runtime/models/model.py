@@ -11,7 +11,7 @@ from ..jit.structs import Int32s
 from ..steps.safe_cuts import SafeCuts
 from ..steps.step import Json
 from ..text.byte_alphabet import spell, unspell
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.perfect_table import HALF_KEY_BITS
 from ..text.rng import SEED_BITS, Rng
 from ..text.trie import NO_VALUE
@@ -207,14 +207,16 @@ class Encoder(ABC):
         return None
 
     @abstractmethod
-    def encode_misses(self, chunk: Chunk, scratch: Any) -> None:
-        """Fill in `miss_ids` and `miss_counts`."""
+    def miss_call(self, scratch: Any) -> Call:
+        """The kernel that fills in `miss_ids` and `miss_counts`. It tells if some text has no token."""
 
-    def before_cache(self, chunk: Chunk, scratch: Any) -> None:  # noqa: B027
-        """For a model whose misses are only a first step, with `after_cache` to finish their ids."""
+    def report_loss(self) -> None:
+        """Warn that text was dropped, or refuse it."""
+        raise NotImplementedError
 
-    def after_cache(self, chunk: Chunk, scratch: Any) -> None:  # noqa: B027
-        pass
+    def calls_around_cache(self, scratch: Any) -> tuple[Sequence[Call], Sequence[Call]]:
+        """For a model whose misses are only a first step: the kernels that run before it, and after."""
+        return (), ()
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: Any) -> None:
         """For a random model: fill in `model_ids` and `id_offsets`."""

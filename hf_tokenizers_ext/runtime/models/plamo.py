@@ -14,7 +14,7 @@ from ..jit.compiler import inlined, kernel
 from ..jit.structs import Struct
 from ..steps.safe_cuts import SafeCuts
 from ..steps.stock_library import stock_library
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.rng import Rng, sample_pre_tokens
 from ..text.trie import Strings
 from .model import (
@@ -170,8 +170,8 @@ class PlamoEncoder(Encoder):
             automaton=self._automaton, lattice=Lattice.empty(2 * capacity + 1, readers=READER_WORDS)
         )
 
-    def encode_misses(self, chunk: Chunk, scratch: _Search) -> None:
-        _search_misses(chunk, scratch)
+    def miss_call(self, scratch: _Search) -> Call:
+        return _search_misses, scratch
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: _Search) -> None:
         _sample_chunk(chunk, rng, scratch)

@@ -17,7 +17,7 @@ from ..jit.intrinsics import choose, copy_items, prefetch
 from ..jit.structs import Floats, Int32s, Struct
 from ..steps.step import Json
 from ..steps.stock_library import stock_library
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.trie import NO_VALUE
 from .model import BYTE_TOKENS, MAX_ID, Encoder, ScoredModel, Spelling, StockModel, check_options
 from .plamo_search import (
@@ -147,9 +147,11 @@ class UnigramEncoder(Encoder):
             **self._tables, lattice=lattice, totals=np.empty(length), origins=np.empty(length, np.int32)
         )
 
-    def encode_misses(self, chunk: Chunk, scratch: _Viterbi) -> None:
-        if not _segment_misses(chunk, scratch):
-            raise ValueError("the text needs an unknown token, and this Unigram model has no unk_id")
+    def miss_call(self, scratch: _Viterbi) -> Call:
+        return _segment_misses, scratch
+
+    def report_loss(self) -> None:
+        raise ValueError("the text needs an unknown token, and this Unigram model has no unk_id")
 
 
 @inlined
@@ -232,6 +234,7 @@ def _write_best_way(search: _Viterbi, chunk: Chunk, first: int, last: int) -> in
 
 @kernel
 def _segment_misses(chunk: Chunk, search: _Viterbi) -> bool:
+    """Tells if a character has no token."""
     lattice, count = search.lattice, 0
     for miss in range(chunk.miss_count):
         chunk.miss_counts[miss] = append_stretch(
@@ -243,6 +246,6 @@ def _segment_misses(chunk: Chunk, search: _Viterbi) -> bool:
     for miss in range(chunk.miss_count):
         last = chunk.miss_counts[miss]
         if not _find_best_ways(search, first, last, count):
-            return False
+            return True
         chunk.miss_counts[miss], first = _write_best_way(search, chunk, first, last), last + 1
-    return True
+    return False

@@ -11,7 +11,7 @@ from ..jit.intrinsics import shift_right, wrapping_multiply
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
 from ..steps.step import Json
 from ..steps.stock_library import stock_library
-from ..text.chunk import MAX_CAPACITY, Chunk
+from ..text.chunk import MAX_CAPACITY, Call, Chunk
 from ..text.perfect_table import SPREAD
 from ..text.trie import NO_VALUE, Strings
 from .model import Encoder, Model, Spelling, StockModel, check_vocab
@@ -79,9 +79,11 @@ class WordLevelEncoder(Encoder):
         table.ids = np.fromiter(model.vocab.values(), np.int32)[order]
         self.widths = (np.full(model.id_count, MAX_CAPACITY, np.int32),) * 2
 
-    def encode_misses(self, chunk: Chunk, scratch: None) -> None:
-        if not _find_words(chunk, self._table):
-            raise ValueError(f"the text needs the unknown token {self._unk_token!r}, which has no id")
+    def miss_call(self, scratch: None) -> Call:
+        return _find_words, self._table
+
+    def report_loss(self) -> None:
+        raise ValueError(f"the text needs the unknown token {self._unk_token!r}, which has no id")
 
 
 @inlined
@@ -100,6 +102,7 @@ def _hash_words(table: _WordTable) -> None:
 
 @kernel
 def _find_words(chunk: Chunk, table: _WordTable) -> bool:
+    """Tells if a word has no token."""
     for miss in range(chunk.miss_count):
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
         digest, row, stop, token = _word_hash(chunk.text, start, end), 0, len(table.hashes), table.unknown
@@ -112,6 +115,6 @@ def _find_words(chunk: Chunk, table: _WordTable) -> bool:
                 same &= table.data[table.starts[row] + at] == chunk.text[start + at]
             token, row = table.ids[row] if same else token, row + 1
         if token == NO_VALUE:
-            return False
+            return True
         chunk.miss_ids[start], chunk.miss_counts[miss] = token, 1
-    return True
+    return False

@@ -14,7 +14,7 @@ from ..jit.compiler import inlined, kernel
 from ..jit.structs import Bytes, Struct
 from ..steps.step import Json
 from ..steps.stock_library import stock_library
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.trie import NO_VALUE, Strings, Trie, longest_match
 from ..text.utf8 import is_continuation
 from .model import Encoder, Model, Spelling, StockModel, check_encodable, check_options, check_vocab
@@ -96,8 +96,8 @@ class WordPieceEncoder(Encoder):
         first, later = self.widths = np.zeros(model.id_count, np.int32), np.zeros(model.id_count, np.int32)
         first[ids], later[ids[continuing]] = openings.lengths, continuations.lengths
 
-    def encode_misses(self, chunk: Chunk, scratch: None) -> None:
-        _match_misses(chunk, self._words)
+    def miss_call(self, scratch: None) -> Call:
+        return _match_misses, self._words
 
 
 @inlined

@@ -19,7 +19,7 @@ from ..jit.compiler import inlined, kernel, subroutine
 from ..jit.intrinsics import WINDOW, bit_length
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
 from ..text.byte_windows import bytes_in_ranges, covering_ranges
-from ..text.chunk import MARGIN, TEXT, Chunk, Stage, adopt_draft, draft_segment, segment_at
+from ..text.chunk import MARGIN, TEXT, Call, Chunk, Stage, adopt_draft, draft_segment, segment_at
 from ..text.gathering import rewritten
 from ..text.trie import NO_VALUE, ROOT, Strings
 from ..text.unicode_tables import class_table
@@ -129,6 +129,7 @@ class AddedTokenMatcher(Struct):
     ids: Int32s
     flags: Bytes
     last_bytes: Bytes  # low, high, low, high...: covers the last byte of every token
+    bytes_before_last: Bytes
     classes: Bytes
 
     def __init__(self, strings: Strings, ids: Int64s, flags: Int64s) -> None:
@@ -140,14 +141,23 @@ class AddedTokenMatcher(Struct):
             tokens=automaton,
             ids=ids,
             flags=flags,
-            last_bytes=covering_ranges(
-                np.flatnonzero(np.bincount(strings.symbols[strings.starts])).tolist(), _MAX_RANGES
-            ),
+            last_bytes=_ranges_at(strings, 0),
+            bytes_before_last=_ranges_at(strings, 1),
             classes=_classes(),
         )
 
     def __call__(self, chunk: Chunk) -> None:
         _cut_at_added_tokens(chunk, self)
+
+    def calls(self) -> list[Call]:
+        return [(_cut_at_added_tokens, self)]
+
+
+def _ranges_at(strings: Strings, index: int) -> list[int]:
+    if strings.lengths.min() <= index:
+        return [0, 0xFF]
+    used = np.flatnonzero(np.bincount(strings.symbols[strings.starts + index]))
+    return covering_ranges(used.tolist(), _MAX_RANGES)
 
 
 @cache
@@ -214,10 +224,10 @@ def _build_automaton(tokens: _Reversed, ranges: _Ranges) -> None:
 @inlined
 def _last_possible_end(matcher: AddedTokenMatcher, text: Bytes, start: int, at: int) -> int:
     """The last position up to `at` where a token could end, or one at or before `start`."""
-    ranges, found = matcher.last_bytes, 0
+    lasts, before_lasts, found = matcher.last_bytes, matcher.bytes_before_last, 0
     while at > start and not found:
         at -= WINDOW
-        found = bytes_in_ranges(text, at, ranges)
+        found = bytes_in_ranges(text, at, lasts) & bytes_in_ranges(text, at - 1, before_lasts)
     return at + bit_length(found)
 
 

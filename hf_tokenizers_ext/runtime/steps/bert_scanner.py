@@ -6,7 +6,7 @@ from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import bit_length, bytes_in_range, low_bits
 from ..jit.structs import Bytes, Struct
 from ..text.byte_windows import append_positions, ascii_length, classify
-from ..text.chunk import TEXT, Chunk, Stage, segment_at
+from ..text.chunk import TEXT, Chunk, KernelStage, Stage, segment_at
 from ..text.unicode_tables import class_table
 from ..text.utf8 import read_character
 
@@ -23,7 +23,7 @@ class _Classes(Struct):
 def bert_scanner(at_punctuation: bool) -> Stage:
     kinds = {"bert_punctuation": _PUNCTUATION if at_punctuation else _WORD, "white_space": _SPACE}
     classes = _Classes(by_code_point=class_table(kinds, _WORD), punctuation_mask=-at_punctuation)
-    return lambda chunk: _scan_as_bert(chunk, classes)
+    return KernelStage((_scan_as_bert, classes))
 
 
 @inlined

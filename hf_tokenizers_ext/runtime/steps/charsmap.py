@@ -11,7 +11,7 @@ import numpy as np
 from ..jit.compiler import inlined, kernel, subroutine
 from ..jit.intrinsics import WINDOW, bytes_in_range, copy_items, trailing_zeros
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
-from ..text.chunk import MARGIN, TEXT, Chunk, move_segment_behind, segment_at
+from ..text.chunk import MARGIN, TEXT, Call, Chunk, move_segment_behind, segment_at
 from ..text.gathering import rewritten
 from ..text.graphemes import LAST_LONER, Graphemes, grapheme_end, grapheme_rules
 from ..text.unicode_tables import TABLE_LENGTH
@@ -190,15 +190,15 @@ def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
 
 @kernel
 def _map_segments(chunk: Chunk, rules: _CharsRules, first_segment: int) -> int:
-    """Returns the first segment that overflows the text."""
+    """Returns how many segments are left, for lack of room."""
     for segment in range(first_segment, chunk.segment_count):
         start, end, token, _ = segment_at(chunk, segment)
         out = _map_segment(rules, chunk, start, end) if token == TEXT else 0
         if out == _FULL:
-            return segment
+            return chunk.segment_count - segment
         if out:
             move_segment_behind(chunk, segment, out)
-    return chunk.segment_count
+    return 0
 
 
 class CharsMapper:
@@ -213,8 +213,12 @@ class CharsMapper:
 
     def __call__(self, chunk: Chunk) -> None:
         done = 0
-        while (done := _map_segments(chunk, self._rules, done)) < chunk.segment_count:
+        while left := _map_segments(chunk, self._rules, done):
+            done = chunk.segment_count - left
             chunk.reserve(2 * chunk.capacity)
+
+    def calls(self) -> list[Call]:
+        return [(_map_segments, self._rules, 0)]
 
     def separates(self, before: str, after: str) -> bool:
         """Whether a cluster surely ends here, and the next one is not removed, which would move origins."""

@@ -42,6 +42,8 @@ _NMT_SPACES = [*b"\t\n\f\r", 0x1680, *range(0x200B, 0x2010), 0x2028, 0x2029, 0x2
 
 
 class Normalizer(Step, ABC):
+    keeps_ascii = False  # whether any text of ASCII alone is known to stay as it is
+
     @abstractmethod
     def rewriter(self) -> Stage | None:
         """The stage, or None if these settings change nothing."""
@@ -68,24 +70,32 @@ class Normalizer(Step, ABC):
 
 @dataclass(frozen=True)
 class NFC(Normalizer):
+    keeps_ascii = True
+
     def rewriter(self) -> Rewriter:
         return _composing(compatible=False)
 
 
 @dataclass(frozen=True)
 class NFKC(Normalizer):
+    keeps_ascii = True
+
     def rewriter(self) -> Rewriter:
         return _composing(compatible=True)
 
 
 @dataclass(frozen=True)
 class NFD(Normalizer):
+    keeps_ascii = True
+
     def rewriter(self) -> Rewriter:
         return _decomposing(compatible=False)
 
 
 @dataclass(frozen=True)
 class NFKD(Normalizer):
+    keeps_ascii = True
+
     def rewriter(self) -> Rewriter:
         return _decomposing(compatible=True)
 

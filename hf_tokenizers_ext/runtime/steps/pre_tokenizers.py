@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import ClassVar, Self
 
-from ..text.chunk import Stage, in_turn
+from ..text.chunk import InTurn, Stage
 from ..text.unicode_data import TABLES
 from .bert_scanner import bert_scanner
 from .patterns.automaton import BEHAVIORS
@@ -275,9 +275,8 @@ class Metaspace(PreTokenizer):
 
     def rewriter(self) -> Stage | None:
         mark = SpaceMark(self.replacement, self.minds_origins)
-        return in_turn(
-            self.replacement != " " and mark.from_spaces, self.prepend_scheme != "never" and mark.prefix
-        )
+        respelling = [mark.from_spaces] if self.replacement != " " else []
+        return InTurn(respelling + [mark.prefix] * (self.prepend_scheme != "never")) or None
 
     def splitter(self) -> Stage | None:
         return SpaceMark(self.replacement).split if self.split else None

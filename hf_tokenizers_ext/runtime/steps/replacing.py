@@ -27,7 +27,11 @@ from ..text.chunk import (
     START,
     TEXT,
     Chunk,
+    KernelStage,
     Stage,
+    ask_for_room,
+    calls_of,
+    lacking_capacity,
     move_segment_behind,
     origin_start,
     segment_at,
@@ -35,7 +39,6 @@ from ..text.chunk import (
 from ..text.unicode_tables import class_table
 from ..text.utf8 import SPACE, read_character, read_character_before, write_character
 from .patterns.backtracking import compile_pattern, find_matches
-from .space_marks import make_room
 
 _STRIDE = WINDOW - 1  # each byte of a stride has its follower in the window
 # White space beyond ASCII starts with one of these bytes.
@@ -63,7 +66,7 @@ class _Alphabet(Struct):
 
 def string_finder(string: str) -> Stage:
     sought = _Content(string)
-    return lambda chunk: _find_string(chunk, sought)
+    return KernelStage((_find_string, sought))
 
 
 @cache
@@ -72,7 +75,7 @@ def blank_run_finder(only_spaces: bool, shortest_run: int) -> Stage:
     is_blank = class_table({} if only_spaces else {"white_space": True})
     is_blank[SPACE] = True
     blanks = _Blanks(is_blank=is_blank, only_spaces=only_spaces, shortest_run=shortest_run)
-    return lambda chunk: _find_blank_runs(chunk, blanks)
+    return KernelStage((_find_blank_runs, blanks))
 
 
 def regex_finder(pattern: str) -> Stage:
@@ -80,7 +83,6 @@ def regex_finder(pattern: str) -> Stage:
     compiled = compile_pattern(pattern)
 
     def find(chunk: Chunk) -> None:
-        make_room(chunk, chunk.segment_count)
         count = chunk.first_pre_tokens[0] = 0
         for segment, (start, end, token, _) in enumerate(chunk.segment_list()):
             if token == TEXT and start < end:
@@ -92,46 +94,27 @@ def regex_finder(pattern: str) -> Stage:
                     count += 1
             chunk.first_pre_tokens[segment + 1] = count
 
-    return find
+    return KernelStage((ask_for_room, 0, 1), (find,))
 
 
 def replacer(finder: Stage, text: str) -> Stage:
-    content = _Content(text)
-
-    def replace(chunk: Chunk) -> None:
-        finder(chunk)
-        while (needed := _substitute(chunk, content, chunk.capacity)) > chunk.capacity:
-            chunk.reserve(needed + needed // 4)
-            finder(chunk)  # only the text and the segments have moved to the new arrays
-
-    return replace
+    return KernelStage(*calls_of(finder), (_substitute, _Content(text)))
 
 
 def prepender(text: str) -> Stage:
-    content = _Content(text)
-
-    def prepend(chunk: Chunk) -> None:
-        make_room(chunk, chunk.text_end + len(content.data) * chunk.segment_count)
-        _prepend(chunk, content)
-
-    return prepend
+    return KernelStage((ask_for_room, 1, len(text.encode())), (_prepend, _Content(text)))
 
 
 @cache
 def stripper(left: bool, right: bool) -> Stage:
     blanks = _Blanks(is_blank=class_table({"white_space": True}), left=left, right=right)
-    return lambda chunk: _strip(chunk, blanks)
+    return KernelStage((_strip, blanks))
 
 
 def byte_speller() -> Stage:
     """Writes the text out in the byte-level alphabet."""
     alphabet = _Alphabet(points=list(map(ord, ALPHABET)))
-
-    def spell_bytes(chunk: Chunk) -> None:
-        make_room(chunk, 2 * chunk.text_end)
-        _spell_bytes(chunk, alphabet)
-
-    return spell_bytes
+    return KernelStage((ask_for_room, 2, 0), (_spell_bytes, alphabet))
 
 
 @kernel
@@ -221,14 +204,15 @@ def _write_content(chunk: Chunk, out: int, content: _Content, origin: int) -> in
 
 
 @kernel
-def _substitute(chunk: Chunk, content: _Content, capacity: int) -> int:
-    """Returns the capacity that this needs, and does nothing if that is more than there is."""
-    firsts, needed = chunk.first_pre_tokens, chunk.text_end
+def _substitute(chunk: Chunk, content: _Content) -> int:
+    """Returns the capacity that this needs, and does nothing, if the chunk has less."""
+    firsts, more = chunk.first_pre_tokens, 0
     for segment in range(chunk.segment_count):
         start, end, _, _ = segment_at(chunk, segment)
         matches = firsts[segment + 1] - firsts[segment]
-        needed += (matches > 0) * (end - start) + matches * len(content.data)
-    for segment in range(chunk.segment_count if needed <= capacity else 0):
+        more += (matches > 0) * (end - start) + matches * len(content.data)
+    needed = lacking_capacity(chunk, more)
+    for segment in range(0 if needed else chunk.segment_count):
         start, end, _, _ = segment_at(chunk, segment)
         at, out = start, chunk.text_end
         for match in range(firsts[segment], firsts[segment + 1]):

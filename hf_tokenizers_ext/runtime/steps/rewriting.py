@@ -13,7 +13,7 @@ import numpy as np
 from ..jit.compiler import inlined, kernel, subroutine
 from ..jit.intrinsics import WINDOW, bytes_in_range, copy_items, trailing_zeros
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
-from ..text.chunk import MARGIN, TEXT, Chunk, move_segment_behind, segment_at
+from ..text.chunk import MARGIN, TEXT, Call, Chunk, move_segment_behind, segment_at
 from ..text.perfect_table import MISSING, PerfectTable, look_up
 from ..text.unicode_tables import TABLE_LENGTH, character_mapping
 from ..text.utf8 import (
@@ -49,6 +49,7 @@ class Rules(Struct):
     composites: PerfectTable
     last: Replacements
     lowercase: int
+    lowest_plain: int  # from this byte to the tilde, ASCII is alone in its clusters and stays, but for case
 
 
 class Cluster(Struct):
@@ -155,7 +156,9 @@ def _unchanged_end(rules: Rules, text: Bytes, at: int, end: int) -> int:
     """The end of the characters from `at` that are alone in their clusters and stay, but for ASCII case."""
     last = at
     while at < end:
-        printable = min(trailing_zeros(~bytes_in_range(text, at, SPACE, TILDE)), end - at)
+        while at + WINDOW < end and bytes_in_range(text, at, rules.lowest_plain, TILDE) == -1:
+            last, at = at + WINDOW - 1, at + WINDOW
+        printable = min(trailing_zeros(~bytes_in_range(text, at, rules.lowest_plain, TILDE)), end - at)
         if printable:
             last, at = at + printable - 1, at + printable
         if printable < WINDOW and at < end:
@@ -182,7 +185,7 @@ def _copy_unchanged(rules: Rules, chunk: Chunk, at: int, stop: int, out: int) ->
 
 @kernel
 def _rewrite_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segment: int) -> int:
-    """Write the segments that change behind the text. Returns the first that overflows it or `cluster`."""
+    """Write the segments that change behind the text. Returns how many are left, for lack of room."""
     room, cluster.overflowed = len(chunk.text) - 2 * MARGIN, False
     for segment in range(first_segment, chunk.segment_count):
         at, end, token, _ = segment_at(chunk, segment)
@@ -195,17 +198,17 @@ def _rewrite_segments(chunk: Chunk, rules: Rules, cluster: Cluster, first_segmen
             continue
         while at < end:
             if out + end - at > room:
-                return segment
+                return chunk.segment_count - segment
             out = _copy_unchanged(rules, chunk, at, stop, out)
             at, count = _decompose(rules, cluster, chunk, stop, end)
             cluster.overflowed = count == _OUT_OF_ROOM
             if cluster.overflowed or out + 2 * LONGEST_CHARACTER * count > room:
-                return segment
+                return chunk.segment_count - segment
             _order_marks(rules, cluster, count)
             out = _write_cluster(rules, cluster, chunk, _compose(rules, cluster.cells, count), out)
             stop = _unchanged_end(rules, chunk.text, at, end)
         move_segment_behind(chunk, segment, out)
-    return chunk.segment_count
+    return 0
 
 
 class Rewriter:
@@ -241,6 +244,7 @@ class Rewriter:
             composites=composition_table(pairs),
             last=Replacements(last),
             lowercase=any(CAPITAL_A in layer.sources for layer in last),
+            lowest_plain=0 if (opens & keeps)[:SPACE].all() else SPACE,
         )
         self._idle_clusters: list[Cluster] = []
 
@@ -250,12 +254,16 @@ class Rewriter:
         except IndexError:
             usual = Cluster.empty(_USUAL_CLUSTER)
         cluster, done = usual, 0
-        while (done := _rewrite_segments(chunk, self._rules, cluster, done)) < chunk.segment_count:
+        while left := _rewrite_segments(chunk, self._rules, cluster, done):
+            done = chunk.segment_count - left
             if cluster.overflowed:
                 cluster = Cluster.empty(2 * len(cluster.cells) + chunk.capacity)
             else:
                 chunk.reserve(2 * chunk.capacity)
         self._idle_clusters.append(usual)
+
+    def calls(self) -> list[Call]:
+        return [(_rewrite_segments, self._rules, Cluster.empty(_USUAL_CLUSTER), 0)]
 
     def opens_cluster(self, character: str) -> bool:
         return bool(self._rules.flags[ord(character)] & _OPENS)

@@ -25,7 +25,7 @@ from ..jit.intrinsics import (
 )
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
 from ..text.byte_windows import MAX_KNOWN, append_positions
-from ..text.chunk import Chunk
+from ..text.chunk import Call, Chunk
 from ..text.perfect_table import SPREAD
 from ..text.trie import NO_VALUE, Trie, longest_match
 from ..text.utf8 import FIRST_LEAD, FIRST_NON_ASCII, SMALL_A, SMALL_Z
@@ -100,6 +100,9 @@ class SafeCuts(Struct):
 
     def __call__(self, chunk: Chunk) -> None:
         _cut_pre_tokens(chunk, self)
+
+    def calls(self) -> list[Call]:
+        return [(_cut_pre_tokens, self)]
 
     def separate(self, before: str, after: str) -> bool:
         if len(self.lost) or self.has_wholes:

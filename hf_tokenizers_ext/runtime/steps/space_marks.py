@@ -13,10 +13,11 @@ from ..text.byte_windows import MAX_KNOWN, append_positions, close_segment
 from ..text.chunk import (
     END,
     MARGIN,
-    MAX_CAPACITY,
     SEGMENT,
     TEXT,
     Chunk,
+    KernelStage,
+    ask_for_room,
     move_segment_behind,
     origin_start,
     segment_at,
@@ -35,27 +36,21 @@ class SpaceMark(Struct):
         data = mark.encode()
         super().__init__(data=np.frombuffer(data.ljust(8), np.uint8), size=len(data), first_only=first_only)
 
-    def to_spaces(self, chunk: Chunk) -> None:
-        _marks_to_spaces(chunk, self)
+    @property
+    def to_spaces(self) -> KernelStage:
+        return KernelStage((_marks_to_spaces, self))
 
-    def from_spaces(self, chunk: Chunk) -> None:
-        make_room(chunk, self.size * chunk.text_end)
-        _spaces_to_marks(chunk, self)
+    @property
+    def from_spaces(self) -> KernelStage:
+        return KernelStage((ask_for_room, self.size, 0), (_spaces_to_marks, self))
 
-    def prefix(self, chunk: Chunk) -> None:
-        make_room(chunk, chunk.text_end + self.size * chunk.segment_count)
-        _prefix_with_mark(chunk, self)
+    @property
+    def prefix(self) -> KernelStage:
+        return KernelStage((ask_for_room, 1, self.size), (_prefix_with_mark, self))
 
-    def is_in(self, chunk: Chunk) -> bool:
-        return _holds_mark(chunk, self)
-
-    def split(self, chunk: Chunk) -> None:
-        _split_before_marks(chunk, self)
-
-
-def make_room(chunk: Chunk, more: int) -> None:
-    if (needed := chunk.text_end + more) > chunk.capacity:
-        chunk.reserve(max(needed, min(needed + needed // 8, MAX_CAPACITY)))
+    @property
+    def split(self) -> KernelStage:
+        return KernelStage((_split_before_marks, self))
 
 
 @inlined
@@ -94,7 +89,7 @@ def _write_mark(chunk: Chunk, mark: SpaceMark, out: int, source: int) -> int:
 
 
 @kernel
-def _holds_mark(chunk: Chunk, mark: SpaceMark) -> bool:
+def holds_mark(chunk: Chunk, mark: SpaceMark) -> bool:
     return _next_mark(mark, chunk.text, MARGIN, chunk.text_end) < chunk.text_end
 
 

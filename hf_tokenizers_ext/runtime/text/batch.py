@@ -20,7 +20,7 @@ from ..jit.python_objects import (
     list_item,
     type_of,
 )
-from ..jit.structs import Int64s, Struct
+from ..jit.structs import Bytes, Int64s, Struct
 from .errors import BadInput
 from .utf8 import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
 
@@ -40,6 +40,7 @@ class TextBatch(Struct):
     rows: Int64s
     size: int  # the sum of the rows' sizes
     largest: int
+    continues: Bytes  # if rows were cut: as in a chunk
 
     def __init__(self, rows: Int64s, owner: object) -> None:
         super().__init__(rows=rows.ravel())

@@ -3,13 +3,19 @@
 import numpy as np
 
 from ..jit.compiler import inlined
-from ..jit.intrinsics import bytes_in_range, copy_items, count_ones, trailing_zeros, without_lowest_bit
+from ..jit.intrinsics import (
+    WINDOW,
+    bytes_in_range,
+    copy_items,
+    count_ones,
+    trailing_zeros,
+    write_bit_positions,
+)
 from ..jit.structs import Bytes, Int32s
 from .chunk import Chunk
 from .utf8 import CAPITAL_A, CAPITAL_Z, CR, FIRST_NON_ASCII, SMALL_A, SMALL_Z, SPACE
 
 MAX_KNOWN = 60  # bytes of a window in use; the top bits stay free for carries and contractions
-_USUAL_PRE_TOKENS = 16  # in a window
 _ZERO, _NINE, _TAB = b"09\t"
 
 
@@ -36,15 +42,11 @@ def ascii_length(text: Bytes, at: int, end: int) -> int:
 
 @inlined
 def append_positions(positions: Int32s, count: int, base: int, bits: int) -> int:
-    """Append `base + i` for each set bit i. Writing a fixed number, needed or not, saves a hard branch."""
-    total = count + count_ones(bits)
-    while True:
-        for ahead in range(_USUAL_PRE_TOKENS):
-            positions[count + ahead] = base + trailing_zeros(bits)
-            bits = without_lowest_bit(bits)
-        if not bits:
-            return total
-        count += _USUAL_PRE_TOKENS
+    """Append `base + i` for each set bit i. A loop over the set bits would end at an unpredictable time."""
+    for first in range(0, WINDOW, 8):
+        write_bit_positions(positions, count, base + first, bits >> first & 0xFF)
+        count += count_ones(bits >> first & 0xFF)
+    return count
 
 
 @inlined

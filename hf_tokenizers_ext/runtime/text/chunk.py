@@ -11,8 +11,8 @@ Kernels check no bounds, and rely on this instead: every segment, pre-token and 
 byte of `text`, so an array as long as the text has room for them.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +31,7 @@ TEXT = -1
 class Chunk(Struct):
     capacity = 0  # in bytes of text; not a field, which Python reads more slowly
     row_count: int
+    continues: Bytes  # by row, and one more: it is the rest of the text that the row before it began
     text: Bytes
     text_end: int
     # If `aligned`, for each byte: the index i of its source character, or ~i if it was put in before that.
@@ -71,6 +72,7 @@ class Chunk(Struct):
             raise ValueError(f"a text needs more than {MAX_CAPACITY >> 20} MiB at once; split it into parts")
         length = capacity + 2 * MARGIN
         kept = {"text": self.text_end, "origins": self.text_end, "segments": self.segment_count * SEGMENT}
+        kept["continues"] = self.capacity and min(self.row_count + 1, len(self.continues))
         lengths = {
             "segments": length * SEGMENT,
             "draft": length * SEGMENT,
@@ -92,17 +94,53 @@ class Chunk(Struct):
 
 
 Stage = Callable[[Chunk], None]
+# A kernel and the arguments that follow the chunk. It returns nothing, or 0, unless the chunk needs Python.
+Call = tuple[Any, ...]
 
 
-def in_turn(*stages: Stage | Literal[False] | None) -> Stage | None:
-    """One stage for those of these that there are."""
-    present = [stage for stage in stages if stage]
+class KernelStage:
+    """A stage of kernels alone. A kernel that lacks room does nothing, and returns the capacity it needs."""
 
-    def run(chunk: Chunk) -> None:
-        for stage in present:
+    def __init__(self, *calls: Call) -> None:
+        self._calls = calls
+        self._parts = [(call[0], call[1:]) for call in calls]
+
+    def calls(self) -> Sequence[Call]:
+        return self._calls
+
+    def __call__(self, chunk: Chunk) -> None:
+        for run, tables in self._parts:
+            if needed := run(chunk, *tables):
+                chunk.reserve(max(needed, min(needed + needed // 4, MAX_CAPACITY)))
+                self(chunk)  # from the start, since only the text and the segments were kept
+                break
+
+
+def calls_of(*stages: Any) -> list[Call]:
+    """What these stages call for a usual chunk. A stage that does not say is its own call."""
+    return [call for stage in stages for call in (stage.calls() if hasattr(stage, "calls") else [(stage,)])]
+
+
+@inlined
+def lacking_capacity(chunk: Chunk, more: int) -> int:
+    """The capacity that is needed to write so many bytes behind the text, or 0 if the chunk has it."""
+    return chunk.text_end + more if chunk.text_end + more > len(chunk.text) - 2 * MARGIN else 0
+
+
+@kernel
+def ask_for_room(chunk: Chunk, per_byte: int, per_segment: int) -> int:
+    return lacking_capacity(chunk, per_byte * chunk.text_end + per_segment * chunk.segment_count)
+
+
+class InTurn(tuple[Stage, ...]):
+    """One stage for several."""
+
+    def calls(self) -> list[Call]:
+        return calls_of(*self)
+
+    def __call__(self, chunk: Chunk) -> None:
+        for stage in self:
             stage(chunk)
-
-    return run if len(present) > 1 else next(iter(present), None)
 
 
 class Frame(Struct):
@@ -159,14 +197,14 @@ def adopt_draft(chunk: Chunk) -> None:
     chunk.segment_count, chunk.draft_count = chunk.draft_count, 0
 
 
-@kernel
-def assemble(chunk: Chunk, frame: Frame) -> int:
-    """Lay out each row's ids: the frame around its added tokens and pre-tokens. Returns their number."""
-    ids, count, segment = chunk.ids, 0, 0
-    chunk.row_ends[0] = 0
+@inlined
+def lay_out_rows(chunk: Chunk, frame: Frame, first_row: int) -> int:
+    """Append each row's ids: the frame around its added tokens and pre-tokens. Returns where they end."""
+    ids, row_ends, count, segment = chunk.ids, chunk.row_ends, chunk.row_ends[first_row], 0
     for row in range(chunk.row_count):
-        copy_items(ids, count, frame.before, 0, len(frame.before))
-        count += len(frame.before)
+        length = 0 if chunk.continues[row] else len(frame.before)
+        copy_items(ids, count, frame.before, 0, length)
+        count += length
         while segment < chunk.segment_count and chunk.segments[segment * SEGMENT + ROW] == row:
             token = chunk.segments[segment * SEGMENT + TOKEN]
             ids[count] = token
@@ -176,7 +214,15 @@ def assemble(chunk: Chunk, frame: Frame) -> int:
             copy_items(ids, count, chunk.model_ids, first, length)
             count += length
             segment += 1
-        copy_items(ids, count, frame.after, 0, len(frame.after))
-        count += len(frame.after)
-        chunk.row_ends[row + 1] = count
+        length = 0 if chunk.continues[row + 1] else len(frame.after)
+        copy_items(ids, count, frame.after, 0, length)
+        count += length
+        row_ends[first_row + row + 1] = count
     return count
+
+
+@kernel
+def assemble(chunk: Chunk, frame: Frame) -> int:
+    """Returns the number of ids."""
+    chunk.row_ends[0] = 0
+    return lay_out_rows(chunk, frame, 0)

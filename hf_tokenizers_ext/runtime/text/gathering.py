@@ -11,7 +11,7 @@ from .batch import ADDRESS, COLUMNS, LENGTH, UNIT, UTF8, TextBatch, locate_texts
 from .chunk import MARGIN, TEXT, Chunk, Stage, adopt_draft, draft_segment
 from .utf8 import FIRST_NON_ASCII, FIRST_SURROGATE, LAST_SURROGATE, write_character
 
-_NO_ROW = -1
+NO_ROW = -1
 _UNITS_AT_ONCE = 16
 _FIRST_OF_THREE_BYTES = 0x800
 
@@ -38,9 +38,9 @@ def _transcode(chunk: Chunk, at: int, address: int, length: int, unit: int) -> i
     return at
 
 
-@kernel
-def _gather(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> int:
-    """Make each row one segment of the chunk. Returns the first row with a surrogate, or _NO_ROW."""
+@inlined
+def gather_rows(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> int:
+    """Make each row one segment of the chunk. Returns the first row with a surrogate, or NO_ROW."""
     rows, at = batch.rows, MARGIN
     chunk.draft_count = 0
     for row in range(first_row, stop_row):
@@ -55,16 +55,23 @@ def _gather(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> in
                 return row
         draft_segment(chunk, at, end, TEXT, row - first_row)
         at = end
+    for row in range(first_row, stop_row + 1):
+        chunk.continues[row - first_row] = batch.continues[row] if len(batch.continues) else 0
     chunk.text_end, chunk.row_count = at, stop_row - first_row
     adopt_draft(chunk)
-    return _NO_ROW
+    return NO_ROW
+
+
+@kernel
+def _gather(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int) -> int:
+    return gather_rows(chunk, batch, first_row, stop_row)
 
 
 def load_chunk(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int) -> None:
     """Gather some rows, which take at most `size` bytes with their frames."""
     if size >= chunk.capacity:
         chunk.reserve(max(size + size // 4, 1024))
-    if (row := _gather(chunk, batch, first_row, stop_row)) != _NO_ROW:
+    if (row := _gather(chunk, batch, first_row, stop_row)) != NO_ROW:
         raise batch.surrogate_error(row)
 
 
@@ -73,7 +80,7 @@ def rewritten(stages: Sequence[Stage], texts: Sequence[str], chunk: Chunk | None
     if not stages:
         return list(map(str.encode, texts))
     chunk, batch, results = chunk or Chunk(), locate_texts(texts), [b""] * len(texts)
-    load_chunk(chunk, batch, 0, len(batch), 2 * batch.size + MARGIN)
+    load_chunk(chunk, batch, 0, len(batch), 2 * batch.size + len(batch) + MARGIN)
     for stage in stages:
         stage(chunk)
     data = chunk.text[: chunk.text_end].tobytes()

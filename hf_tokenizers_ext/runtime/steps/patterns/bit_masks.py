@@ -11,7 +11,7 @@ the bytes at which pre-tokens start. With the first byte written leftmost:
 """
 
 from ...jit.compiler import inlined
-from ...jit.intrinsics import bytes_in_range, low_bits, trailing_zeros, without_lowest_bit
+from ...jit.intrinsics import bit_length, bytes_in_range, low_bits, trailing_zeros, without_lowest_bit
 from ...jit.structs import Bytes, Struct
 from ...text.byte_windows import classify, white_space
 from ...text.utf8 import CAPITAL_A, CAPITAL_Z, CASE_BIT, CR, FIRST_NON_ASCII, LF, SMALL_A, SMALL_Z, SPACE
@@ -77,18 +77,20 @@ def _shared_starts(masks: Masks, text: Bytes, at: int, known: int, tail_slashes:
     starts |= letters & ~((letters | blanks | starts) << 1)
     starts |= loose_white & ~(loose_white << 1) | blanks & (known & ~white) >> 1
 
-    groups = digits & ~(digits << 1) if masks.max_digits > 1 else digits
-    while groups & ~starts:
+    starts |= digits & ~(digits << 1) if masks.max_digits > 1 else digits
+    fourths = digits & digits << 1 & digits << 2 & digits << 3
+    groups = (starts & digits) << 3 & fourths & ~starts
+    while groups:
         starts |= groups
-        groups = groups << 3 & digits & digits << 1 & digits << 2
+        groups = groups << 3 & fourths
 
-    # White space is cut after its last line end.
+    # White space is cut after its last line end. A carry runs through each indent to what follows it.
     indents = blanks & newlines << 1
-    while indents:
-        first = indents & -indents
-        if not (blanks + first) & newlines & ~blanks:
-            starts |= first
-        indents ^= first
+    blank_lines = (blanks + indents) & ~blanks & newlines
+    while blank_lines:
+        indents ^= 1 << bit_length(indents & low_bits(trailing_zeros(blank_lines))) - 1
+        blank_lines = without_lowest_bit(blank_lines)
+    starts |= indents
     return starts
 
 

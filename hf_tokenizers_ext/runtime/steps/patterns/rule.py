@@ -43,7 +43,7 @@ def automaton_of(rule: SplitRule) -> Automaton | None:
 @lru_cache(maxsize=_KEPT)
 def rule_splitter(rule: SplitRule, bytewise: bool) -> Stage:
     if automaton := automaton_of(rule):
-        return Scanner.of(automaton, bytewise)
+        return Scanner(automaton, bytewise)
     return RegexSplitter(str(rule.pattern), rule.behavior, rule.invert, bytewise)
 
 

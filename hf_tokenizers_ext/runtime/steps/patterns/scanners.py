@@ -1,7 +1,6 @@
 """The stage that splits segments into pre-tokens by an automaton, and by bit masks where those apply."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ...jit.intrinsics import (
 from ...jit.structs import Bytes, Int32s, Struct
 from ...text.byte_alphabet import ALPHABET
 from ...text.byte_windows import MAX_KNOWN, append_positions, bytes_in_ranges, close_segment, covering_ranges
-from ...text.chunk import TEXT, Chunk, Stage, segment_at
+from ...text.chunk import TEXT, Call, Chunk, KernelStage, Stage, segment_at
 from ...text.utf8 import FIRST_NON_ASCII, read_character, read_character_before
 from ..safe_cuts import SafeCuts, append_parts
 from .automaton import AT_START, EDGE, ENDS, UNSURE, Automaton
@@ -71,33 +70,23 @@ class Machine(Struct):
         )
 
 
-@dataclass(frozen=True)
-class Scanner:
-    machine: Machine
-    family: str | None
-    masks: Masks
-    drops_text: bool
-    cuts: SafeCuts | None = None
-
-    @classmethod
-    def of(cls, automaton: Automaton, bytewise: bool) -> Self:
+class Scanner(KernelStage):
+    def __init__(self, automaton: Automaton, bytewise: bool) -> None:
         """If `bytewise`, each byte is read as its character of the byte-level alphabet."""
-        family, masks = (not bytewise and masks_for(automaton)) or (None, Masks())
-        return cls(Machine(automaton, bytewise), family, masks, automaton.drops_text)
+        self.family, self.masks = (not bytewise and masks_for(automaton)) or (None, Masks())
+        self.machine, self._drops_text = Machine(automaton, bytewise), automaton.drops_text
+        super().__init__(self._call(None))
 
     def then(self, cuts: SafeCuts | None) -> list[Stage | None]:
         """This stage and that of `cuts`: as one, if it need only look at pre-tokens that are not ASCII."""
-        if cuts and not (self.drops_text or cuts.is_needed or len(cuts.apart)):
-            return [replace(self, cuts=cuts)]
+        if cuts and not (self._drops_text or cuts.is_needed or len(cuts.apart)):
+            return [KernelStage(self._call(cuts))]
         return [self, cuts]
 
-    def __call__(self, chunk: Chunk) -> None:
+    def _call(self, cuts: SafeCuts | None) -> Call:
         if self.family:
-            _MASK_SCANS[self.family](chunk, self.machine, self.masks, self.cuts or _NO_CUTS)
-        elif self.cuts:
-            _scan_and_cut(chunk, self.machine, self.cuts)
-        else:
-            _scan(chunk, self.machine)
+            return _MASK_SCANS[self.family], self.machine, self.masks, cuts or _NO_CUTS
+        return (_scan_and_cut, self.machine, cuts) if cuts else (_scan, self.machine)
 
 
 @inlined
