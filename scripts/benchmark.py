@@ -16,7 +16,7 @@ from benchmarking import (
     shard_jobs,
     vocabularies,
 )
-from benchmarking.cells import basic_cells
+from benchmarking.cells import basic_cells, headline_cells
 from benchmarking.materials import prepare, prepare_large
 from benchmarking.report import markdown_table, save_plot
 from benchmarking.rounds import run_cell
@@ -31,7 +31,8 @@ def main(
     only: Annotated[
         list[str] | None, typer.Option(help="Run only the cells whose name contains this.")
     ] = None,
-    rounds: Annotated[int, typer.Option(min=1)] = 5,
+    headlines: Annotated[bool, typer.Option("--headlines", help="Run only the README's cells.")] = False,
+    rounds: Annotated[int | None, typer.Option(min=1, help="Default: 5, or 3 for the headlines.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Save a chart of the flat cells here.")] = None,
     work: Annotated[Path | None, typer.Option(help="Keep the prepared inputs here, for another run.")] = None,
 ) -> None:
@@ -52,8 +53,9 @@ def main(
             *vocabularies.CELLS,
             *budgets.CELLS,
         ]
+        cells = headline_cells(cells) if headlines else cells
         cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
-        results = [run_cell(cell, folder, rounds) for cell in cells]
+        results = [run_cell(cell, folder, rounds or (3 if headlines else 5)) for cell in cells]
     print(markdown_table(results))
     if plot:
         save_plot(results, plot)

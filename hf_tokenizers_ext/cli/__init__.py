@@ -17,6 +17,7 @@ from .evaluate import evaluate
 from .gguf import gguf
 from .inspect import inspect
 from .push import push
+from .speed import speed
 from .sweep import sweep
 from .terminal import escape_what_output_cannot_encode, report_mistake, show_warnings_as_lines
 from .train import train
@@ -45,6 +46,7 @@ app.command("sweep")(sweep)
 app.command("evaluate")(evaluate)
 app.command("inspect")(inspect)
 app.command("push")(push)
+app.command("speed")(speed)
 app.command("compile")(compile_)
 
 

@@ -7,9 +7,21 @@ from typing import NamedTuple
 
 from .jobs import GROWING, LONG_INPUTS
 
-HIGHER_IS_BETTER = {"MB/s", "×"}
+HIGHER_IS_BETTER = {"MB/s", "MB/s, warm", "×"}
 RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "snaptokens", "tokie")
 CORPORA = ("English", "Japanese", "code", "manual")
+# One or two cells for each row of the table in the README.
+HEADLINES = (
+    "flat: gpt2, English",
+    "flat: Qwen 3.5, Japanese",
+    "flat: BERT, English",
+    "flat: T5, English",
+    "900 MB in memory: Qwen 3.5",
+    "files to shards: Qwen 3.5, linux.jsonl",
+    "call: gpt2, English",
+    "call: 60 characters",
+    "training: English, from a file",
+)
 
 
 class Goal(NamedTuple):
@@ -27,6 +39,15 @@ class Cell(NamedTuple):
     name: str
     jobs: Mapping[str, tuple[str, ...]]  # by contestant: a function of jobs.py, or "start", and its arguments
     goals: Sequence[Goal]
+
+
+def headline_cells(cells: Sequence[Cell]) -> list[Cell]:
+    """Each with only the contestants that its goals name."""
+    by_name, chosen = {cell.name: cell for cell in cells}, []
+    for cell in map(by_name.__getitem__, HEADLINES):
+        named = {name for goal in cell.goals for name in (goal.contestant, *goal.rivals)}
+        chosen.append(cell._replace(jobs={name: job for name, job in cell.jobs.items() if name in named}))
+    return chosen
 
 
 def _cell(name: str, engines: Sequence[str], job: str, arguments: Sequence[str], *goals: Goal) -> Cell:

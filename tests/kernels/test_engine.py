@@ -101,7 +101,7 @@ def test_bad_input_is_named(texts, error, message):
         engine_for(BYTES_ONLY, {}).encode_flat(texts)
 
 
-@pytest.mark.parametrize("threads", ["1", "2", "5"])
+@pytest.mark.parametrize("threads", ["1", "2", "64"])
 def test_ids_do_not_depend_on_threads_or_chunks(model, threads, monkeypatch):
     monkeypatch.setenv("HFTOK_THREADS", threads)
     engine, texts = engine_for(model, {}), ["", *many_texts(3000), ""]
@@ -130,6 +130,14 @@ def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):
         results = list(pool.map(engine.encode_lists, [texts] * 12))
     assert results == [[engine.encode_one(text) for text in texts]] * 12
     assert len(engine._kernels._plan(frozenset()).workspaces.idle) <= 6 + 1
+
+
+def test_a_lone_text_of_100_kb_is_shared_among_the_threads(monkeypatch):
+    monkeypatch.setenv("HFTOK_THREADS", "2")
+    model, text = bpe_from([(b"t", b"o"), (b" ", b"to")]), "to and fro, " * 9000
+    engine = engine_for(model, {})
+    assert engine.encode_lists([text], after=[5]) == [[*stock_bpe(model).encode(text).ids, 5]]
+    assert len(engine._kernels._plan(frozenset()).workspaces.idle) == 2
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])

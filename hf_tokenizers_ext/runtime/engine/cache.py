@@ -5,10 +5,11 @@ ones as misses. The model encodes all misses in one go, while its tables are in 
 work on several at a time. `fill_holes` then completes the ids and teaches the cache.
 """
 
-from ..jit.compiler import inlined, kernel
-from ..jit.intrinsics import copy_items, prefetch
+from ..jit.compiler import inlined, kernel, subroutine
+from ..jit.intrinsics import copy_items, load_u64, prefetch
 from ..text.chunk import MARGIN, Chunk
 from .cache_entries import (
+    AHEAD,
     BATCH,
     FIRST_IDS,
     HIGH,
@@ -21,6 +22,7 @@ from .cache_entries import (
     bring_to_front,
     bucket_of,
     key_of,
+    masked_key,
     may_recur,
     remember,
     short_key,
@@ -28,16 +30,17 @@ from .cache_entries import (
     write_inline_ids,
 )
 
+_HIGHS, _BUCKETS = BATCH, 2 * BATCH
 _MISSES_AHEAD = 8
 
 
-@inlined
+@subroutine
 def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int) -> int:
     entries, text, miss = cache.entries, chunk.text, chunk.miss_count
     start, end = chunk.starts[pre_token], chunk.ends[pre_token]
     if may_recur(text, start, end):
-        low, high = key_of(cache, text, start, end)
-        entry = bucket_of(cache.shift, low, high)
+        low, high = key_of(text, start, end)
+        entry = bucket_of(cache.entries, low, high)
         if not bring_to_front(entries, entry, low, high):
             if end - start <= SHORT:
                 entries[entry + LOW], entries[entry + HIGH] = low, high | PENDING
@@ -57,23 +60,39 @@ def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int)
     return at
 
 
+@inlined
+def _make_keys(chunk: Chunk, cache: PreTokenCache, first: int, count: int) -> None:
+    """The text is read in a loop of its own, so that the compiler can use vectors for the arithmetic."""
+    text, starts, ends, entries, batch = chunk.text, chunk.starts, chunk.ends, cache.entries, cache.batch
+    for index in range(count):
+        start = starts[first + index]
+        batch[index], batch[_HIGHS + index] = load_u64(text, start), load_u64(text, start + 8)
+    for index in range(count):
+        low, high = masked_key(
+            batch[index], batch[_HIGHS + index], ends[first + index] - starts[first + index]
+        )
+        batch[index], batch[_HIGHS + index], batch[_BUCKETS + index] = (
+            low,
+            high,
+            bucket_of(entries, low, high),
+        )
+
+
 @kernel
 def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> None:
     """Most pre-tokens are short and first in their bucket, which costs two comparisons."""
-    text, starts, ends, id_offsets = chunk.text, chunk.starts, chunk.ends, chunk.id_offsets
-    entries, masks, batch, ids, at = cache.entries, cache.masks, cache.batch, chunk.known_ids, 0
+    entries, batch, ids, id_offsets, at = cache.entries, cache.batch, chunk.known_ids, chunk.id_offsets, 0
     chunk.miss_count, chunk.hole_count, chunk.lossy = 0, 0, False
-    shift, cache.bytes_seen = cache.shift, cache.bytes_seen + chunk.text_end - MARGIN
+    cache.bytes_seen += chunk.text_end - MARGIN
     for first in range(0, chunk.pre_token_count, BATCH):
         count = min(BATCH, chunk.pre_token_count - first)
+        _make_keys(chunk, cache, first, count)
+        for index in range(min(count, AHEAD)):
+            prefetch(entries, batch[_BUCKETS + index])
         for index in range(count):
-            low, high = short_key(masks, text, starts[first + index], ends[first + index])
-            entry = bucket_of(shift, low, high)
-            prefetch(entries, entry)
-            batch[3 * index], batch[3 * index + 1], batch[3 * index + 2] = low, high, entry
-        for index in range(count):
-            id_offsets[first + index], entry = at, batch[3 * index + 2]
-            if entries[entry + LOW] == batch[3 * index] and entries[entry + HIGH] == batch[3 * index + 1]:
+            prefetch(entries, batch[_BUCKETS + index + AHEAD])
+            id_offsets[first + index], entry = at, batch[_BUCKETS + index]
+            if entries[entry + LOW] == batch[index] and entries[entry + HIGH] == batch[_HIGHS + index]:
                 at = write_inline_ids(entries, entry, ids, at)
             else:
                 at = _look_up_slowly(chunk, cache, first + index, at)
@@ -103,8 +122,8 @@ def fill_holes(chunk: Chunk, cache: PreTokenCache) -> None:
 def _remember_misses(chunk: Chunk, cache: PreTokenCache) -> None:
     for miss in range(chunk.miss_count):
         soon = min(miss + _MISSES_AHEAD, chunk.miss_count - 1)
-        low, high = short_key(cache.masks, chunk.text, chunk.miss_starts[soon], chunk.miss_ends[soon])
-        prefetch(cache.entries, bucket_of(cache.shift, low, high))
+        low, high = short_key(chunk.text, chunk.miss_starts[soon], chunk.miss_ends[soon])
+        prefetch(cache.entries, bucket_of(cache.entries, low, high))
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
         if may_recur(chunk.text, start, end):
             remember(cache, chunk.text, start, end, chunk.miss_ids, chunk.miss_counts[miss])
@@ -114,8 +133,8 @@ def _remember_misses(chunk: Chunk, cache: PreTokenCache) -> None:
 def forget_misses(chunk: Chunk, cache: PreTokenCache) -> None:
     """Clear the entries that wait for the ids of the misses."""
     for miss in range(chunk.miss_count):
-        low, high = short_key(cache.masks, chunk.text, chunk.miss_starts[miss], chunk.miss_ends[miss])
-        entry = bucket_of(cache.shift, low, high)
+        low, high = short_key(chunk.text, chunk.miss_starts[miss], chunk.miss_ends[miss])
+        entry = bucket_of(cache.entries, low, high)
         if bring_to_front(cache.entries, entry, low, high):
             cache.entries[entry + HIGH] = 0
 

@@ -13,7 +13,15 @@ The position is in `spill`, which holds the ids and, for a long pre-token, the b
 import numpy as np
 
 from ..jit.compiler import inlined
-from ..jit.intrinsics import copy_items, load_u64, low_bits, shift_right, store_u64, wrapping_multiply
+from ..jit.intrinsics import (
+    copy_items,
+    load_u64,
+    low_bits,
+    shift_out,
+    shift_right,
+    store_u64,
+    wrapping_multiply,
+)
 from ..jit.structs import Bytes, Int32s, Int64s, Struct, huge_page_zeros
 from ..text.perfect_table import SPREAD, SPREAD_AGAIN
 
@@ -26,41 +34,39 @@ _INLINE_IDS = 4
 
 _BUCKET = 2 * ENTRY
 _FIRST_BUCKET_BITS, _FIRST_SPILL_LENGTH = 17, 1 << 19
-_GROWTH_BITS = 2
+_GROWTH = 4
 FIRST_CACHE_BYTES = (8 * _BUCKET << _FIRST_BUCKET_BITS) + 4 * _FIRST_SPILL_LENGTH
-MOST_CACHE_BYTES = FIRST_CACHE_BYTES << _GROWTH_BITS
+MOST_CACHE_BYTES = _GROWTH * FIRST_CACHE_BYTES
 _GROWN_AFTER = 32 << 20  # bytes of text; until then, fresh memory would cost more than the misses it saves
 
-BATCH = 256  # pre-tokens whose entries are requested from memory before the first is read
+BATCH = 512  # pre-tokens whose keys are made before the first is looked up
+AHEAD = 64  # pre-tokens between the request for an entry and its use
+_LOW_FACTOR, _HIGH_FACTOR = (factor >> 32 & 0xFFFFFFFF | 1 for factor in (SPREAD, SPREAD_AGAIN))
+_HASH_SHIFT = 17  # the middle bits of a product depend on all those of its factors
 
 
 class PreTokenCache(Struct):
     entries: Int64s
-    shift: int  # takes a hash to the number of its bucket
     bytes_seen: int
     spill: Int32s
     spill_used: int
-    masks: Int64s  # by length: which bytes of the two key words belong to the pre-token
-    batch: Int64s  # low, high and bucket of each pre-token
+    batch: Int64s  # the low words of some pre-tokens' keys, their high words, and their buckets
 
     def __init__(self) -> None:
-        masks = b"".join((b"\xff" * min(length, SHORT)).ljust(16, b"\0") for length in range(SHORT + 2))
         super().__init__(
             entries=huge_page_zeros(_BUCKET << _FIRST_BUCKET_BITS, np.int64),
-            shift=64 - _FIRST_BUCKET_BITS,
             spill=np.empty(_FIRST_SPILL_LENGTH, np.int32),
-            masks=np.frombuffer(masks, np.int64),
-            batch=np.empty(3 * BATCH, np.int64),
+            batch=np.zeros(3 * BATCH + AHEAD, np.int64),
         )
 
     def grow_if_due(self) -> None:
-        """Each bucket is repeated. An entry is now sought in one of its copies, and the others age out."""
-        if self.bytes_seen >= _GROWN_AFTER and self.shift == 64 - _FIRST_BUCKET_BITS:
-            entries = huge_page_zeros(len(self.entries) << _GROWTH_BITS, np.int64)
-            spill = huge_page_zeros(len(self.spill) << _GROWTH_BITS, np.int32)
-            np.copyto(entries.reshape(-1, 1 << _GROWTH_BITS, _BUCKET), self.entries.reshape(-1, 1, _BUCKET))
+        """The table is repeated. An entry is now sought in one of its copies, and the others age out."""
+        if self.bytes_seen >= _GROWN_AFTER and len(self.spill) == _FIRST_SPILL_LENGTH:
+            entries = huge_page_zeros(_GROWTH * len(self.entries), np.int64)
+            spill = huge_page_zeros(_GROWTH * len(self.spill), np.int32)
+            np.copyto(entries.reshape(_GROWTH, -1), self.entries)
             np.copyto(spill[: len(self.spill)], self.spill)
-            self.entries, self.spill, self.shift = entries, spill, self.shift - _GROWTH_BITS
+            self.entries, self.spill = entries, spill
 
 
 @inlined
@@ -71,17 +77,21 @@ def may_recur(text: Bytes, start: int, end: int) -> bool:
 
 
 @inlined
-def short_key(masks: Int64s, text: Bytes, start: int, end: int) -> tuple[int, int]:
-    """For a long pre-token, a key that no entry has."""
-    length = min(end - start, SHORT + 1)
-    high = load_u64(text, start + 8) & masks[2 * length + 1] | length << _TOP_BYTE
-    return load_u64(text, start) & masks[2 * length], high
+def masked_key(low: int, high: int, length: int) -> tuple[int, int]:
+    """The key for the first `length` bytes of two words. For a long pre-token, one that no entry has."""
+    high &= shift_out(low_bits(_TOP_BYTE), 8 * (SHORT - length))
+    return low & shift_out(-1, max(64 - 8 * length, 0)), high | min(length, SHORT + 1) << _TOP_BYTE
 
 
 @inlined
-def key_of(cache: PreTokenCache, text: Bytes, start: int, end: int) -> tuple[int, int]:
+def short_key(text: Bytes, start: int, end: int) -> tuple[int, int]:
+    return masked_key(load_u64(text, start), load_u64(text, start + 8), end - start)
+
+
+@inlined
+def key_of(text: Bytes, start: int, end: int) -> tuple[int, int]:
     if end - start <= SHORT:
-        return short_key(cache.masks, text, start, end)
+        return short_key(text, start, end)
     digest = load_u64(text, end - 8)
     for at in range(start, end - 8, 8):
         digest = wrapping_multiply(digest, SPREAD)
@@ -90,9 +100,13 @@ def key_of(cache: PreTokenCache, text: Bytes, start: int, end: int) -> tuple[int
 
 
 @inlined
-def bucket_of(shift: int, low: int, high: int) -> int:
-    mixed = wrapping_multiply(low, SPREAD) ^ wrapping_multiply(high, SPREAD_AGAIN)
-    return shift_right(mixed, shift) * _BUCKET
+def bucket_of(entries: Int64s, low: int, high: int) -> int:
+    """The factors have 32 bits, because vector units multiply no wider numbers."""
+    both = low ^ high
+    mixed = wrapping_multiply(both & low_bits(32), _LOW_FACTOR) ^ wrapping_multiply(
+        shift_right(both, 32), _HIGH_FACTOR
+    )
+    return shift_right(mixed, _HASH_SHIFT) & len(entries) - _BUCKET
 
 
 @inlined
@@ -127,8 +141,8 @@ def spill_matches(cache: PreTokenCache, entry: int, text: Bytes, start: int, end
 def remember(cache: PreTokenCache, text: Bytes, start: int, end: int, ids: Int32s, count: int) -> None:
     """The pre-token's ids lie in `ids` from `start` on."""
     entries, spill = cache.entries, cache.spill
-    low, high = key_of(cache, text, start, end)
-    entry = bucket_of(cache.shift, low, high)
+    low, high = key_of(text, start, end)
+    entry = bucket_of(cache.entries, low, high)
     bring_to_front(entries, entry, low, high)
     if count <= _INLINE_IDS and end - start <= SHORT:
         entries[entry + FIRST_IDS] = load_u64(ids, start)

@@ -10,7 +10,8 @@ from ..jit.structs import Int32s, Int64s
 from ..text.chunk import Chunk
 from .workspace import KEPT_IDS
 
-_MAX_RESERVED = 1 << 28
+_USUAL_RESERVE = 1 << 28  # ids
+_BYTES_PER_ID = 2  # which few texts fall short of
 
 
 class FlatOutput:
@@ -23,7 +24,11 @@ class FlatOutput:
     def __init__(
         self, row_count: int, most_ids: int, spares: list[Int32s], dtype: DTypeLike = np.int32
     ) -> None:
-        self._ids = np.empty(min(most_ids, _MAX_RESERVED), dtype)  # only the pages written take memory
+        # Only the pages written take memory, but the system may refuse even the addresses.
+        try:
+            self._ids = np.empty(min(most_ids, max(_USUAL_RESERVE, most_ids // _BYTES_PER_ID)), dtype)
+        except MemoryError:
+            self._ids = np.empty(min(most_ids, _USUAL_RESERVE), dtype)
         self._beyond: list[tuple[int, Int32s]] = []  # the chunks that did not fit, with their places
         self._offsets = np.zeros(row_count + 1, np.int64)
         self._next_row = self._next_id = 0

@@ -165,9 +165,8 @@ class KernelEngine:
         return rows
 
     def _cut(self, plan: Plan, whole: TextBatch) -> TextBatch:
-        if self._is_random or whole.largest <= SHARED_TEXT:
-            return whole
-        return cut_long_rows(whole, plan.can_cut, free_threads())
+        threads = free_threads() if whole.largest > SHARED_TEXT else 1
+        return whole if self._is_random else cut_long_rows(whole, plan.can_cut, threads)
 
     def _flat(
         self, plan: Plan, batch: TextBatch, frame: Frame, dtype: DTypeLike = np.int32

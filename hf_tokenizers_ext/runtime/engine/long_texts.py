@@ -14,7 +14,7 @@ from .scheduling import SMALLEST_CHUNK, USUAL_CHUNK
 SHARED_TEXT, LONG_TEXT = 2 * SMALLEST_CHUNK, 2 * USUAL_CHUNK
 _PART_LENGTH = 64 << 10
 # Python finds the cuts, before any other thread starts. A batch with work enough for them all gets few.
-_LARGE_BATCH, _LONGEST_PART = 16 * LONG_TEXT, 7 * LONG_TEXT // 8
+_AMPLE_BATCH, _LONGEST_PART = 16 * LONG_TEXT, 7 * LONG_TEXT // 8
 
 # The places that the steps are asked about.
 _WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])")
@@ -62,7 +62,7 @@ def safe_place(text: str, can_cut: CutTest, tries: int = _TRIES) -> int | None:
 def _edges(batch: TextBatch, row: int, can_cut: CutTest) -> list[int]:
     total, edges = int(batch.table[row, LENGTH]), [0]
     most_bytes = min(int(batch.table[row, UNIT]) + 1, LONGEST_CHARACTER)
-    longest = _LONGEST_PART // most_bytes if batch.size >= _LARGE_BATCH else _PART_LENGTH
+    longest = _LONGEST_PART // most_bytes if batch.size >= _AMPLE_BATCH else _PART_LENGTH
     part_length = ceil(total / ceil(total / longest))
     for wanted in range(part_length, total - _SEARCHED, part_length):
         text = batch.read(row, wanted, wanted + _SEARCHED)

@@ -36,18 +36,14 @@ def thread_count() -> int:
         setting
     ):  # else rayon ignores it
         return min(int(setting), _MAX_THREADS)
-    return usable_cores()
-
-
-def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, cpu_quota())
+    return min(cores, cpu_quota() or cores)
 
 
 @cache
-def cpu_quota(root: Path = Path("/")) -> int:
+def cpu_quota(root: Path = Path("/")) -> int | None:
     """How many cores' worth of time a container allows, rounded up. Each enclosing cgroup may set a limit."""
-    limits = [_MAX_THREADS]
+    limits = []
     with suppress(OSError):  # not Linux
         for line in (root / "proc/self/cgroup").read_text(errors="replace").splitlines():
             _, controllers, own = line.split(":", 2)
@@ -60,7 +56,7 @@ def cpu_quota(root: Path = Path("/")) -> int:
                     quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
                     if quota > 0:  # and as -1 in version 1
                         limits.append(ceil(quota / period))
-    return min(limits)
+    return min(limits, default=None)
 
 
 def free_threads() -> int:

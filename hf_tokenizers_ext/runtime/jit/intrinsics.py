@@ -184,6 +184,13 @@ def shift_right(emit: Emitter, bits: Any, count: Any) -> Any:
 
 
 @instruction
+def shift_out(emit: Emitter, bits: Any, count: Any) -> Any:
+    """`shift_right` for any count. One that is negative, or 64 and more, leaves nothing."""
+    is_within = emit.ir.icmp_unsigned("<", count, emit.i64(64))
+    return emit.ir.select(is_within, emit.ir.lshr(bits, count), emit.i64(0))
+
+
+@instruction
 def wrapping_multiply(emit: Emitter, left: Any, right: Any) -> Any:
     return emit.ir.mul(left, right)
 
