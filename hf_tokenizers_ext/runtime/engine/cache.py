@@ -5,8 +5,8 @@ ones as misses. The model encodes all misses in one go, while its tables are in 
 work on several at a time. `fill_holes` then completes the ids and teaches the cache.
 """
 
-from ..jit.compiler import inlined, kernel, subroutine
-from ..jit.intrinsics import copy_items, load_u64, prefetch
+from ..jit.compiler import inlined, kernel
+from ..jit.intrinsics import copy_items, copy_two_words, prefetch
 from ..text.chunk import MARGIN, Chunk
 from .cache_entries import (
     AHEAD,
@@ -34,7 +34,7 @@ _HIGHS, _BUCKETS = BATCH, 2 * BATCH
 _MISSES_AHEAD = 8
 
 
-@subroutine
+@inlined
 def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int) -> int:
     entries, text, miss = cache.entries, chunk.text, chunk.miss_count
     start, end = chunk.starts[pre_token], chunk.ends[pre_token]
@@ -64,13 +64,12 @@ def _look_up_slowly(chunk: Chunk, cache: PreTokenCache, pre_token: int, at: int)
 def _make_keys(chunk: Chunk, cache: PreTokenCache, first: int, count: int) -> None:
     """The text is read in a loop of its own, so that the compiler can use vectors for the arithmetic."""
     text, starts, ends, entries, batch = chunk.text, chunk.starts, chunk.ends, cache.entries, cache.batch
+    heads = cache.heads
     for index in range(count):
-        start = starts[first + index]
-        batch[index], batch[_HIGHS + index] = load_u64(text, start), load_u64(text, start + 8)
+        copy_two_words(heads, 2 * index, text, starts[first + index], -1)
     for index in range(count):
-        low, high = masked_key(
-            batch[index], batch[_HIGHS + index], ends[first + index] - starts[first + index]
-        )
+        length = ends[first + index] - starts[first + index]
+        low, high = masked_key(heads[2 * index], heads[2 * index + 1], length)
         batch[index], batch[_HIGHS + index], batch[_BUCKETS + index] = (
             low,
             high,
@@ -78,10 +77,24 @@ def _make_keys(chunk: Chunk, cache: PreTokenCache, first: int, count: int) -> No
         )
 
 
+@inlined
+def _take_hits(
+    chunk: Chunk, cache: PreTokenCache, first: int, index: int, count: int, at: int
+) -> tuple[int, int]:
+    """Write ids while the pre-tokens are short and first in their buckets, as most are. Returns the next."""
+    entries, batch, ids, id_offsets = cache.entries, cache.batch, chunk.known_ids, chunk.id_offsets
+    while index < count:
+        prefetch(entries, batch[_BUCKETS + index + AHEAD])
+        id_offsets[first + index], entry = at, batch[_BUCKETS + index]
+        if entries[entry + LOW] != batch[index] or entries[entry + HIGH] != batch[_HIGHS + index]:
+            break
+        index, at = index + 1, write_inline_ids(entries, entry, ids, at)
+    return index, at
+
+
 @kernel
 def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> None:
-    """Most pre-tokens are short and first in their bucket, which costs two comparisons."""
-    entries, batch, ids, id_offsets, at = cache.entries, cache.batch, chunk.known_ids, chunk.id_offsets, 0
+    entries, batch, at = cache.entries, cache.batch, 0
     chunk.miss_count, chunk.hole_count, chunk.lossy = 0, 0, False
     cache.bytes_seen += chunk.text_end - MARGIN
     for first in range(0, chunk.pre_token_count, BATCH):
@@ -89,14 +102,11 @@ def look_up_pre_tokens(chunk: Chunk, cache: PreTokenCache) -> None:
         _make_keys(chunk, cache, first, count)
         for index in range(min(count, AHEAD)):
             prefetch(entries, batch[_BUCKETS + index])
-        for index in range(count):
-            prefetch(entries, batch[_BUCKETS + index + AHEAD])
-            id_offsets[first + index], entry = at, batch[_BUCKETS + index]
-            if entries[entry + LOW] == batch[index] and entries[entry + HIGH] == batch[_HIGHS + index]:
-                at = write_inline_ids(entries, entry, ids, at)
-            else:
-                at = _look_up_slowly(chunk, cache, first + index, at)
-    id_offsets[chunk.pre_token_count] = at
+        index, at = _take_hits(chunk, cache, first, 0, count, at)
+        while index < count:
+            at = _look_up_slowly(chunk, cache, first + index, at)
+            index, at = _take_hits(chunk, cache, first, index + 1, count, at)
+    chunk.id_offsets[chunk.pre_token_count] = at
 
 
 @kernel

@@ -15,6 +15,7 @@ import numpy as np
 from ..jit.compiler import inlined
 from ..jit.intrinsics import (
     copy_items,
+    copy_two_words,
     load_u64,
     low_bits,
     shift_out,
@@ -39,7 +40,7 @@ FIRST_CACHE_BYTES = (8 * _BUCKET << _FIRST_BUCKET_BITS) + 4 * _FIRST_SPILL_LENGT
 MOST_CACHE_BYTES = _GROWTH * FIRST_CACHE_BYTES
 _GROWN_AFTER = 32 << 20  # bytes of text; until then, fresh memory would cost more than the misses it saves
 
-BATCH = 512  # pre-tokens whose keys are made before the first is looked up
+BATCH = 384  # pre-tokens whose keys are made before the first is looked up
 AHEAD = 64  # pre-tokens between the request for an entry and its use
 _LOW_FACTOR, _HIGH_FACTOR = (factor >> 32 & 0xFFFFFFFF | 1 for factor in (SPREAD, SPREAD_AGAIN))
 _HASH_SHIFT = 17  # the middle bits of a product depend on all those of its factors
@@ -50,12 +51,14 @@ class PreTokenCache(Struct):
     bytes_seen: int
     spill: Int32s
     spill_used: int
-    batch: Int64s  # the low words of some pre-tokens' keys, their high words, and their buckets
+    heads: Int64s  # the first two words of each pre-token in a batch
+    batch: Int64s  # the low words of their keys, then the high words, and then the buckets
 
     def __init__(self) -> None:
         super().__init__(
             entries=huge_page_zeros(_BUCKET << _FIRST_BUCKET_BITS, np.int64),
             spill=np.empty(_FIRST_SPILL_LENGTH, np.int32),
+            heads=np.empty(2 * BATCH, np.int64),
             batch=np.zeros(3 * BATCH + AHEAD, np.int64),
         )
 
@@ -121,10 +124,9 @@ def bring_to_front(entries: Int64s, bucket: int, low: int, high: int) -> bool:
 @inlined
 def write_inline_ids(entries: Int64s, entry: int, ids: Int32s, at: int) -> int:
     """Write all four ids, and keep as many as the entry holds."""
-    last = entries[entry + LAST_IDS]
-    store_u64(ids, at, entries[entry + FIRST_IDS])
-    store_u64(ids, at + 2, last & low_bits(_TOP_BYTE))
-    return at + (last >> _TOP_BYTE)
+    count = entries[entry + LAST_IDS] >> _TOP_BYTE
+    copy_two_words(ids, at, entries, entry + FIRST_IDS, low_bits(_TOP_BYTE))
+    return at + count
 
 
 @inlined

@@ -141,6 +141,15 @@ def copy_items(emit: Emitter, target: Any, target_at: Any, source: Any, source_a
 
 
 @instruction
+def copy_two_words(emit: Emitter, target: Any, at: Any, source: Any, source_at: Any, mask: Any) -> None:
+    """Copy 16 bytes in one move, between arrays of any types. The mask applies to the second word."""
+    pair = ir.VectorType(emit.i64, 2)
+    masks = emit.ir.insert_element(pair([-1, -1]), mask, emit.i32(1))
+    words = emit.ir.and_(emit.load(source, source_at, pair, 16), masks)
+    emit.ir.store(words, emit.pointer(target, at, pair, 16), align=1)
+
+
+@instruction
 def prefetch(emit: Emitter, array: Any, at: Any) -> None:
     emit.prefetch(emit.pointer(array, at, emit.i8, 1))
 
