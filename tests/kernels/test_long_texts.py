@@ -29,7 +29,7 @@ from tests.kernels.vocabularies import sample_bpe, sample_unigram
 pytestmark = [pytest.mark.kernels_only, pytest.mark.filterwarnings("ignore:.*runs on `regex`")]
 
 PARTS = [
-    *(*"abc▁ Ġé1.\n。、猫は\t\x01\u0301É", "<s>", "ab c", " \n", "ab ", "bc ", "\nab", "c\n", "猫、"),
+    *(*"abc▁ Ġé1.\n。、猫は\t\x01\u0301É", "<s>", "ab c", " \n", "ab ", "bc ", "\nab", "c\n", "猫、", "1,"),
     *("a" * 19, " " * 17, "\t" * 17, "\n" * 18),
 ]
 MARKS = {"type": "Metaspace", "replacement": "▁"}

@@ -116,6 +116,8 @@ class CutRule:
         return step.cut(before, after) is not Cut.UNSAFE
 
     def _normalize(self, step: Normalizer, texts: Sequence[str]) -> Iterable[str]:
+        if step.keeps_ascii and all(map(str.isascii, texts)):
+            return texts
         stage = step.rewriter()
         chunk = vars(_scratch).get("chunk") or vars(_scratch).setdefault("chunk", Chunk())
         return map(bytes.decode, rewritten([stage] if stage else [], texts, chunk))

@@ -17,7 +17,7 @@ _PART_LENGTH = 64 << 10
 _AMPLE_BATCH, _LONGEST_PART = 16 * LONG_TEXT, 7 * LONG_TEXT // 8
 
 # The places that the steps are asked about.
-_WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])")
+_WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])|(?<=[0-9])(?=,)")
 _LINE_START = re.compile(r"(?<=\n)(?=\w)")  # for a pattern that keeps phrases whole
 _NO_CHARACTER = re.compile("[\ud800-\udfff]")
 _SEARCHED = 2048  # units after the place where a cut is wanted
