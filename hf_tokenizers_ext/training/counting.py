@@ -9,7 +9,7 @@ import ctypes
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Lock, local
@@ -156,13 +156,16 @@ class PreTokenCounter:
         reading = ThreadPoolExecutor(readers, thread_name_prefix="hftok-read")
 
         def count_part(batches: Iterable[Batch]) -> Tables:
-            submit = partial(counting.submit, _count_batch, splitters)
+            def submit(batch: Batch) -> Future[Tables]:
+                return counting.submit(_count_batch, splitters, batch)
+
             return _finished(self._add_up(in_order(submit, batches, lambda: 2 * threads // readers)))
 
         try:
             if readers == 1:  # The caller's own iterator, or a pipe, is read on the caller's thread.
                 return self._add_up(map(count_part, parts))
-            return self._add_up(in_order(partial(reading.submit, count_part), parts, lambda: readers + 1))
+            counted = in_order(lambda part: reading.submit(count_part, part), parts, lambda: readers + 1)
+            return self._add_up(counted)
         finally:
             counting.shutdown(
                 cancel_futures=True
