@@ -35,4 +35,5 @@ pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The contract once more, on what answers while the kernels compile.
 pytest --numprocesses auto --maxprocesses 4 --dist loadfile --engine stand-in -m "not slow" \
     tests/kernels/test_{added_tokens,bpe,decoders,normalizer_chains,pipelines,post_processors,unigram,wordpiece,superwords}.py \
-    tests/runtime/test_{stock_parity,kernel_tokenizer,tokenization_aho_corasick,tokenizer_json,live_backend,chat_and_generation}.py
+    tests/runtime/test_{stock_parity,kernel_tokenizer,tokenization_aho_corasick,tokenizer_json,live_backend,chat_and_generation}.py \
+    tests/runtime/test_budgets.py

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from itertools import chain, islice, pairwise
+from itertools import pairwise, repeat
 from math import ceil
 
 import numpy as np
@@ -18,7 +18,8 @@ _AMPLE_BATCH, _LONGEST_PART = 16 * LONG_TEXT, 7 * LONG_TEXT // 8
 
 # The places that the steps are asked about.
 _WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])|(?<=[0-9])(?=,)")
-_LINE_START = re.compile(r"(?<=\n)(?=\w)")  # for a pattern that keeps phrases whole
+_LINE_START = re.compile(r"\n(?=\w)")  # for a pattern that keeps phrases whole
+_LINE_END = re.compile(r"[.。」](?=\r?\n)")  # for text without spaces
 _NO_CHARACTER = re.compile("[\ud800-\udfff]")
 _SEARCHED = 2048  # units after the place where a cut is wanted
 CONTEXT = 16  # characters on either side of it
@@ -50,9 +51,11 @@ def cut_long_rows(batch: TextBatch, can_cut: CutTest, threads: int = 1) -> TextB
 
 def safe_place(text: str, can_cut: CutTest, tries: int = _TRIES) -> int | None:
     """An early place at which to cut an excerpt, with `CONTEXT` characters on either side."""
-    found = (kind.finditer(text, CONTEXT, len(text) - CONTEXT) for kind in (_WORD_END, _LINE_START))
-    for place in chain.from_iterable(islice(places, min(tries, _TRIES)) for places in found):
-        at = place.start()
+    kinds = _WORD_END, _LINE_END, _LINE_START
+    found = [kind.finditer(text, CONTEXT, len(text) - CONTEXT) for kind in kinds]
+    # The kinds take turns, since a pipeline may refuse every place of one kind.
+    for place in filter(None, map(next, found * min(tries, _TRIES), repeat(None))):
+        at = place.end()
         before, after = text[at - CONTEXT : at], text[at : at + CONTEXT]
         if can_cut(_NO_CHARACTER.split(before)[-1], _NO_CHARACTER.split(after)[0]):
             return at

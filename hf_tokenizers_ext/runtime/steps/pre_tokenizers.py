@@ -57,7 +57,6 @@ class PreTokenizer(Step):
         return rule_splitter(rule, True) if (rule := self.rule()) else None
 
     def cut(self, before: str, after: str) -> Cut:
-        """Asked only where a word ends before a space, a line end, a comma or a Japanese full stop."""
         return rule_cut(rule, before, after) if (rule := self.rule()) else Cut.UNSAFE
 
 
