@@ -113,13 +113,13 @@ class KernelEngine:
         if self._are_few(texts):
             return self._encode_few(texts, plain, NO_FRAME, lambda _, chunk, __: _row_lengths(chunk))
         whole, plan = locate_texts(texts), self._plan(plain)
-        batch = whole if self._is_random else cut_long_rows(whole, plan.can_cut)
+        batch = self._cut(plan, whole)
         counts = np.empty(len(batch), np.int64)
 
         def collect(first_row: int, chunk: Chunk, _: int) -> None:
             counts[first_row : first_row + chunk.row_count] = _row_lengths(chunk)
 
-        self._run(plan, batch, NO_FRAME, collect)
+        self._run(plan, batch, NO_FRAME, collect, longest_run=LONGEST_RUN)
         return counts if batch is whole else np.add.reduceat(counts, batch.first_parts[:-1])
 
     def cut_rule(self, plain: frozenset[int]) -> CutRule:
