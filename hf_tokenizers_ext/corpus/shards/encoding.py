@@ -42,8 +42,8 @@ class DocumentEncoder:
             plain=engine.special_ids if options.split_special_tokens else NOTHING,
             before=options.before if piece.opens else (),
             after=options.after if piece.closes else (),
+            dtype=options.dtype,
         )
-        ids = ids.view(options.dtype) if options.dtype == "uint32" else ids.astype(options.dtype, copy=False)
         return ids, offsets if piece.closes else offsets[:1]
 
     def _encode_and_count(self, piece: Piece) -> tuple[Rows, dict[str, int]]:
