@@ -1,5 +1,6 @@
 """`speed_up` refuses the pipelines that the stock backend garbles in ways that the kernels do not copy."""
 
+from collections.abc import Mapping
 from functools import cache
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -31,6 +32,7 @@ def check_normalized_tokens(codec: Codec, backend: Tokenizer) -> None:
     """The backend normalizes a token when it is added, and not always again for a new normalizer."""
     normalize = backend.normalizer.normalize_str if backend.normalizer else str
     sought = {id_: normalize(token.content) for id_, token in codec.added.items() if token.normalized}
+    listed: Mapping[int, str | None]
     if _lists_sought_text():
         listed = {id_: backend.id_to_token(id_) for id_ in sought}
     elif (last := _last_added.get(codec.model)) and last[0] == codec.added:

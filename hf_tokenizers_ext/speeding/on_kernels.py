@@ -161,8 +161,9 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
         """At the end of transformers' own steps. None means that the stock backend has to answer."""
         if (isinstance(text, list | tuple) and not text) or not self._codec_or_warning():
             return None
-        try:  # The original does not know `allowed_special`.
-            return self._call_with(CallOptions(self, **keywords | {"allowed_special": None}), text, text_pair)
+        keywords = keywords | {"allowed_special": None}  # The original does not know this option.
+        try:
+            return self._call_with(CallOptions(self, **keywords), text, text_pair)
         except BadInput:  # The original has an answer or an error of its own, which its users expect.
             return None
 
