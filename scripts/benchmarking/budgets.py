@@ -1,6 +1,7 @@
 """Truncating, counting and splitting, each against the plain work on the same text."""
 
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 from .cells import Cell, Goal
@@ -25,7 +26,7 @@ def truncate(size: str, vocabulary: str, corpus: str) -> dict[str, float]:
         calls = (tokenizer(text, truncation=True, max_length=_MAX_TOKENS) for text in texts)
         for _ in range(_WARM_UPS):
             next(calls)
-        figures[f"µs, {side}"] = timed(lambda calls=calls: deque(calls, maxlen=0))[0] / _CALLS * 1e6
+        figures[f"µs, {side}"] = timed(partial(deque, calls, maxlen=0))[0] / _CALLS * 1e6
     return figures
 
 

@@ -134,6 +134,7 @@ def test_published_families_on_real_text(data, tmp_path, family):
         ' She said that the\nquick fox is "lazy."',
         "「日本語の文章も、少しあります。」",
         "left and right\n",
+        "    the dog. Left and right,\n",
         " vocabularies",
         "👨‍👩‍👧",
         "🇯🇵",

@@ -21,15 +21,16 @@ Count = Callable[..., np.ndarray]  # It takes a list of texts, and `add_special_
 _STOPS, _WIDE_STOPS, _CLOSERS = ".!?…؟।", "。！？．｡", r"\"'”’»)\]」』）"
 _LAST_OF_SENTENCE = f"[{_STOPS}{_WIDE_STOPS}{_CLOSERS}]"
 # These are the places to cut. A space goes with the word after it, as it does in most vocabularies.
-_PARAGRAPH = r"\n[^\S\n]*\n"
-_LINE_OF_SENTENCES = rf"\n(?:(?<={_LAST_OF_SENTENCE}\n)|(?<={_LAST_OF_SENTENCE}\r\n))"
+_PARAGRAPH = r"\n[ \t\r\u3000]*+\n"
+# A line end counts if it ends a sentence or comes before indented code. Wrapped prose has neither.
+_FULL_LINE = rf"\n(?:(?=    |\t)|(?<={_LAST_OF_SENTENCE}\n)|(?<={_LAST_OF_SENTENCE}\r\n))"
 _SENTENCE = (
     rf"[{_STOPS}{_WIDE_STOPS}](?:[{_CLOSERS}]{{0,3}}(?=\s)"
     rf"|(?<=[{_WIDE_STOPS}])[{_CLOSERS}]{{0,3}}(?![{_CLOSERS}{_WIDE_STOPS}]))"
 )
 _WORD = r"(?:\S(?=\s)|[、，])"
 # Best first, each pattern finds the last place of its kind, and matches one character beyond it.
-_ENDS = [re.compile(f"(?s).*{end}.") for end in (_PARAGRAPH, _LINE_OF_SENTENCES, _SENTENCE, "\n", _WORD)]
+_ENDS = [re.compile(f"(?s).*{end}.") for end in (_PARAGRAPH, _FULL_LINE, _SENTENCE, "\n", _WORD)]
 _FIRST_WORD_END = re.compile(rf"\n|{_WORD}|[{_WIDE_STOPS}]")
 _GRAPHEME, _LONGEST_GRAPHEME = regex.compile(r"\X"), 32
 _LONGEST_BLOCK, _LONGEST_WORD = 1024, 16
@@ -75,7 +76,7 @@ class _Splitter:
         ends, sizes = dict[int, int](), dict[int, int]()  # These are by start, and outlast a change of plan.
         done, total, ahead = 0, len(self._text), len(self._text)
         while done < total:
-            start, planned = done, []
+            start, planned = done, list[int]()
             while start < total and len(planned) < ahead:
                 planned.append(start)
                 start = ends.get(start) or ends.setdefault(start, self._end(start, self._reach(start)))
