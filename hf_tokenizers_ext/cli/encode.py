@@ -47,10 +47,16 @@ def encode(
     validation_seed: Annotated[
         int, typer.Option(metavar="SEED", help="Chooses the documents that are held out.")
     ] = 0,
-    pack: Annotated[int | None, typer.Option(help="Cut the ids into rows of this length.")] = None,
+    pack: Annotated[
+        int | None, typer.Option(help="Cut the ids into rows of this length, or fill them with whole chats.")
+    ] = None,
     split_special_tokens: Annotated[
         bool, typer.Option(help="Treat special tokens in the text as plain text.")
     ] = True,
+    chat_template: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's."),
+    ] = None,
     shard_mb: Annotated[
         float, typer.Option(min=0.001, max=1e6, help="Megabytes of input for each shard.")
     ] = 64,
@@ -58,7 +64,7 @@ def encode(
 ) -> None:
     """Encode a corpus to token shards. The same command again does only what is missing.
 
-    A text file is one document, unless --unit says otherwise.
+    A text file is one document, unless --unit says otherwise. A column of messages is read as chats.
     """
     from ..corpus import TokenShards, encode_corpus
     from ..corpus.shards.folder import TRAIN, VALIDATION
@@ -81,6 +87,7 @@ def encode(
             validation_seed=validation_seed,
             pack=pack,
             split_special_tokens=split_special_tokens,
+            chat_template=chat_template,
             shard_bytes=round(shard_mb * 1e6),
             scheduler=scheduler,
             on_progress=lambda done, total: bar.update(task, completed=done, total=total),
@@ -105,7 +112,15 @@ def _report(manifest: "Manifest", out: str) -> None:
     )
     if counts.dropped_bytes:
         results.print(f"dropped {counts.dropped_bytes:,} byte(s) for which the vocabulary has no token")
-    if options.pack:
+    if options.chats:
+        results.print(f"the documents are chats, and {counts.learned_tokens:,} of their tokens are learned")
+    if options.chats and options.pack:
+        results.print(
+            f"packed into {counts.rows:,} rows of {options.pack:,}, "
+            f"of which {counts.padding_tokens / counts.tokens:.1%} is padding; "
+            f"left out {counts.overlong_chats:,} longer chat(s) with {counts.dropped_tokens:,} tokens"
+        )
+    elif options.pack:
         results.print(
             f"packed into {counts.rows:,} rows of {options.pack:,}; "
             f"dropped {counts.dropped_tokens:,} tokens at the ends of shards"

@@ -9,8 +9,9 @@ from typing import BinaryIO, cast
 
 from ..storage import content_suffix
 from .line_blocks import refuse_oversized
-from .rows import BATCH_BYTES, Batch, Extent, Tally
-from .text_formats import batches_of, text_of_record
+from .records import document_of
+from .rows import BATCH_BYTES, Batch, Extent, Tally, batched
+from .text_formats import text_of_record
 
 # The parser stops within this many characters of the end of a value that the buffer has cut short.
 LOOKAHEAD = 64
@@ -25,15 +26,18 @@ def is_laid_out_freely(stream: BinaryIO, extent: Extent) -> bool:
 
 
 def read_json_values(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
-    return batches_of(_texts(_Scanner(stream, extent), extent, tally))
+    return batched(_texts(_Scanner(stream, extent), extent, tally))
 
 
-def _texts(scanner: "_Scanner", extent: Extent, tally: Tally) -> Iterator[str]:
+def _texts(scanner: "_Scanner", extent: Extent, tally: Tally) -> Iterator[bytes]:
     for number, record in enumerate(scanner.records(), 1):
         try:
             if isinstance(record, str):
                 record = {extent.source.column or "text": record}
-            yield text_of_record(record, extent.source.column)[1]
+            if extent.records:
+                yield document_of(record, extent.records, extent.source)
+            else:
+                yield text_of_record(record, extent.source.column)[1].encode()
         except ValueError as error:
             tally.reject(extent.source, f"{extent.path}, record {number}: {error}")
 

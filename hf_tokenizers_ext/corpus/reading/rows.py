@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,16 @@ BATCH_ROWS = 1 << 16
 TEXT = pa.large_string()
 
 FileState = tuple[str, int, str]  # Path, size, and what changes when the file does.
+
+
+class Records(Protocol):
+    """Makes a document of a row that is not text. `wanted` is the column that the source names, if any."""
+
+    def columns(self, names: Iterable[str], wanted: str | None) -> list[str]:
+        """Those of a table that have to be read."""
+
+    def text_of(self, record: dict[str, Any], wanted: str | None) -> bytes:
+        """The document in UTF-8. A `ValueError` makes it a bad row."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Extent:
     opener: Callable[[], BinaryIO] | None = None  # Of a file at a Hub commit, which cannot change.
     listed_size: int = 0  # Of the whole file.
     shorten_line: Callable[[Iterator[bytes]], bytes] | None = None  # Is given a long line in stretches.
+    records: Records | None = None
 
     @classmethod
     def of(cls, source: Source, filesystem: AbstractFileSystem, name: str, info: dict[str, Any]) -> "Extent":

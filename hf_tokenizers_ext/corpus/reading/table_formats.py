@@ -7,7 +7,19 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .rows import BATCH_BYTES, TEXT, Batch, Extent, Tally, bounded, find_column, missing_column
+from .records import table_documents
+from .rows import (
+    BATCH_BYTES,
+    TEXT,
+    Batch,
+    Extent,
+    Records,
+    Tally,
+    batched,
+    bounded,
+    find_column,
+    missing_column,
+)
 from .source import Source
 
 ARROW_FILE_MAGIC = b"ARROW1"
@@ -20,7 +32,8 @@ MAX_PARQUET_BATCH_ROWS = 8192
 def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
     # With a buffer, Arrow reads page by page; without one it loads a whole row group.
     file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-    column = _column(file.schema_arrow.names, extent.source, extent.path)
+    names, source, records = file.schema_arrow.names, extent.source, extent.records
+    columns = records.columns(names, source.column) if records else [_column(names, source, extent.path)]
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     chosen = range(len(groups))[extent.start : extent.stop]
     rows = sum(groups[index].num_rows for index in chosen)
@@ -28,16 +41,16 @@ def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Bat
         return
     row_bytes = 1 + sum(groups[index].total_byte_size for index in chosen) // rows
     batch_rows = min(1 + BATCH_BYTES // row_bytes, MAX_PARQUET_BATCH_ROWS)
-    tables = file.iter_batches(batch_rows, chosen, [column], use_threads=False)
+    tables = file.iter_batches(batch_rows, chosen, columns, use_threads=False)
     rows_before = sum(group.num_rows for group in groups[: extent.start])
-    yield from read_tables(tables, extent.source, extent.path, tally, rows_before)
+    yield from read_tables(tables, source, extent.path, tally, rows_before, records)
 
 
 def read_arrow(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
     is_file = stream.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
     stream.seek(0)
     tables = _whole_file(stream) if is_file else _whole_stream(stream)
-    yield from read_tables(tables, extent.source, extent.path, tally)
+    yield from read_tables(tables, extent.source, extent.path, tally, records=extent.records)
 
 
 def _whole_file(stream: BinaryIO) -> Iterator[pa.RecordBatch]:
@@ -66,7 +79,11 @@ def read_tables(
     place: str,
     tally: Tally,
     rows_before: int = 0,
+    records: Records | None = None,
 ) -> Iterator[Batch]:
+    if records:
+        yield from batched(table_documents(tables, records, source, place, tally, rows_before))
+        return
     for table in tables:
         column = _column(table.schema.names, source, place)
         cells = table[column].combine_chunks() if isinstance(table, pa.Table) else table[column]

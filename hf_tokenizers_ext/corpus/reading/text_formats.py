@@ -12,7 +12,19 @@ import pyarrow.json
 from .json_kernel import scan_json_lines
 from .line_blocks import LineBlock, refuse_oversized
 from .line_kernel import scan_text_lines
-from .rows import TEXT, Batch, Extent, Tally, as_documents, batched, find_column, is_blank, missing_column
+from .records import document_of
+from .rows import (
+    TEXT,
+    Batch,
+    Extent,
+    Records,
+    Tally,
+    as_documents,
+    batched,
+    find_column,
+    is_blank,
+    missing_column,
+)
 
 WORD_AND_COUNT = re.compile(r"(.+)[\t ]([0-9]{1,18})\s*")
 
@@ -89,6 +101,9 @@ def _filled_lines(block: LineBlock, tally: Tally) -> Iterator[tuple[int, str]]:
 
 def read_json_lines(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
     for block in blocks:
+        if extent.records:
+            yield from batched(_documents(block, extent.records, tally))
+            continue
         column = extent.source.column
         try:
             texts, block.line_count = scan_json_lines(block.stored, column or "text") or _parse_block(
@@ -129,7 +144,19 @@ def _parse_line_by_line(block: LineBlock, wanted: str | None, tally: Tally) -> l
     return texts
 
 
+def _documents(block: LineBlock, records: Records, tally: Tally) -> Iterator[bytes]:
+    for index, line in _filled_lines(block, tally):
+        try:
+            yield document_of(_record_in(line), records, block.extent.source)
+        except (ValueError, RecursionError) as error:
+            block.reject(index, str(error), tally)
+
+
 def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
+    return text_of_record(_record_in(line), wanted)
+
+
+def _record_in(line: str) -> dict[str, object]:
     try:
         # Joining files that each began with a byte-order mark leaves marks at the start of lines.
         record = json.loads(line.removeprefix("\ufeff"))
@@ -139,7 +166,7 @@ def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
         ) from None
     if not isinstance(record, dict):
         raise ValueError(f"JSON Lines has one object a line, not {line[:40]!r}")
-    return text_of_record(record, wanted)
+    return record
 
 
 def text_of_record(record: object, wanted: str | None) -> tuple[str, str]:

@@ -12,6 +12,11 @@ def conflict(stored: Manifest, job: Manifest) -> str | None:
     if stored.sources is None or job.sources is None:
         return f"that cannot be matched with text given in Python; {START_AGAIN}"
     options = stored.options
+    if options.chats != job.options.chats:
+        kind = (
+            "chats in another template" if options.chats and job.options.chats else "another kind of document"
+        )
+        return f"of {kind}; {START_AGAIN}"
     if options.format == "llmc" and options.before and options.before[:1] == options.after[-1:]:
         return f"with two delimiters between documents, where llm.c expects one; {START_AGAIN}"
     units, job_units = (

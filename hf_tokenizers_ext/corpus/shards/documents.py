@@ -10,7 +10,7 @@ import numpy as np
 from ..reading.batches import read_weighted, read_whole_file
 from ..reading.listing import list_extents
 from ..reading.parts import Part
-from ..reading.rows import Batch, Extent, Tally, is_blank, text_array
+from ..reading.rows import Batch, Extent, Records, Tally, is_blank, text_array
 from ..reading.source import Source
 from ..reading.weights import repeated, weighted
 from .long_documents import LONG_BYTES, Documents, LongDocument
@@ -31,7 +31,7 @@ def is_whole_file(extent: Extent) -> bool:
 
 
 def read_documents(
-    part: Part, keep_line_ends: bool | None, tally: Tally, scratch: Path
+    part: Part, keep_line_ends: bool | None, tally: Tally, scratch: Path, records: Records | None = None
 ) -> Iterator[Documents]:
     """Each document as often as its weight says. A long one must be read before the next is asked for."""
     chance, long_strings = np.random.default_rng(part.number), LongStrings(scratch)
@@ -40,7 +40,9 @@ def read_documents(
             stretches = read_whole_file(extent, tally, keeps_returns=keep_line_ends is not False)
             yield from _copies_of_file(stretches, extent.source.weight, tally, chance, scratch)
             continue
-        if extent.format == "jsonl":
+        if records:
+            extent = replace(extent, records=records)
+        elif extent.format == "jsonl":
             extent = replace(extent, shorten_line=long_strings.shorten)
         for batch in read_weighted(extent, bool(keep_line_ends), tally, chance):
             yield from long_strings.put_back(repeated(batch))

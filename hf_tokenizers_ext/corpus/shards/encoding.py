@@ -23,6 +23,8 @@ _PREPARING = threading.Lock()
 class DocumentEncoder:
     """All the tasks of a job share one, and each worker of a cluster is sent a copy."""
 
+    EMPTY_DOCUMENT = b""
+
     def __init__(self, tokenizer: PipelineTokenizer, options: Options) -> None:
         self._tokenizer = _without_special_pieces(tokenizer) if options.split_special_tokens else tokenizer
         self._options = options
@@ -32,7 +34,7 @@ class DocumentEncoder:
     def encode_all(self, pieces: Iterable[Piece]) -> Iterator[tuple[Rows, dict[str, int]]]:
         """The rows of each piece, and what it adds to its shard's counts."""
         with _PREPARING:  # The first call builds the tables, which every thread would otherwise do.
-            self._encode_and_count(Piece(text_array([b""])))
+            self._encode_and_count(Piece(text_array([self.EMPTY_DOCUMENT])))
         return self._threads.map(self._encode_and_count, pieces)
 
     def encode(self, piece: Piece) -> Rows:
@@ -47,7 +49,10 @@ class DocumentEncoder:
         return ids, offsets if piece.closes else offsets[:1]
 
     def _encode_and_count(self, piece: Piece) -> tuple[Rows, dict[str, int]]:
-        return self.encode(piece), {
+        return self.encode(piece), self._counts(piece)
+
+    def _counts(self, piece: Piece) -> dict[str, int]:
+        return {
             "documents": len(piece.texts) if piece.closes else 0,
             "text_bytes": int(byte_lengths(piece.texts).sum()),
             "dropped_bytes": self._dropped.count(piece.texts) if self._dropped else 0,

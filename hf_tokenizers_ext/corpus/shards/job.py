@@ -7,11 +7,14 @@ from itertools import chain
 
 from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ...runtime.engine.threads import spare_threads, thread_count
+from ..chats.documents import ChatRecords
+from ..chats.finding import chat_templates, python_has_chats, read_python_chats, sources_have_chats
 from ..executor import run_tasks
 from ..reading import Corpus, as_sources, read_batches
 from ..reading.parts import Part
 from ..reading.rows import PART_BYTES, Tally
 from . import request
+from .chat_encoding import ChatEncoder, chat_options, check_chat_request
 from .documents import is_whole_file, list_documents
 from .encoding import DocumentEncoder
 from .folder import ShardFolder
@@ -39,6 +42,7 @@ def encode_corpus(
     validation_seed: int = 0,
     pack: int | None = None,
     split_special_tokens: bool = True,
+    chat_template: str | os.PathLike[str] | None = None,
     shard_bytes: int = PART_BYTES,
     scheduler: str | None = None,
     on_progress: ProgressCallback | None = None,
@@ -59,7 +63,9 @@ def encode_corpus(
         validation: The share of documents to hold out. They go to `out/validation` and the others to
             `out/train`, whose manifest is returned. A document's text and `validation_seed` decide its side.
         pack: Cut each shard's ids into rows of this length. The remainder is dropped and counted.
+            Chats are packed whole instead, and those that are longer are left out and counted.
         split_special_tokens: Encode special tokens in the text as plain text.
+        chat_template: A template or its file, in place of the tokenizer's, for a column of `messages`.
         shard_bytes: How much input, as stored, makes one shard.
         scheduler: The address of a Dask scheduler. The default is this machine's threads.
         on_progress: Called from any thread with the bytes read in this run and their total, if known.
@@ -72,11 +78,18 @@ def encode_corpus(
     tokenizer = open_tokenizer(tokenizer, "pipeline")
     request.check_request(tokenizer, format, pack, shard_bytes)
     identity = identify(tokenizer)
-    before, after = request.frame(tokenizer, format, bos, eos)
     root = ShardFolder(out)
     listed = [list_documents(source, outside=root.name) for source in sources or ()]
     files = [file for _, extents in listed for file in extents]
     records = None if sources is None else [SourceRecord.of(*each) for each in listed]
+    is_given, chats = chat_template is not None, None
+    if sources_have_chats(listed, is_given) if sources else is_given or python_has_chats(corpus):
+        flags = {"--bos or --no-bos": bos, "--eos or --no-eos": eos, "--keep-line-ends": keep_line_ends}
+        check_chat_request(
+            format, flags | {"--no-split-special-tokens": None if split_special_tokens else True}
+        )
+        chats = ChatRecords(tokenizer, chat_templates(tokenizer, chat_template))
+    before, after = ((), ()) if chats else request.frame(tokenizer, format, bos, eos)
     named, tokenizer_files = for_trainer(tokenizer, identity) if format in NAME_A_TOKENIZER else (None, {})
     options = Options(
         format=format,
@@ -91,8 +104,9 @@ def encode_corpus(
         shard_bytes=shard_bytes,
         skip_bad_rows=any(source.skip_bad_rows for source in sources or ()),
         trainer_tokenizer=named,
+        chats=chat_options(tokenizer, chats) if chats else None,
     )
-    encoder = DocumentEncoder(tokenizer, options)
+    encoder = (ChatEncoder if chats else DocumentEncoder)(tokenizer, options)
 
     with ExitStack() as stack:
         if not scheduler:  # The job has a thread on every core, so its calls of the engine borrow no more.
@@ -107,7 +121,7 @@ def encode_corpus(
         # The held-out side goes first, so that a share that leaves it empty is refused before the long work.
         for folder, manifest, done, missing in reversed(outputs):
             progress.begin_folder()
-            job = Job(encoder, manifest.options, folder, None if scheduler else progress.advance)
+            job = Job(encoder, manifest.options, folder, None if scheduler else progress.advance, chats)
             made = (
                 _encode_stream(job, corpus)
                 if sources is None
@@ -144,6 +158,8 @@ def _refuse_empty(counts: Counts, options: Options) -> None:
             f"--validation {options.validation.share} leaves no document {side} ({skipped}); "
             "change the share, add text, or divide text files with --unit paragraph or line"
         )
+    if counts.overlong_chats == counts.documents:
+        raise ValueError(f"every chat has more than the {options.pack:,} tokens of a row; raise --pack")
     if not counts.rows:
         raise ValueError(f"no shard has the {options.pack:,} tokens of one row; lower --pack")
 
@@ -158,7 +174,8 @@ def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: 
 
 
 def _encode_stream(job: Job, corpus: Corpus) -> Iterator[Shard]:
-    pieces = arranged(job, 0, lambda _: read_batches(corpus))
+    chats = job.records
+    pieces = arranged(job, 0, lambda _: read_python_chats(corpus, chats) if chats else read_batches(corpus))
     if job.options.format in TRAINER_FORMATS:
         groups = with_a_large_last(pieces, job.options.shard_bytes)
     else:

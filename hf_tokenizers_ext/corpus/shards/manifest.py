@@ -92,6 +92,13 @@ class TrainerTokenizer(Record):
         return self.name.startswith("./")
 
 
+class ChatOptions(Record):
+    """What decides the rows of chats, beside the tokenizer."""
+
+    template_sha256: str
+    padding_id: NonNegativeInt
+
+
 class Options(Record):
     """`before` and `after` are the ids around each document.
 
@@ -110,12 +117,16 @@ class Options(Record):
     shard_bytes: PositiveInt
     skip_bad_rows: bool
     trainer_tokenizer: TrainerTokenizer | None
+    chats: ChatOptions | None = None
 
 
 class Counts(Record):
     """`rows` are documents, unless they were packed. `dropped_tokens` did not fill a shard's last row.
 
     `dropped_bytes` of the text had no token in the vocabulary.
+
+    Of chats, `learned_tokens` have a label. Packing them adds `padding_tokens`, which count among the
+    `tokens`, and leaves out the `overlong_chats`, whose tokens are the dropped ones.
     """
 
     documents: NonNegativeInt = 0
@@ -126,6 +137,9 @@ class Counts(Record):
     dropped_bytes: NonNegativeInt = 0
     blank_rows: NonNegativeInt = 0
     bad_rows: NonNegativeInt = 0
+    learned_tokens: NonNegativeInt = 0
+    padding_tokens: NonNegativeInt = 0
+    overlong_chats: NonNegativeInt = 0
 
     @classmethod
     def total(cls, shards: list["Shard"]) -> "Counts":

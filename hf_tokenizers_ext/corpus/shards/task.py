@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..chats.labels import IGNORED
+from ..chats.packing import packed_chats
 from ..reading.parts import Part
-from ..reading.rows import Tally
+from ..reading.rows import Records, Tally
 from .documents import read_documents
 from .encoding import DocumentEncoder
 from .flushing import flush, flushed_meanwhile
@@ -30,6 +32,7 @@ class Job:
     options: Options
     folder: ShardFolder
     on_read: Callable[[int, int], None] | None = None
+    records: Records | None = None
 
     def report(self, number: int, read: int) -> None:
         if self.on_read:
@@ -40,7 +43,7 @@ def encode_part(job: Job, part: Part) -> Shard:
     tally = Tally()
 
     def read(scratch: Path) -> Iterator[Documents]:
-        for documents in read_documents(part, job.options.keep_line_ends, tally, scratch):
+        for documents in read_documents(part, job.options.keep_line_ends, tally, scratch, job.records):
             yield documents
             job.report(part.number, tally.stored_bytes or tally.text_bytes)
 
@@ -74,9 +77,15 @@ def write_shard(job: Job, number: int, pieces: Iterable[Piece], tally: Tally) ->
     def counted(all_rows: Iterable[Rows]) -> Iterator[Rows]:
         for ids, offsets in all_rows:
             counts.update(rows=len(offsets) - 1, tokens=len(ids))
+            if job.options.chats:
+                counts.update(learned_tokens=int(np.count_nonzero(ids["labels"] != IGNORED)))
             yield ids, offsets
 
-    rows = _packed(encoded(), job.options.pack, counts) if job.options.pack else encoded()
+    rows, length, chats = encoded(), job.options.pack, job.options.chats
+    if length:
+        rows = (
+            packed_chats(rows, length, chats.padding_id, counts) if chats else _packed(rows, length, counts)
+        )
     with job.folder.scratch() as scratch, ThreadPoolExecutor(1, thread_name_prefix="hftok-disk") as waiter:
         if job.folder.is_local:
             rows = flushed_meanwhile(rows, scratch, waiter)

@@ -58,12 +58,16 @@ class TokenShards:
         with self._reading(number) as shard:
             return shard.row(row)
 
-    def windows(self, length: int) -> "Dataset":
+    def windows(self, length: int, *, separate_documents: bool = False) -> "Dataset":
         """Consecutive windows across documents and shards, for `Trainer`, `SFTTrainer` or a `DataLoader`.
 
         Item i is `{"input_ids": ids, "labels": ids}` for the i-th `length` tokens. A short end is left out.
+
+        `separate_documents` adds `position_ids` that restart at each document, and the `seq_lengths` between
+        the restarts. The label at each restart is -100. These windows are a copy, in the cache of `datasets`.
         """
-        from .windows import windows_of  # It imports `datasets`, which takes a second.
+        from .separated_windows import separated  # Both import `datasets`, which takes a second.
+        from .windows import windows_of
 
         if self.manifest.options.format == "parquet":
             raise ValueError(
@@ -72,7 +76,20 @@ class TokenShards:
             )
         if not 0 < (length := operator.index(length)) < 2**31:
             raise ValueError(f"a window has at least one token and fewer than 2**31, not {length}")
-        return windows_of(self, length)
+        if not separate_documents:
+            return windows_of(self, length)
+        if self.manifest.options.pack:
+            raise ValueError(f"{self._folder.name} was packed, and does not say where its documents end")
+        return separated(windows_of(self, length), length, self._document_ends())
+
+    def _document_ends(self) -> Iterator[np.ndarray]:
+        tokens_before = 0
+        for number, stored in enumerate(self.manifest.shards):
+            if stored.counts.tokens:
+                with self._reading(number) as shard:
+                    ends = shard.ends.astype(np.int64)
+                yield ends + tokens_before
+                tokens_before += stored.counts.tokens
 
     def flat_ids(self) -> Iterator[np.ndarray]:
         """All the ids of each shard in turn, as a view of its mapped file. Parquet shards have none."""

@@ -46,10 +46,10 @@ class FlatShard:
     def __init__(self, ids: np.ndarray, ends: np.ndarray, counts: Counts) -> None:
         if (ids.shape, ends.shape) != ((counts.tokens,), (counts.rows,)):
             raise ValueError("the arrays are not as long as the manifest says")
-        self.ids, self._ends = ids, ends
+        self.ids, self.ends = ids, ends
 
     def row(self, number: int) -> np.ndarray:
-        return self.ids[self._ends[number - 1] if number else 0 : self._ends[number]]
+        return self.ids[self.ends[number - 1] if number else 0 : self.ends[number]]
 
 
 def find_stretch(starts: np.ndarray, position: int) -> tuple[int, int]:

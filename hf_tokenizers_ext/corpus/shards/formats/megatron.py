@@ -68,6 +68,10 @@ class MegatronShard:
         self._lengths = np.frombuffer(index, "<i4", counts.rows, HEADER.size)
         self._starts = np.frombuffer(index, "<i8", counts.rows, HEADER.size + self._lengths.nbytes)
 
+    @property
+    def ends(self) -> np.ndarray:
+        return self._starts // self.ids.itemsize + self._lengths
+
     def row(self, number: int) -> np.ndarray:
         start = self._starts[number] // self.ids.itemsize
         return self.ids[start : start + self._lengths[number]]

@@ -7,25 +7,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ...chats.packing import sequence_lengths
 from ..manifest import Counts, Options
 from .flat import Rows, find_stretch
 
 ID_TYPES: tuple[str, ...] = ("int32",)
-SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32())})
 MAX_ROW_TOKENS = 1 << 28
 
 
+def _schema(options: Options) -> pa.Schema:
+    of_chats = ["labels", "position_ids", "seq_lengths"] if options.pack else ["labels"]
+    return pa.schema(dict.fromkeys(["input_ids", *(of_chats if options.chats else ())], pa.list_(pa.int32())))
+
+
 def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
-    path = stem.with_suffix(".parquet")
+    """The tokens of chats are records, with a field for each column."""
+    path, schema = stem.with_suffix(".parquet"), _schema(options)
     with (
         path.open("wb") as file,
         pq.ParquetWriter(
-            file, SCHEMA, use_dictionary=False, compression="zstd", write_statistics=False
+            file, schema, use_dictionary=False, compression="zstd", write_statistics=False
         ) as writer,
     ):
         for ids, offsets in _whole_rows(batches):
-            column = pa.ListArray.from_arrays(offsets.astype(np.int32), ids.astype(np.int32, copy=False))
-            writer.write_batch(pa.record_batch([column], SCHEMA))
+            fields = [ids[name] for name in ids.dtype.names] if ids.dtype.names else [ids]
+            starts = offsets.astype(np.int32)
+            columns = [
+                pa.ListArray.from_arrays(starts, np.ascontiguousarray(each, np.int32)) for each in fields
+            ]
+            if "seq_lengths" in schema.names:
+                columns.append(sequence_lengths(ids["position_ids"], offsets))
+            writer.write_batch(pa.record_batch(columns, schema))
     return [path]
 
 
@@ -48,7 +60,7 @@ def _whole_rows(batches: Iterable[Rows]) -> Iterator[Rows]:
 
 def read(paths: list[str], counts: Counts, options: Options) -> "ParquetShard":
     (path,) = paths
-    return ParquetShard(path, counts)
+    return ParquetShard(path, counts, _schema(options))
 
 
 class ParquetShard:
@@ -57,10 +69,10 @@ class ParquetShard:
     The file is not held open, because forked workers would share its position.
     """
 
-    def __init__(self, path: str, counts: Counts) -> None:
+    def __init__(self, path: str, counts: Counts, schema: pa.Schema) -> None:
         self._path = path
         self._metadata = metadata = pq.read_metadata(path)
-        if metadata.num_rows != counts.rows or metadata.schema.to_arrow_schema() != SCHEMA:
+        if metadata.num_rows != counts.rows or metadata.schema.to_arrow_schema() != schema:
             raise ValueError("the table is not the one that the manifest describes")
         sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
         self._group_starts = np.cumsum([0, *sizes])
@@ -71,7 +83,7 @@ class ParquetShard:
         held, rows = self._latest
         if rows is None or held != group:
             with pq.ParquetFile(self._path, metadata=self._metadata) as file:
-                rows = file.read_row_group(group, use_threads=False).column(0)
+                rows = file.read_row_group(group, ["input_ids"], use_threads=False).column(0)
             self._latest = group, rows
         ids = np.from_dlpack(rows[row].values).copy()  # A view would keep the whole group alive.
         ids.flags.writeable = False

@@ -1,0 +1,162 @@
+"""From a chat to its text, and the places of the replies and of quoted control tokens in it.
+
+Jinja takes longer than encoding, so the work is done once for each shape of chat, on a skeleton. Where the
+template is proved only to copy the texts, they are set into the rendered skeleton. Any other chat is rendered
+once, and its replies are found by the control tokens that they follow and end with in the skeleton.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateSyntaxError
+from transformers.utils.chat_template_utils import render_jinja_template
+
+from ...speeding.chat_templates import quicken
+from .control_text import CLOSE, OPEN, BadChat, ControlText, Span
+from .proofs import Prover
+from .replies import ReplyFinder, unknown_mask
+from .skeletons import ANY_TOOL, NUMBERED_HOLE, Message, Outliner, Shape, Skeleton
+
+KEPT_SHAPES = 4096
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+_ESCAPED_MARK = json.dumps(OPEN).strip('"')
+
+
+class Rendered(NamedTuple):
+    """`edges` are the start and the end of each learned stretch in turn. All places count characters."""
+
+    text: str
+    edges: list[int]
+    quotes: list[Span]
+
+
+class _Landmark(NamedTuple):
+    """An edge is at the end of occurrence `number` of `text`, which the chat has `total` times."""
+
+    text: str
+    number: int
+    total: int
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """A rendered skeleton, cut at its holes and edges."""
+
+    pieces: list[str]
+    holes: list[tuple[int, int]]  # The index of a piece, and that of the text which takes its place.
+    edges: list[int]  # How many pieces come before each.
+    landmarks: list[_Landmark]
+    sought: set[str] | None  # As `Prover.prove` returns it.
+
+    def fits(self, texts: list[str]) -> bool:
+        if not self.sought:
+            return self.sought is not None
+        return not any(map(OPEN.join(texts).__contains__, self.sought))
+
+    def filled(self, texts: list[str]) -> tuple[str, list[int]]:
+        pieces = self.pieces.copy()
+        for place, number in self.holes:
+            pieces[place] = texts[number]
+        starts = [0, *accumulate(map(len, pieces))]
+        return "".join(pieces), [starts[edge] for edge in self.edges]
+
+    def edges_in(self, text: str) -> list[int]:
+        ends = {mark: _ends_of(mark, text) for mark in {landmark.text for landmark in self.landmarks}}
+        for mark, _, total in self.landmarks:
+            if len(ends[mark]) != total:
+                raise unknown_mask(f"{mark!r} does not show where one starts or ends")
+        return [ends[mark][number] for mark, number, _ in self.landmarks]
+
+
+def _ends_of(mark: str, text: str) -> list[int]:
+    """The empty mark stands for the end of the chat."""
+    return [found.end() for found in re.finditer(re.escape(mark), text)] if mark else [len(text)]
+
+
+class ChatRenderer:
+    """Renders with one template. Threads may share it."""
+
+    def __init__(self, tokenizer: Any, template: str) -> None:
+        try:
+            self._prover = Prover(template)
+        except TemplateSyntaxError as error:
+            raise ValueError(f"the chat template is broken at line {error.lineno}: {error.message}") from None
+        quicken(template)
+        self._template, self._variables = template, dict(tokenizer.special_tokens_map)
+        self._marks_replies = bool(_GENERATION_TAG.search(template))
+        self._control = ControlText(tokenizer, template)
+        self._outliner = Outliner(self._control)
+        self._finders = [
+            ReplyFinder(partial(self._text, tools), self._control) for tools in (None, [ANY_TOOL])
+        ]
+        self._layout = lru_cache(KEPT_SHAPES)(self._lay_out)
+
+    def render(self, chat: Any, tools: list[Any] | None = None) -> Rendered:
+        """Raises `BadChat` for what is no chat, is refused by the template, or has no certain mask."""
+        messages, shape, texts, is_whole = self._outliner.outline(chat)
+        layout = self._layout(shape, tools is not None)
+        if is_whole and layout.fits(texts):
+            text, edges = layout.filled(texts)
+        else:
+            text, edges = self._run(messages, self._control.marked(tools))
+            if _ESCAPED_MARK in text and _ESCAPED_MARK not in json.dumps([chat, tools]):
+                raise BadChat("the template escapes a text that quotes a control token")
+            edges = edges if self._marks_replies else layout.edges_in(self._control.blanked(text))
+        if OPEN in text or CLOSE in text:
+            return Rendered(*self._control.unmarked(text, edges))
+        return Rendered(text, edges, [])
+
+    def _lay_out(self, shape: Shape, has_tools: bool) -> _Layout:
+        skeleton = Skeleton.of(shape)
+        text, edges = self._run(skeleton.messages, [ANY_TOOL] if has_tools else None)
+        _refuse_lost_calls(skeleton, text)
+        if not self._marks_replies:
+            edges = list(chain.from_iterable(self._finders[has_tools].spans(skeleton, text)))
+        if not edges or edges != sorted(edges):
+            raise unknown_mask("they overlap" if edges else "the template marks none")
+        holes = list(NUMBERED_HOLE.finditer(text))
+        cuts = sorted({0, len(text), *edges, *chain.from_iterable(hole.span() for hole in holes)})
+        index_of = {cut: index for index, cut in enumerate(cuts)}
+        return _Layout(
+            pieces=[text[start:stop] for start, stop in pairwise(cuts)],
+            holes=[(index_of[hole.start()], int(hole[1])) for hole in holes],
+            edges=[index_of[edge] for edge in edges],
+            landmarks=[self._landmark(text, edge) for edge in edges],
+            sought=None if has_tools else self._prover.prove(skeleton.messages, text, self._variables),
+        )
+
+    def _landmark(self, text: str, edge: int) -> _Landmark:
+        """The text before an edge from the last control token on, or else from the last hole on."""
+        mark = NUMBERED_HOLE.split(text[:edge])[-1] if edge < len(text) else ""
+        mark = mark[max((token.start() for token in self._control.pattern.finditer(mark)), default=0) :]
+        ends = _ends_of(mark, text)
+        return _Landmark(mark, ends.index(edge), len(ends)) if edge in ends else _Landmark(mark, 0, -1)
+
+    def _text(self, tools: Any, messages: list[Message], is_prompt: bool) -> str:
+        return self._run(messages, tools, is_prompt)[0]
+
+    def _run(self, messages: list[Message], tools: Any, is_prompt: bool = False) -> tuple[str, list[int]]:
+        """The text, and the edges that the template marks."""
+        try:
+            texts, spans = render_jinja_template(
+                [messages],
+                tools,
+                chat_template=self._template,
+                return_assistant_tokens_mask=self._marks_replies,
+                add_generation_prompt=is_prompt,
+                **self._variables,
+            )
+        except Exception as error:  # A template is a program, and can fail in any way.
+            raise BadChat(f"the chat template fails: {error}") from None
+        return texts[0], list(chain.from_iterable(spans[0])) if spans else []
+
+
+def _refuse_lost_calls(skeleton: Skeleton, text: str) -> None:
+    for number, message in enumerate(skeleton.messages, 1):
+        calls = json.dumps(message.get("tool_calls"), ensure_ascii=False)
+        if not all(hole[0] in text for hole in NUMBERED_HOLE.finditer(calls)):
+            raise BadChat(f"the template leaves out a tool call of message {number}")
