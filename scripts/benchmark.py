@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from benchmarking import (
     budgets,
+    chats,
     large_training,
     real_calls,
     scaling,
@@ -45,6 +46,7 @@ def main(
         cells = [
             *basic_cells(),
             *large_training.CELLS,
+            *chats.CELLS,
             *real_calls.CELLS,
             *scaling.CELLS,
             *serving.CELLS,

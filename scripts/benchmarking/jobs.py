@@ -22,7 +22,7 @@ from .timing import BATCH, batches, checksums, megabytes, memory_gauge, read_lin
 Figures = dict[str, Any]
 
 COMPARING_IDS = os.environ.get("ROUND") == "0"
-NEED_TORCH = {"encode_corpus", "real_calls"}
+NEED_TORCH = {"chat_shards", "data_set", "encode_corpus", "real_calls"}
 WARM_UP = ["One tiny call, 小さな。"]
 SLOW_ENGINES = {"stock", "tiktoken"}  # these run on the first tenth of a corpus
 LONG_INPUTS = {
