@@ -37,6 +37,9 @@ class FlatOutput:
         self._lock = Lock()
 
     def add(self, first_row: int, chunk: Chunk, count: int) -> None:
+        if chunk.row_count == len(self._offsets) - 1:
+            # Memory of the right size is often reused, where memory that is cut to size is always fresh.
+            self._ids = np.empty(count, self._ids.dtype)
         own, ends, due = chunk.ids, chunk.row_ends[1 : chunk.row_count + 1], []
         with self._lock:
             if first_row != self._next_row:

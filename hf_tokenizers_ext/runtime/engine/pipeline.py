@@ -6,6 +6,7 @@
     17250 612 1
 
 A stage is one kernel, or a few, that read tables and write to the chunk. No code is made for a tokenizer.
+`split` and `encode` call the stages from Python. A usual chunk takes the same stages on a `Route`.
 """
 
 from collections.abc import Mapping

@@ -6,7 +6,7 @@ from ..text.batch import RUNNING_SIZE, TextBatch
 
 # A chunk that Python takes through the stages is large enough to hide that Python, and small enough for the
 # CPU's cache. A run is a longer piece, which one kernel cuts into chunks for itself.
-SMALLEST_CHUNK, USUAL_CHUNK, LONGEST_RUN = 48 << 10, 256 << 10, 2 << 20
+SMALLEST_CHUNK, USUAL_CHUNK, LONGEST_RUN = 48 << 10, 256 << 10, 4 << 20
 _PIECES_PER_THREAD = 2
 
 

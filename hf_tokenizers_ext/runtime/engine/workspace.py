@@ -16,7 +16,8 @@ from .scheduling import LONGEST_RUN
 
 _KEPT_CAPACITY = 1 << 20  # a chunk that grew past this for one long text is given back
 _LEAST_CAPACITY = 16 << 10
-KEPT_IDS, _SPARES_PER_THREAD = 2 * LONGEST_RUN, 2
+KEPT_IDS = LONGEST_RUN + _KEPT_CAPACITY
+_SPARES_PER_THREAD = 2
 
 
 class _Batches(dict[int, TextBatch]):

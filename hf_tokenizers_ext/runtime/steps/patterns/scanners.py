@@ -73,7 +73,9 @@ class Machine(Struct):
 class Scanner(KernelStage):
     def __init__(self, automaton: Automaton, bytewise: bool) -> None:
         """If `bytewise`, each byte is read as its character of the byte-level alphabet."""
-        self.family, self.masks = (not bytewise and masks_for(automaton)) or (None, Masks())
+        chosen = None if bytewise else masks_for(automaton)
+        self.family: str | None = chosen[0] if chosen else None
+        self.masks = chosen[1] if chosen else Masks()
         self.machine, self._drops_text = Machine(automaton, bytewise), automaton.drops_text
         super().__init__(self._call(None))
 
