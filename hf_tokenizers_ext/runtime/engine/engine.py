@@ -86,7 +86,7 @@ class Engine:
         may_be_chat = type(text) is str and len(text) >= SHORTEST_CHAT and not (plain or self.is_random)
         if may_be_chat and self.name == KERNELS:  # The cache counts on the kernels' shared ints.
             with suppress(BadInput):  # The error should name a place in the whole text.
-                if (ids := self._turns.ids_of(text, self.encode_lists)) is not None:
+                if (ids := self._turns.ids_of(str(text), self.encode_lists)) is not None:
                     return ids
         return self._serve(lambda engine: engine.encode_one(text, plain), (text,))
 
