@@ -181,7 +181,8 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     letters[:, 0], letters[::7, 0] = ord(" "), ord("b")
     engine, text = engine_for(model, {}), letters.tobytes()
     ids, _ = engine.encode_flat([text])
-    assert np.array_equal(ids, engine.encode_flat([text])[0])
+    for _ in range(2):  # by the end, the cache has grown
+        assert np.array_equal(ids, engine.encode_flat([text])[0])
     last = text[-90_000:].decode().partition(" ")
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
