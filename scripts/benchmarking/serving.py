@@ -14,7 +14,7 @@ from typing import Any
 from .cells import Cell, Goal
 from .timing import read_lines, timed
 
-_PROMPTS = {60: 3000, 2000: 500, 400_000: 10}  # This says how many prompts there are of each length.
+_PROMPTS = {60: 3000, 2000: 500, 400_000: 40}  # This says how many prompts there are of each length.
 _CHATS = {40: 8, 200: 3}  # This says how many chats grow to each number of turns.
 _TURN, _TIMED_TURNS = 2000, 10
 _THREADS, _PROMPTS_PER_THREAD = 8, 200

@@ -129,13 +129,12 @@ class KernelEngine:
 
     def _are_few(self, texts: Texts) -> TypeGuard[Sequence[str]]:
         """Whether dealing them out would take longer than encoding them."""
-        return (
-            isinstance(texts, list | tuple)
-            and len(texts) <= _FEW_TEXTS
-            and set(map(type, texts)) == {str}
-            and sum(map(len, texts)) <= _FEW_CHARACTERS
-            and not self._is_random
-        )
+        if self._is_random or not isinstance(texts, (list, tuple)):
+            return False
+        if len(texts) == 1:
+            return type(texts[0]) is str and len(texts[0]) <= _FEW_CHARACTERS
+        are_few = len(texts) <= _FEW_TEXTS and set(map(type, texts)) == {str}
+        return are_few and sum(map(len, texts)) <= _FEW_CHARACTERS
 
     def _encode_few(
         self,
@@ -146,7 +145,7 @@ class KernelEngine:
         aligned: bool = False,
     ) -> Output:
         """As one chunk on this thread, from which `read` takes the result."""
-        plan, items = self._plan(plain), list(texts)
+        plan, items = self._plans.get(plain) or self._plan(plain), list(texts)
         workspace = plan.workspaces.take()
         locate_items(batch := workspace.few_texts[len(items)], id(items), id(str), id(bytes))
         chunk, size = workspace.chunk, batch.size + (frame.length + 1) * len(items)
@@ -264,7 +263,7 @@ def _copy_flat(_: Plan, chunk: Chunk, count: int) -> tuple[Int32s, Int64s]:
 
 
 def _copy_aligned(plan: Plan, chunk: Chunk, count: int) -> Alignment:
-    return Alignment(*_copy_flat(plan, chunk, count), *align(chunk, count, plan.widths))
+    return Alignment._make(_copy_flat(plan, chunk, count) + align(chunk, count, plan.widths))
 
 
 def split_texts(
