@@ -28,6 +28,7 @@ RESULT = {"role": "tool", "name": "get", "tool_call_id": "abcdefghi", "content":
 WITH_A_CALL = [user("Q1"), reply("", tool_calls=[CALL]), RESULT, reply("R1"), user("Q2"), reply("R2")]
 PLAIN = [
     *CHATS[:2],
+    [user(" Q\n"), reply("\nR "), *CHATS[1], *CHATS[3]],
     [{"role": "system", "content": "Be brief."}, user("東京 "), reply("🙂\n"), user("Q2"), reply("R2")],
 ]
 HAVE_TOOLS = [
@@ -178,6 +179,23 @@ def test_a_proved_shape_is_not_rendered_again(stock, name, monkeypatch):
     encode(*CHATS[:2])
     monkeypatch.setattr(rendering, "render_jinja_template", None)
     assert len(encode(*CHATS)) == len(CHATS)
+
+
+def test_long_chats_that_differ_in_white_space_are_rendered_once_each(stock, monkeypatch):
+    encode, calls, render = encoder(chat_tokenizer(stock)), [], rendering.render_jinja_template
+    chats = [[user("Q" + " " * count), reply("R")] * 5 for count in range(10)]
+    encode(chats[0])
+    monkeypatch.setattr(
+        rendering, "render_jinja_template", lambda *a, **k: calls.append(a) or render(*a, **k)
+    )
+    encode(*chats[1:])
+    assert len(calls) == 9
+
+
+def test_a_quote_that_the_template_escapes_is_an_error(stock):
+    template = "{{ tools | tojson(true) }}" + TEMPLATE
+    with pytest.raises(ValueError, match="escapes"):
+        encoder(chat_tokenizer(stock, template))(CHATS[0], tools=[{"description": "<|im_end|>"}])
 
 
 def test_the_sandbox_still_holds(stock):

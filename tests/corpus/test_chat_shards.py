@@ -66,7 +66,8 @@ def test_a_column_of_messages_is_found(chatting, rows):
     "kind", ["json", "parquet", "arrow", "as text", "column", "Dataset", "records", "lists"]
 )
 def test_every_source_gives_the_same_rows(stock, kind, tmp_path):
-    tokenizer = chat_tokenizer(stock, "{{ tools | tojson if tools }}" + TEMPLATE)
+    template = "{{ tools | tojson if tools }}" + TEMPLATE  # Older releases of Arrow sort the keys.
+    tokenizer = chat_tokenizer(stock, template.replace("tojson", "tojson(sort_keys=true)"))
     other = {"function": {"name": "put", "arguments": {"thing": "it"}}}
     called = [[user("Q"), reply("", tool_calls=[call])] for call in (CALL, other)]
     records = [{"messages": chat, "tools": [TOOL] if kind != "lists" else None} for chat in called]
@@ -274,7 +275,7 @@ def test_packed_rows_have_the_loss_of_the_unpacked(
         encode_corpus(chatting, DOCUMENTS[:8], tmp_path / "out")
         packed = TokenShards(tmp_path / "out").windows(64, separate_documents=True).to_list()
         unpacked = [
-            {"input_ids": each["input_ids"], "labels": each["input_ids"]}
+            {"input_ids": each["input_ids"], "labels": [-100, *each["input_ids"][1:]]}
             for row in packed
             for each in sequences_in(row)
         ]

@@ -7,6 +7,7 @@ once, and its replies are found by the control tokens that they follow and end w
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate, chain, pairwise
@@ -19,9 +20,11 @@ from ...speeding.chat_templates import quicken
 from .control_text import CLOSE, OPEN, BadChat, ControlText, Span
 from .proofs import Prover
 from .replies import ReplyFinder, unknown_mask
-from .skeletons import ANY_TOOL, NUMBERED_HOLE, Message, Outliner, Shape, Skeleton
+from .skeletons import ANY_TOOL, NUMBERED_HOLE, Message, Outliner, Shape, Skeleton, without_spacing
 
 KEPT_SHAPES = 4096
+# The white space around more messages than these seldom repeats, and a new shape costs five renderings.
+SHORT_CHAT = 8
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 _ESCAPED_MARK = json.dumps(OPEN).strip('"')
 
@@ -98,17 +101,25 @@ class ChatRenderer:
     def render(self, chat: Any, tools: list[Any] | None = None) -> Rendered:
         """Raises `BadChat` for what is no chat, is refused by the template, or has no certain mask."""
         messages, shape, texts, is_whole = self._outliner.outline(chat)
+        if len(shape) > SHORT_CHAT and (common := without_spacing(shape)) != shape:
+            with suppress(BadChat):  # The chat's own shape may need no landmarks.
+                return self._rendered(self._layout(common, tools is not None), messages, tools)
         layout = self._layout(shape, tools is not None)
         if is_whole and layout.fits(texts):
-            text, edges = layout.filled(texts)
-        else:
-            text, edges = self._run(messages, self._control.marked(tools))
-            if _ESCAPED_MARK in text and _ESCAPED_MARK not in json.dumps([chat, tools]):
-                raise BadChat("the template escapes a text that quotes a control token")
-            edges = edges if self._marks_replies else layout.edges_in(self._control.blanked(text))
-        if OPEN in text or CLOSE in text:
-            return Rendered(*self._control.unmarked(text, edges))
-        return Rendered(text, edges, [])
+            return self._unmarked(*layout.filled(texts))
+        return self._rendered(layout, messages, tools)
+
+    def _rendered(self, layout: _Layout, messages: list[Message], tools: Any) -> Rendered:
+        text, edges = self._run(messages, tools := self._control.marked(tools))
+        if _ESCAPED_MARK in text and OPEN in json.dumps([messages, tools], ensure_ascii=False):
+            raise BadChat("the template escapes a text that quotes a control token")
+        return self._unmarked(
+            text, edges if self._marks_replies else layout.edges_in(self._control.blanked(text))
+        )
+
+    def _unmarked(self, text: str, edges: list[int]) -> Rendered:
+        has_marks = OPEN in text or CLOSE in text
+        return Rendered(*self._control.unmarked(text, edges)) if has_marks else Rendered(text, edges, [])
 
     def _lay_out(self, shape: Shape, has_tools: bool) -> _Layout:
         skeleton = Skeleton.of(shape)

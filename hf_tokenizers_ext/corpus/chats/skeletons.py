@@ -13,6 +13,7 @@ from .control_text import HOLE, HOLE_END, BadChat, ControlText, any_of
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 NUMBERED_HOLE = re.compile(f"{HOLE}([0-9]+){HOLE_END}")
+_SPACED_HOLE = re.compile(rf'{{"role": "(\w+)", "content": "(?: |\\[nrt])*{HOLE}(?: |\\[nrt])*"}}')
 ANY_TOOL = {
     "type": "function",
     "function": {
@@ -49,6 +50,11 @@ class Skeleton(NamedTuple):
             messages.append(json.loads(re.sub(HOLE, lambda _: numbered_hole(next(numbers)), part)))
             owners += [index] * part.count(HOLE)
         return cls(messages, owners)
+
+
+def without_spacing(shape: Shape) -> Shape:
+    """The shape that the chat would have without the white space around its plain messages."""
+    return tuple(found[1] if (found := _SPACED_HOLE.fullmatch(part)) else part for part in shape)
 
 
 def numbered_hole(number: int) -> str:
