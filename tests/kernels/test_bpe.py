@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext.runtime.api.presets import BpeModel
+from hf_tokenizers_ext.runtime.api.presets import BpeModel, byte_level_steps
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell, unspell
 from tests.kernels import twins
 from tests.kernels.vocabularies import (
@@ -96,7 +96,9 @@ def test_ignore_merges_takes_whole_pieces_only(merges, extra, data):
 )
 @given(texts=st.lists(texts_of(*SAMPLE, "½", "Ⅷ", "e\u0301", "ﬁ", "  "), max_size=4))
 def test_preparation_equals_the_stock_backend(options, texts):
-    model = sample_bpe(**options)
+    # A file may have a prefix space behind split digits, which the options of a new model may not.
+    steps = byte_level_steps(**{"pattern": "gpt2"} | options)
+    model = BpeModel.of(replace(sample_bpe().pipeline, **vars(steps)))
     assert_same_as_stock(engine_for(model, {}), stock_bpe(model), texts)
 
 

@@ -169,7 +169,7 @@ class AhoCorasickTokenizer(_NamedTokenizer):
                 **edges,
                 **{name: entry for name, entry in assigned.items() if entry},
                 "alpha": self.model.alpha,
-                "seed": self.model.seed,
+                **({} if self.model.seed is None else {"seed": self.model.seed}),
                 "rows": len(self.model.pieces),
             },
         }

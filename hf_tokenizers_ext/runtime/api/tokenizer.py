@@ -200,7 +200,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     def _saved_settings(self) -> dict[str, Any]:
         self._configure(self.pipeline, {})  # refuses an assigned model that this class cannot reload
         table = self.pipeline.model
-        section = {name: getattr(table, name) for name in table.beside_json}
+        section = {name: value for name in table.beside_json if (value := getattr(table, name)) is not None}
         saved = {"tokenizer_class": "PreTrainedTokenizerFast", SECTION: section}
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
         spaces = [
