@@ -45,7 +45,7 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
     """How many cores' worth of time a container allows, rounded up. Each enclosing cgroup may set a limit."""
     limits = []
     with suppress(OSError):  # not Linux
-        for line in (root / "proc/self/cgroup").read_text(errors="replace").splitlines():
+        for line in (root / "proc/self/cgroup").read_text(encoding="utf-8", errors="replace").splitlines():
             _, controllers, own = line.split(":", 2)
             if controllers and "cpu" not in controllers.split(","):
                 continue
@@ -53,7 +53,9 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
             for group in Path(own.lstrip("/")), *Path(own.lstrip("/")).parents:
                 folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / group
                 with suppress(OSError, ValueError):  # no limit is written as "max" in version 2,
-                    quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                    quota, period = map(
+                        int, " ".join((folder / name).read_text(encoding="ascii") for name in names).split()
+                    )
                     if quota > 0:  # and as -1 in version 1
                         limits.append(ceil(quota / period))
     return min(limits, default=None)
