@@ -12,6 +12,7 @@ from ..runtime.jit.machine_code import KernelsUnavailable
 from .check import check
 from .compile import compile_
 from .convert import export, import_
+from .count import count
 from .encode import encode
 from .evaluate import evaluate
 from .gguf import gguf
@@ -37,6 +38,7 @@ def hftok() -> None:
 app.command("train")(train)
 app.command("check")(check)
 app.command("encode")(encode)
+app.command("count")(count)
 app.command("extend")(extend)
 app.command("prune")(prune)
 app.command("import")(import_)

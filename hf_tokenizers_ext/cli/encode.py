@@ -1,44 +1,57 @@
 """`hftok encode`: a corpus to token shards."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
+from .mixture_file import SourcesOption, mixture_of
 from .source_options import SourceFlags, reads_sources
 from .terminal import messages, printable, results
 
 if TYPE_CHECKING:
-    from ..corpus.shards.manifest import Manifest
+    from ..corpus import Source
+    from ..corpus.shards.manifest import Manifest, SourceCounts
+
+TokenizerArgument = Annotated[str, typer.Argument(help="A tokenizer's folder, file or Hub id.")]
+BosOption = Annotated[
+    bool | None,
+    typer.Option("--bos/--no-bos", help="Start each document with BOS. Default: as the template does."),
+]
+EosOption = Annotated[
+    bool | None,
+    typer.Option("--eos/--no-eos", help="End each document with EOS. Default: the template's end and EOS."),
+]
+LineEndsOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--keep-line-ends/--no-keep-line-ends",
+        help="Keep the newline after each line or paragraph, and the CRLF in whole files. "
+        "Default: only the CRLF.",
+    ),
+]
+SpecialTokensOption = Annotated[bool, typer.Option(help="Treat special tokens in the text as plain text.")]
+ChatTemplateOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's.")
+]
+SchedulerOption = Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")]
 
 
 @reads_sources
 def encode(
-    tokenizer: Annotated[str, typer.Argument(help="A tokenizer's folder, file or Hub id.")],
+    tokenizer: TokenizerArgument,
     out: Annotated[str, typer.Option(help="The folder or fsspec URL for the shards.")],
     flags: SourceFlags,
+    sources: SourcesOption = None,
     format: Annotated[
         Literal["npy", "parquet", "megatron", "datatrove", "llmc"],
         typer.Option(metavar="FORMAT", help="npy, parquet, or for a trainer megatron, datatrove or llmc."),
     ] = "npy",
-    bos: Annotated[
-        bool | None,
-        typer.Option("--bos/--no-bos", help="Start each document with BOS. Default: as the template does."),
-    ] = None,
-    eos: Annotated[
-        bool | None,
-        typer.Option(
-            "--eos/--no-eos", help="End each document with EOS. Default: the template's end and EOS."
-        ),
-    ] = None,
-    keep_line_ends: Annotated[
-        bool | None,
-        typer.Option(
-            "--keep-line-ends/--no-keep-line-ends",
-            help="Keep the newline after each line or paragraph, and the CRLF in whole files. "
-            "Default: only the CRLF.",
-        ),
-    ] = None,
+    bos: BosOption = None,
+    eos: EosOption = None,
+    keep_line_ends: LineEndsOption = None,
     shuffle: Annotated[int | None, typer.Option(metavar="SEED", help="Shuffle the documents.")] = None,
     validation: Annotated[
         float | None,
@@ -47,20 +60,22 @@ def encode(
     validation_seed: Annotated[
         int, typer.Option(metavar="SEED", help="Chooses the documents that are held out.")
     ] = 0,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Carry this column beside the ids, and trace. Repeatable."),
+    ] = None,
+    trace: Annotated[
+        bool, typer.Option("--trace", help="Record each document's source, file and row.")
+    ] = False,
     pack: Annotated[
         int | None, typer.Option(help="Cut the ids into rows of this length, or fill them with whole chats.")
     ] = None,
-    split_special_tokens: Annotated[
-        bool, typer.Option(help="Treat special tokens in the text as plain text.")
-    ] = True,
-    chat_template: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's."),
-    ] = None,
+    split_special_tokens: SpecialTokensOption = True,
+    chat_template: ChatTemplateOption = None,
     shard_mb: Annotated[
         float, typer.Option(min=0.001, max=1e6, help="Megabytes of input for each shard.")
     ] = 64,
-    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Encode a corpus to token shards. The same command again does only what is missing.
 
@@ -70,13 +85,11 @@ def encode(
     from ..corpus.shards.folder import TRAIN, VALIDATION
     from ..corpus.shards.trainer_settings import trainer_settings
 
-    sources = flags.sources()
-    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as bar:
-        task = bar.add_task("", total=None)
+    mixture = mixture_of(sources, flags)
+    with progress_bar() as on_progress:
         encode_corpus(
             tokenizer,
-            sources,
+            mixture.sources,
             out,
             format=format,
             bos=bos,
@@ -85,22 +98,48 @@ def encode(
             shuffle=shuffle,
             validation=validation,
             validation_seed=validation_seed,
+            shares=mixture.shares,
+            total_tokens=mixture.tokens,
+            keep=keep or ([] if trace else None),
             pack=pack,
             split_special_tokens=split_special_tokens,
             chat_template=chat_template,
             shard_bytes=round(shard_mb * 1e6),
             scheduler=scheduler,
-            on_progress=lambda done, total: bar.update(task, completed=done, total=total),
+            on_progress=on_progress,
         )
     folders = [f"{out.rstrip('/')}/{name}" for name in (TRAIN, VALIDATION)] if validation else [out]
     written = list(map(TokenShards, folders))
     for shards, folder in zip(written, folders, strict=True):
         _report(shards.manifest, folder)
+        by_source = [source.counts for source in shards.manifest.sources or () if source.counts]
+        for line in source_lines(mixture.sources, by_source) if len(by_source) > 1 else ():
+            results.print(f"  {line}")
     counts = written[0].manifest.counts
     if counts and (counts.blank_rows or counts.bad_rows):
         results.print(f"skipped {counts.blank_rows:,} blank and {counts.bad_rows:,} bad rows")
     for line in trainer_settings(written[0], written[1] if validation else None):
         results.print(printable(line))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
+    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def source_lines(sources: list["Source"], counts: list["SourceCounts"]) -> list[str]:
+    from ..corpus.storage import without_credentials
+
+    total, lines = sum(each.tokens for each in counts), []
+    for source, own in zip(sources, counts, strict=True):
+        name = " ".join(filter(None, (without_credentials(source.path), source.name, source.split)))
+        share = f" ({own.tokens / total:.1%})" if total and len(counts) > 1 else ""
+        figures = f"{own.documents:,} documents, {own.text_bytes:,} bytes, {own.tokens:,} tokens"
+        lines.append(f"{printable(name)}: {figures}{share}")
+    return lines
 
 
 def _report(manifest: "Manifest", out: str) -> None:

@@ -16,22 +16,27 @@ Built = TypeVar("Built")
 Settings = dict[str, Any]
 
 
-def read_recipe(path: str | os.PathLike[str], build: Callable[[Settings], Built]) -> Built:
-    """What `build` makes of the file's settings. A mistake that either finds names the file."""
+def read_recipe(
+    path: str | os.PathLike[str], build: Callable[[Settings], Built], bare_list: str | None = None
+) -> Built:
+    """What `build` makes of the file's settings. A mistake that either finds names the file.
+
+    `bare_list` is the setting that a file stands for if it is only a list.
+    """
     parse = parse_json if Path(path).suffix.lower() == ".json" else parse_yaml
     try:
-        return build(parse(Path(path).read_bytes()))
+        return build(parse(Path(path).read_bytes(), bare_list))
     except (ValueError, RecursionError) as mistake:
         raise ValueError(f"{path}: {mistake}") from None
 
 
-def parse_json(text: str | bytes) -> Settings:
-    return _as_settings(json.loads(text, object_pairs_hook=_object_without_repeats))
+def parse_json(text: str | bytes, bare_list: str | None = None) -> Settings:
+    return _as_settings(json.loads(text, object_pairs_hook=_object_without_repeats), bare_list)
 
 
-def parse_yaml(text: str | bytes) -> Settings:
+def parse_yaml(text: str | bytes, bare_list: str | None = None) -> Settings:
     try:
-        return _as_settings(yaml.load(text, _LoaderWithoutRepeats))
+        return _as_settings(yaml.load(text, _LoaderWithoutRepeats), bare_list)
     except yaml.MarkedYAMLError as mistake:  # its own message takes several lines, and names no file
         place = f"line {mistake.problem_mark.line + 1}: " if mistake.problem_mark else ""
         raise ValueError(f"{place}not valid YAML: {mistake.problem}") from None
@@ -39,7 +44,9 @@ def parse_yaml(text: str | bytes) -> Settings:
         raise ValueError(str(mistake)) from None
 
 
-def _as_settings(document: object) -> Settings:
+def _as_settings(document: object, bare_list: str | None) -> Settings:
+    if bare_list and not isinstance(document, dict):
+        return {bare_list: document}
     if not isinstance(document, dict):
         raise ValueError("expected settings such as `vocab_size: 32000`")
     return document

@@ -16,7 +16,8 @@ from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading.rows import text_array
 from hf_tokenizers_ext.corpus.shards import holding_out, shuffling
 from hf_tokenizers_ext.corpus.shards.holding_out import lots_of
-from hf_tokenizers_ext.corpus.shards.long_documents import LongDocument
+from hf_tokenizers_ext.corpus.shards.long_documents import LongDocument, ShortDocuments
+from hf_tokenizers_ext.corpus.shards.origins import of_source
 from hf_tokenizers_ext.runtime.jit.machine_code import KernelsUnavailable
 from tests.corpus.samples import DOCUMENTS, files_of, hftok
 
@@ -71,9 +72,15 @@ def test_copies_from_a_weight_are_parted(tokenizer, corpus, texts_in, tmp_path):
     assert sum(a == b for a, b in pairwise(texts)) < 40  # 1,200 without the shuffle, and 14 by chance.
 
 
+def short(texts):
+    return ShortDocuments(text_array([text.encode() for text in texts]), of_source(0, len(texts)))
+
+
 def shuffle(batches, seed, folder):
-    arrays = (text_array([text.encode() for text in batch]) for batch in batches)
-    return shuffling.shuffled(arrays, np.random.PCG64(seed), folder / "piles")
+    return (
+        each.texts
+        for each in shuffling.shuffled(map(short, batches), np.random.PCG64(seed), folder / "piles")
+    )
 
 
 @given(st.lists(st.lists(st.text(max_size=80), max_size=20), max_size=8))
@@ -196,11 +203,11 @@ def test_a_long_document_draws_the_lot_of_a_short_one_with_its_text(stretches, s
 
 
 def test_a_long_document_is_shuffled_to_any_place(tmp_path):
-    long = [LongDocument([b"x"]), LongDocument([b"y"])]
+    long = [LongDocument([text], of_source(0, 1)) for text in (b"x", b"y")]
     orders = Counter(
         "".join(
-            each.stretches[0].decode() if isinstance(each, LongDocument) else "".join(each.to_pylist())
-            for each in shuffling.shuffled([*long, text_array([b"a"])], np.random.PCG64(seed), tmp_path)
+            each.stretches[0].decode() if isinstance(each, LongDocument) else "".join(each.texts.to_pylist())
+            for each in shuffling.shuffled([*long, short("a")], np.random.PCG64(seed), tmp_path)
         )
         for seed in range(600)
     )

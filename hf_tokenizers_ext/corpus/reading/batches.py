@@ -81,16 +81,9 @@ def read_part(part: Part, *, line_ends: bool = False, tally: Tally | None = None
     tally = Tally() if tally is None else tally
     chance = np.random.default_rng(part.number)
     for extent in part.extents:
-        yield from read_weighted(extent, line_ends, tally, chance)
-
-
-def read_weighted(
-    extent: Extent, line_ends: bool, tally: Tally, chance: np.random.Generator
-) -> Iterator[Batch]:
-    for batch in read_extent(extent, tally, line_ends):
-        texts, counts = weighted(batch, extent.source.weight, chance)
-        if len(texts):
-            yield Batch(texts, counts)
+        batches = read_extent(extent, tally, line_ends)
+        weighed = (weighted(batch, extent.source.weight, chance) for batch in batches)
+        yield from (batch for batch in weighed if len(batch.texts))
 
 
 def read_whole_file(extent: Extent, tally: Tally, keeps_returns: bool) -> Iterator[bytes]:
@@ -114,7 +107,7 @@ def read_extent(extent: Extent, tally: Tally, line_ends: bool = False) -> Iterat
     else:
         is_file = extent.format != "dataset"
         parsed = _read_file(extent, tally, _parse) if is_file else read_data_set(extent, tally)
-        batches = (as_documents(batch, tally, line_end) for batch in parsed)
+        batches = (as_documents(batch, tally, line_end, extent.trace) for batch in parsed)
     yield from (_tallied(batch, tally, line_end) for batch in batches if len(batch.texts))
     tally.stored_bytes = stored_before + extent.size
 

@@ -49,11 +49,17 @@ def _texts(lines: Iterator[str], extent: Extent, tally: Tally) -> Iterator[str]:
     for line, cells in rows:
         if len(header) > 1 and [cells[0].removeprefix("\ufeff"), *cells[1:]] == header:
             continue  # Files that were joined repeat their header.
-        if len(cells) == len(header):
-            yield cells[position]
+        try:
+            if len(cells) != len(header):
+                raise ValueError(
+                    f"{len(cells)} cells under a header of {len(header)}; quote the text or set --delimiter"
+                )
+            if extent.trace:
+                extent.trace.note(line - 1, dict(zip(map(str.strip, header), cells, strict=True)))
+        except ValueError as error:
+            tally.reject(extent.source, f"{extent.path}, line {line}: {error}")
         else:
-            reason = f"{len(cells)} cells under a header of {len(header)}; quote the text or set --delimiter"
-            tally.reject(extent.source, f"{extent.path}, line {line}: {reason}")
+            yield cells[position]
 
 
 class _WatchedLines:

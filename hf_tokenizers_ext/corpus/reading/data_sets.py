@@ -223,7 +223,9 @@ def read_data_set(extent: Extent, tally: Tally) -> Iterator[Batch]:
     if rows.num_shards > 1:
         place += f", shard {extent.start}"
         rows = rows.shard(rows.num_shards, extent.start)
-    batches = read_tables(_tables(rows, source), source, place, tally, records=extent.records)
+    batches = read_tables(
+        _tables(rows, source), source, place, tally, records=extent.records, trace=extent.trace
+    )
     for number, batch in enumerate(batches):
         if extent.lost_line_ends and not number:
             refuse_binary("\n".join(batch.texts.to_pylist()).encode(), place)

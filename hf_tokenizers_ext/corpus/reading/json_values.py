@@ -35,9 +35,12 @@ def _texts(scanner: "_Scanner", extent: Extent, tally: Tally) -> Iterator[bytes]
             if isinstance(record, str):
                 record = {extent.source.column or "text": record}
             if extent.records:
-                yield document_of(record, extent.records, extent.source)
+                text = document_of(record, extent.records, extent.source)
             else:
-                yield text_of_record(record, extent.source.column)[1].encode()
+                text = text_of_record(record, extent.source.column)[1].encode()
+            if extent.trace:
+                extent.trace.note(number - 1, cast(dict[str, object], record))
+            yield text
         except ValueError as error:
             tally.reject(extent.source, f"{extent.path}, record {number}: {error}")
 

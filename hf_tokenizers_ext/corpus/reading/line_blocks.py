@@ -56,6 +56,11 @@ class LineBlock:
     def ends(self) -> np.ndarray:
         return np.flatnonzero(np.frombuffer(self.data, np.uint8) == LINE_FEED) + 1
 
+    @property
+    def first_row(self) -> int:
+        """The index of the first line in its file, if the extent is traced."""
+        return self.extent.lines_before + self.lines_before
+
     def raw_lines(self) -> pa.Array:
         """The lines with their line feeds, as bytes that may not be valid UTF-8."""
         buffers = [None, pa.py_buffer(np.append(0, self.ends)), pa.py_buffer(self.data)]

@@ -4,10 +4,12 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from .rows import Records, Tally
 from .source import Source
+from .tracing import Trace
 
 
 def document_of(record: object, records: Records, source: Source) -> bytes:
@@ -23,9 +25,12 @@ def table_documents(
     place: str,
     tally: Tally,
     row: int,
+    trace: Trace | None = None,
 ) -> Iterator[bytes]:
     """`row` counts the rows before these."""
     for table in tables:
+        if trace:
+            trace.note_all(row + np.arange(len(table)), table)
         table = table.select(records.columns(table.schema.names, source.column))
         table.validate(full=True)
         as_written = _restorer(pa.struct(table.schema))
@@ -35,6 +40,8 @@ def table_documents(
                 yield document_of(as_written(record), records, source)
             except (ValueError, RecursionError) as error:
                 tally.reject(source, f"{place}, row {row}: {error}")
+                if trace:
+                    trace.withdraw(row - 1)
 
 
 def _restorer(kind: pa.DataType) -> Callable[[Any], Any]:

@@ -13,6 +13,7 @@ from fsspec import AbstractFileSystem
 
 from ..storage import full_name, locate, open_stored, reaching, version_tag, without_credentials
 from .source import Format, Source
+from .tracing import Trace
 
 PART_BYTES = 64_000_000
 BATCH_BYTES = 2 << 20
@@ -49,6 +50,10 @@ class Extent:
     listed_size: int = 0  # Of the whole file.
     shorten_line: Callable[[Iterator[bytes]], bytes] | None = None  # Is given a long line in stretches.
     records: Records | None = None
+    trace: Trace | None = None
+    lines_before: int = 0  # Of a stretch, once a traced job has counted them.
+    source_number: int = 0  # Among the sources of an encoding job.
+    file_number: int = 0  # Among the files of its source.
 
     @classmethod
     def of(cls, source: Source, filesystem: AbstractFileSystem, name: str, info: dict[str, Any]) -> "Extent":
@@ -152,9 +157,11 @@ def is_blank(texts: pa.Array) -> np.ndarray:
     return np.from_dlpack(pc.utf8_is_space(texts).cast(pa.uint8())).view(bool) | (byte_lengths(texts) == 0)
 
 
-def as_documents(batch: Batch, tally: Tally, line_end: bytes) -> Batch:
+def as_documents(batch: Batch, tally: Tally, line_end: bytes, trace: Trace | None = None) -> Batch:
     """The rows that are not blank, each followed by `line_end`."""
     texts, counts = batch
+    if trace:
+        trace.advance(~is_blank(texts) | (counts is not None))
     if counts is None and (blank := is_blank(texts)).any():
         tally.blank_rows += int(blank.sum())
         texts = rows_where(texts, ~blank)

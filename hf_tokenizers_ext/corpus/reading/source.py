@@ -21,6 +21,7 @@ FORMATS: dict[str, Format] = {
     **dict.fromkeys((".arrow", ".feather"), "arrow"),
     ".counts": "counts",
 }
+MAX_WEIGHT = 1_000_000
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 HIDDEN_PATH = re.compile(r"\.\.\./[^/\\]+")
 
@@ -52,7 +53,7 @@ class Source(BaseModel):
     unit: Unit = "line"
     encoding: str = "utf-8"
     delimiter: str | None = None
-    weight: float = Field(default=1, gt=0, le=1_000_000)
+    weight: float = Field(default=1, gt=0, le=MAX_WEIGHT)
     skip_bad_rows: bool = False
     quoting: bool | None = None
     language: str | None = Field(default=None, min_length=1)

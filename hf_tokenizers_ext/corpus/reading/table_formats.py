@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,6 +22,7 @@ from .rows import (
     missing_column,
 )
 from .source import Source
+from .tracing import Trace
 
 ARROW_FILE_MAGIC = b"ARROW1"
 ARROW_MESSAGE_START = b"\xff" * 4
@@ -34,6 +36,8 @@ def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Bat
     file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
     names, source, records = file.schema_arrow.names, extent.source, extent.records
     columns = records.columns(names, source.column) if records else [_column(names, source, extent.path)]
+    if extent.trace:
+        columns += [name for name in extent.trace.names if name in names and name not in columns]
     groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
     chosen = range(len(groups))[extent.start : extent.stop]
     rows = sum(groups[index].num_rows for index in chosen)
@@ -43,14 +47,16 @@ def read_parquet(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Bat
     batch_rows = min(1 + BATCH_BYTES // row_bytes, MAX_PARQUET_BATCH_ROWS)
     tables = file.iter_batches(batch_rows, chosen, columns, use_threads=False)
     rows_before = sum(group.num_rows for group in groups[: extent.start])
-    yield from read_tables(tables, source, extent.path, tally, rows_before, records)
+    yield from read_tables(tables, source, extent.path, tally, rows_before, records, extent.trace)
 
 
 def read_arrow(stream: BinaryIO, extent: Extent, tally: Tally) -> Iterator[Batch]:
     is_file = stream.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
     stream.seek(0)
     tables = _whole_file(stream) if is_file else _whole_stream(stream)
-    yield from read_tables(tables, extent.source, extent.path, tally, records=extent.records)
+    yield from read_tables(
+        tables, extent.source, extent.path, tally, records=extent.records, trace=extent.trace
+    )
 
 
 def _whole_file(stream: BinaryIO) -> Iterator[pa.RecordBatch]:
@@ -80,9 +86,10 @@ def read_tables(
     tally: Tally,
     rows_before: int = 0,
     records: Records | None = None,
+    trace: Trace | None = None,
 ) -> Iterator[Batch]:
     if records:
-        yield from batched(table_documents(tables, records, source, place, tally, rows_before))
+        yield from batched(table_documents(tables, records, source, place, tally, rows_before, trace))
         return
     for table in tables:
         column = _column(table.schema.names, source, place)
@@ -93,7 +100,9 @@ def read_tables(
             raise ValueError(
                 f"{place}: column {column!r} holds {cells.type}, not text; name another with --column"
             )
-        texts = _valid_texts(cells.cast(pa.large_binary()), source, place, tally, rows_before)
+        if trace:
+            trace.note_all(rows_before + np.arange(len(table)), table)
+        texts = _valid_texts(cells.cast(pa.large_binary()), source, place, tally, rows_before, trace)
         rows_before += len(cells)
         yield from bounded(Batch(texts))  # The table's writer chose its batch size, not we.
 
@@ -105,7 +114,9 @@ def _column(names: list[str], source: Source, place: str) -> str:
     return column
 
 
-def _valid_texts(cells: pa.Array, source: Source, place: str, tally: Tally, rows_before: int) -> pa.Array:
+def _valid_texts(
+    cells: pa.Array, source: Source, place: str, tally: Tally, rows_before: int, trace: Trace | None
+) -> pa.Array:
     cells.validate(full=True)  # The offsets of a damaged file must not reach a kernel.
     if not cells.null_count:
         try:
@@ -114,11 +125,10 @@ def _valid_texts(cells: pa.Array, source: Source, place: str, tally: Tally, rows
             pass
     texts = []
     for row, cell in enumerate(cells.to_pylist(), rows_before + 1):
-        if cell is None:
-            tally.reject(source, f"{place}, row {row}: the text is null")
-            continue
         try:
             texts.append(cell.decode())
-        except UnicodeDecodeError:
-            tally.reject(source, f"{place}, row {row}: the text is not UTF-8")
+        except (AttributeError, UnicodeDecodeError):
+            tally.reject(source, f"{place}, row {row}: the text is {'null' if cell is None else 'not UTF-8'}")
+            if trace:
+                trace.withdraw(row - 1)
     return pa.array(texts, TEXT)

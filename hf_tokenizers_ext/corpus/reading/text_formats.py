@@ -32,13 +32,17 @@ WORD_AND_COUNT = re.compile(r"(.+)[\t ]([0-9]{1,18})\s*")
 def read_text_lines(blocks: Iterable[LineBlock], tally: Tally, line_end: bytes) -> Iterator[Batch]:
     """The lines that are not blank, each followed by `line_end`, which is a line feed or nothing."""
     for block in blocks:
-        if scanned := scan_text_lines(block.data, bool(line_end)):
+        trace = block.extent.trace
+        if not trace and (scanned := scan_text_lines(block.data, bool(line_end))):
             texts, block.line_count = scanned
             tally.blank_rows += block.line_count - len(texts)
             yield Batch(texts)
         else:
-            lines = block.lines(tally).drop_null().view(pa.large_binary())
-            yield as_documents(Batch(pc.binary_slice(lines, 0, -1).view(TEXT)), tally, line_end)
+            lines = block.lines(tally)
+            if trace:
+                trace.note_all(block.first_row + np.flatnonzero(lines.is_valid()))
+            texts = pc.binary_slice(lines.drop_null().view(pa.large_binary()), 0, -1).view(TEXT)
+            yield as_documents(Batch(texts), tally, line_end, trace)
 
 
 def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
@@ -85,6 +89,7 @@ def read_counts(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> It
             if entry := WORD_AND_COUNT.fullmatch(line):
                 words.append(entry[1])
                 counts.append(int(entry[2]))
+                _note(block, index, {})
             else:
                 block.reject(index, f"expected a word, a tab and a whole number, not {line[:60]!r}", tally)
         yield Batch(pa.array(words, TEXT), np.array(counts, np.int64))
@@ -109,6 +114,9 @@ def read_json_lines(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -
             texts, block.line_count = scan_json_lines(block.stored, column or "text") or _parse_block(
                 block, column
             )
+            if extent.trace:
+                rows = np.flatnonzero(~is_blank(block.raw_lines().cast(TEXT)))
+                extent.trace.note_json_lines(block.first_row + rows, block.data)
             tally.blank_rows += block.line_count - len(texts)
         except (ValueError, RecursionError):
             texts = pa.array(_parse_line_by_line(block, column, tally), TEXT)
@@ -121,7 +129,7 @@ def _parse_block(block: LineBlock, wanted: str | None) -> tuple[pa.Array, int]:
     filled = np.flatnonzero(~is_blank(lines))
     if not len(filled):
         return pa.array([], TEXT), len(lines)
-    column, _ = _parse_line(lines[filled[0]].as_py(), wanted)
+    column, _ = text_of_record(_record_in(lines[filled[0]].as_py()), wanted)
     table = pyarrow.json.read_json(
         pa.BufferReader(block.data),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data)),
@@ -138,7 +146,9 @@ def _parse_line_by_line(block: LineBlock, wanted: str | None, tally: Tally) -> l
     texts = []
     for index, line in _filled_lines(block, tally):
         try:
-            texts.append(_parse_line(line, wanted)[1])
+            _, text = text_of_record(record := _record_in(line), wanted)
+            _note(block, index, record)
+            texts.append(text)
         except (ValueError, RecursionError) as error:
             block.reject(index, str(error), tally)
     return texts
@@ -147,13 +157,16 @@ def _parse_line_by_line(block: LineBlock, wanted: str | None, tally: Tally) -> l
 def _documents(block: LineBlock, records: Records, tally: Tally) -> Iterator[bytes]:
     for index, line in _filled_lines(block, tally):
         try:
-            yield document_of(_record_in(line), records, block.extent.source)
+            document = document_of(record := _record_in(line), records, block.extent.source)
+            _note(block, index, record)
+            yield document
         except (ValueError, RecursionError) as error:
             block.reject(index, str(error), tally)
 
 
-def _parse_line(line: str, wanted: str | None) -> tuple[str, str]:
-    return text_of_record(_record_in(line), wanted)
+def _note(block: LineBlock, index: int, record: dict[str, object]) -> None:
+    if block.extent.trace:
+        block.extent.trace.note(block.first_row + index, record)
 
 
 def _record_in(line: str) -> dict[str, object]:

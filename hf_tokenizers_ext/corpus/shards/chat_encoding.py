@@ -6,8 +6,7 @@ import json
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ..chats.documents import ChatRecords, Documents
 from ..chats.labels import encode_chats
-from .encoding import DocumentEncoder
-from .formats.flat import Rows
+from .encoding import DocumentEncoder, Encoded
 from .long_documents import Piece
 from .manifest import ChatOptions, Options
 
@@ -21,9 +20,10 @@ class ChatEncoder(DocumentEncoder):
         # The special tokens in a rendered chat are the template's, apart from its quotes.
         super().__init__(tokenizer, options.model_copy(update={"split_special_tokens": False}))
 
-    def _encode_and_count(self, piece: Piece) -> tuple[Rows, dict[str, int]]:
+    def _encode_and_count(self, piece: Piece) -> Encoded:
         documents = Documents.of(piece.texts)
-        return encode_chats(self._tokenizer._codec(), documents), self._counts(Piece(documents.texts))
+        rows = encode_chats(self._tokenizer._codec(), documents)
+        return self._counted(piece._replace(texts=documents.texts), rows)
 
 
 def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords) -> ChatOptions:

@@ -1,5 +1,7 @@
 """Why a job may not go on with the shards in a folder, and which flags would let it."""
 
+import shlex
+
 from .manifest import Manifest, Options, SourceRecord
 
 START_AGAIN = "choose another folder or delete it"
@@ -17,6 +19,8 @@ def conflict(stored: Manifest, job: Manifest) -> str | None:
             "chats in another template" if options.chats and job.options.chats else "another kind of document"
         )
         return f"of {kind}; {START_AGAIN}"
+    if options.budget != job.options.budget:
+        return f"with other shares or another total of tokens; {START_AGAIN}"
     if options.format == "llmc" and options.before and options.before[:1] == options.after[-1:]:
         return f"with two delimiters between documents, where llm.c expects one; {START_AGAIN}"
     units, job_units = (
@@ -48,6 +52,7 @@ def _flags_that_differ(stored: Options, job: Options, has_whole_files: bool) -> 
         "shuffle": _valued("shuffle", stored.shuffle),
         "validation": _valued("validation", share),
         "pack": _valued("pack", stored.pack),
+        "keep": _kept(stored.keep),
         "shard_bytes": f"--shard-mb {stored.shard_bytes / 1e6}",
         "skip_bad_rows": "--skip-bad-rows",
     }
@@ -58,6 +63,12 @@ def _switch(name: str, is_on: bool | None) -> str:
     if is_on is None:
         return f"(neither --{name} nor --no-{name})"
     return f"--{name}" if is_on else f"--no-{name}"
+
+
+def _kept(names: tuple[str, ...] | None) -> str:
+    if names is None:
+        return "(neither --keep nor --trace)"
+    return " ".join(f"--keep {shlex.quote(name)}" for name in names) or "--trace"
 
 
 def _valued(name: str, value: object) -> str:

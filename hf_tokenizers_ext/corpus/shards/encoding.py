@@ -1,9 +1,14 @@
 """From pieces of text to the framed ids that a shard holds."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.engine.engine import NOTHING
@@ -16,8 +21,22 @@ from .encoding_threads import EncodingThreads
 from .formats.flat import Rows
 from .long_documents import Piece
 from .manifest import Options
+from .origins import of_source, sources_of
 
 _PREPARING = threading.Lock()
+
+
+class Encoded(NamedTuple):
+    """The rows of a piece, and what they add to the counts of each source that has a part in them."""
+
+    rows: Rows
+    origins: pa.Array  # Of the documents that end in the piece.
+    sources: dict[int, dict[str, int]]
+    dropped_bytes: int
+
+    def add_to(self, totals: dict[int, Counter[str]]) -> None:
+        for source, counts in self.sources.items():
+            totals.setdefault(source, Counter()).update(counts)
 
 
 class DocumentEncoder:
@@ -31,10 +50,9 @@ class DocumentEncoder:
         self._dropped = DroppedBytes.if_any(tokenizer, options.split_special_tokens)
         self._threads = EncodingThreads()
 
-    def encode_all(self, pieces: Iterable[Piece]) -> Iterator[tuple[Rows, dict[str, int]]]:
-        """The rows of each piece, and what it adds to its shard's counts."""
+    def encode_all(self, pieces: Iterable[Piece]) -> Iterator[Encoded]:
         with _PREPARING:  # The first call builds the tables, which every thread would otherwise do.
-            self._encode_and_count(Piece(text_array([self.EMPTY_DOCUMENT])))
+            self._encode_and_count(Piece(text_array([self.EMPTY_DOCUMENT]), of_source(0, 1)))
         return self._threads.map(self._encode_and_count, pieces)
 
     def encode(self, piece: Piece) -> Rows:
@@ -48,15 +66,27 @@ class DocumentEncoder:
         )
         return ids, offsets if piece.closes else offsets[:1]
 
-    def _encode_and_count(self, piece: Piece) -> tuple[Rows, dict[str, int]]:
-        return self.encode(piece), self._counts(piece)
+    def _encode_and_count(self, piece: Piece) -> Encoded:
+        return self._counted(piece, self.encode(piece))
 
-    def _counts(self, piece: Piece) -> dict[str, int]:
-        return {
-            "documents": len(piece.texts) if piece.closes else 0,
-            "text_bytes": int(byte_lengths(piece.texts).sum()),
-            "dropped_bytes": self._dropped.count(piece.texts) if self._dropped else 0,
-        }
+    def _counted(self, piece: Piece, rows: Rows) -> Encoded:
+        sources, (ids, offsets) = sources_of(piece.origins), rows
+        lengths = byte_lengths(piece.texts)
+        figures: list[tuple[int, ...]]
+        if len(sources) and sources.min() == sources.max():
+            figures = [(int(sources[0]), len(sources) * piece.closes, int(lengths.sum()), len(ids))]
+        else:
+            sums = np.array([np.bincount(sources, each) for each in (None, lengths, np.diff(offsets))], int)
+            figures = [(source, *sums[:, source].tolist()) for source in np.flatnonzero(sums[0]).tolist()]
+        return Encoded(
+            rows,
+            piece.origins if piece.closes else piece.origins[:0],
+            {
+                source: {"documents": documents, "text_bytes": size, "tokens": tokens}
+                for source, documents, size, tokens in figures
+            },
+            self._dropped.count(piece.texts) if self._dropped else 0,
+        )
 
     def last_cut(self, stretch: bytes) -> int:
         try:

@@ -18,7 +18,7 @@ from ..storage import full_name, is_local, is_web, locate, reaching, without_cre
 from .claims import leased, locked
 from .conflicts import conflict
 from .flushing import flush
-from .manifest import MANIFEST_FILE, Manifest, Options, Record, Shard
+from .manifest import MANIFEST_FILE, DealtPart, Manifest, Options, Record, Shard
 
 UNFINISHED = ".unfinished"
 TRAIN, VALIDATION = "train", "validation"
@@ -35,6 +35,7 @@ class ShardFolder:
         self._unfinished = f"{self.path}/{UNFINISHED}"
         self._receipts = f"{self._unfinished}/receipts"
         self._scratch = f"{self._unfinished}/scratch"
+        self._dealt = f"{self._unfinished}/dealt"
         # S3 and its like, whose drivers are fsspec's asynchronous ones, have neither folders nor renaming.
         self._is_object_store = self.filesystem.async_impl
 
@@ -134,6 +135,9 @@ class ShardFolder:
         self._remove_folder(self._scratch)
         if found is None:  # Nothing says which job any receipts belong to.
             self._remove_folder(self._receipts)
+            self._remove_folder(self._dealt)
+        if job.options.dealt:
+            self._make_folder(self._dealt)
         self._make_folder(self._receipts)
         self._make_folder(self._scratch)
         if found is None or found.options != job.options:
@@ -143,6 +147,26 @@ class ShardFolder:
 
     def record(self, shard: Shard) -> None:
         self._store(f"{UNFINISHED}/receipts/{shard.number}.json", shard)
+
+    def keep_dealt(self, part: DealtPart, file: Path) -> None:
+        self.publish(file, f"{UNFINISHED}/dealt/{part.number}.piles")
+        self._store(f"{UNFINISHED}/dealt/{part.number}.json", part)
+
+    def dealt_path(self, part: int) -> str:
+        return f"{self._dealt}/{part}.piles"
+
+    def dealt_parts(self) -> dict[int, DealtPart]:
+        """Those whose receipt can be read, and whose file is whole."""
+        parts = {}
+        with reaching(self.name):
+            self.filesystem.invalidate_cache()
+            files = self.filesystem.find(self._dealt, detail=True)
+            for path in (path for path in files if path.endswith(".json")):
+                with suppress(ValueError, KeyError):
+                    part = DealtPart.model_validate_json(self.filesystem.cat_file(path))
+                    if files[self.dealt_path(part.number)]["size"] == max(map(sum, part.piles), default=0):
+                        parts[part.number] = part
+        return parts
 
     def finish(self, manifest: Manifest) -> None:
         with reaching(self.name):

@@ -10,7 +10,6 @@ from ...runtime.jit.compiler import kernel
 from ...runtime.jit.intrinsics import shift_right, wrapping_multiply
 from ...runtime.jit.machine_code import KernelsUnavailable
 from ...runtime.jit.structs import Bytes, Int64s
-from ..reading.rows import rows_where
 from .long_documents import Documents, LongDocument
 from .manifest import Validation
 
@@ -25,9 +24,9 @@ def on_this_side(batches: Iterable[Documents], validation: Validation) -> Iterat
             if (lot_of(documents, validation.seed) < validation.share) == validation.held_out:
                 yield documents
             continue
-        is_held_out = lots_of(pc.ascii_trim_whitespace(documents), validation.seed) < validation.share
-        if len(texts := rows_where(documents, is_held_out == validation.held_out)):
-            yield texts
+        is_held_out = lots_of(pc.ascii_trim_whitespace(documents.texts), validation.seed) < validation.share
+        if len(own := documents.where(is_held_out == validation.held_out)):
+            yield own
 
 
 def lots_of(texts: pa.Array, seed: int) -> np.ndarray:

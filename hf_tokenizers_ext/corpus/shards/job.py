@@ -1,31 +1,35 @@
 """Encoding a whole corpus to token shards: plan the job, run what is missing, write the manifest."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
+from pathlib import Path
+from typing import TypeVar
 
-from ...formats.opening.door import AnyTokenizer, open_tokenizer
+from ...formats.opening.door import AnyTokenizer
 from ...runtime.engine.threads import spare_threads, thread_count
-from ..chats.documents import ChatRecords
-from ..chats.finding import chat_templates, python_has_chats, read_python_chats, sources_have_chats
+from ..chats.finding import read_python_chats
 from ..executor import run_tasks
 from ..reading import Corpus, as_sources, read_batches
 from ..reading.parts import Part
-from ..reading.rows import PART_BYTES, Tally
-from . import request
-from .chat_encoding import ChatEncoder, chat_options, check_chat_request
-from .documents import is_whole_file, list_documents
-from .encoding import DocumentEncoder
+from ..reading.rows import PART_BYTES, Extent, Tally
+from . import dealing, request
+from .budgets import budget_of, weights_for
+from .counting import count_sources
 from .folder import ShardFolder
 from .formats import TRAINER_FORMATS
-from .long_documents import Piece
-from .manifest import Counts, Manifest, Options, Shard, ShardFormat, SourceRecord
-from .planning import plan_shards, with_a_large_last
+from .long_documents import Documents, Piece, ShortDocuments
+from .manifest import Counts, Manifest, Options, Shard, ShardFormat, SourceCounts, SourceRecord
+from .origins import checked_names, of_source
+from .planning import needs_dealing, plan_shards, shard_count, with_a_large_last
+from .preparing import Prepared, prepare
 from .progress import JobProgress, ProgressCallback
-from .task import Job, arranged, encode_part, write_shard
-from .tokenizer_identity import identify
+from .task import Job, Work, arranged, encode_part, on_its_side, write_shard
+from .tracing import kept_schema, with_lines_numbered
 from .trainer_tokenizer import NAME_A_TOKENIZER, for_trainer, naming_the_tokenizer
+
+Task = TypeVar("Task", Part, dealing.Hand)
 
 
 def encode_corpus(
@@ -40,6 +44,9 @@ def encode_corpus(
     shuffle: int | None = None,
     validation: float | None = None,
     validation_seed: int = 0,
+    shares: Sequence[float] | None = None,
+    total_tokens: int | None = None,
+    keep: str | Sequence[str] | None = None,
     pack: int | None = None,
     split_special_tokens: bool = True,
     chat_template: str | os.PathLike[str] | None = None,
@@ -62,6 +69,10 @@ def encode_corpus(
         shuffle: The seed of a shuffle of the documents. By default they keep their order.
         validation: The share of documents to hold out. They go to `out/validation` and the others to
             `out/train`, whose manifest is returned. A document's text and `validation_seed` decide its side.
+        shares: The proportions in which the sources give `total_tokens`. The job counts each source's
+            tokens first, and gives it the weight that meets its share.
+        keep: Columns to carry beside the ids, for `TokenShards.origin`. With any list, even an empty one,
+            each document's source, file and row are recorded.
         pack: Cut each shard's ids into rows of this length. The remainder is dropped and counted.
             Chats are packed whole instead, and those that are longer are left out and counted.
         split_special_tokens: Encode special tokens in the text as plain text.
@@ -75,62 +86,106 @@ def encode_corpus(
         raise ValueError("workers cannot read text given in Python; save it to files and name those")
     if validation and isinstance(corpus, Iterator):
         raise ValueError("validation reads the corpus twice, which an iterator does not allow; pass a list")
-    tokenizer = open_tokenizer(tokenizer, "pipeline")
-    request.check_request(tokenizer, format, pack, shard_bytes)
-    identity = identify(tokenizer)
+    if sources is None and keep is not None:
+        raise ValueError("text given in Python cannot be traced; save it to files and name those")
     root = ShardFolder(out)
-    listed = [list_documents(source, outside=root.name) for source in sources or ()]
-    files = [file for _, extents in listed for file in extents]
-    records = None if sources is None else [SourceRecord.of(*each) for each in listed]
-    is_given, chats = chat_template is not None, None
-    if sources_have_chats(listed, is_given) if sources else is_given or python_has_chats(corpus):
-        flags = {"--bos or --no-bos": bos, "--eos or --no-eos": eos, "--keep-line-ends": keep_line_ends}
-        check_chat_request(
-            format, flags | {"--no-split-special-tokens": None if split_special_tokens else True}
-        )
-        chats = ChatRecords(tokenizer, chat_templates(tokenizer, chat_template))
-    before, after = ((), ()) if chats else request.frame(tokenizer, format, bos, eos)
-    named, tokenizer_files = for_trainer(tokenizer, identity) if format in NAME_A_TOKENIZER else (None, {})
-    options = Options(
+    prepared = prepare(
+        tokenizer,
+        corpus,
         format=format,
-        dtype=request.id_type(format, identity.highest_id),  # type: ignore[arg-type]
-        before=before,
-        after=after,
+        bos=bos,
+        eos=eos,
+        keep_line_ends=keep_line_ends,
         split_special_tokens=split_special_tokens,
-        keep_line_ends=keep_line_ends if any(map(is_whole_file, files)) else bool(keep_line_ends),
-        shuffle=None if shuffle is None else request.checked_seed(shuffle, "--shuffle"),
-        validation=request.validation_of(validation, validation_seed),
+        chat_template=chat_template,
         pack=pack,
         shard_bytes=shard_bytes,
-        skip_bad_rows=any(source.skip_bad_rows for source in sources or ()),
-        trainer_tokenizer=named,
-        chats=chat_options(tokenizer, chats) if chats else None,
+        outside=root.name,
     )
-    encoder = (ChatEncoder if chats else DocumentEncoder)(tokenizer, options)
+    named, tokenizer_files = (
+        for_trainer(prepared.tokenizer, prepared.identity) if format in NAME_A_TOKENIZER else (None, {})
+    )
+    options = prepared.options.model_copy(
+        update={
+            "shuffle": None if shuffle is None else request.checked_seed(shuffle, "--shuffle"),
+            "validation": request.validation_of(validation, validation_seed),
+            "budget": budget_of(shares, total_tokens, prepared.sources),
+            "keep": None if keep is None else checked_names(keep, bool(pack)),
+            "trainer_tokenizer": named,
+        }
+    )
+    first_files = [files[0] for _, files in prepared.listed if files]
+    kept = None if options.keep is None else kept_schema(options.keep, first_files, prepared.chats)
 
     with ExitStack() as stack:
         if not scheduler:  # The job has a thread on every core, so its calls of the engine borrow no more.
             stack.enter_context(spare_threads(thread_count() - 1, thread_count()))
+        sides = stack.enter_context(root.divided(options))
+        if options.budget:
+            stored = sides[0][0].read_manifest()
+            prepared = prepared.with_weights(_weights(prepared, options, stored, scheduler, on_progress))
+        files = prepared.files
+        records = None if sources is None else [SourceRecord.of(*each) for each in prepared.listed]
+        wants_dealing = needs_dealing(files, options)
         outputs = []  # All are claimed before any is written, so that no two disagree on what is held out.
-        for folder, own_options in stack.enter_context(root.divided(options)):
-            manifest = Manifest(tokenizer=identity, sources=records, options=own_options)
-            parts = plan_shards(files, own_options)
-            done = stack.enter_context(folder.claimed(manifest))
-            outputs.append((folder, manifest, done, [part for part in parts if part.number not in done]))
-        progress = JobProgress(on_progress, [part for *_, missing in outputs for part in missing])
+        for folder, own_options in sides:
+            # A folder that has been begun keeps its way of shuffling, whichever release chose that.
+            stored = folder.read_manifest() if shuffle is not None else None
+            is_dealt = stored.options.dealt if stored else wants_dealing
+            own_options = own_options.model_copy(update={"dealt": is_dealt})
+            manifest = Manifest(tokenizer=prepared.identity, sources=records, options=own_options)
+            parts = (dealing.plan_parts if is_dealt else plan_shards)(files, own_options)
+            outputs.append((folder, manifest, stack.enter_context(folder.claimed(manifest)), parts))
+        sizes = [_sizes_to_read(parts, manifest.options, done) for _, manifest, done, parts in outputs]
+        progress = JobProgress(on_progress, [*chain(*sizes)])
+        on_read = None if scheduler else progress.advance
         # The held-out side goes first, so that a share that leaves it empty is refused before the long work.
-        for folder, manifest, done, missing in reversed(outputs):
-            progress.begin_folder()
-            job = Job(encoder, manifest.options, folder, None if scheduler else progress.advance, chats)
-            made = (
-                _encode_stream(job, corpus)
-                if sources is None
-                else _encode_parts(job, missing, scheduler, progress)
-            )
+        for (folder, manifest, done, parts), to_read in zip(outputs[::-1], sizes[::-1], strict=True):
+            progress.begin_pass()
+            job = Job(prepared.encoder, manifest.options, on_read, prepared.chats, kept, folder=folder)
+            if sources is None:
+                made = list(_encode_stream(job, corpus))
+            else:
+                made = _encode_missing(job, parts, done, scheduler, progress) if to_read else []
             finished = _finish(
                 folder, manifest, done | {shard.number: shard for shard in made}, tokenizer_files
             )
     return finished
+
+
+def _weights(
+    prepared: Prepared,
+    options: Options,
+    stored: Manifest | None,
+    scheduler: str | None,
+    on_progress: ProgressCallback | None,
+) -> list[float]:
+    """Those that meet the budget. A job that has begun has them in its manifest, and is not counted again."""
+    budget = options.budget
+    assert budget is not None
+    if stored:
+        if stored.sources and stored.options.budget == budget:
+            return [source.settings["weight"] for source in stored.sources]
+        return [1] * len(prepared.listed)  # The folder will be refused.
+    options = options.model_copy(update={"shuffle": None})
+    parts = plan_shards(prepared.files, options)
+    progress = JobProgress(on_progress, [part.size for part in parts])
+    work = Work(prepared.encoder, options, None if scheduler else progress.advance, prepared.chats)
+    counts = count_sources(work, parts, len(prepared.listed), scheduler, progress)
+    return weights_for(budget, prepared.sources, counts)
+
+
+def _extents(parts: list[Part]) -> list[Extent]:
+    return [extent for part in parts for extent in part.extents]
+
+
+def _sizes_to_read(parts: list[Part], options: Options, done: dict[int, Shard]) -> list[int]:
+    """Of each task that is left."""
+    sizes = [part.size for part in parts]
+    if not options.dealt:
+        return [size for number, size in enumerate(sizes) if number not in done]
+    shards = shard_count(_extents(parts), options)
+    return sizes + [sum(sizes) // shards] * (shards - len(done)) if len(done) < shards else []
 
 
 def _finish(
@@ -143,7 +198,11 @@ def _finish(
         folder.update(name, content)
     if manifest.options.format == "datatrove":
         shards = [naming_the_tokenizer(shard, manifest.options, folder) for shard in shards]
-    finished = manifest.model_copy(update={"counts": counts, "shards": shards})
+    sources = manifest.sources
+    if sources and all(shard.sources or not shard.counts.documents for shard in shards):
+        totals = SourceCounts.totals(shards, len(sources))
+        sources = [each.model_copy(update={"counts": own}) for each, own in zip(sources, totals, strict=True)]
+    finished = manifest.model_copy(update={"counts": counts, "sources": sources, "shards": shards})
     folder.finish(finished)
     return finished
 
@@ -164,18 +223,39 @@ def _refuse_empty(counts: Counts, options: Options) -> None:
         raise ValueError(f"no shard has the {options.pack:,} tokens of one row; lower --pack")
 
 
-def _encode_parts(job: Job, parts: list[Part], scheduler: str | None, progress: JobProgress) -> list[Shard]:
-    sizes = {part.number: part.size for part in parts}
-    shards = []
-    for shard in run_tasks(encode_part, job, parts, scheduler, on_stop=progress.stop):
-        progress.advance(shard.number, sizes[shard.number] or shard.counts.text_bytes)
-        shards.append(shard)
-    return shards
+def _encode_missing(
+    job: Job, parts: list[Part], done: dict[int, Shard], scheduler: str | None, progress: JobProgress
+) -> list[Shard]:
+    def encode(function: Callable[[Job, Task], Shard], tasks: list[Task]) -> list[Shard]:
+        shards, missing = [], [task for task in tasks if task.number not in done]
+        for shard in run_tasks(function, job, missing, scheduler, on_stop=progress.stop):
+            progress.advance(shard.number, tasks[shard.number].size or shard.counts.text_bytes)
+            shards.append(shard)
+        return shards
+
+    if job.kept is not None:
+        parts = with_lines_numbered(parts, scheduler)
+    if not job.options.dealt:
+        return encode(encode_part, parts)
+    dealt = job.folder.dealt_parts()
+    for number in dealt:
+        progress.advance(number, parts[number].size)
+    deals = [deal for deal in dealing.plan_deals(parts, job.options) if deal.part.number not in dealt]
+    for part in run_tasks(dealing.deal_part, job, deals, scheduler, on_stop=progress.stop):
+        progress.advance(part.number, parts[part.number].size)
+        dealt[part.number] = part
+    progress.begin_pass()
+    shards, size = shard_count(_extents(parts), job.options), sum(part.size for part in parts)
+    return encode(dealing.encode_hand, dealing.hands_of([dealt[part.number] for part in parts], shards, size))
 
 
 def _encode_stream(job: Job, corpus: Corpus) -> Iterator[Shard]:
-    chats = job.records
-    pieces = arranged(job, 0, lambda _: read_python_chats(corpus, chats) if chats else read_batches(corpus))
+    def read(scratch: Path) -> Iterator[Documents]:
+        batches = read_python_chats(corpus, job.records) if job.records else read_batches(corpus)
+        documents = (ShortDocuments(texts, of_source(0, len(texts))) for texts in batches)
+        return on_its_side(documents, job.options, scratch)
+
+    pieces = arranged(job, 0, read)
     if job.options.format in TRAINER_FORMATS:
         groups = with_a_large_last(pieces, job.options.shard_bytes)
     else:

@@ -12,9 +12,43 @@ import numpy as np
 import pyarrow as pa
 
 from ..reading.line_blocks import MAX_DOCUMENT_BYTES
-from ..reading.rows import BATCH_BYTES, byte_lengths, text_array
+from ..reading.rows import BATCH_BYTES, TEXT, byte_lengths, rows_at, rows_where, text_array
 
 LONG_BYTES = 2 * BATCH_BYTES
+
+
+@dataclass(frozen=True)
+class ShortDocuments:
+    """Texts, and a record of where each came from."""
+
+    texts: pa.Array
+    origins: pa.Array
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch) -> "ShortDocuments":
+        return cls(*batch.columns)
+
+    @classmethod
+    def joined(cls, batches: list["ShortDocuments"]) -> "ShortDocuments":
+        return cls(
+            pa.concat_arrays([batch.texts for batch in batches]),
+            pa.concat_arrays([batch.origins for batch in batches]),
+        )
+
+    def as_record_batch(self) -> pa.RecordBatch:
+        return pa.record_batch([self.texts, self.origins], ["text", "origin"])
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: slice) -> "ShortDocuments":
+        return ShortDocuments(self.texts[rows], self.origins[rows])
+
+    def at(self, rows: np.ndarray) -> "ShortDocuments":
+        return ShortDocuments(rows_at(self.texts, rows), rows_at(self.origins, rows))
+
+    def where(self, wanted: np.ndarray) -> "ShortDocuments":
+        return ShortDocuments(rows_where(self.texts, wanted), rows_where(self.origins, wanted))
 
 
 @dataclass(frozen=True)
@@ -22,20 +56,26 @@ class LongDocument:
     """The stretches together are valid UTF-8. They can be read only once, unless they are `on_disk`."""
 
     stretches: Iterable[bytes]
+    origins: pa.Array = None  # Of one record.
+
+    def mark(self) -> ShortDocuments:
+        """A row that stands for this document among others. Its text is null."""
+        return ShortDocuments(pa.nulls(1, TEXT), self.origins)
 
     def on_disk(self, scratch: Path) -> "LongDocument":
         if isinstance(self.stretches, _ScratchFile):
             return self
-        return LongDocument(_ScratchFile(self.stretches, scratch / uuid.uuid4().hex))
+        return LongDocument(_ScratchFile(self.stretches, scratch / uuid.uuid4().hex), self.origins)
 
 
-Documents: TypeAlias = pa.Array | LongDocument
+Documents: TypeAlias = ShortDocuments | LongDocument
 
 
 class Piece(NamedTuple):
     """Whole documents, or else one part of a long document, which may be its first or its last."""
 
     texts: pa.Array
+    origins: pa.Array
     opens: bool = True
     closes: bool = True
 
@@ -66,39 +106,42 @@ def long_rows_apart(batches: Iterable[Documents]) -> Iterator[Documents]:
         if isinstance(documents, LongDocument):
             yield documents
         else:
-            yield from with_rows_apart(documents, byte_lengths(documents) > LONG_BYTES, _in_stretches)
+            yield from with_rows_apart(documents, byte_lengths(documents.texts) > LONG_BYTES, _in_stretches)
 
 
 def with_rows_apart(
-    texts: pa.Array, is_apart: np.ndarray, document_for: Callable[[pa.Scalar], LongDocument]
+    documents: ShortDocuments, is_apart: np.ndarray, document_for: Callable[[ShortDocuments], LongDocument]
 ) -> Iterator[Documents]:
-    """The texts in their order, with a long document in place of each marked row."""
+    """The documents in their order, with a long one in place of each marked row."""
     start = 0
     for row in np.flatnonzero(is_apart).tolist():
         if start < row:
-            yield texts[start:row]
-        yield document_for(texts[row])
+            yield documents[start:row]
+        yield document_for(documents[row : row + 1])
         start = row + 1
-    if start < len(texts):
-        yield texts[start:]
+    if start < len(documents):
+        yield documents[start:]
 
 
-def _in_stretches(row: pa.Scalar) -> LongDocument:
-    text = row.as_buffer()
-    return LongDocument(text[at : at + BATCH_BYTES].to_pybytes() for at in range(0, len(text), BATCH_BYTES))
+def _in_stretches(row: ShortDocuments) -> LongDocument:
+    text = row.texts[0].as_buffer()
+    stretches = (text[at : at + BATCH_BYTES].to_pybytes() for at in range(0, len(text), BATCH_BYTES))
+    return LongDocument(stretches, row.origins)
 
 
 def in_pieces(batches: Iterable[Documents], last_cut: Callable[[bytes], int]) -> Iterator[Piece]:
     """`last_cut` finds a place in a stretch at which a cut changes no id, or else gives 0."""
     for documents in batches:
         if not isinstance(documents, LongDocument):
-            yield Piece(documents)
+            yield Piece(documents.texts, documents.origins)
             continue
         held: list[bytes] = []
         opens = True
         for stretch in documents.stretches:
             if cut := last_cut(stretch):
-                yield Piece(text_array([b"".join([*held, stretch[:cut]])]), opens, closes=False)
+                yield Piece(
+                    text_array([b"".join([*held, stretch[:cut]])]), documents.origins, opens, closes=False
+                )
                 held, opens = [], False
             held.append(stretch[cut:])
             if sum(map(len, held)) > MAX_DOCUMENT_BYTES:
@@ -106,4 +149,4 @@ def in_pieces(batches: Iterable[Documents], last_cut: Callable[[bytes], int]) ->
                     f"a document has over {MAX_DOCUMENT_BYTES >> 20} MiB with no place to cut it; "
                     "divide it, for a text file with --unit paragraph or line"
                 )
-        yield Piece(text_array([b"".join(held)]), opens)
+        yield Piece(text_array([b"".join(held)]), documents.origins, opens)

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..reading.line_blocks import MAX_DOCUMENT_BYTES
-from ..reading.rows import BATCH_BYTES
-from .long_documents import Documents, LongDocument, with_rows_apart
+from ..reading.rows import BATCH_BYTES, TEXT
+from .long_documents import Documents, LongDocument, ShortDocuments, with_rows_apart
 
 _UP_TO_AN_OPEN_STRING = re.compile(r'(?:[^"]++|"(?:[^"\\]++|\\.)*+")*+')
 # The match stops before an escape, or a surrogate pair of escapes, that the end of the text has cut short.
@@ -69,12 +69,22 @@ class LongStrings:
         self._unread = self._unread[1:]
         return f'"{key}"'
 
-    def put_back(self, batches: Iterator[pa.Array]) -> Iterator[Documents]:
+    def put_back(self, batches: Iterator[ShortDocuments]) -> Iterator[Documents]:
         """The batches that one block of lines gave, with the documents in place of their keys."""
         documents, self._documents = self._documents, {}
-        for texts in batches:
+
+        def document_for(row: ShortDocuments) -> LongDocument:
+            return LongDocument(documents[row.texts[0].as_py()].stretches, row.origins)
+
+        for batch in batches:
             if not documents:
-                yield texts
+                yield batch
                 continue
-            is_key = np.from_dlpack(pc.starts_with(texts, self._prefix).cast(pa.uint8()))
-            yield from with_rows_apart(texts, is_key, lambda key: documents[key.as_py()])
+            self._refuse_kept_keys(batch.origins)
+            is_key = np.from_dlpack(pc.starts_with(batch.texts, self._prefix).cast(pa.uint8()))
+            yield from with_rows_apart(batch, is_key, document_for)
+
+    def _refuse_kept_keys(self, origins: pa.Array) -> None:
+        for field, cells in zip(origins.type, origins.flatten(), strict=True):
+            if field.type == TEXT and pc.any(pc.match_substring(cells, self._prefix)).as_py():
+                raise ValueError(f"--keep {field.name}: a value is longer than {BATCH_BYTES >> 20} MiB")

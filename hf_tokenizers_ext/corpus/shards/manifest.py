@@ -3,10 +3,11 @@
 import hashlib
 import io
 import json
+from collections import Counter
 from pathlib import PureWindowsPath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ..reading.rows import Extent
 from ..reading.source import Source
@@ -61,9 +62,28 @@ class SourceFile(Record):
         return self.path_sha256, self.size, self.version
 
 
+class SourceCounts(Record):
+    """What one source gave, with its weight applied, before any packing."""
+
+    documents: NonNegativeInt = 0
+    text_bytes: NonNegativeInt = 0
+    tokens: NonNegativeInt = 0
+
+    @classmethod
+    def totals(cls, shards: list["Shard"], sources: int) -> list["SourceCounts"]:
+        totals: list[Counter[str]] = [Counter() for _ in range(sources)]
+        for shard in shards:
+            for source, counts in shard.sources.items():
+                totals[source].update(dict(counts))
+        return [cls(**total) for total in totals]
+
+
 class SourceRecord(Record):
+    """`counts` is `None` until the job has finished, or if an earlier release wrote some of its shards."""
+
     settings: dict[str, Any]
     files: list[SourceFile]
+    counts: SourceCounts | None = None
 
     @classmethod
     def of(cls, source: Source, extents: list[Extent]) -> "SourceRecord":
@@ -99,10 +119,18 @@ class ChatOptions(Record):
     padding_id: NonNegativeInt
 
 
+class Budget(Record):
+    """The tokens to train on, and the proportions in which the sources give them."""
+
+    tokens: PositiveInt
+    shares: tuple[PositiveFloat, ...]
+
+
 class Options(Record):
     """`before` and `after` are the ids around each document.
 
     `keep_line_ends` is `None` if whole text files keep their line ends, while lines and paragraphs do not.
+    `dealt` says that the shuffle takes two passes. `keep` is `None` unless the documents are traced.
     """
 
     format: ShardFormat
@@ -118,6 +146,9 @@ class Options(Record):
     skip_bad_rows: bool
     trainer_tokenizer: TrainerTokenizer | None
     chats: ChatOptions | None = None
+    dealt: bool = False
+    budget: Budget | None = None
+    keep: tuple[str, ...] | None = None
 
 
 class Counts(Record):
@@ -162,11 +193,29 @@ class ShardFile(Record):
 class Shard(Record):
     number: NonNegativeInt
     counts: Counts
+    sources: dict[NonNegativeInt, SourceCounts] = {}
     files: list[ShardFile]
 
     @property
     def stem(self) -> str:
         return shard_stem(self.number)
+
+
+class Pile(NamedTuple):
+    """A stretch of a file of dealt documents. The text of a long document follows its pile."""
+
+    start: int
+    size: int
+    long_bytes: int
+
+
+class DealtPart(Record):
+    """The receipt for one part of the input in the first pass of a shuffle."""
+
+    number: NonNegativeInt
+    piles: list[Pile]
+    blank_rows: NonNegativeInt
+    bad_rows: NonNegativeInt
 
 
 def shard_stem(number: int) -> str:

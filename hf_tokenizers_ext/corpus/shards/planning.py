@@ -1,5 +1,6 @@
 """Which input makes which shard. The plan depends only on the files and the options."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ..reading.parts import Part, cut, grouped
 from ..reading.rows import Extent
+from .documents import is_whole_file
 from .formats import TRAINER_FORMATS
 from .long_documents import Piece
 from .manifest import Options
@@ -21,8 +23,7 @@ MAX_HELD_BACK_BYTES = 16 << 20
 
 def plan_shards(files: list[Extent], options: Options) -> list[Part]:
     size = options.shard_bytes
-    if sum(file.size for file in files) > MAX_SHARDS // 2 * size:
-        raise ValueError(f"this could make more than {MAX_SHARDS:,} shards; raise --shard-mb")
+    _refuse_too_many(sum(file.size for file in files), options)
     if options.shuffle is None:
         extents = cut(files, size)
     else:
@@ -35,6 +36,39 @@ def plan_shards(files: list[Extent], options: Options) -> list[Part]:
         return _joined(parts, size * min(1 / options.validation.share, MAX_GROWTH), size)
     # llm.c stops at a shard of less than one batch, and the others make no sample of a tiny one.
     return _joined(parts, size / 2, size) if options.format in TRAINER_FORMATS else parts
+
+
+def needs_dealing(files: list[Extent], options: Options) -> bool:
+    """Whether a shuffle of stretches would leave a source, or much of a file, to a few of the shards."""
+    if options.shuffle is None:
+        return False
+    if shard_count(files, options) == 1 and len(plan_shards(files, options)) <= 1:
+        return False
+    stretch = max(options.shard_bytes // STRETCHES, 1)
+    return len({file.source_number for file in files}) > 1 or any(
+        extent.data_set or extent.format == "dataset" or extent.size > 2 * stretch
+        for extent in cut(files, stretch)
+        if not is_whole_file(extent)
+    )
+
+
+def weighted_bytes(extents: list[Extent], options: Options) -> float:
+    """How much of the input, as stored, goes to the job's folder. An unknown size counts as a shard."""
+    sizes = (options.shard_bytes if each.format == "dataset" else each.size for each in extents)
+    size = sum(size * extent.source.weight for size, extent in zip(sizes, extents, strict=True))
+    return size * options.validation.share if options.validation and options.validation.held_out else size
+
+
+def shard_count(extents: list[Extent], options: Options) -> int:
+    """Of a job whose documents are dealt."""
+    size = weighted_bytes(extents, options)
+    _refuse_too_many(size, options)
+    return max(math.ceil(size / options.shard_bytes), 1)
+
+
+def _refuse_too_many(input_bytes: float, options: Options) -> None:
+    if input_bytes > MAX_SHARDS // 2 * options.shard_bytes:
+        raise ValueError(f"this could make more than {MAX_SHARDS:,} shards; raise --shard-mb")
 
 
 def _joined(parts: list[Part], least_bytes: float, unknown_bytes: int) -> list[Part]:

@@ -4,24 +4,22 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 
-from ..reading.parts import Part
-
 ProgressCallback = Callable[[int, int | None], None]
 
 
 class JobProgress:
     """Adds up what the tasks have read, and stops those on local threads once the job has failed."""
 
-    def __init__(self, callback: ProgressCallback | None, parts: list[Part]) -> None:
+    def __init__(self, callback: ProgressCallback | None, sizes: list[int]) -> None:
         self._stopped = False
         self._callback = callback
-        self._total = sum(part.size for part in parts) if parts and all(part.size for part in parts) else None
+        self._total = sum(sizes) if sizes and all(sizes) else None
         self._read: dict[int, int] = {}
         self._done = 0
         self._lock = threading.Lock()
 
-    def begin_folder(self) -> None:
-        """Each folder numbers its shards from 0, and has tasks of its own."""
+    def begin_pass(self) -> None:
+        """Each pass over the corpus numbers its tasks from 0."""
         self._stopped, self._read = False, {}
 
     def stop(self) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from ..reading.rows import TEXT, Batch, bounded, rows_at, rows_where
-from .long_documents import Documents, LongDocument, with_rows_apart
+from ..reading.rows import Batch, bounded
+from .long_documents import Documents, LongDocument, ShortDocuments, with_rows_apart
+from .origins import is_traced
 
 HELD_BYTES = 16 << 20
 PILES = 16
-SCHEMA = pa.schema({"text": TEXT})
 
 
 def permutation(count: int, bits: np.random.PCG64) -> np.ndarray:
@@ -24,56 +24,62 @@ def shuffled(batches: Iterable[Documents], bits: np.random.PCG64, spill: Path) -
     """A long document stays in its file. A null row goes through the shuffle for it, and marks a place."""
     waiting: list[LongDocument] = []
 
-    def with_marks() -> Iterator[pa.Array]:
+    def with_marks() -> Iterator[ShortDocuments]:
         for documents in batches:
             if isinstance(documents, LongDocument):
                 waiting.append(documents)
-            yield pa.nulls(1, TEXT) if isinstance(documents, LongDocument) else documents
+            yield documents.mark() if isinstance(documents, LongDocument) else documents
 
-    def any_waiting(_: pa.Scalar) -> LongDocument:
+    def any_waiting(_: ShortDocuments) -> LongDocument:
         return waiting.pop(int(bits.random_raw()) % len(waiting))
 
-    for texts in _shuffled_rows(with_marks(), bits, spill):
-        for documents in with_rows_apart(
-            texts, np.from_dlpack(texts.is_null().cast(pa.uint8())), any_waiting
-        ):
+    for load in _shuffled_rows(with_marks(), bits, spill):
+        is_mark = np.from_dlpack(load.texts.is_null().cast(pa.uint8()))
+        for documents in with_rows_apart(load, is_mark, any_waiting):
             if isinstance(documents, LongDocument):
                 yield documents
-            else:
-                yield from (batch.texts for batch in bounded(Batch(documents)))
+                continue
+            for texts, _ in bounded(Batch(documents.texts)):
+                yield documents[: len(texts)]
+                documents = documents[len(texts) :]
 
 
-def _shuffled_rows(batches: Iterable[pa.Array], bits: np.random.PCG64, spill: Path) -> Iterator[pa.Array]:
+def _shuffled_rows(
+    batches: Iterable[ShortDocuments], bits: np.random.PCG64, spill: Path
+) -> Iterator[ShortDocuments]:
     """Text that is too much to hold is dealt at random to piles in the file `spill`, and each is shuffled."""
-    loads = _loads(batches)
+    loads = loads_of(batches)
     first, second = next(loads, None), next(loads, None)
     if first is None:
         return
     if second is None:
-        yield rows_at(first, permutation(len(first), bits))
+        yield first.at(permutation(len(first), bits))
         return
-    with spill.open("wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
+    with spill.open("wb") as file, pa.ipc.new_file(file, first.as_record_batch().schema) as writer:
         loads = chain(iter([first, second]), loads)
         del first, second
-        for texts in loads:
-            piles = bits.random_raw(len(texts)) % PILES
+        for load in loads:
+            piles = bits.random_raw(len(load)) % PILES
             for pile in range(PILES):
-                writer.write_batch(pa.record_batch([rows_where(texts, piles == pile)], SCHEMA))
+                writer.write_batch(load.where(piles == pile).as_record_batch())
     with spill.open("rb") as written, pa.ipc.open_file(written) as reader:
         for pile in range(PILES):
-            dealt = (reader.get_batch(index)[0] for index in range(pile, reader.num_record_batches, PILES))
-            yield from _shuffled_rows(dealt, bits, spill.with_name(f"{spill.name}-{pile}"))
+            dealt = map(reader.get_batch, range(pile, reader.num_record_batches, PILES))
+            yield from _shuffled_rows(
+                map(ShortDocuments.of, dealt), bits, spill.with_name(f"{spill.name}-{pile}")
+            )
     spill.unlink()
 
 
-def _loads(batches: Iterable[pa.Array]) -> Iterator[pa.Array]:
-    """The texts in arrays of about `HELD_BYTES`. None is empty, so one huge text is not dealt for ever."""
+def loads_of(batches: Iterable[ShortDocuments]) -> Iterator[ShortDocuments]:
+    """The documents in loads of about `HELD_BYTES`. None is empty, so one huge text is not dealt for ever."""
     held, size = [], 0
-    for texts in filter(len, batches):
-        held.append(texts)
-        size += texts.nbytes
+    for documents in filter(len, batches):
+        held.append(documents)
+        # The loads decide the order, and stored jobs that are not traced measured only their text.
+        size += documents.texts.nbytes + (documents.origins.nbytes if is_traced(documents.origins) else 0)
         if size >= HELD_BYTES:
-            yield pa.concat_arrays(held)
+            yield ShortDocuments.joined(held)
             held, size = [], 0
     if held:
-        yield pa.concat_arrays(held)
+        yield ShortDocuments.joined(held)

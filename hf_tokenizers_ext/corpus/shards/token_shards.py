@@ -5,7 +5,7 @@ import functools
 import hashlib
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,9 @@ from ..storage import is_local, open_stored, reaching
 from .folder import TRAIN, VALIDATION, ShardFolder
 from .formats import FORMATS
 from .formats.flat import find_stretch
+from .formats.parquet import ParquetRows
 from .manifest import MANIFEST_FILE, Manifest
+from .origins import ORIGINS_SUFFIX, PLACE_NAMES, Origin
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -45,6 +47,7 @@ class TokenShards:
         self.folder: str = self._folder.name
         self._row_starts = np.cumsum([0, *(shard.counts.rows for shard in manifest.shards)])
         self._reader = functools.lru_cache(OPEN_SHARDS)(self._open_shard)
+        self._origins = functools.lru_cache(OPEN_SHARDS)(self._open_origins)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._folder.url,)  # DataLoader workers open the files again, and copy nothing.
@@ -57,6 +60,17 @@ class TokenShards:
         number, row = find_stretch(self._row_starts, _in_range(index, len(self)))
         with self._reading(number) as shard:
             return shard.row(row)
+
+    def origin(self, index: int) -> Origin:
+        """Where a document came from, and its kept columns. The job must have had `--keep` or `--trace`."""
+        if self.manifest.options.keep is None:
+            raise ValueError(f"{self._folder.name} is not traced; encode with --keep COLUMN or --trace")
+        number, row = find_stretch(self._row_starts, _in_range(index, len(self)))
+        with self._reading(number, self._origins) as origins:
+            [columns] = origins[row].to_pylist()
+            source, file, row = map(columns.pop, PLACE_NAMES)
+        files = (self.manifest.sources or [])[source].files  # The files of a data set share one entry.
+        return Origin(source, file, files[min(file, len(files) - 1)].name, row, columns)
 
     def windows(self, length: int, *, separate_documents: bool = False) -> "Dataset":
         """Consecutive windows across documents and shards, for `Trainer`, `SFTTrainer` or a `DataLoader`.
@@ -117,14 +131,19 @@ class TokenShards:
     def _open_shard(self, number: int) -> Any:
         shard, options = self.manifest.shards[number], self.manifest.options
         paths = [f"{self._folder.path}/{file.name}" for file in shard.files]
+        paths = [path for path in paths if not path.endswith(ORIGINS_SUFFIX)]
         return FORMATS[options.format].read(paths, shard.counts, options)
 
+    def _open_origins(self, number: int) -> ParquetRows:
+        shard, names = self.manifest.shards[number], [*PLACE_NAMES, *(self.manifest.options.keep or ())]
+        return ParquetRows(f"{self._folder.path}/{shard.files[0].name}", shard.counts, names)
+
     @contextmanager
-    def _reading(self, number: int) -> Iterator[Any]:
+    def _reading(self, number: int, opened: Callable[[int], Any] | None = None) -> Iterator[Any]:
         if not is_local(self._folder.filesystem):
             raise ValueError(f"{self._folder.name} is not a local folder; copy or mount it")
         try:
-            yield self._reader(number)
+            yield (opened or self._reader)(number)
         except (OSError, EOFError, ValueError, pa.ArrowException) as error:
             # Arrow reports a broken page as an OSError without a number. A refused or failed read has one.
             if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT):

@@ -1,6 +1,7 @@
 """One Parquet file with a list of ids in each row, as `datasets` loads it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,24 +22,43 @@ def _schema(options: Options) -> pa.Schema:
 
 
 def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
-    """The tokens of chats are records, with a field for each column."""
-    path, schema = stem.with_suffix(".parquet"), _schema(options)
-    with (
-        path.open("wb") as file,
-        pq.ParquetWriter(
-            file, schema, use_dictionary=False, compression="zstd", write_statistics=False
-        ) as writer,
-    ):
+    return write_with(batches, stem, options, pa.schema([]), list)
+
+
+def write_with(
+    batches: Iterable[Rows],
+    stem: Path,
+    options: Options,
+    others: pa.Schema,
+    next_others: Callable[[], list[pa.Array]],
+) -> list[Path]:
+    """`next_others` gives more columns, for each batch in which a row ends.
+
+    The tokens of chats are records, with a field for each column.
+    """
+    path, schema = stem.with_suffix(".parquet"), pa.schema([*_schema(options), *others])
+    with table_writer(path, schema) as writer:
         for ids, offsets in _whole_rows(batches):
             fields = [ids[name] for name in ids.dtype.names] if ids.dtype.names else [ids]
             starts = offsets.astype(np.int32)
             columns = [
                 pa.ListArray.from_arrays(starts, np.ascontiguousarray(each, np.int32)) for each in fields
             ]
-            if "seq_lengths" in schema.names:
+            if options.chats and options.pack:
                 columns.append(sequence_lengths(ids["position_ids"], offsets))
-            writer.write_batch(pa.record_batch(columns, schema))
+            writer.write_batch(pa.record_batch([*columns, *next_others()], schema))
     return [path]
+
+
+@contextmanager
+def table_writer(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(
+            file, schema, use_dictionary=False, compression="zstd", write_statistics=False
+        ) as writer,
+    ):
+        yield writer
 
 
 def _whole_rows(batches: Iterable[Rows]) -> Iterator[Rows]:
@@ -60,31 +80,42 @@ def _whole_rows(batches: Iterable[Rows]) -> Iterator[Rows]:
 
 def read(paths: list[str], counts: Counts, options: Options) -> "ParquetShard":
     (path,) = paths
-    return ParquetShard(path, counts, _schema(options))
+    stored = list(pq.read_schema(path))
+    if not all(field in stored for field in _schema(options)):
+        raise ValueError("the columns are not those that the manifest describes")
+    return ParquetShard(ParquetRows(path, counts, ["input_ids"]))
 
 
-class ParquetShard:
+class ParquetRows:
     """A row costs the decoding of its row group. The latest group is kept, for reading in order.
 
     The file is not held open, because forked workers would share its position.
     """
 
-    def __init__(self, path: str, counts: Counts, schema: pa.Schema) -> None:
-        self._path = path
+    def __init__(self, path: str, counts: Counts, columns: list[str]) -> None:
+        self._path, self._columns = path, columns
         self._metadata = metadata = pq.read_metadata(path)
-        if metadata.num_rows != counts.rows or metadata.schema.to_arrow_schema() != schema:
+        if metadata.num_rows != counts.rows:
             raise ValueError("the table is not the one that the manifest describes")
         sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
         self._group_starts = np.cumsum([0, *sizes])
         self._latest = -1, None
 
-    def row(self, number: int) -> np.ndarray:
+    def __getitem__(self, number: int) -> pa.Table:
         group, row = find_stretch(self._group_starts, number)
         held, rows = self._latest
         if rows is None or held != group:
             with pq.ParquetFile(self._path, metadata=self._metadata) as file:
-                rows = file.read_row_group(group, ["input_ids"], use_threads=False).column(0)
+                rows = file.read_row_group(group, self._columns, use_threads=False)
             self._latest = group, rows
-        ids = np.from_dlpack(rows[row].values).copy()  # A view would keep the whole group alive.
+        return rows.slice(row, 1)
+
+
+class ParquetShard:
+    def __init__(self, rows: ParquetRows) -> None:
+        self._rows = rows
+
+    def row(self, number: int) -> np.ndarray:
+        ids = np.from_dlpack(self._rows[number][0][0].values).copy()  # A view would keep the group alive.
         ids.flags.writeable = False
         return ids
