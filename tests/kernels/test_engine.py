@@ -126,10 +126,11 @@ def test_a_few_short_texts_give_what_any_batch_does(name, texts):
 def test_threads_may_share_an_engine_and_its_helpers(model, monkeypatch):
     monkeypatch.setenv("HFTOK_THREADS", "2")
     engine, texts = engine_for(model, {}), many_texts(1000)
+    (idle := engine._kernels._plan(frozenset()).workspaces.idle).clear()  # Earlier tests share the model's.
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(engine.encode_lists, [texts] * 12))
     assert results == [[engine.encode_one(text) for text in texts]] * 12
-    assert len(engine._kernels._plan(frozenset()).workspaces.idle) <= 6 + 1
+    assert 1 <= len(idle) <= 6 + 1
 
 
 def test_a_lone_text_of_100_kb_is_shared_among_the_threads(monkeypatch):
