@@ -69,6 +69,7 @@ def model_card(
         title=markdown_text(title),
         has_kernels=isinstance(vocabulary.own, PipelineTokenizer),
         stock_loads=getattr(vocabulary.own, "_needs_code", None) is None,
+        follows_sentencepiece=getattr(vocabulary.own, "_has_own_components", False),
         is_random=steady is not tokenizer,
         facts=Table("", ["Property", "Value"], list(facts.items()), text_columns=(0, 1)).markdown(),
         data=_data_table(details, trained_on).markdown(),

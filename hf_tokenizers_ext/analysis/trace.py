@@ -12,6 +12,7 @@ from ..runtime.models.bpe import Bpe
 from ..runtime.models.character_bpe import CharacterBpe
 from ..runtime.models.model import Model
 from ..runtime.models.plamo import PlamoUnigram
+from ..runtime.models.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from ..runtime.models.unigram import Unigram
 from ..runtime.models.word_level import WordLevel
 from ..runtime.models.wordpiece import WordPiece
@@ -134,6 +135,8 @@ _TRACERS: dict[type[Model], Callable[[Pipeline, Any, Vocabulary, list[list[int]]
     Bpe: _merge_table,
     CharacterBpe: _merge_table,
     PlamoUnigram: _score_table,
+    SentencePieceBpe: _merge_table,
+    SentencePieceUnigram: _score_table,
     Unigram: _score_table,
     WordLevel: _word_table,
     WordPiece: _match_table,

@@ -155,7 +155,12 @@ def _check(
         from ..corpus.reading import read_batches  # imports datasets, which `load` should not wait for
 
         comparison = compare(tokenizer, other, (batch.to_pylist() for batch in read_batches(data)))
-    if (comparison.differing or comparison.caveats) and not allow_different_ids:
+    if comparison.caveats and not (comparison.differing or allow_different_ids):
+        raise ValueError(
+            f"nothing was written: ids can change: {'; '.join(comparison.caveats)}; "
+            f"this affects none of the {comparison.lines:,} lines that were checked; {ALLOW_DIFFERENT_IDS}"
+        )
+    if comparison.differing and not allow_different_ids:
         reasons = f"; ids can change: {'; '.join(comparison.caveats)}" if comparison.caveats else ""
         raise ValueError(f"nothing was written: {comparison}{reasons}; {ALLOW_DIFFERENT_IDS}")
     return comparison

@@ -187,5 +187,4 @@ def test_a_sentencepiece_model_alone_keeps_its_rules(hftok):
         normalization_rule_name="identity",
         minloglevel=2,
     )
-    with pytest.warns(UserWarning, match="32 bits"):
-        assert "4 tokens for 3 bytes" in hftok("inspect", "sp.model", "xyz")
+    assert "4 tokens for 3 bytes" in hftok("inspect", "sp.model", "xyz")

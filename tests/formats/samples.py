@@ -6,6 +6,7 @@ import itertools
 import json
 from pydoc_data.topics import topics
 
+import pytest
 import sentencepiece
 import tiktoken
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
@@ -46,6 +47,11 @@ def read_json(path):
 def ids_of(tokenizer, texts, **options):
     ids, offsets = tokenizer.encode_flat(texts, **options)
     return [ids[start:end].tolist() for start, end in itertools.pairwise(offsets)]
+
+
+with_sentencepieces_ties = pytest.mark.skipif(
+    sentencepiece.__version__ in ("0.2.1", "0.2.2"), reason="we follow the ties of sentencepiece 0.2.3"
+)
 
 
 def train_sentencepiece(**options):

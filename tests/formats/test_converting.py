@@ -44,7 +44,7 @@ def test_import_takes_a_pattern_special_tokens_and_data(hftok, pristine, tmp_pat
         (["import", "ranks", "--pattern", "("], "pattern"),
         (["import", "ranks", "--column", "text"], "--data"),
         (["import", "absent.json"], "no such file"),
-        (["import", "sentencepiece"], "--allow-different-ids"),
+        (["import", "sentencepiece", "--as-plamo"], "--allow-different-ids"),
         (["import", "bpe", "--as-plamo"], "only a sentencepiece model"),
         (["export", "bpe", "--format", "onnx"], "choose from tokenizers"),
         (["export", "bpe", "--format", "plamo"], "only a Unigram"),
@@ -92,6 +92,11 @@ def test_a_unigram_export_reports_the_share_of_lines_that_differ(hftok, pristine
     assert status == 0
     assert "1 of 4 lines (25.00%), such as 'aaa'" in out
     assert "ties" in error
+
+
+def test_a_refusal_names_what_differs_even_if_no_checked_line_does(pristine, tmp_path):
+    with pytest.raises(ValueError, match=r"nothing was written: ids can change: .*ties.*none of the 1 lines"):
+        export_tokenizer(pristine / "plamo", "sentencepiece", tmp_path / "a.model", data=["aa"])
 
 
 def test_unigram_exports_keep_ids_templates_and_text(pristine, tmp_path):

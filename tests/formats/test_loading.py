@@ -215,7 +215,7 @@ def test_an_unsupported_component_is_refused_by_name(samples, part, component, n
 
 @pytest.mark.parametrize(
     ("options", "name"),
-    [({"model_type": "char"}, "CHAR"), ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix")],
+    [({"model_type": "char"}, "CHAR"), ({"model_type": "word", "vocab_size": 300}, "WORD")],
 )
 def test_other_sentencepiece_models_are_refused_by_name(tmp_path, options, name):
     (tmp_path / "a.model").write_bytes(train_sentencepiece(**options))

@@ -7,40 +7,25 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import PipelineTokenizer, load
 from hf_tokenizers_ext.formats import export_tokenizer, import_tokenizer
-from tests.formats.samples import PROSE, TEXTS, ids_of, ranks_with, train_sentencepiece, write_json
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*rare texts")
+from tests.formats.samples import (
+    PROSE,
+    TEXTS,
+    ids_of,
+    ranks_with,
+    train_sentencepiece,
+    with_sentencepieces_ties,
+    write_json,
+)
 
 AWKWARD = [*TEXTS, " ", "a▁b ▁", "\tﬁne Ａ\u3000b \n", "\x01", "x" + " " * 40 + "y", "\x01 a \x01"]
 NO_BYTES = {"byte_fallback": False, "vocab_size": 200}
 PLAIN = {"normalization_rule_name": "identity"}
 LLAMA = PLAIN | {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True}
-OPTIONS = [
-    {},
-    NO_BYTES,
-    PLAIN,
-    LLAMA,
-    PLAIN | {"add_dummy_prefix": False},
-    LLAMA | {"add_dummy_prefix": False, "user_defined_symbols": ["<sep>", "1"]},
-    {"normalization_rule_name": "nmt_nfkc_cf", "split_by_whitespace": False},
-]
-
-
-def assert_equal_but_for_ties(tokenizer, processor, texts):
-    """Returns how many texts have another segmentation with the same score."""
-    ours = ids_of(tokenizer, texts)
-    tied = [(a, b) for a, b in zip(ours, processor.encode(texts), strict=True) if a != b]
-    for a, b in tied:
-        assert processor.decode(a) == processor.decode(b)
-        assert sum(map(processor.get_score, a)) == pytest.approx(sum(map(processor.get_score, b)), abs=1e-3)
-    return len(tied)
 
 
 @pytest.fixture(scope="module")
@@ -57,34 +42,21 @@ def mistral_files(monkeypatch):
     return Path(folder, "mistral_common/data")
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
-@pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
-def test_a_model_under_any_name_gives_its_ids_with_and_without_our_code(algorithm, options, tmp_path):
-    (file := tmp_path / "mine.bin").write_bytes(train_sentencepiece(model_type=algorithm, **options))
+@pytest.mark.parametrize(
+    "options", [LLAMA, LLAMA | {"add_dummy_prefix": False, "user_defined_symbols": ["1"]}]
+)
+def test_a_model_of_llamas_kind_gives_its_ids_with_and_without_our_code(options, tmp_path):
+    (file := tmp_path / "mine.bin").write_bytes(train_sentencepiece(model_type="bpe", **options))
     tokenizer, processor = load(file), SentencePieceProcessor(str(file))
     assert (type(tokenizer), len(tokenizer), tokenizer.eos_token_id) == (PipelineTokenizer, len(processor), 2)
-    texts = [*AWKWARD, *PROSE, "a<sep>b 11"]
-    assert assert_equal_but_for_ties(tokenizer, processor, texts) == 0 or algorithm == "unigram"
-    assert tokenizer.batch_decode(processor.encode(PROSE[:9])) == processor.decode(
-        processor.encode(PROSE[:9])
-    )
+    rows = processor.encode(texts := [*AWKWARD, *PROSE, "a<sep>b 11"])
+    assert ids_of(tokenizer, texts) == rows
+    assert tokenizer.batch_decode(rows) == processor.decode(rows)
 
     tokenizer.save_pretrained(tmp_path / "saved", remote_code=False)
-    assert AutoTokenizer.from_pretrained(tmp_path / "saved")(texts)["input_ids"] == ids_of(tokenizer, texts)
-
-    export_tokenizer(
-        tokenizer, "sentencepiece", tmp_path / "a.model", allow_different_ids=algorithm == "unigram"
-    )
-    assert SentencePieceProcessor(str(tmp_path / "a.model")).encode(texts[:-1]) == processor.encode(
-        texts[:-1]
-    )
-
-    @settings(max_examples=40)
-    @given(st.lists(st.sampled_from([*"ab \t\n▁é漢ﬁ\u3000", "the", "   "])).map("".join))
-    def agrees(text):
-        assert assert_equal_but_for_ties(tokenizer, processor, [text]) == 0 or algorithm == "unigram"
-
-    agrees()
+    assert AutoTokenizer.from_pretrained(tmp_path / "saved")(texts)["input_ids"] == rows
+    export_tokenizer(tokenizer, "sentencepiece", tmp_path / "a.model")
+    assert SentencePieceProcessor(str(tmp_path / "a.model")).encode(texts) == rows
 
 
 def test_special_tokens_are_text_unless_there_are_settings_of_transformers(tmp_path):
@@ -101,17 +73,6 @@ def test_special_tokens_are_text_unless_there_are_settings_of_transformers(tmp_p
         load(tmp_path)
 
 
-def test_what_cannot_be_exact_is_warned_of_and_fails_the_check(tmp_path):
-    (file := tmp_path / "a.model").write_bytes(
-        train_sentencepiece(model_type="bpe", user_defined_symbols=["<sep>"])
-    )
-    with pytest.warns(UserWarning, match="around a user-defined piece"):
-        load(file)
-    assert import_tokenizer(file, tmp_path / "out", data=PROSE).differing == 0
-    with pytest.raises(ValueError, match=r"1 of 1 lines.*around a user-defined piece"):
-        import_tokenizer(file, tmp_path / "other", data=["a<sep>b"])
-
-
 def test_only_a_model_with_byte_fallback_becomes_a_plamo_table(tmp_path):
     (tmp_path / "a.model").write_bytes(train_sentencepiece(**NO_BYTES))
     with pytest.raises(ValueError, match="only a unigram model with byte fallback"):
@@ -119,6 +80,7 @@ def test_only_a_model_with_byte_fallback_becomes_a_plamo_table(tmp_path):
 
 
 @pytest.mark.slow
+@with_sentencepieces_ties
 @pytest.mark.parametrize(
     "source",
     [
@@ -130,7 +92,8 @@ def test_only_a_model_with_byte_fallback_becomes_a_plamo_table(tmp_path):
 def test_published_unigram_models(source, news, data):
     file = hf_hub_download(*source) if source else data / "vocab/llm-jp-100k.model"
     tokenizer = load("hf://{}/{}".format(*source) if source else file)
-    assert assert_equal_but_for_ties(tokenizer, SentencePieceProcessor(str(file)), news) < len(news) / 100
+    texts = [*news, *AWKWARD, "77,000", *(f"+{'-' * n}+" for n in range(70))]
+    assert ids_of(tokenizer, texts) == SentencePieceProcessor(str(file)).encode(texts)
 
 
 @pytest.mark.slow
@@ -138,7 +101,7 @@ def test_mistrals_sentencepiece_model(mistral_files, news, tmp_path):
     file = shutil.copy(mistral_files / "tokenizer.model.v1", tmp_path)
     texts = [*news, *AWKWARD, "<s><0x41>", *(" " * n + "a" + " " * n for n in range(70))]
     assert ids_of(load(tmp_path), texts) == SentencePieceProcessor(file).encode(texts)
-    assert import_tokenizer(file, tmp_path / "out").differing == 0
+    assert import_tokenizer(file, tmp_path / "out", remote_code=False).differing == 0
 
 
 @pytest.mark.slow

@@ -14,14 +14,13 @@ from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.shards.tokenizer_identity import identify
 from hf_tokenizers_ext.formats import export_tokenizer
 from hf_tokenizers_ext.runtime.engine.pipeline import Pipeline
+from hf_tokenizers_ext.runtime.engine.tokenizer_json import parse_tokenizer_json
 from hf_tokenizers_ext.runtime.models.word_level import WordLevel
 from hf_tokenizers_ext.runtime.steps.normalizers import Lowercase
 from hf_tokenizers_ext.runtime.steps.pre_tokenizers import BertPreTokenizer
 from hf_tokenizers_ext.training import cut_bpe, extend, prune
 from tests.formats.samples import train_sentencepiece
 from tests.training.samples import ENGLISH, JAPANESE, OTHER_ENGLISH, token_count, trained
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*rare texts")
 
 TEXTS = [*JAPANESE[:5], *OTHER_ENGLISH[:40], "  🙂 <0x41> a</w> ## 2024"]
 LOSSLESS = ["llama", "llm-jp", "affixes"]
@@ -36,7 +35,8 @@ def tokenizers(tmp_path_factory):
         file.write_bytes(
             train_sentencepiece(normalization_rule_name="identity", remove_extra_whitespaces=False, **options)
         )
-        return load(file)
+        own = load(file)  # These tests are about the pipelines of `tokenizers`, so they take the nearest one.
+        return own.with_model(parse_tokenizer_json(json.loads(own.backend_tokenizer.to_str())).pipeline)
 
     words = WordLevel({"[UNK]": 0, "the": 1}, "[UNK]")
     return {

@@ -71,10 +71,6 @@ def load_located(
 ) -> PipelineTokenizer:
     tokenizer, original = read(path, reading, settings, str(source))
     tolerate(source, original.caveats, allow_different_ids)
-    if original.doubts:
-        warnings.warn(
-            f"{source}: the ids of rare texts can change: {'; '.join(original.doubts)}", stacklevel=3
-        )
     return tokenizer
 
 

@@ -1,7 +1,8 @@
 """sentencepiece's model file, for BPE and unigram models."""
 
 import functools
-from collections.abc import Callable
+from base64 import b64decode
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +16,31 @@ from ...runtime.engine.tokenizer_json import TokenizerJson
 from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.model import Model
 from ...runtime.models.plamo import CONTROL_KINDS, PlamoUnigram, unmatchable_score
+from ...runtime.models.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from ...runtime.models.unigram import Unigram
+from ...runtime.steps.added_tokens import Added
+from ...runtime.steps.decoders import Denormalizer
+from ...runtime.steps.sentencepiece_rules import SPACE_MARK
 from ..comparison import Counterpart, Encode
 from ..contents import space_mark
 from ..files import within_limit
 from . import sentencepiece_schema as schema
-from .sentencepiece_pipeline import SPACE_MARK, Row, pipeline_of, spec_of
+from .sentencepiece_pipeline import Row, pipeline_of, spec_of
 from .settings import construct, construct_unframed, declared_class_name, saved_settings
-from .unigram_rule import TIES_CAVEAT
 
 Description = tuple[str, dict[int, Row], tuple[str, ...]]  # the model type, its rows, and caveats
 
 _NEVER_MERGED = -1e9
 _ROLES = ("unk", "bos", "eos", "pad")
+_SPACE_SWITCHES = ("add_dummy_prefix", "escape_whitespaces", "remove_extra_whitespaces")
 _Kind = schema.PieceKind
-_CAVEATS = (TIES_CAVEAT, "sentencepiece never reads a special token from text")
+_PLAMO_TIES = (
+    "PLaMo's rule settles ties between segmentations for the longer first piece, "
+    "and sentencepiece often for the shorter"
+)
+_STOCK_TIES = "sentencepiece sums scores in 32 bits and not 64, which settles some ties another way"
+_CAVEATS = (_PLAMO_TIES, "sentencepiece never reads a special token from text")
+_DOUBTS = ("we follow sentencepiece 0.2.3, and earlier versions settle some ties another way",)
 # Other classes add or renumber tokens, as T5's and XLM-R's do.
 _PLAIN_CLASSES = ("Llama", "Gemma", "PreTrained", "TokenizersBackend")
 
@@ -37,25 +48,29 @@ _PLAIN_CLASSES = ("Llama", "Gemma", "PreTrained", "TokenizersBackend")
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
     content = within_limit(file).read_bytes()
     proto = _parse(content)
-    trainer = proto.trainer_spec
-    if trainer.treat_whitespace_as_suffix or proto.denormalizer_spec.precompiled_charsmap:
-        raise ValueError("sentencepiece's treat_whitespace_as_suffix and denormalizer are not supported")
+    spec, saved = proto.normalizer_spec, saved_settings(folder)
+    stated, name = saved | settings, declared_class_name(folder)
+    first_only = stated.get("legacy") is False
+    if first_only and proto.trainer_spec.treat_whitespace_as_suffix:
+        raise ValueError("legacy=False is not supported with sentencepiece's treat_whitespace_as_suffix")
     rows = [Row(entry.piece, entry.score, _Kind.Name(entry.type)) for entry in proto.pieces]
-    algorithm = schema.TrainerSpec.ModelType.Name(trainer.model_type)
-    pipeline, added, doubts = pipeline_of(rows, algorithm, trainer.byte_fallback, proto.normalizer_spec)
+    algorithm = schema.TrainerSpec.ModelType.Name(proto.trainer_spec.model_type)
+    pipeline, caveats = pipeline_of(rows, algorithm, proto, first_only, shows_unk_piece=bool(saved))
+    added = {
+        id_: Added(row.piece, normalized=False, special=True)
+        for id_, row in enumerate(rows)
+        if row.kind in CONTROL_KINDS
+    }
     source = TokenizerJson(pipeline, added, {})
     tokenizer = construct_unframed(PipelineTokenizer, source, _roles(proto), folder, settings)
-    name = declared_class_name(folder)
-    caveats = [f"{name} has rules of its own"] if name and not name.startswith(_PLAIN_CLASSES) else []
-    stated = saved_settings(folder) | settings
-    if stated.get("add_prefix_space") not in (None, proto.normalizer_spec.add_dummy_prefix):
+    if name and not name.startswith(_PLAIN_CLASSES):
+        caveats.append(f"{name} has rules of its own")
+    if stated.get("add_prefix_space") not in (None, spec.add_dummy_prefix):
         caveats.append("only transformers' own class applies add_prefix_space to a sentencepiece model")
-    if stated.get("legacy") is False:
-        doubts.append("with legacy=False, transformers adds no space after a special token")
-    if name and name.startswith(("Llama", "Gemma")) and "add_bos_token" not in stated:
-        doubts.append(f"{name} adds BOS on some versions of transformers; set add_bos_token")
+    shares_space = first_only and spec.add_dummy_prefix and not spec.remove_extra_whitespaces
+    encoder = functools.partial(_open_sharing_a_space if shares_space else _open, content)
     return tokenizer, Counterpart(
-        "sentencepiece", functools.partial(_open, content), caveats, reads_special_tokens=False, doubts=doubts
+        "sentencepiece", encoder, caveats, reads_special_tokens=False, doubts=_DOUBTS
     )
 
 
@@ -85,15 +100,24 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
     algorithm, rows, caveats = _DESCRIBERS[type(model)](model)
     # Escaping is what other readers of the format expect, but it cannot keep "▁" apart from a space.
     escape = space_mark(pipeline) == SPACE_MARK or not any(SPACE_MARK in token for token in model.vocab)
+    respells = escape and not isinstance(model, SentencePieceBpe | SentencePieceUnigram)
     spec, lost = spec_of(pipeline)
     proto = schema.ModelProto(normalizer_spec=schema.NormalizerSpec(**spec, escape_whitespaces=escape))
     for piece, score, kind in _rows_to_write(tokenizer, rows):
-        proto.pieces.add(piece=piece.replace(" ", SPACE_MARK) if escape else piece, score=score, type=kind)
+        proto.pieces.add(piece=piece.replace(" ", SPACE_MARK) if respells else piece, score=score, type=kind)
     proto.trainer_spec.MergeFrom(
         schema.TrainerSpec(
             model_type=algorithm, byte_fallback=bool(model.byte_rows), vocab_size=len(proto.pieces)
         )
     )
+    if any(getattr(step, "treat_whitespace_as_suffix", False) for step in pipeline.normalizers):
+        proto.trainer_spec.treat_whitespace_as_suffix = True
+    for step in pipeline.decoders:
+        if isinstance(step, Denormalizer):
+            switches = {name: getattr(step, name) for name in _SPACE_SWITCHES}
+            proto.denormalizer_spec.MergeFrom(
+                schema.NormalizerSpec(precompiled_charsmap=b64decode(step.charsmap), **switches)
+            )
     for role in _ROLES:
         token_id = getattr(tokenizer, f"{role}_token_id")
         setattr(proto.trainer_spec, f"{role}_id", -1 if token_id is None else token_id)
@@ -153,7 +177,23 @@ def _plamo_rows(model: PlamoUnigram) -> Description:
 
 
 def _unigram_rows(model: Unigram) -> Description:
-    return "UNIGRAM", _scored_rows(model, dict(enumerate(model.scores))), (TIES_CAVEAT,)
+    return "UNIGRAM", _scored_rows(model, dict(enumerate(model.scores))), (_STOCK_TIES,)
+
+
+def _own_unigram_rows(model: SentencePieceUnigram) -> Description:
+    return "UNIGRAM", _with_kinds(_unigram_rows(model)[1], model.piece_kinds), ()
+
+
+def _own_bpe_rows(model: SentencePieceBpe) -> Description:
+    ranks = zip(model.merge_ids[::-1, 2].tolist(), model.ranks()[::-1], strict=True)
+    scores = {id_: -float(rank) for id_, rank in ranks}
+    return "BPE", _with_kinds(_scored_rows(model, scores), model.piece_kinds), ()
+
+
+def _with_kinds(rows: dict[int, Row], kinds: Mapping[str, str]) -> dict[int, Row]:
+    return {
+        i: Row(row.piece, 0.0, kinds[row.piece]) if row.piece in kinds else row for i, row in rows.items()
+    }
 
 
 def _bpe_rows(model: CharacterBpe) -> Description:
@@ -170,6 +210,8 @@ def _scored_rows(model: Model, scores: dict[int, float]) -> dict[int, Row]:
 _DESCRIBERS: dict[type[Model], Callable[[Any], Description]] = {
     CharacterBpe: _bpe_rows,
     PlamoUnigram: _plamo_rows,
+    SentencePieceBpe: _own_bpe_rows,
+    SentencePieceUnigram: _own_unigram_rows,
     Unigram: _unigram_rows,
 }
 
@@ -192,6 +234,14 @@ def _rows_to_write(tokenizer: PipelineTokenizer, table: dict[int, Row]) -> list[
     else:
         rows[unknown] = Row(tokenizer.convert_ids_to_tokens(unknown), 0.0, "UNKNOWN")
     return [rows.get(i, Row(f"<|unused:{i}|>", 0.0, "UNUSED")) for i in range(size)]
+
+
+def _open_sharing_a_space(content: bytes) -> Encode:
+    """Under `legacy=False`, a text that starts with a space gets no second one."""
+    proto = _parse(content)
+    proto.normalizer_spec.add_dummy_prefix = False
+    encode = _open(proto.SerializeToString())
+    return lambda texts: encode([" " * (text[:1] not in ("", " ", SPACE_MARK)) + text for text in texts])
 
 
 def _open(content: bytes) -> Encode:

@@ -1,21 +1,35 @@
-"""The pipeline that gives the ids of a sentencepiece model, and the texts on which it cannot."""
+"""The pipeline that gives the ids and the text of a sentencepiece model.
 
+A model of Llama's kind needs only components of `tokenizers`. Any other gets some of our own.
+"""
+
+import math
 from base64 import b64decode, b64encode
+from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from ...runtime.engine.pipeline import Pipeline
 from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.model import Model
-from ...runtime.models.plamo import CONTROL_KINDS, unmatchable_score
-from ...runtime.models.unigram import Unigram
-from ...runtime.steps.added_tokens import Added
-from ...runtime.steps.decoders import ByteFallback, Fuse, ReplaceDecoder, StripDecoder
-from ...runtime.steps.normalizers import Normalizer, Precompiled, Prepend, Replace
-from ...runtime.steps.pre_tokenizers import Metaspace, PreTokenizer, Split, WhitespaceSplit
+from ...runtime.models.plamo import unmatchable_score
+from ...runtime.models.sentencepiece import SentencePieceBpe, SentencePieceUnigram
+from ...runtime.steps.decoders import (
+    ByteFallback,
+    Decoder,
+    Denormalizer,
+    Fuse,
+    ReplaceDecoder,
+    SentencePieceDecoder,
+    StripDecoder,
+)
+from ...runtime.steps.normalizers import Normalizer, Precompiled, Prepend, Replace, SentencePieceNormalizer
+from ...runtime.steps.pre_tokenizers import Metaspace, Split, WhitespaceSplit
+from ...runtime.steps.sentencepiece_rules import SPACE_MARK
 
-SPACE_MARK = "▁"
 _SCORE_OF_A_USER_BYTE = 0.1  # sentencepiece's, for each byte of a user-defined piece after the first
+# Folders that were imported by earlier releases drop the spaces at the ends of a text with these patterns.
+_TRIMMING = (rf"[ {SPACE_MARK}]+\Z", rf"(?:[^ ][\s\S]*)?[^ {SPACE_MARK}]")
 
 
 class Row(NamedTuple):
@@ -24,52 +38,81 @@ class Row(NamedTuple):
     kind: str
 
 
-class Translation(NamedTuple):
-    model: Model
-    split_off: list[int]  # the pieces that must be added tokens
-    doubts: dict[str, object]  # each with whether it applies
-
-
 def pipeline_of(
-    rows: list[Row], algorithm: str, byte_fallback: bool, spec: Any
-) -> tuple[Pipeline, dict[int, Added], list[str]]:
-    """`spec` is the model's NormalizerSpec. Returns the added tokens and the doubts too."""
+    rows: list[Row], algorithm: str, proto: Any, first_only: bool, shows_unk_piece: bool
+) -> tuple[Pipeline, list[str]]:
+    """Returns the caveats too. With `first_only`, no space is added after a special token."""
     if algorithm not in _TRANSLATORS:
         raise ValueError(f"sentencepiece's {algorithm} model is not supported, only BPE and UNIGRAM")
     unknown = [id_ for id_, row in enumerate(rows) if row.kind == "UNKNOWN"]
     if len(unknown) != 1:
         raise ValueError(f"a sentencepiece model has one unknown piece, and this has {len(unknown)}")
-    model, split_off, doubts = _TRANSLATORS[algorithm](rows, unknown[0], byte_fallback)
-
-    mark = SPACE_MARK if spec.escape_whitespaces else " "
-    normalizers: list[Normalizer] = [Prepend(" ")] * spec.add_dummy_prefix
-    steps: list[PreTokenizer] = []
-    if spec.precompiled_charsmap:
-        normalizers.append(Precompiled(b64encode(spec.precompiled_charsmap).decode()))
-    if spec.remove_extra_whitespaces:
-        normalizers.append(Replace({"Regex": " {2,}"}, " "))
-        steps.append(_trimming(spec.add_dummy_prefix, mark))
-    has_words = mark in model.vocab and not any(mark in row.piece[1:] for row in rows)
-    steps.append(Metaspace(mark, "never", split=has_words))
-    decoders = (ReplaceDecoder({"String": mark}, " "), ByteFallback(), Fuse())
-    unprefix = (StripDecoder(" ", 1, 0),) * spec.add_dummy_prefix
-
-    added = {
-        id_: Added(row.piece, normalized=False, special=True)
-        for id_, row in enumerate(rows)
-        if row.kind in CONTROL_KINDS
-    }
-    for id_ in split_off:
-        added[id_] = Added(rows[id_].piece, normalized=False)
-    doubts |= {
-        "sentencepiece normalises some combining marks another way": spec.precompiled_charsmap,
-        "sentencepiece normalises the text around a user-defined piece as one": split_off and normalizers,
-        "sentencepiece finds user-defined pieces in spaces": any(
-            mark in rows[id_].piece for id_ in split_off
+    spec, trainer, unk_piece = proto.normalizer_spec, proto.trainer_spec, rows[unknown[0]].piece
+    model = _TRANSLATORS[algorithm](rows, unknown[0], trainer.byte_fallback)
+    normalizer = SentencePieceNormalizer(
+        b64encode(spec.precompiled_charsmap).decode(),
+        tuple(row.piece for row in rows if row.kind == "USER_DEFINED"),
+        spec.add_dummy_prefix,
+        spec.remove_extra_whitespaces,
+        spec.escape_whitespaces,
+        trainer.treat_whitespace_as_suffix,
+        first_only,
+    )
+    mark, caveats, has_words = SPACE_MARK if spec.escape_whitespaces else " ", [], False
+    if isinstance(model, SentencePieceBpe):
+        caveats = _bpe_caveats(rows)
+        has_words = model.matches(mark) and not any(mark in row.piece[1:] for row in rows)
+    normalizers: tuple[Normalizer, ...] = (normalizer,)
+    scheme = "never"
+    if not (normalizer.charsmap or spec.remove_extra_whitespaces or trainer.treat_whitespace_as_suffix):
+        normalizers = (Prepend(" "),) * (spec.add_dummy_prefix and not first_only)
+        scheme = "first" if spec.add_dummy_prefix and first_only else "never"
+    surface = unk_piece if shows_unk_piece else trainer.unk_surface
+    decoders: tuple[Decoder, ...] = (
+        SentencePieceDecoder(
+            unk_piece, surface, trainer.byte_fallback, spec.add_dummy_prefix, spec.remove_extra_whitespaces
         ),
-    }
-    pipeline = Pipeline(tuple(normalizers), tuple(steps), model, decoders=decoders + unprefix)
-    return pipeline, added, [doubt for doubt, applies in doubts.items() if applies]
+    )
+    if proto.denormalizer_spec.precompiled_charsmap:
+        decoders += (_denormalizer(proto.denormalizer_spec),)
+    elif normalizer not in normalizers and spec.escape_whitespaces and _is_of_llamas_kind(model):
+        model = CharacterBpe(
+            model.vocab, model.merges, unk_token=unk_piece, fuse_unk=True, byte_fallback=True
+        )
+        unprefix = (StripDecoder(" ", 1, 0),) * spec.add_dummy_prefix
+        decoders = (ReplaceDecoder({"String": mark}, " "), ByteFallback(), Fuse(), *unprefix)
+    return Pipeline(normalizers, (Metaspace(mark, scheme, has_words),), model, decoders=decoders), caveats
+
+
+def _denormalizer(spec: Any) -> Denormalizer:
+    if spec.escape_whitespaces:
+        raise ValueError("a sentencepiece denormalizer with escape_whitespaces is not supported")
+    charsmap = b64encode(spec.precompiled_charsmap).decode()
+    return Denormalizer(charsmap, (), spec.add_dummy_prefix, spec.remove_extra_whitespaces, False, False)
+
+
+def _is_of_llamas_kind(model: Model) -> TypeGuard[SentencePieceBpe]:
+    """Whether the stock backend does the same. The order of the merges settles ties among runs of spaces."""
+    if not isinstance(model, SentencePieceBpe):
+        return False
+    return (
+        model.byte_fallback
+        and model.matches(SPACE_MARK)
+        and all(model.matches(piece) for piece in model.piece_kinds if len(piece) == 1)
+        and not model.whole_pieces
+        and (len(model.ties) < 2 or _ties_only_runs_of_spaces(model))
+    )
+
+
+def _ties_only_runs_of_spaces(model: SentencePieceBpe) -> bool:
+    """Whether a run grows from the left by one space at a time, or at last by two, as Mistral's does."""
+    runs = sorted((piece for piece in model.vocab if SPACE_MARK * 2 in piece), key=len)
+    return (
+        set(runs) == model.ties.keys()
+        and len(set(model.ties.values())) == 1
+        and runs[:-1] == [SPACE_MARK * length for length in range(2, len(runs) + 1)]
+        and runs[-1] in (runs[-2] + SPACE_MARK, runs[-2] + SPACE_MARK * 2)
+    )
 
 
 def spec_of(pipeline: Pipeline) -> tuple[dict[str, Any], list[str]]:
@@ -78,69 +121,86 @@ def spec_of(pipeline: Pipeline) -> tuple[dict[str, Any], list[str]]:
     lost = []
     for step in (*pipeline.normalizers, *pipeline.pre_tokenizers):
         match step:
-            case Precompiled(charsmap):
-                spec |= {"name": "user_defined", "precompiled_charsmap": b64decode(charsmap)}
+            case Precompiled(charsmap) | SentencePieceNormalizer(charsmap):
+                if charsmap:
+                    spec |= {"name": "user_defined", "precompiled_charsmap": b64decode(charsmap)}
+                if isinstance(step, SentencePieceNormalizer):
+                    spec["add_dummy_prefix"] = step.add_dummy_prefix
+                    spec["remove_extra_whitespaces"] = step.remove_extra_whitespaces
             case Prepend(" " | "▁") | Metaspace("▁", "always" | "first"):
                 spec["add_dummy_prefix"] = True
             case Replace({"Regex": " {2,}"}, " ") | WhitespaceSplit():
                 spec["remove_extra_whitespaces"] = True
             case Replace({"String": " "}, "▁") | Metaspace("▁" | " "):
                 pass
-            case _ if step not in (_trimming(True, SPACE_MARK), _trimming(False, SPACE_MARK)):
+            case Split(pattern, "Removed") if pattern in _TRIMMING:
+                pass
+            case _:
                 lost.append(f"sentencepiece has no {type(step).__name__}")
     return spec, lost
 
 
-def _trimming(keeps_the_first: bool, mark: str) -> Split:
-    """Drops the spaces at the ends of a text. Strip would take tabs and line ends too."""
-    if keeps_the_first:
-        return Split(rf"[ {mark}]+\Z", "Removed")
-    return Split(rf"(?:[^ ][\s\S]*)?[^ {mark}]", "Removed", invert=True)
+def _piece_kinds(rows: list[Row]) -> dict[str, str]:
+    return {row.piece: row.kind for row in rows if row.kind != "NORMAL"}
 
 
-def _bpe(rows: list[Row], unknown: int, byte_fallback: bool) -> Translation:
+def _bpe(rows: list[Row], unknown: int, byte_fallback: bool) -> Model:
     """sentencepiece joins any two neighbours that spell a piece: the best score first, then the leftmost.
 
     Llama's runs of spaces all have one score. They grow from the left, so the longer left part ranks first.
     """
-    scores = {row.piece: row.score for row in rows if row.kind == "NORMAL"}
+    # sentencepiece ranks 0.0 before -0.0.
+    costs = {row.piece: (-row.score, -math.copysign(1, row.score)) for row in rows if row.kind == "NORMAL"}
     merges = [
         (piece[:cut], piece[cut:])
-        for piece in scores
+        for piece in costs
         for cut in range(1, len(piece))
-        if piece[:cut] in scores and piece[cut:] in scores
+        if piece[:cut] in costs and piece[cut:] in costs
     ]
-    merges.sort(key=lambda merge: (-scores["".join(merge)], -len(merge[0])))
-    vocab = {row.piece: id_ for id_, row in enumerate(rows)}
-    model = CharacterBpe(
-        vocab, merges, unk_token=rows[unknown].piece, fuse_unk=True, byte_fallback=byte_fallback
+    merges.sort(key=lambda merge: (costs["".join(merge)], -len(merge[0])))
+    results = {piece: costs[piece] for piece in map("".join, merges)}
+    shared = [cost for cost, count in Counter(results.values()).items() if count > 1]
+    numbers = {cost: number for number, cost in enumerate(shared)}
+    return SentencePieceBpe(
+        {row.piece: id_ for id_, row in enumerate(rows)},
+        merges,
+        unk_token=rows[unknown].piece,
+        fuse_unk=True,
+        byte_fallback=byte_fallback,
+        piece_kinds=_piece_kinds(rows),
+        ties={piece: numbers[cost] for piece, cost in results.items() if cost in numbers},
     )
-    split_off = [id_ for id_, row in enumerate(rows) if row.kind == "USER_DEFINED" and len(row.piece) > 1]
-    has_unused = any(row.kind == "UNUSED" for row in rows)
-    has_control = any(row.kind == "CONTROL" and len(row.piece) == 1 for row in rows)
-    doubts: dict[str, object] = {
-        "sentencepiece merges by way of unused pieces": has_unused,
-        "sentencepiece reads a control piece of one character as unknown": has_control,
-    }
-    return Translation(model, split_off, doubts)
 
 
-def _unigram(rows: list[Row], unknown: int, byte_fallback: bool) -> Translation:
-    """Any row of our model can match text, and only its score can stop it."""
+def _bpe_caveats(rows: list[Row]) -> list[str]:
+    """Our merges join normal pieces only. Training gives no others, but a model may have been edited."""
+    kinds = {row.piece: row.kind for row in rows}
+
+    def is_part(text: str) -> bool:
+        return kinds.get(text) in ("NORMAL", "UNUSED") or (
+            len(text) == 1 and kinds.get(text) != "USER_DEFINED"
+        )
+
+    characters = {piece for piece, kind in kinds.items() if len(piece) == 1 and kind == "NORMAL"}
+    for piece, kind in kinds.items():
+        if kind == "UNUSED" or (kind == "NORMAL" and not characters.issuperset(piece)):
+            for parts in ((piece[:cut], piece[cut:]) for cut in range(1, len(piece))):
+                odd = [part for part in (piece, *parts) if kinds.get(part) != "NORMAL"]
+                if odd and all(map(is_part, parts)):
+                    return [f"sentencepiece merges by way of {odd[0]!r}, which is an unused piece or none"]
+    return []
+
+
+def _unigram(rows: list[Row], unknown: int, byte_fallback: bool) -> Model:
+    """Any row of the nearest stock model can match text, and only its score can stop it."""
 
     def score(row: Row) -> float:
         if row.kind == "USER_DEFINED":
             return _SCORE_OF_A_USER_BYTE * (len(row.piece.encode()) - 1)
         return row.score if row.kind == "NORMAL" else unmatchable_score(row.piece)
 
-    ordinary = {row.piece for row in rows if row.kind in ("NORMAL", "USER_DEFINED")}
-    matched = [row.piece for row in rows if row.piece not in ordinary and not ordinary.issuperset(row.piece)]
-    doubts: dict[str, object] = {
-        "sentencepiece sums scores in 32 bits, which settles some ties differently": True,
-        f"sentencepiece never reads {''.join(matched[:1])!r} and the like from text": matched,
-    }
-    model = Unigram([row.piece for row in rows], list(map(score, rows)), unknown, byte_fallback)
-    return Translation(model, [], doubts)
+    pieces, scores = [row.piece for row in rows], list(map(score, rows))
+    return SentencePieceUnigram(pieces, scores, unknown, byte_fallback, piece_kinds=_piece_kinds(rows))
 
 
-_TRANSLATORS: dict[str, Callable[[list[Row], int, bool], Translation]] = {"BPE": _bpe, "UNIGRAM": _unigram}
+_TRANSLATORS: dict[str, Callable[[list[Row], int, bool], Model]] = {"BPE": _bpe, "UNIGRAM": _unigram}

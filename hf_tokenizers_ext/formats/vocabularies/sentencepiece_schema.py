@@ -25,6 +25,7 @@ message_type {
   field {name: "bos_id" number: 41 type: TYPE_INT32 default_value: "1"}
   field {name: "eos_id" number: 42 type: TYPE_INT32 default_value: "2"}
   field {name: "pad_id" number: 43 type: TYPE_INT32 default_value: "-1"}
+  field {name: "unk_surface" number: 44 type: TYPE_STRING default_value: " ⁇ "}
   field {name: "unk_piece" number: 45 type: TYPE_STRING default_value: "<unk>"}
   field {name: "bos_piece" number: 46 type: TYPE_STRING default_value: "<s>"}
   field {name: "eos_piece" number: 47 type: TYPE_STRING default_value: "</s>"}

@@ -22,6 +22,8 @@ from .class_settings import as_its_class_has_it, class_overrides
 from .settings import clean_copy, construct, implied_settings, saved_settings
 from .unigram_rule import TIES_CAVEAT
 
+_OWN_RULES = "tokenizers differs from sentencepiece on ties, combining marks and user-defined pieces"
+
 
 def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
     with paused_collector():
@@ -39,7 +41,7 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
     tokenizer = construct(
         kind, folder, implied, tokenizer_file=str(file), tokenizer_object=source, **settings
     )
-    if not all(step.has_stock_twin for step in tokenizer.pipeline.pre_tokenizers):
+    if tokenizer._needs_code:
         return tokenizer, Counterpart("its saved copy", lambda: _reread(tokenizer), applies_template=True)
     return tokenizer, counterpart(functools.partial(_open_backend, file, folder, components))
 
@@ -64,10 +66,11 @@ def _open_backend(file: Path, folder: Path | None, components: dict[str, Any]) -
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
-    if tokenizer.pipeline.model.has_stock_twin:
+    if tokenizer.pipeline.model.has_stock_twin and not tokenizer._has_own_components:
         content, caveats = json_bytes(tokenizer.to_tokenizer_json()), []
     else:
-        content, caveats = copy(tokenizer).backend_tokenizer.to_str(pretty=True).encode(), [TIES_CAVEAT]
+        content = copy(tokenizer).backend_tokenizer.to_str(pretty=True).encode()
+        caveats = [_OWN_RULES if tokenizer._has_own_components else TIES_CAVEAT]
     return {out: content}, counterpart(functools.partial(tokenizers.Tokenizer.from_buffer, content), *caveats)
 
 

@@ -41,7 +41,7 @@ class EngineMethods(PreTrainedTokenizerBase):
         return self._codec().pipeline
 
     def to_tokenizer_json(self) -> dict[str, Any]:
-        """The tokenizer.json from which the `tokenizers` library gives the same ids."""
+        """Its tokenizer.json. The `tokenizers` library gives the same ids from it, or cannot read it."""
         return write_tokenizer_json(self._codec())
 
     # Encoding

@@ -186,13 +186,25 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     @property
     def _needs_code(self) -> str | None:  # type: ignore[override]
+        if self._has_own_components:
+            return (
+                "it follows sentencepiece's own rules, which `tokenizers` lacks, so AutoTokenizer would give "
+                "other ids without trust_remote_code"
+            )
         for step in (*self.pipeline.normalizers, *self.pipeline.pre_tokenizers):
             if not step.has_stock_twin:
                 return f"its {type(step).__name__} step has syntax that the stock backend lacks"
         return None
 
+    @property
+    def _has_own_components(self) -> bool:
+        steps = (*self.pipeline.normalizers, *self.pipeline.decoders)
+        return bool(self.pipeline.model.own_entries()) or any(
+            step.nearest_entries() is not None for step in steps
+        )
+
     def _build_backend(self, codec: Codec) -> Tokenizer:
-        return Tokenizer.from_str(json.dumps(write_tokenizer_json(codec)))
+        return Tokenizer.from_str(json.dumps(write_tokenizer_json(codec, for_stock=True)))
 
     def _table_text(self) -> str:
         return json.dumps(self.to_tokenizer_json(), ensure_ascii=False) + "\n"
@@ -201,7 +213,9 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         self._configure(self.pipeline, {})  # refuses an assigned model that this class cannot reload
         table = self.pipeline.model
         section = {name: value for name in table.beside_json if (value := getattr(table, name)) is not None}
-        saved = {"tokenizer_class": "PreTrainedTokenizerFast", SECTION: section}
+        # AutoTokenizer asks for trust_remote_code when it does not know the class.
+        class_name = type(self).__name__ if self._has_own_components else "PreTrainedTokenizerFast"
+        saved = {"tokenizer_class": class_name, SECTION: section}
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
         spaces = [
             step.add_prefix_space for step in self.pipeline.pre_tokenizers if isinstance(step, ByteLevel)

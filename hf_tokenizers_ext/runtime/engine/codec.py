@@ -11,7 +11,7 @@ from ..jit.lazy_attributes import lazy
 from ..models.model import MAX_ID
 from ..steps.added_tokens import Added
 from ..steps.decoders import ByteLevelDecoder, Decoder
-from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace
+from ..steps.normalizers import ByteLevelNormalizer, Prepend, Replace, SentencePieceNormalizer
 from ..steps.templates import Template
 from ..text.byte_alphabet import spell
 from .decoding import Decoding, refuse_negative
@@ -187,7 +187,7 @@ class Codec:
         marking = [
             step
             for step in self.pipeline.normalizers
-            if isinstance(step, Prepend | Replace | ByteLevelNormalizer)
+            if isinstance(step, Prepend | Replace | ByteLevelNormalizer | SentencePieceNormalizer)
         ]
         marked = [id_ for id_, token in self.added.items() if token.normalized and marking]
         for step in marking:

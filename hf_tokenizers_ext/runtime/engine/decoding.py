@@ -20,6 +20,7 @@ from ..steps.decoders import (
     Decoder,
     Memory,
     ReplaceDecoder,
+    SentencePieceDecoder,
     StripOpening,
     TokenDecoder,
     streamable,
@@ -48,6 +49,9 @@ class TokenRule(NamedTuple):
 def _token_rule(chain: Sequence[Decoder], tokens: TokenById) -> TokenRule | None:
     rest, stripped = list(chain), b""
     encode: Callable[[str], bytes] = str.encode
+    match rest:
+        case [SentencePieceDecoder() as step]:
+            return TokenRule([step], _fallback_bytes if step.byte_fallback else encode, stripped)
     match rest[-1:]:
         case [StripOpening(content, start=1)] if content.isascii():
             rest, stripped = rest[:-1], content.encode()
@@ -128,7 +132,11 @@ class Decoding:
         rule = _token_rule(self.chain, tokens)
         self._texts = None if rule is None else TextById(tokens, rule)
         # One bad byte spoils its whole run, which the table cannot know.
-        self._has_byte_runs = ByteFallback() in self.chain
+        self._has_byte_runs = any(
+            isinstance(step, ByteFallback | SentencePieceDecoder) for step in self.chain
+        )
+        # The table takes a space from the first token only.
+        self._strips_spaces = any(getattr(step, "remove_extra_whitespaces", False) for step in self.chain)
 
     def text(self, ids: Sequence[int]) -> str:
         if self._texts is not None:
@@ -162,6 +170,8 @@ class Decoding:
         return "".join(tokens)
 
     def _is_sure(self, text: str) -> bool:
+        if self._strips_spaces and text.startswith(" "):
+            return False
         return not (self._has_byte_runs and REPLACEMENT_CHARACTER in text)
 
 

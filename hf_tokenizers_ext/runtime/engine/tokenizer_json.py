@@ -123,18 +123,22 @@ def _read_added(entry: Json) -> Added:
     return Added(entry["content"], **{"normalized": not flags.get("special"), **flags})
 
 
-def write_tokenizer_json(codec: Codec) -> Json:
-    """The document from which the stock backend gives the same ids."""
+def write_tokenizer_json(codec: Codec, for_stock: bool = False) -> Json:
+    """The document that gives the same ids.
+
+    The stock backend cannot read it if it has components of our own. `for_stock` writes the nearest ones.
+    """
     pipeline, model = codec.pipeline, codec.model
+    wholes = {model.vocab[piece]: Added(piece, normalized=False) for piece in model.whole_pieces if for_stock}
     extra = {token: id_ for token, id_ in codec.added_ids.items() if token not in model.vocab}
     return {
         "version": _JSON_VERSION,
         "truncation": None,
         "padding": None,
-        "added_tokens": [{"id": id_, **token._asdict()} for id_, token in codec.added.items()],
-        "normalizer": NORMALIZERS.write(pipeline.normalizers),
+        "added_tokens": [{"id": id_, **token._asdict()} for id_, token in (wholes | codec.added).items()],
+        "normalizer": NORMALIZERS.write(pipeline.normalizers, for_stock),
         "pre_tokenizer": PRE_TOKENIZERS.write(pipeline.pre_tokenizers),
         "post_processor": write_template(codec.template, codec.token_of),
-        "decoder": DECODERS.write(pipeline.decoders),
-        "model": {"type": model.name, **model.to_json(extra)},
+        "decoder": DECODERS.write(pipeline.decoders, for_stock),
+        "model": {"type": model.name, **model.to_json(extra), **({} if for_stock else model.own_entries())},
     }

@@ -226,10 +226,21 @@ def _grow_tree(symbols: Symbols, length: int) -> None:
 
 @inlined
 def _merge_at(merges: Merges, symbols: Symbols, length: int, pair: int) -> None:
-    ids, tree, left = symbols.ids, symbols.tree, pair & low_bits(_POSITION_BITS)
+    join_at(merges, symbols, length, pair & low_bits(_POSITION_BITS), merges.results[pair >> _POSITION_BITS])
+
+
+@inlined
+def best_pair(symbols: Symbols) -> tuple[int, int]:
+    """Its rank, which is MISSING if no pair is left, and its position."""
+    return symbols.tree[1] >> _POSITION_BITS, symbols.tree[1] & low_bits(_POSITION_BITS)
+
+
+@inlined
+def join_at(merges: Merges, symbols: Symbols, length: int, left: int, merged: int) -> None:
+    ids, tree = symbols.ids, symbols.tree
     before, right = symbols.preceding[left], symbols.following[left]
     after = symbols.following[right]
-    ids[left] = merges.results[pair >> _POSITION_BITS]
+    ids[left] = merged
     symbols.following[left], symbols.preceding[after] = after, left
     _set_leaf(tree, length, right, MISSING)
     _set_leaf(tree, length, left, look_up(merges.ranks, ids[left], ids[after]))

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from ..steps.step import Json
 from .character_bpe import read_bpe
 from .model import Model, check_options
+from .sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from .unigram import Unigram
 from .word_level import WordLevel
 from .wordpiece import WordPiece
 
 MODELS: dict[str, Callable[[Json, bool], Model]] = {
     "BPE": read_bpe,
+    "SentencePieceBPE": SentencePieceBpe.from_json,
+    "SentencePieceUnigram": SentencePieceUnigram.from_json,
     "Unigram": Unigram.from_json,
     "WordLevel": WordLevel.from_json,
     "WordPiece": WordPiece.from_json,

@@ -213,7 +213,7 @@ def _cuts_between_merges(model: CharacterBpe, spelling: Spelling) -> SafeCuts:
 
 
 @inlined
-def _add_symbol(chunk: Chunk, start: int, count: int, symbol: int, width: int) -> int:
+def add_symbol(chunk: Chunk, start: int, count: int, symbol: int, width: int) -> int:
     """Like the stock backend, place it by the widths so far, whatever was dropped."""
     chunk.miss_ids[start + count] = symbol
     chunk.token_ends[start + count] = (chunk.token_ends[start + count - 1] if count else start) + width
@@ -237,18 +237,18 @@ def _spell(scratch: _CharacterScratch, chunk: Chunk, start: int, end: int) -> in
             falls_back &= speller.fallbacks[text[position]] != MISSING
         if falls_back:
             for position in range(at, after):
-                count = _add_symbol(chunk, start, count, speller.fallbacks[text[position]], 1)
+                count = add_symbol(chunk, start, count, speller.fallbacks[text[position]], 1)
         else:
             if unknown_width and (symbol != MISSING or not speller.fuses):
-                count, unknown_width = _add_symbol(chunk, start, count, speller.unknown, unknown_width), 0
+                count, unknown_width = add_symbol(chunk, start, count, speller.unknown, unknown_width), 0
             if symbol != MISSING:
-                count = _add_symbol(chunk, start, count, symbol, after - at)
+                count = add_symbol(chunk, start, count, symbol, after - at)
             elif speller.unknown != MISSING:
                 unknown_width += after - at
             else:
                 scratch.dropped_characters += 1
         at = after
-    return _add_symbol(chunk, start, count, speller.unknown, unknown_width) if unknown_width else count
+    return add_symbol(chunk, start, count, speller.unknown, unknown_width) if unknown_width else count
 
 
 @inlined
@@ -261,7 +261,7 @@ def _keep_token(chunk: Chunk, start: int, count: int, token: int, last_symbol: i
 
 
 @inlined
-def _keep_tree(symbols: Symbols, chunk: Chunk, start: int, length: int) -> int:
+def keep_tree(symbols: Symbols, chunk: Chunk, start: int, length: int) -> int:
     position = count = 0
     while position < length:
         following = symbols.following[position]
@@ -289,7 +289,7 @@ def _begin_characters(chunk: Chunk, scratch: _CharacterScratch, member: int, mis
         return True
     plant_symbols(merges, symbols, chunk.miss_ids, start, length)
     merge_tree(merges, symbols, length)
-    chunk.miss_counts[miss] = _keep_tree(symbols, chunk, start, length)
+    chunk.miss_counts[miss] = keep_tree(symbols, chunk, start, length)
     return False
 
 
@@ -319,7 +319,7 @@ def _sample_symbols(scratch: _CharacterScratch, rng: Rng, chunk: Chunk, start: i
     if length:
         plant_symbols(scratch.merges, scratch.symbols, chunk.miss_ids, start, length)
         merge_tree_at_random(scratch.merges, scratch.symbols, rng, length)
-    count = _keep_tree(scratch.symbols, chunk, start, length)
+    count = keep_tree(scratch.symbols, chunk, start, length)
     copy_items(chunk.model_ids, at, chunk.miss_ids, start, count)
     return at + count
 

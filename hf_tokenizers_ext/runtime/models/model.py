@@ -73,6 +73,15 @@ class Model(ABC):
         """`added` are the added tokens that the table lacks."""
         raise ValueError(f"tokenizer.json cannot express {type(self).__name__}, whose ids it would change")
 
+    def own_entries(self) -> Json:
+        """What it adds to `to_json`, where that is only the nearest stock model. They include a new type."""
+        return {}
+
+    @property
+    def whole_pieces(self) -> list[str]:
+        """The pieces that it takes out of a text first, which the stock backend needs as added tokens."""
+        return []
+
     def _vocab_for_json(self, added: Mapping[str, int]) -> dict[str, int]:
         # The stock backend numbers the added tokens that the table lacks itself, from its length on.
         follow_on = list(added.values()) == list(range(len(self.vocab), len(self.vocab) + len(added)))

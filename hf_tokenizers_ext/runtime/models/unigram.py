@@ -8,11 +8,11 @@ piece is unknown, at a penalty, and neighbouring unknowns are one token, or else
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..jit.compiler import inlined, kernel
+from ..jit.compiler import inlined, kernel, skeleton
 from ..jit.intrinsics import choose, copy_items, prefetch
 from ..jit.structs import Floats, Int32s, Struct
 from ..steps.step import Json
@@ -109,7 +109,7 @@ def _as_stock_reads(score: float) -> float:
     return score if scale < -308 else digits / 10.0**-scale if scale < 0 else digits * 10.0**scale
 
 
-class _Viterbi(Struct):
+class Viterbi(Struct):
     automaton: Automaton
     scores: Floats  # the automaton's pieces, whose scores are floats here
     unknown_score: Floats  # one number
@@ -123,9 +123,15 @@ class _Viterbi(Struct):
 class UnigramEncoder(Encoder):
     def __init__(self, model: Unigram, spelling: Spelling) -> None:
         scores = model.scores_as_read()
+        self._build(model, spelling, model.vocab, scores, min(scores, default=0))
+
+    def _build(
+        self, model: Unigram, spelling: Spelling, vocab: Mapping[str, int], scores: Any, lowest: float
+    ) -> None:
+        """`vocab` has the pieces that can match text."""
         matching = {
             piece.replace(spelling.space, " "): id_
-            for piece, id_ in model.vocab.items()
+            for piece, id_ in vocab.items()
             if piece and (spelling.space == " " or " " not in piece)
         }
         automaton = Automaton.of(matching, model.id_count)
@@ -133,21 +139,21 @@ class UnigramEncoder(Encoder):
         self._tables = {
             "automaton": automaton,
             "scores": automaton.pieces.view(float),
-            "unknown_score": [min(scores, default=0) - _UNKNOWN_PENALTY],
+            "unknown_score": [lowest - _UNKNOWN_PENALTY],
             "unknown": NO_VALUE if model.unk_id is None else model.unk_id,
             "fallbacks": [
                 model.vocab.get(token, NO_VALUE) if model.byte_fallback else NO_VALUE for token in BYTE_TOKENS
             ],
         }
 
-    def new_scratch(self, capacity: int) -> _Viterbi:
+    def new_scratch(self, capacity: int) -> Viterbi:
         length = 2 * capacity + 1
         lattice = Lattice.empty(length, readers=READER_WORDS, totals=0, log_masses=0)
-        return _Viterbi(
+        return Viterbi(
             **self._tables, lattice=lattice, totals=np.empty(length), origins=np.empty(length, np.int32)
         )
 
-    def miss_call(self, scratch: _Viterbi) -> Call:
+    def miss_call(self, scratch: Viterbi) -> Call:
         return _segment_misses, scratch
 
     def report_loss(self) -> None:
@@ -155,7 +161,7 @@ class UnigramEncoder(Encoder):
 
 
 @inlined
-def _offer(search: _Viterbi, at: int, target: int, total: float, piece: int) -> None:
+def offer(search: Viterbi, at: int, target: int, total: float, piece: int) -> None:
     better = total > search.totals[target]
     search.totals[target] = max(total, search.totals[target])
     search.origins[target] = choose(better, at, search.origins[target])
@@ -163,7 +169,7 @@ def _offer(search: _Viterbi, at: int, target: int, total: float, piece: int) -> 
 
 
 @inlined
-def _find_best_ways(search: _Viterbi, first: int, last: int, count: int) -> bool:
+def _find_best_ways(search: Viterbi, first: int, last: int, count: int) -> bool:
     """For the characters from `first` to `last`. Fails if an unknown token is needed and there is none."""
     pieces, longest, scores, totals = (
         search.automaton.pieces,
@@ -171,9 +177,6 @@ def _find_best_ways(search: _Viterbi, first: int, last: int, count: int) -> bool
         search.scores,
         search.totals,
     )
-    for at in range(first + 1, last + 1):
-        totals[at], search.origins[at], search.lattice.choices[at] = -math.inf, at - 1, search.unknown
-    totals[first] = 0.0
     for at in range(first, last):
         soon = max(longest[min(at + PREFETCH_DISTANCE, count - 1)], 0)
         prefetch(pieces, soon * PIECE)
@@ -182,18 +185,18 @@ def _find_best_ways(search: _Viterbi, first: int, last: int, count: int) -> bool
         piece, length = longest[at], 0
         while piece != NO_VALUE:
             length = pieces[piece * PIECE + CHARACTERS]
-            _offer(search, at, at + length, scores[piece * PIECE + SCORE] + totals[at], piece)
+            offer(search, at, at + length, scores[piece * PIECE + SCORE] + totals[at], piece)
             piece = pieces[piece * PIECE + SHORTER]
         if length != 1:
             total = search.unknown_score[0] + totals[at]
             if search.unknown == NO_VALUE and total > totals[at + 1]:
                 return False
-            _offer(search, at, at + 1, total, search.unknown)
+            offer(search, at, at + 1, total, search.unknown)
     return True
 
 
 @inlined
-def _piece_between(search: _Viterbi, first: int, last: int) -> int:
+def _piece_between(search: Viterbi, first: int, last: int) -> int:
     pieces, piece = search.automaton.pieces, search.lattice.longest[first]
     while piece != NO_VALUE and pieces[piece * PIECE + CHARACTERS] != last - first:
         piece = pieces[piece * PIECE + SHORTER]
@@ -201,7 +204,7 @@ def _piece_between(search: _Viterbi, first: int, last: int) -> int:
 
 
 @inlined
-def _write_best_way(search: _Viterbi, chunk: Chunk, first: int, last: int) -> int:
+def _write_best_way(search: Viterbi, chunk: Chunk, first: int, last: int) -> int:
     """Write the tokens backwards from the end of the pre-token, and move them to its start. Counts them."""
     positions, choices, text = search.lattice.positions, search.lattice.choices, chunk.text
     start = positions[first]
@@ -232,8 +235,8 @@ def _write_best_way(search: _Viterbi, chunk: Chunk, first: int, last: int) -> in
     return end - out
 
 
-@kernel
-def _segment_misses(chunk: Chunk, search: _Viterbi) -> bool:
+@skeleton
+def segment_misses(chunk: Chunk, search: Viterbi, find_best_ways: Any) -> bool:
     """Tells if a character has no token."""
     lattice, count = search.lattice, 0
     for miss in range(chunk.miss_count):
@@ -245,7 +248,15 @@ def _segment_misses(chunk: Chunk, search: _Viterbi) -> bool:
     first = 0
     for miss in range(chunk.miss_count):
         last = chunk.miss_counts[miss]
-        if not _find_best_ways(search, first, last, count):
+        for at in range(first + 1, last + 1):
+            search.totals[at], search.origins[at], lattice.choices[at] = -math.inf, at - 1, search.unknown
+        search.totals[first] = 0.0
+        if not find_best_ways(search, first, last, count):
             return True
         chunk.miss_counts[miss], first = _write_best_way(search, chunk, first, last), last + 1
     return False
+
+
+@kernel
+def _segment_misses(chunk: Chunk, search: Viterbi) -> bool:
+    return segment_misses(chunk, search, _find_best_ways)

@@ -28,8 +28,8 @@ from ..text.utf8 import (
 _UNIT_SIZE = 4
 _IS_VALUE, _HAS_VALUE, _LABEL = 1 << 31, 1 << 8, 0xFF
 _LONG_GRAPHEME = 6
-_NO_RULE = -1
-_FULL = -1
+NO_RULE = -1
+FULL = -1
 
 
 class CharsTrie(Struct):
@@ -37,7 +37,7 @@ class CharsTrie(Struct):
 
     labels: Int32s
     children: Int32s
-    values: Int32s  # where the node's replacement starts, or _NO_RULE
+    values: Int32s  # where the node's replacement starts, or NO_RULE
     replacements: Bytes
 
     def __init__(self, charsmap: bytes) -> None:
@@ -51,10 +51,10 @@ class CharsTrie(Struct):
         if (children | _LABEL).max() >= len(units):
             raise ValueError("a node of its trie points outside it")
         has_value = is_node & (units & _HAS_VALUE != 0)
-        values = np.where(has_value, units[children] & ~_IS_VALUE, _NO_RULE)
+        values = np.where(has_value, units[children] & ~_IS_VALUE, NO_RULE)
         if values.max() >= len(replacements) or (replacements[values[has_value]] >> 6 == 0b10).any():
             raise ValueError("a rule points at no replacement")
-        labels = np.where(is_node, units & _LABEL, _NO_RULE)
+        labels = np.where(is_node, units & _LABEL, NO_RULE)
         super().__init__(labels=labels, children=children, values=values, replacements=replacements)
 
 
@@ -78,15 +78,28 @@ def _rule_for(trie: CharsTrie, text: Bytes, start: int, end: int) -> int:
         node = trie.children[node] ^ text[at]
         if trie.labels[node] != text[at] or not text[at]:
             break
-        if trie.values[node] != _NO_RULE:
+        if trie.values[node] != NO_RULE:
             return trie.values[node]
-    return _NO_RULE
+    return NO_RULE
+
+
+@inlined
+def longest_rule(trie: CharsTrie, text: Bytes, start: int, end: int) -> tuple[int, int]:
+    """The rule that sentencepiece itself takes, and the end of its key."""
+    node, rule, after = 0, NO_RULE, start
+    for at in range(start, end):
+        node = trie.children[node] ^ text[at]
+        if trie.labels[node] != text[at] or not text[at]:
+            break
+        if trie.values[node] != NO_RULE:
+            rule, after = trie.values[node], at + 1
+    return rule, after
 
 
 @kernel
 def _find_inert(rules: _CharsRules, scratch: Chunk) -> None:
     for point in range(NOT_A_CHARACTER):
-        has_rule = _rule_for(rules.trie, scratch.text, 0, write_character(scratch.text, 0, point)) != _NO_RULE
+        has_rule = _rule_for(rules.trie, scratch.text, 0, write_character(scratch.text, 0, point)) != NO_RULE
         rules.is_inert[point] = rules.graphemes.classes[point] <= LAST_LONER and not has_rule
 
 
@@ -115,15 +128,15 @@ def _next_change(rules: _CharsRules, text: Bytes, at: int, stop: int, end: int) 
             if at == end:
                 break
             stop = grapheme_end(rules.graphemes, text, at, end)
-            rule = _rule_for(rules.trie, text, at, stop) if stop - at < _LONG_GRAPHEME else _NO_RULE
-            if rule != _NO_RULE:
+            rule = _rule_for(rules.trie, text, at, stop) if stop - at < _LONG_GRAPHEME else NO_RULE
+            if rule != NO_RULE:
                 return at, stop, rule, stop
         point, after = read_character(text, at, end)
-        rule = _rule_for(rules.trie, text, at, after) if point != NOT_A_CHARACTER else _NO_RULE
-        if rule != _NO_RULE:
+        rule = _rule_for(rules.trie, text, at, after) if point != NOT_A_CHARACTER else NO_RULE
+        if rule != NO_RULE:
             return at, after, rule, stop
         at = after
-    return end, end, _NO_RULE, end
+    return end, end, NO_RULE, end
 
 
 @subroutine
@@ -155,7 +168,7 @@ def _count_characters(text: Bytes, start: int, end: int) -> int:
 
 @inlined
 def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
-    """Returns the end of the new text behind the old, 0 if nothing changes, or _FULL.
+    """Returns the end of the new text behind the old, 0 if nothing changes, or FULL.
 
     Origins follow the stock backend's bookkeeping, which books a removal on the last character written.
     So a character that a rule added takes the removed one's origin. It misses a removal at the start,
@@ -165,14 +178,14 @@ def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
     first, source, stop, out, last_is_added = at, at, at, chunk.text_end, False
     while at < end:
         old, old_end, rule, stop = _next_change(rules, text, at, stop, end)
-        if at == first and rule == _NO_RULE:
+        if at == first and rule == NO_RULE:
             return 0
         length = 0
-        while rule != _NO_RULE and replacements[rule + length]:
+        while rule != NO_RULE and replacements[rule + length]:
             length += 1
         new = out + old - at
         if new + length > room:
-            return _FULL
+            return FULL
         copy_items(text, out, text, at, old - at)
         copy_items(text, new, replacements, rule, length)
         if chunk.aligned and new + length > chunk.text_end:
@@ -194,7 +207,7 @@ def _map_segments(chunk: Chunk, rules: _CharsRules, first_segment: int) -> int:
     for segment in range(first_segment, chunk.segment_count):
         start, end, token, _ = segment_at(chunk, segment)
         out = _map_segment(rules, chunk, start, end) if token == TEXT else 0
-        if out == _FULL:
+        if out == FULL:
             return chunk.segment_count - segment
         if out:
             move_segment_behind(chunk, segment, out)

@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 from string import hexdigits
 
 from ..text.byte_alphabet import unspell
-from .normalizers import TEXT_STARTS, Replace
+from ..text.gathering import rewritten
+from .normalizers import TEXT_STARTS, Replace, SentencePieceNormalizer
 from .pre_tokenizers import Metaspace
-from .step import Step, StepKind
+from .sentencepiece_rules import SPACE_MARK
+from .step import Json, Step, StepKind
 
 REPLACEMENT_CHARACTER = "\ufffd"
 # The stock backend reads the digits in either case, and takes a plus sign for the first.
 BYTE_OF_TOKEN = {f"<0x{a}{b}>": bytes([int(a + b, 16)]) for a in hexdigits + "+" for b in hexdigits}
 
+_BAD_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), REPLACEMENT_CHARACTER)  # as `surrogateescape` writes them
 _OPENING_SPACES = {
     start + run: most for start in TEXT_STARTS for run, most in ((" ", 1), (" +", sys.maxsize))
 }
@@ -176,6 +179,67 @@ class ByteFallback(Decoder):
 
 
 @dataclass(frozen=True)
+class SentencePieceDecoder(TokenDecoder):
+    """Unlike `ByteFallback`, sentencepiece keeps the sound characters of a broken run of bytes."""
+
+    unk_piece: str
+    unk_surface: str
+    byte_fallback: bool
+    add_dummy_prefix: bool  # The first piece loses its mark.
+    remove_extra_whitespaces: bool  # Every piece does, until there is some text.
+
+    has_stock_twin = False
+
+    def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
+        if are_first and (self.add_dummy_prefix or self.remove_extra_whitespaces):
+            tokens = [token.removeprefix(SPACE_MARK) for token in tokens]
+        return [
+            self.unk_surface if token == self.unk_piece else token.replace(SPACE_MARK, " ")
+            for token in tokens
+        ]
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        parts, run = [], memory.data
+        for token in tokens:
+            if self.byte_fallback and (byte := BYTE_OF_TOKEN.get(token)):
+                run += byte
+                memory.count = 1
+                continue
+            if run:
+                parts.append(self._emptied(run))
+            parts += self.rewrite([token], are_first=not memory.count)
+            memory.count |= bool(parts[-1]) or not self.remove_extra_whitespaces
+        return [*parts, self._emptied(run)] if is_final and run else parts
+
+    @staticmethod
+    def _emptied(run: bytearray) -> str:
+        text = run.decode(errors="surrogateescape").translate(_BAD_BYTES)
+        run.clear()
+        return text
+
+    def nearest_entries(self) -> list[Json]:
+        spaces = {"type": "Replace", "pattern": {"String": SPACE_MARK}, "content": " "}
+        unprefix = {"type": "Strip", "content": " ", "start": int(self.add_dummy_prefix), "stop": 0}
+        return [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}, unprefix]
+
+
+@dataclass(frozen=True)
+class Denormalizer(Decoder, SentencePieceNormalizer):
+    """sentencepiece's rules for decoded text, which need all of it."""
+
+    def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
+        memory.tokens += tokens
+        return (
+            [data.decode() for data in rewritten([self.rewriter()], ["".join(memory.tokens)])]
+            if is_final
+            else []
+        )
+
+    def nearest_entries(self) -> list[Json]:
+        return []
+
+
+@dataclass(frozen=True)
 class Fuse(Decoder):
     """Makes one token of all."""
 
@@ -224,6 +288,8 @@ DECODERS = StepKind[Decoder](
         "Fuse": Fuse,
         "Metaspace": MetaspaceDecoder,
         "Replace": ReplaceDecoder,
+        "SentencePiece": SentencePieceDecoder,
+        "SentencePieceDenormalizer": Denormalizer,
         "Strip": StripDecoder,
         "WordPiece": WordPieceDecoder,
     },

@@ -31,6 +31,7 @@ from .replacing import (
 )
 from .rewrite_tables import Rewrites, compositions, decompositions
 from .rewriting import Rewriter
+from .sentencepiece_rules import SentencePieceRules
 from .step import Cut, Json, Step, StepKind
 
 # Published patterns for runs of blanks: whether of spaces only, and of at least how many.
@@ -279,6 +280,54 @@ class ByteLevelNormalizer(Normalizer):
         return True
 
 
+@dataclass(frozen=True)
+class SentencePieceNormalizer(Normalizer):
+    """The fields are sentencepiece's own. It leaves the writing of spaces as marks to `Metaspace`."""
+
+    charsmap: str = field(repr=False)  # in base 64, or empty
+    user_defined: tuple = field(repr=False)
+    add_dummy_prefix: bool
+    remove_extra_whitespaces: bool
+    escape_whitespaces: bool
+    treat_whitespace_as_suffix: bool
+    first_only: bool = False  # transformers' `legacy=False`
+
+    has_stock_twin = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.charsmap:
+            Precompiled(self.charsmap)  # which refuses a damaged one
+        if not set(map(type, self.user_defined)) <= {str}:
+            raise ValueError("user-defined pieces must be strings")
+
+    @classmethod
+    def from_json(cls, entry: Json) -> Self:
+        return super().from_json(entry | {"user_defined": tuple(entry["user_defined"])})
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"user_defined": list(self.user_defined)}
+
+    def rewriter(self) -> Stage:
+        return _sentencepiece_rules(self)
+
+    def applied_to(self, text: str) -> str:
+        """Only the space that it adds."""
+        space = " " * self.add_dummy_prefix
+        return text + space if self.treat_whitespace_as_suffix else space + text
+
+    def nearest_entries(self) -> list[Json]:
+        def replacing(pattern: str, content: str) -> Json:
+            return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
+
+        entries = [{"type": "Precompiled", "precompiled_charsmap": self.charsmap}] * bool(self.charsmap)
+        entries += [replacing(" {2,}", " "), replacing(r"\A | \z", "")] * self.remove_extra_whitespaces
+        space = (
+            replacing(r"\z", " ") if self.treat_whitespace_as_suffix else {"type": "Prepend", "prepend": " "}
+        )
+        return entries + [space] * self.add_dummy_prefix
+
+
 # These rewrite each cluster of characters by itself, and a cluster never spans two printable ASCII ones.
 BY_CLUSTER = NFC, NFKC, NFD, NFKD, Lowercase, StripAccents, Nmt, BertNormalizer, Precompiled
 
@@ -297,6 +346,7 @@ NORMALIZERS = StepKind[Normalizer](
         "Precompiled": Precompiled,
         "Prepend": Prepend,
         "Replace": Replace,
+        "SentencePiece": SentencePieceNormalizer,
         "Strip": Strip,
         "StripAccents": StripAccents,
     },
@@ -340,6 +390,19 @@ def _chars_trie(charsmap: str) -> CharsTrie:
 @lru_cache(maxsize=4)
 def _chars_mapper(charsmap: str, has_stock_offsets: bool) -> CharsMapper:
     return CharsMapper(_chars_trie(charsmap), has_stock_offsets)
+
+
+@lru_cache(maxsize=4)
+def _sentencepiece_rules(step: SentencePieceNormalizer) -> SentencePieceRules:
+    return SentencePieceRules(
+        _chars_trie(step.charsmap) if step.charsmap else None,
+        step.user_defined,
+        adds_prefix=step.add_dummy_prefix and not step.treat_whitespace_as_suffix,
+        adds_suffix=step.add_dummy_prefix and step.treat_whitespace_as_suffix,
+        first_only=step.first_only,
+        removes_spaces=step.remove_extra_whitespaces,
+        marks_are_spaces=step.escape_whitespaces,
+    )
 
 
 @cache

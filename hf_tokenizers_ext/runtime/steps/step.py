@@ -48,6 +48,10 @@ class Step:
         """Whether the stock backend does exactly the same."""
         return True
 
+    def nearest_entries(self) -> list[Json] | None:
+        """For a step of a type that the stock backend lacks: the components that come closest to it."""
+        return None
+
     def __post_init__(self) -> None:
         for each in fields(self):
             value = getattr(self, each.name)
@@ -89,9 +93,12 @@ class StepKind(Generic[SomeStep]):
                 raise ValueError(f"the {self.title} {entry['type']} is not supported")
         return tuple(self.classes[entry["type"]].from_json(entry) for entry in entries)
 
-    def write(self, steps: Sequence[SomeStep]) -> Json | None:
+    def write(self, steps: Sequence[SomeStep], for_stock: bool = False) -> Json | None:
         names = {step_class: name for name, step_class in self.classes.items()}
-        entries = [{"type": names[type(step)], **step.to_json()} for step in steps]
+        entries: list[Json] = []
+        for step in steps:
+            nearest = step.nearest_entries() if for_stock else None
+            entries += [{"type": names[type(step)], **step.to_json()}] if nearest is None else nearest
         return (
             {"type": "Sequence", self.sequence_key: entries}
             if len(entries) > 1

@@ -19,6 +19,7 @@ from ...runtime.models.bpe import Bpe
 from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.model import Model
 from ...runtime.models.plamo import PlamoUnigram
+from ...runtime.models.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from ...runtime.models.unigram import Unigram
 from ..counting import PreTokenCounter
 from ..learning.pre_token_ids import encode_pre_tokens
@@ -177,3 +178,4 @@ _PRUNERS: dict[type[Model], _Pruner] = {
         _choose_unigram_pieces,
     ),
 }
+_PRUNERS |= {SentencePieceBpe: _PRUNERS[CharacterBpe], SentencePieceUnigram: _PRUNERS[Unigram]}

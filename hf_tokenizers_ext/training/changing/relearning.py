@@ -11,6 +11,7 @@ from ...runtime.models.bpe import Bpe
 from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.model import BYTE_TOKENS, Model
 from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
+from ...runtime.models.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from ...runtime.models.unigram import Unigram
 from ...runtime.models.word_level import WordLevel
 from ...runtime.models.wordpiece import WordPiece
@@ -123,3 +124,4 @@ RELEARNERS: dict[type[Model], Relearner] = {
         lambda _, config: unigram_steps(config),
     ),
 }
+RELEARNERS |= {SentencePieceBpe: RELEARNERS[CharacterBpe], SentencePieceUnigram: RELEARNERS[Unigram]}
