@@ -12,6 +12,7 @@ import yaml
 from hf_tokenizers_ext import TokenShards
 from hf_tokenizers_ext.corpus import Source, count_corpus, encode_corpus
 from hf_tokenizers_ext.corpus.shards import dealing, documents, job, long_documents, shuffling
+from hf_tokenizers_ext.corpus.shards.manifest import DealtPart, Pile
 from tests.corpus.chat_samples import CHATS, chat_lines, chat_tokenizer
 from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
 
@@ -90,10 +91,17 @@ def test_the_piles_of_a_large_corpus_do_not_grow_as_its_square(tokenizer, stock,
     for language, texts in TEXTS.items():
         (tmp_path / f"{language}.jsonl").write_bytes(json_lines(texts))
     encode_corpus(tokenizer, sorted(tmp_path.iterdir()), tmp_path / "out", **SHUFFLED)
-    assert len(piles) > 20 and max(len(hand.piles) for hand in piles) < 8
+    assert len(piles) > 20 and max(len(hand.piles) for hand in piles) < 12
     assert all(
         {text[:2] for text in texts} == {"en", "ja"} for texts in texts_by_shard(stock, tmp_path / "out")
     )
+
+
+def test_the_short_last_loads_of_equal_parts_do_not_starve_a_shard():
+    loads, skipped = [[Pile(0, 0, size)] for size in (100, 100, 100, 1)], {"blank_rows": 0, "bad_rows": 0}
+    dealt = [DealtPart(number=number, source=0, size=0, loads=loads, **skipped) for number in range(32)]
+    sizes = [sum(pile.text_bytes for _, pile in hand.piles) for hand in dealing.hands_of(dealt, 8, 0)]
+    assert max(sizes) - min(sizes) <= 100
 
 
 def test_long_documents_are_dealt_too(tokenizer, stock, sources, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ import pytest
 from hf_tokenizers_ext import TokenShards
 from hf_tokenizers_ext.corpus import Source, encode_corpus, read_batches
 from hf_tokenizers_ext.corpus.shards import claims
+from hf_tokenizers_ext.corpus.shards.folder import ShardFolder
 from tests.corpus.samples import (
     DOCUMENTS,
     LARGE,
@@ -242,6 +243,20 @@ def test_a_shuffled_and_divided_job_from_s3_to_s3(tokenizer, corpus, bucket, tmp
     }
     with pytest.raises(FileNotFoundError, match="is divided"):
         TokenShards(f"{bucket.url}/out")
+
+
+def test_a_mixture_is_dealt_on_s3_and_resumed(tokenizer, corpus, bucket, tmp_path):
+    both, options = [corpus, corpus], {"shuffle": 0, "shard_bytes": 30_000}
+
+    def stop(done, total):
+        if done > 0.9 * total:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        encode_corpus(tokenizer, both, f"{bucket.url}/ids", on_progress=stop, **options)
+    assert len(ShardFolder(f"{bucket.url}/ids").dealt_parts()) > 2
+    remote = encode_corpus(tokenizer, both, f"{bucket.url}/ids", **options)
+    assert remote == encode_corpus(tokenizer, both, tmp_path, **options)
 
 
 def test_a_store_with_folders_and_renaming(tokenizer, corpus, tmp_path):

@@ -1,11 +1,12 @@
 """The first pass of a shuffle that has to mix several sources, or files that cannot be cut.
 
 Each part of the input is read once, and its documents are dealt at random to piles in one file. The piles
-then go round the shards in turn, so each shard gets an even part of every source.
+are then shared out so that each shard gets an even part of every source.
 """
 
+import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -16,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..reading.parts import Part, cut, grouped
-from ..reading.rows import BATCH_BYTES, Extent, Tally
+from ..reading.rows import BATCH_BYTES, Extent, Tally, byte_lengths
 from ..storage import open_stored, reaching
 from . import shuffling
 from .folder import ShardFolder
@@ -55,7 +56,7 @@ def plan_parts(files: list[Extent], options: Options) -> list[Part]:
 
 
 def plan_deals(parts: list[Part], options: Options) -> list[Deal]:
-    """Each shard gets `STRETCHES` piles of a source or more, or else a pile from each of its loads.
+    """A shard gets about `STRETCHES` piles of a source or more, or else a pile from each of its loads.
 
     A pile from every load to every shard would make the number of piles grow as the square of the corpus.
     """
@@ -69,21 +70,21 @@ def plan_deals(parts: list[Part], options: Options) -> list[Deal]:
 
 
 def deal_part(job: Job, deal: Deal) -> DealtPart:
-    number, tally, piles = deal.part.number, Tally(), []
+    number, tally, loads = deal.part.number, Tally(), []
     bits = np.random.PCG64(np.random.SeedSequence(job.options.shuffle, spawn_key=[number, 0]))
 
-    def write(documents: ShortDocuments) -> Pile:
+    def write(documents: ShortDocuments, long_text: Iterable[bytes] = ()) -> Pile:
         start, batch = file.tell(), documents.as_record_batch()
         with pa.ipc.new_stream(file, batch.schema, options=COMPRESSED) as writer:
             writer.write_batch(batch)
-        return Pile(start, file.tell() - start, 0)
+        size, text_bytes = file.tell() - start, sum(map(file.write, long_text))
+        return Pile(start, size, text_bytes or int(byte_lengths(documents.texts).sum()))
 
     def short_documents() -> Iterator[ShortDocuments]:
         """A long document is a pile by itself: its origin, and then its bare text."""
         for documents in on_its_side(read_part(job, deal.part, tally, scratch), job.options, scratch):
             if isinstance(documents, LongDocument):
-                start, size, _ = write(documents.mark())
-                piles.append(Pile(start, size, sum(map(file.write, documents.stretches))))
+                loads.append([write(documents.mark(), documents.stretches)])
             else:
                 yield documents
 
@@ -91,20 +92,41 @@ def deal_part(job: Job, deal: Deal) -> DealtPart:
         with (scratch / "dealt").open("wb") as file:
             for load in shuffling.loads_of(short_documents()):
                 order = shuffling.permutation(len(load), bits)
-                piles += [write(load.at(rows)) for rows in np.array_split(order, min(deal.width, len(load)))]
-        dealt = DealtPart(number=number, piles=piles, blank_rows=tally.blank_rows, bad_rows=tally.bad_rows)
+                piles = np.array_split(order, min(deal.width, len(load)))
+                loads.append([write(load.at(rows)) for rows in piles])
+        dealt = DealtPart(
+            number=number,
+            source=deal.part.extents[0].source_number,
+            size=(scratch / "dealt").stat().st_size,
+            loads=loads,
+            blank_rows=tally.blank_rows,
+            bad_rows=tally.bad_rows,
+        )
         job.folder.keep_dealt(dealt, scratch / "dealt")
     return dealt
 
 
 def hands_of(dealt: list[DealtPart], shards: int, input_bytes: int) -> list[Hand]:
-    """The first shard answers for all the rows that were skipped."""
-    piles = [(part.number, pile) for part in dealt for pile in part.piles]
+    """A load's piles go to the shards that have least of its source. The first shard counts skipped rows.
+
+    Taking turns would not do, because the short last load of every part could fall to the same shards.
+    """
+    piles: list[list[tuple[int, Pile]]] = [[] for _ in range(shards)]
+    totals = [0] * shards
+    for _, parts in groupby(dealt, attrgetter("source")):
+        neediest = sorted((0, total, number) for number, total in enumerate(totals))
+        for part in parts:
+            for load in part.loads:
+                takers = [heapq.heappop(neediest) for _ in load]
+                for (held, _, number), pile in zip(takers, load, strict=True):
+                    piles[number].append((part.number, pile))
+                    totals[number] += pile.text_bytes
+                    heapq.heappush(neediest, (held + pile.text_bytes, totals[number], number))
     skipped = Tally(
         blank_rows=sum(part.blank_rows for part in dealt), bad_rows=sum(part.bad_rows for part in dealt)
     )
     return [
-        Hand(number, input_bytes // shards, piles[number::shards], Tally() if number else skipped)
+        Hand(number, input_bytes // shards, piles[number], Tally() if number else skipped)
         for number in range(shards)
     ]
 
@@ -128,7 +150,7 @@ def _read_pile(folder: ShardFolder, part: int, pile: Pile, scratch: Path) -> Doc
         documents = ShortDocuments.of(pa.ipc.open_stream(file.read(pile.size)).read_next_batch())
         if not documents.texts.null_count:
             return documents
-        return LongDocument(_stretches(file, pile.long_bytes), documents.origins).on_disk(scratch)
+        return LongDocument(_stretches(file, pile.text_bytes), documents.origins).on_disk(scratch)
 
 
 def _stretches(file: BinaryIO, size: int) -> Iterator[bytes]:

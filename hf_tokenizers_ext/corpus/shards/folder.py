@@ -164,7 +164,7 @@ class ShardFolder:
             for path in (path for path in files if path.endswith(".json")):
                 with suppress(ValueError, KeyError):
                     part = DealtPart.model_validate_json(self.filesystem.cat_file(path))
-                    if files[self.dealt_path(part.number)]["size"] == max(map(sum, part.piles), default=0):
+                    if files[self.dealt_path(part.number)]["size"] == part.size:
                         parts[part.number] = part
         return parts
 

@@ -206,14 +206,16 @@ class Pile(NamedTuple):
 
     start: int
     size: int
-    long_bytes: int
+    text_bytes: int
 
 
 class DealtPart(Record):
     """The receipt for one part of the input in the first pass of a shuffle."""
 
     number: NonNegativeInt
-    piles: list[Pile]
+    source: NonNegativeInt
+    size: NonNegativeInt
+    loads: list[list[Pile]]
     blank_rows: NonNegativeInt
     bad_rows: NonNegativeInt
 
