@@ -207,14 +207,17 @@ def test_the_pieces_of_a_long_file_give_the_ids_of_the_whole(data, tmp_path, mon
 
 
 MEASURE = """
-import pathlib, re, resource, sys
+import os, pathlib, re, resource, shutil, sys
 resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+os.environ["HFTOK_THREADS"] = "2"
 sys.modules["torch"] = None
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.corpus import encode_corpus
 tokenizer = load("tok")
 for name in sys.argv[1:]:
-    encode_corpus(tokenizer, name, f"{name}.out", shuffle=1)
+    encode_corpus(tokenizer, name, "out", shuffle=1)
+    shutil.rmtree("out")
+    os.remove(name)
     print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 """
 
@@ -225,10 +228,11 @@ for name in sys.argv[1:]:
 def test_memory_does_not_grow_with_a_shuffled_document(tokenizer, tmp_path):
     tokenizer.save_pretrained(tmp_path / "tok")
     megabyte = b"the cat sat on a mat" * 50_000
-    for name, size in {"small.txt": 20, "large.txt": 120}.items():
-        (tmp_path / name).write_bytes(megabyte * size)
-    (tmp_path / "large.jsonl").write_bytes(b'{"text": "' + megabyte * 120 + b'"}')
-    command = [sys.executable, "-c", MEASURE, "small.txt", "large.txt", "large.jsonl"]
+    # The small documents are long enough for each thread's cache to have grown, which it does once.
+    for name, size in {"small": 120, "large": 480}.items():
+        (tmp_path / f"{name}.txt").write_bytes(megabyte * size)
+        (tmp_path / f"{name}.jsonl").write_bytes(b'{"text": "%b"}' % (megabyte * size))
+    command = [sys.executable, "-c", MEASURE, "small.txt", "small.jsonl", "large.txt", "large.jsonl"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, timeout=900).stdout
-    small, _, large = map(int, printed.split())
-    assert large - small < 50_000  # kB, for 100 MB more text
+    _, small, _, large = map(int, printed.split())
+    assert large - small < 150_000  # kB, for 360 MB more text
