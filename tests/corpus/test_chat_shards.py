@@ -2,8 +2,11 @@
 
 import json
 import os
+import shutil
+from datetime import date
 from importlib import import_module
 from itertools import pairwise
+from types import SimpleNamespace
 
 import datasets
 import numpy as np
@@ -14,6 +17,7 @@ import transformers
 
 from hf_tokenizers_ext.corpus import Source, TokenShards, encode_corpus
 from hf_tokenizers_ext.corpus.chats import packing
+from hf_tokenizers_ext.corpus.shards import preparing
 from tests.corpus.chat_samples import (
     CALL,
     CHATS,
@@ -312,3 +316,17 @@ def test_packed_rows_have_the_loss_of_the_unpacked(
     assert loss(packed) == pytest.approx(expected, rel=1e-5)
     run_together = [{name: row[name] for name in ("input_ids", "labels")} for row in packed]
     assert loss(run_together) != pytest.approx(expected, rel=1e-4)
+
+
+def test_a_job_that_is_resumed_on_another_day_keeps_its_date(stock, chats, tmp_path, monkeypatch):
+    tokenizer = chat_tokenizer(stock, "{{ strftime_now('%d %b %Y') }}" + TEMPLATE)
+
+    def run_on(day):
+        monkeypatch.setattr(preparing, "date", SimpleNamespace(today=lambda: day))
+        encode_corpus(tokenizer, chats, tmp_path, format="parquet", validation=0.3)
+        return rows_in(tmp_path / "train")
+
+    first = run_on(date(2001, 2, 3))
+    assert all(tokenizer.decode(row["input_ids"]).startswith("03 Feb 2001") for row in first)
+    shutil.rmtree(tmp_path / "train")  # The held-out side is written first.
+    assert run_on(date(2001, 2, 4)) == first

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import date
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ..chats.documents import ChatRecords, Documents
@@ -26,12 +27,12 @@ class ChatEncoder(DocumentEncoder):
         return self._counted(piece._replace(texts=documents.texts), rows)
 
 
-def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords) -> ChatOptions:
+def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords, day: date | None) -> ChatOptions:
     """A template writes the tokens that have a role, so they count as a part of it."""
     roles = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
     digest = hashlib.sha256(json.dumps([records.templates, roles], sort_keys=True).encode())
     padding = next(id_ for id_ in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if id_ is not None)
-    return ChatOptions(template_sha256=digest.hexdigest(), padding_id=padding)
+    return ChatOptions(template_sha256=digest.hexdigest(), padding_id=padding, day=day)
 
 
 def check_chat_request(format: str, flags: dict[str, bool | None]) -> None:

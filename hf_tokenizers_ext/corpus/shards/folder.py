@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from pathlib import Path
 
 from ..storage import full_name, is_local, is_web, locate, reaching, without_credentials
@@ -49,6 +50,13 @@ class ShardFolder:
         except FileNotFoundError:
             return None
         return Manifest.parse(data, f"{self.name}/{MANIFEST_FILE}")
+
+    def day_of_chats(self) -> date | None:
+        """The date that the chats of a job which has begun here were rendered with."""
+        for folder in self, self / TRAIN, self / VALIDATION:
+            if (manifest := folder.read_manifest()) and manifest.options.chats:
+                return manifest.options.chats.day
+        return None
 
     def file_sizes(self) -> dict[str, int]:
         self.filesystem.invalidate_cache()

@@ -100,7 +100,7 @@ def encode_corpus(
         chat_template=chat_template,
         pack=pack,
         shard_bytes=shard_bytes,
-        outside=root.name,
+        out=root,
     )
     named, tokenizer_files = (
         for_trainer(prepared.tokenizer, prepared.identity) if format in NAME_A_TOKENIZER else (None, {})

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections import Counter
+from datetime import date
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple
 
@@ -113,10 +114,11 @@ class TrainerTokenizer(Record):
 
 
 class ChatOptions(Record):
-    """What decides the rows of chats, beside the tokenizer."""
+    """What decides the rows of chats, beside the tokenizer. `day` is for a template that writes the date."""
 
     template_sha256: str
     padding_id: NonNegativeInt
+    day: date | None = None
 
 
 class Budget(Record):

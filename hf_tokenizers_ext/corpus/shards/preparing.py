@@ -2,9 +2,11 @@
 
 import os
 from dataclasses import dataclass, replace
+from datetime import date
 
 from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ..chats.dates import on_day, writes_the_date
 from ..chats.documents import ChatRecords
 from ..chats.finding import chat_templates, python_has_chats, sources_have_chats
 from ..reading import Corpus, as_sources
@@ -14,6 +16,7 @@ from . import request
 from .chat_encoding import ChatEncoder, chat_options, check_chat_request
 from .documents import is_whole_file, list_documents
 from .encoding import DocumentEncoder
+from .folder import ShardFolder
 from .manifest import Options, ShardFormat, TokenizerIdentity
 from .tokenizer_identity import identify
 
@@ -64,19 +67,24 @@ def prepare(
     chat_template: str | os.PathLike[str] | None,
     pack: int | None = None,
     shard_bytes: int = PART_BYTES,
-    outside: str | None = None,
+    out: ShardFolder | None = None,
 ) -> Prepared:
-    """`format` is `None` if nothing will be written. The files in the folder `outside` are not read."""
+    """`format` is `None` if nothing will be written. The files in the folder `out` are no source."""
     tokenizer = open_tokenizer(tokenizer, "pipeline")
     request.check_request(tokenizer, "npy" if format is None else format, pack, shard_bytes)
     identity, sources = identify(tokenizer), as_sources(corpus) or []
-    listed = [list_documents(source, outside) for source in sources]
-    is_given, chats = chat_template is not None, None
+    listed = [list_documents(source, out.name if out else None) for source in sources]
+    is_given, chats, day = chat_template is not None, None, None
     if sources_have_chats(listed, is_given) if sources else is_given or python_has_chats(corpus):
         flags = {"--bos or --no-bos": bos, "--eos or --no-eos": eos, "--keep-line-ends": keep_line_ends}
         flags["--no-split-special-tokens"] = None if split_special_tokens else True
         check_chat_request(format := format or "parquet", flags)
-        chats = ChatRecords(tokenizer, chat_templates(tokenizer, chat_template))
+        templates = chat_templates(tokenizer, chat_template)
+        if any(map(writes_the_date, templates)):
+            # A chat's text decides whether it is held out, so a job that changed its date would leak chats.
+            day = (out.day_of_chats() if out else None) or date.today()
+            templates = on_day(templates[0], day), on_day(templates[1], day)
+        chats = ChatRecords(tokenizer, templates)
     format = format or "npy"
     before, after = ((), ()) if chats else request.frame(tokenizer, format, bos, eos)
     has_whole_files = any(is_whole_file(file) for _, files in listed for file in files)
@@ -93,7 +101,7 @@ def prepare(
         shard_bytes=shard_bytes,
         skip_bad_rows=any(source.skip_bad_rows for source in sources),
         trainer_tokenizer=None,
-        chats=chat_options(tokenizer, chats) if chats else None,
+        chats=chat_options(tokenizer, chats, day) if chats else None,
     )
     encoder = (ChatEncoder if chats else DocumentEncoder)(tokenizer, options)
     return Prepared(tokenizer, identity, listed, chats, options, encoder)
