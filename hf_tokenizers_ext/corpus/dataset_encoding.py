@@ -44,6 +44,10 @@ def encode_dataset(
         raise TypeError(f"expected a datasets.Dataset, such as one split, not a {type(dataset).__name__}")
     if column not in dataset.column_names:
         raise ValueError(f"no column {column!r} among {dataset.column_names}; name one with column=")
+    if dataset.format["type"] == "custom":
+        raise ValueError(
+            "the data set has a transform, which would not be applied; drop it by with_format(None)"
+        )
     if unknown := sorted(options.keys() - FLAT_OPTIONS - OTHER_OPTIONS):
         raise ValueError(f"encode_dataset does not take {', '.join(unknown)}")
     encoder = _Encoder.of(_opened(tokenizer), options)

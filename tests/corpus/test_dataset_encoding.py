@@ -112,3 +112,10 @@ def test_what_is_refused(stock, dataset, options, reason):
 def test_a_null_is_named(tokenizer):
     with pytest.raises(ValueError, match=f"row {len(TEXTS)} is null"):
         encode_dataset(tokenizer, datasets.Dataset.from_dict({"text": [*TEXTS, None]}))
+
+
+def test_a_transform_is_not_passed_over_in_silence(stock, dataset):
+    shouting = dataset.with_transform(lambda batch: {"text": [text.upper() for text in batch["text"]]})
+    with pytest.raises(ValueError, match="has a transform"):
+        encode_dataset(framing(stock), shouting)
+    assert len(encode_dataset(framing(stock), shouting.with_format(None))) == len(TEXTS)
