@@ -29,8 +29,9 @@ def test_only_the_stock_option_lets_the_table_find_a_special_token(model):
     assert ours.encode_ordinary(text) == speed_up(stock).encode_ordinary(text) == [0, 3, 0]
     assert ours([text, text], allowed_special="none").input_ids == [[0, 3, 0]] * 2
     assert ours(text, allowed_special={"<s>"}).tokens() == ["<s>", "a", "<unk>"]
-    for options in {"allowed_special": "all"}, {"split_special_tokens": True}:
-        assert ours.encode(text, **options) == stock.encode(text, **options) == [1, 3, 2]
+    assert ours.encode(text, allowed_special="all") == stock.encode(text) == [1, 3, 2]
+    options = {"split_special_tokens": True}
+    assert ours.encode(text, **options) == stock.encode(text, **options) == [1, 3, 2]
 
 
 def test_t5_spells_out_its_special_tokens(data):
