@@ -180,6 +180,15 @@ def test_tracing_changes_no_file_of_ids(tokenizer, corpus, tmp_path):
         encode_corpus(tokenizer, corpus, tmp_path / "traced", format="megatron")
 
 
+@pytest.mark.parametrize("row", [1, 50])
+def test_a_kept_integer_is_never_rounded(tokenizer, tmp_path, row):
+    scores = [0.5, None, 2**53, 1e300] * 15
+    scores[row] = 2**53 + 1
+    (tmp_path / "a.jsonl").write_bytes(lines_of({"score": score, "text": DOCUMENTS[0]} for score in scores))
+    with pytest.raises(ValueError, match=f"line {row + 1}: 'score' holds 9007199254740993"):
+        encode_corpus(tokenizer, tmp_path / "a.jsonl", tmp_path / "out", keep="score")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

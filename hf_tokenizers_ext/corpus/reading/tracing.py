@@ -10,7 +10,7 @@ import pyarrow.json
 
 ROW = pa.field("origin_row", pa.int64())
 JSON_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.large_string()}
-STRING = JSON_TYPES[str]
+FLOAT, STRING = JSON_TYPES[float], JSON_TYPES[str]
 
 
 class Trace:
@@ -55,6 +55,8 @@ class Trace:
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
             pyarrow.json.ParseOptions(self._kept, unexpected_field_behavior="ignore"),
         )
+        if any((abs(cells.to_numpy()) >= 2**53).any() for cells in table.columns if cells.type == FLOAT):
+            raise ValueError("Arrow's parser may have rounded an integer")
         self.note_all(rows, table)
 
     def withdraw(self, row: int) -> None:
@@ -106,7 +108,7 @@ def common_type(types: set[pa.DataType]) -> pa.DataType:
         return next(iter(types))
     if not types or not all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
         return STRING
-    return pa.int64() if all(map(pa.types.is_integer, types)) else pa.float64()
+    return pa.int64() if all(map(pa.types.is_integer, types)) else FLOAT
 
 
 def _type_of(value: Any) -> pa.DataType:
@@ -129,7 +131,7 @@ def _fitted(value: Any, field: pa.Field) -> Any:
         return text.encode()
     if (kind := _type_of(value)) == field.type:
         return value
-    if (kind, field.type) == (pa.int64(), pa.float64()):
+    if (kind, field.type) == (pa.int64(), FLOAT) and float(value) == value:
         return float(value)
     raise ValueError(f"{field.name!r} holds {value!r:.40}, but its first rows hold {field.type}")
 
