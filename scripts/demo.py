@@ -1,5 +1,6 @@
 """The whole road in one go; see demo.sh. Without a recipe it trains on text that comes with Python."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def train(arguments: list[str]) -> None:
 def first_pass(name: str, tokenizer: Any, texts: list[str]) -> tuple[float, list[list[int]]]:
     """Megabytes a second, and the ids."""
     batches = [texts[start : start + BATCH] for start in range(0, len(texts), BATCH)]
+    gc.collect()  # Otherwise one contestant pays for collecting what the imports left behind.
     start = perf_counter()
     results = [tokenizer(batch, verbose=False)["input_ids"] for batch in batches]
     speed = sum(len(text.encode()) for text in texts) / 1e6 / (perf_counter() - start)
