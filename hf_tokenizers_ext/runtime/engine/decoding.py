@@ -88,19 +88,21 @@ class TextById(dict[int, bytes]):
 
     def __init__(self, tokens: TokenById, rule: TokenRule) -> None:
         self._tokens, self._rule = tokens, rule
+        self._only_encodes = not (rule.steps or rule.stripped)
         self._openings: dict[int, bytes] = {}
 
     def __missing__(self, id_: int) -> bytes:
         if (token := _token_at(self._tokens, id_)) is None:
             return b""
-        text = self[operator.index(id_)] = self._rule([token], False)[0]
+        text = self._rule.encode(token) if self._only_encodes else self._rule([token], False)[0]
+        self[operator.index(id_)] = text
         return text
 
     def opening(self, id_: int) -> bytes | None:
         """The bytes of `id_` at the start of a text, or None if it does not show."""
         id_ = operator.index(id_)
         if id_ not in self._openings and (token := _token_at(self._tokens, id_)) is not None:
-            self._openings[id_] = self._rule([token], True)[0]
+            self._openings[id_] = self[id_] if self._only_encodes else self._rule([token], True)[0]
         return self._openings.get(id_)
 
     def decode(self, ids: Sequence[int]) -> bytes:
@@ -115,7 +117,7 @@ class TextById(dict[int, bytes]):
         """All ids at once, for batches."""
         tokens = [token or "" for token in self._tokens]
         first = later = Spellings(self._rule(tokens, False))
-        if self._rule.steps or self._rule.stripped:
+        if not self._only_encodes:
             first = Spellings(self._rule(tokens, True))
         return DecodingTable(shown=[token is not None for token in self._tokens], first=first, later=later)
 
