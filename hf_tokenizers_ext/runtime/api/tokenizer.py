@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from itertools import filterfalse
@@ -279,10 +280,15 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         self, new_tokens: Sequence[str | AddedToken | Added], special_tokens: bool = False
     ) -> int:
         """Returns how many tokens were new or changed, as the stock backend counts them."""
-        with paused_collector(), self._following_roles():
+        with paused_collector():
             tokens = [as_added(token, special_tokens) for token in new_tokens]
             tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]
-            return self._live.add_tokens(tokens, self._build_backend)
+            # Following the roles reads all added tokens, which would make many single calls quadratic.
+            roles = (self.bos_token, self.eos_token)
+            with (
+                self._following_roles() if any(token.content in roles for token in tokens) else nullcontext()
+            ):
+                return self._live.add_tokens(tokens, self._build_backend)
 
     def _can_add(self, token: Added) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.
