@@ -21,7 +21,7 @@ from regex import _regex
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from hf_tokenizers_ext.runtime.text.unicode_data import TABLES
-from hf_tokenizers_ext.runtime.text.unicode_tables import character_mapping, code_point_ranges, exhausted
+from hf_tokenizers_ext.runtime.text.unicode_tables import character_mapping, code_point_ranges, fully_applied
 
 Members = set[int]
 Targets = dict[int, list[int]]
@@ -271,7 +271,7 @@ def write_module(tables: Tables) -> str:
             if split_scripts[-1] != name:
                 continue
         if name in MAPPING_BASES:
-            entries = [MAPPING_BASES[name], *write_mapping(table, exhausted(tables[MAPPING_BASES[name]]))]
+            entries = [MAPPING_BASES[name], *write_mapping(table, fully_applied(tables[MAPPING_BASES[name]]))]
         elif name in MAPPINGS:
             entries = write_mapping(table, {})
         else:

@@ -17,7 +17,7 @@ from hf_tokenizers_ext.runtime.steps.patterns import backtracking
 from hf_tokenizers_ext.runtime.steps.patterns.automaton import BEHAVIORS, STARTS, Automaton
 from hf_tokenizers_ext.runtime.steps.patterns.backtracking import find_matches
 from hf_tokenizers_ext.runtime.steps.patterns.character_sets import holds, property_set, spans_of
-from hf_tokenizers_ext.runtime.steps.patterns.dialects import FIRST_FORMAT, ONIGURUMA, OURS, TIKTOKEN
+from hf_tokenizers_ext.runtime.steps.patterns.dialects import FOLDER_FORMAT_1, ONIGURUMA, OURS, TIKTOKEN
 from hf_tokenizers_ext.runtime.steps.patterns.parser import parse_pattern
 from hf_tokenizers_ext.runtime.steps.patterns.printer import translate_pattern
 from hf_tokenizers_ext.runtime.steps.patterns.rule import automaton_of
@@ -244,7 +244,7 @@ SCRAPS = [
 @settings(max_examples=600)
 @given(
     st.lists(st.sampled_from(SCRAPS), max_size=10).map("".join) | st.text(max_size=10),
-    st.sampled_from([OURS, ONIGURUMA, TIKTOKEN, FIRST_FORMAT]),
+    st.sampled_from([OURS, ONIGURUMA, TIKTOKEN, FOLDER_FORMAT_1]),
     st.sampled_from([OURS, ONIGURUMA, TIKTOKEN]),
 )
 def test_any_string_is_a_pattern_that_translates_or_is_refused_at_a_place(source, origin, target):

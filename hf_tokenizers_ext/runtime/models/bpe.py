@@ -27,12 +27,13 @@ from .superwords import Phrases, first_late_merge, late_junctions, merge_phrases
 
 @dataclass(frozen=True, eq=False)
 class Bpe(Model):
-    vocab: dict[str, int] = field(repr=False)  # spelled in the byte-level alphabet
-    merges: Sequence[Sequence[str]] = field(repr=False)  # pairs of tokens, by rank
-    ignore_merges: bool = False  # a pre-token that is in the vocabulary is one token, whatever the merges say
+    vocab: dict[str, int] = field(repr=False)  # Tokens are spelled in the byte-level alphabet.
+    merges: Sequence[Sequence[str]] = field(repr=False)  # The index of a pair of tokens is its rank.
+    # With `ignore_merges`, a pre-token that is in the vocabulary is one token, whatever the merges say.
+    ignore_merges: bool = False
     dropout: float = 0.0
     seed: int | None = None
-    merge_ids: Int64s = field(init=False, repr=False)  # rows of left, right and result
+    merge_ids: Int64s = field(init=False, repr=False)  # Each row holds the left, right and result of a merge.
 
     name = "BPE"
     has_own_spaces = needs_byte_level = True
@@ -101,7 +102,7 @@ class Bpe(Model):
         return left + right
 
     def symbols_of(self, text: str, is_word: bool = False) -> list[str]:
-        """What merging starts from, for a token or else for a whole pre-token."""
+        """The symbols from which merging builds a token, or a whole pre-token if `is_word`."""
         return list(text)
 
     @property
@@ -139,7 +140,8 @@ def read_merges(entries: object) -> list[tuple[str, ...]]:
 
 def _merge_ids(model: Bpe) -> Int64s:
     vocab, merges = model.vocab, model.merges
-    join = model.merged if (prefix := _prefix_of(model)) else str.__add__  # the quicker
+    # Plain concatenation is quicker than a method.
+    join = model.merged if (prefix := _prefix_of(model)) else str.__add__
     if not isinstance(merges, list | tuple) or len(merges) > MAX_MERGES:
         raise ValueError(f"the merges must be a list of at most {MAX_MERGES:,} pairs")
     try:
@@ -170,7 +172,7 @@ def _fault(model: Bpe, rank: int, merge: object) -> str | None:
 
 
 _NO_BYTE = -1
-# What tokenizer.json has beside a plain table. `CharacterBpe` obeys them.
+# tokenizer.json has these options beside a plain table, and only `CharacterBpe` obeys them.
 CHARACTER_OPTIONS = {
     **dict.fromkeys(("unk_token", "continuing_subword_prefix", "end_of_word_suffix")),
     **dict.fromkeys(("fuse_unk", "byte_fallback"), False),
@@ -212,7 +214,7 @@ class BpeEncoder(Encoder):
             warn_of_loss()
 
     def _add_wholes(self, tokens: Strings, ids: Int64s) -> None:
-        """Merging gives almost every token from its bytes, so only the exceptions need looking up."""
+        """Note the tokens that `ignore_merges` must look up: the few that merging does not give."""
         chunk, real = Chunk(), np.flatnonzero(tokens.lengths)
         chunk.reserve(len(tokens.symbols))
         chunk.text[: len(tokens.symbols)], chunk.miss_count = tokens.symbols, len(real)
@@ -227,7 +229,7 @@ class BpeEncoder(Encoder):
 
 
 class SuperwordEncoder(Encoder):
-    """The cache and `miss_call` see words and the early merges only. See `superwords`."""
+    """Encodes in the two steps of superwords.py. The cache sees only words and the early merges."""
 
     def __init__(self, model: Bpe, tokens: Strings, late: int) -> None:
         self._early = BpeEncoder(model, tokens, model.merge_ids[:late], in_ascii=True)
@@ -254,7 +256,7 @@ class SuperwordEncoder(Encoder):
 
 
 def _edge_bytes(model: Bpe, tokens: Strings) -> tuple[Bytes, Bytes]:
-    """By id, its first and its last byte."""
+    """The first and the last byte of each id's token."""
     edges, real = np.zeros((2, max(model.id_count, 1)), np.uint8), np.flatnonzero(tokens.lengths)
     ids, starts = np.fromiter(model.vocab.values(), np.int64)[real], tokens.starts[real]
     edges[:, ids] = tokens.symbols[starts], tokens.symbols[starts + tokens.lengths[real] - 1]
@@ -262,7 +264,7 @@ def _edge_bytes(model: Bpe, tokens: Strings) -> tuple[Bytes, Bytes]:
 
 
 def cuts_between_merges(model: Bpe, tokens: Strings, merge_ids: Int64s, in_ascii: bool) -> SafeCuts:
-    """`tokens` is the text of each token, in the order of the vocabulary."""
+    """The cuts that no merge spans. `tokens` has the text of each token, in the vocabulary's order."""
     starts, widths = np.zeros((2, max(model.id_count, 1)), np.int64)
     ids = np.fromiter(model.vocab.values(), np.int64)
     starts[ids], widths[ids] = tokens.starts, tokens.lengths
@@ -279,7 +281,7 @@ def warn_of_loss(symbols: str = "bytes of the text") -> None:
 
 
 def _token_bytes(spellings: list[str]) -> Strings:
-    """A token with a character outside the alphabet is no sequence of bytes; it gets no length."""
+    """The bytes of each token, which are none if it has a character outside the alphabet."""
     points, lengths = Strings.of_text(spellings)
     alphabet = Strings.of_text([ALPHABET]).symbols
     byte_of = np.full(alphabet.max() + 2, _NO_BYTE, np.int16)

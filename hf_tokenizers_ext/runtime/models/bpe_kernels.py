@@ -1,4 +1,4 @@
-"""BPE on a chunk."""
+"""The kernels that run byte-level BPE on the pre-tokens of a chunk."""
 
 from ..jit.compiler import inlined, kernel
 from ..jit.structs import Int32s, Struct
@@ -23,8 +23,8 @@ class BpeScratch(Struct):
     merges: Merges
     cuts: SafeCuts
     symbols: Symbols
-    group: Int32s  # by member: the miss that it works on
-    leftovers: Int32s  # the misses that are too long for the group, or lose bytes
+    group: Int32s  # Each member of the group notes the miss that it works on.
+    leftovers: Int32s  # Misses that are too long for the group, or that lose bytes, wait here.
     leftover_count: int
     lost_bytes: int
 
@@ -52,7 +52,7 @@ def _finish_bytes(chunk: Chunk, scratch: BpeScratch, member: int, miss: int) -> 
 
 @kernel
 def merge_misses(chunk: Chunk, scratch: BpeScratch) -> int:
-    """Returns how many bytes were lost."""
+    """Encode the chunk's misses, and return how many bytes had no token."""
     scratch.leftover_count = lost = 0
     merge_in_turns(chunk, scratch, _begin_bytes, _finish_bytes)
     for index in range(scratch.leftover_count):
@@ -74,7 +74,7 @@ def _sample_pre_token(scratch: BpeScratch, rng: Rng, chunk: Chunk, start: int, e
 
 @kernel
 def sample_chunk(chunk: Chunk, rng: Rng, scratch: BpeScratch) -> int:
-    """Returns how many bytes were lost."""
+    """Encode the chunk with dropout, and return how many bytes had no token."""
     scratch.lost_bytes = 0
     sample_pre_tokens(chunk, rng, scratch, _sample_pre_token)
     return scratch.lost_bytes

@@ -22,43 +22,44 @@ from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up, 
 from ..text.rng import Rng, uniform
 
 MAX_MERGES = MISSING
-LOST = (1 << HALF_KEY_BITS) - 1  # the id of a byte that the vocabulary lacks
-SHORT_PRE_TOKEN = LANES - 2  # with an _EDGE on either side
-GROUP = 16  # short pre-tokens in progress at once
+LOST = (1 << HALF_KEY_BITS) - 1  # A byte that the vocabulary lacks gets this id.
+SHORT_PRE_TOKEN = LANES - 2  # One lane on either side holds an _EDGE.
+GROUP = 16  # This many short pre-tokens are merged at once.
 
 _IDLE = -1
 _QUESTION = 4
-_EDGE = LOST - 1  # merges with nothing
+_EDGE = LOST - 1  # The id beside the ends of a pre-token merges with nothing.
 _LANE_BITS = LANES.bit_length() - 1
 _NO_LANE = MISSING << _LANE_BITS
 _POSITION_BITS = 32
 _NO_PAIR = MISSING << _POSITION_BITS
-_STRIDE = 2048  # bytes of a long pre-token that are merged at a time
-_OVERLAP = 4  # tokens
+_STRIDE = 2048  # A long pre-token is merged this many bytes at a time.
+_OVERLAP = 4  # A stride begins this many tokens before the end of the last one.
 
 
 class Merges(Struct):
     byte_ids: Int32s
-    byte_pair_ranks: Int32s  # by first byte * 256 + second: the look-ups with which every pre-token begins
-    ranks: PerfectTable  # by pair of ids
-    results: Int32s  # by rank
-    widths: Int32s  # by id, in bytes
-    dropout: Floats  # one probability
+    # Every pre-token begins with look-ups of two bytes, so those have a plain table at first * 256 + second.
+    byte_pair_ranks: Int32s
+    ranks: PerfectTable  # The key is a pair of ids.
+    results: Int32s  # The index is a rank.
+    widths: Int32s  # Each id has its length in bytes.
+    dropout: Floats  # The array holds one probability.
 
 
 class Symbols(Struct):
     """Pre-tokens as they are being merged. A symbol stays at the position of its first byte."""
 
-    lane_ids: Int32s  # the short pre-tokens of a group, LANES apart
+    lane_ids: Int32s  # The short pre-tokens of a group lie LANES apart.
     lane_pairs: Int32s
-    alive: Int64s  # by member: a bit for each lane that holds a symbol
-    asked: Int32s  # the ranks that are on their way from memory: a lane, a slot and two ids each
+    alive: Int64s  # Each member has a bit for each of its lanes that holds a symbol.
+    asked: Int32s  # A rank that is on its way from memory is noted as a lane, a slot and two ids.
     asked_end: int
-    kept: Bytes  # a long pre-token, without lost bytes
+    kept: Bytes  # A long pre-token is copied here without its lost bytes.
     ids: Int32s
     following: Int32s
     preceding: Int32s
-    tree: Int64s  # the leaves are the pairs, and every other node the lower of its two children
+    tree: Int64s  # The leaves are the pairs, and every other node is the lower of its two children.
     dropped: Int64s
 
     @classmethod
@@ -92,7 +93,7 @@ def start_short(merges: Merges, symbols: Symbols, member: int, text: Bytes, star
 def start_short_symbols(
     merges: Merges, symbols: Symbols, member: int, given: Int32s, start: int, length: int
 ) -> None:
-    """The same for a pre-token that is already spelled as ids."""
+    """Give a member of the group a pre-token that is already spelled as ids."""
     ids, pairs, base = symbols.lane_ids, symbols.lane_pairs, member * LANES
     for lane in range(LANES):
         pairs[base + lane] = _NO_LANE
@@ -172,7 +173,7 @@ def merge_in_turns(chunk: Chunk, scratch: Any, begin: Any, finish: Any) -> None:
 @inlined
 def write_short(symbols: Symbols, member: int, out: Int32s, at: int) -> int:
     alive = symbols.alive[member] & ~1
-    while without_lowest_bit(alive):  # the last is an _EDGE
+    while without_lowest_bit(alive):  # The last lane that is alive holds an _EDGE.
         out[at] = symbols.lane_ids[member * LANES + trailing_zeros(alive)]
         at, alive = at + 1, without_lowest_bit(alive)
     return at
@@ -231,7 +232,7 @@ def _merge_at(merges: Merges, symbols: Symbols, length: int, pair: int) -> None:
 
 @inlined
 def best_pair(symbols: Symbols) -> tuple[int, int]:
-    """Its rank, which is MISSING if no pair is left, and its position."""
+    """The rank and the position of the next merge. The rank is MISSING if no pair can merge."""
     return symbols.tree[1] >> _POSITION_BITS, symbols.tree[1] & low_bits(_POSITION_BITS)
 
 
@@ -288,7 +289,7 @@ def merge_long(merges: Merges, symbols: Symbols, length: int, out: Int32s, first
 
 @inlined
 def merge_with_dropout(merges: Merges, symbols: Symbols, rng: Rng, length: int, out: Int32s, at: int) -> int:
-    """Encode `symbols.kept`."""
+    """Encode `symbols.kept` with dropout, and return where its ids end in `out`."""
     if length:
         _plant_tree(merges, symbols, 0, length)
         merge_tree_at_random(merges, symbols, rng, length)
@@ -297,7 +298,7 @@ def merge_with_dropout(merges: Merges, symbols: Symbols, rng: Rng, length: int, 
 
 @inlined
 def merge_tree_at_random(merges: Merges, symbols: Symbols, rng: Rng, length: int) -> None:
-    """Pass over each candidate by chance. It is a candidate again after a merge."""
+    """Skip each best pair by chance. A skipped pair is a candidate again after the next merge."""
     tree, dropped, count = symbols.tree, symbols.dropped, 0
     while tree[1] < _NO_PAIR:
         pair = tree[1]

@@ -1,4 +1,4 @@
-"""Which model the `model` entry of tokenizer.json is."""
+"""Reading the `model` entry of tokenizer.json as the model of its type."""
 
 from collections.abc import Callable
 

@@ -36,7 +36,7 @@ from .bpe_merging import (
 )
 from .model import BYTE_TOKENS, Encoder, Model, Spelling, check_encodable
 
-_CONTINUES, _CLOSES = 1, 2  # a character's place in its pre-token, where an affix marks it
+_CONTINUES, _CLOSES = 1, 2  # A prefix or a suffix marks these two places of a character in its pre-token.
 _NEVER_IN_TEXT = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
 
 
@@ -104,7 +104,7 @@ class CharacterBpe(Bpe):
 
 
 def read_bpe(table: Json, is_byte_level: bool) -> Bpe:
-    """The plain byte-level model if that is all that the table needs."""
+    """A plain byte-level `Bpe` if the table needs no more, or else a `CharacterBpe`."""
     plain: Json = {"ignore_merges": bool(table.get("ignore_merges")), "dropout": table.get("dropout") or 0.0}
     options = {name: table[name] for name in CHARACTER_OPTIONS if table.get(name)}
     needed = options.keys() - {"fuse_unk"}
@@ -117,11 +117,12 @@ def read_bpe(table: Json, is_byte_level: bool) -> Bpe:
 
 
 class _Speller(Struct):
-    symbols: PerfectTable  # by a character's place and code point
-    places: int  # those that an affix marks
-    alphabet: Int32s  # the character of each byte, if the text is read by bytes; or else empty
-    fallbacks: Int32s  # by byte, or MISSING
-    unknown: int  # or MISSING
+    symbols: PerfectTable  # The key is a character's place and its code point.
+    places: int  # The mask has the places that the model's affixes mark.
+    # A byte-level model reads each byte as its character here. Any other leaves the array empty.
+    alphabet: Int32s
+    fallbacks: Int32s  # Each byte has the id of its fallback token, or MISSING.
+    unknown: int  # The id is MISSING in a model without an unknown token.
     fuses: int
     has_wholes: int
     wholes: Trie
@@ -200,7 +201,7 @@ def _symbol_table(model: CharacterBpe, spelling: Spelling) -> PerfectTable:
 
 
 def _spells_any_text(model: CharacterBpe, fallbacks: list[int]) -> bool:
-    """Otherwise a character's symbol can depend on its neighbours, which fuse with it or close up on it."""
+    """Whether no character is unknown. Unknown ones fuse or vanish, which makes cuts unsafe."""
     return all(
         id_ != MISSING or byte in _NEVER_IN_TEXT or (byte < FIRST_NON_ASCII and chr(byte) in model.vocab)
         for byte, id_ in enumerate(fallbacks)
@@ -214,7 +215,7 @@ def _cuts_between_merges(model: CharacterBpe, spelling: Spelling) -> SafeCuts:
 
 @inlined
 def add_symbol(chunk: Chunk, start: int, count: int, symbol: int, width: int) -> int:
-    """Like the stock backend, place it by the widths so far, whatever was dropped."""
+    """Append a symbol. As in the stock backend, its end is the sum of the widths so far."""
     chunk.miss_ids[start + count] = symbol
     chunk.token_ends[start + count] = (chunk.token_ends[start + count - 1] if count else start) + width
     return count + 1
@@ -253,7 +254,7 @@ def _spell(scratch: _CharacterScratch, chunk: Chunk, start: int, end: int) -> in
 
 @inlined
 def _keep_token(chunk: Chunk, start: int, count: int, token: int, last_symbol: int) -> int:
-    """Put a finished token in the place of the symbols, which are never fewer."""
+    """Write a finished token over the symbols, of which there are never fewer than tokens."""
     chunk.miss_ids[start + count] = token
     chunk.token_starts[start + count] = chunk.token_ends[start + count - 1] if count else start
     chunk.token_ends[start + count] = chunk.token_ends[start + last_symbol]
@@ -296,7 +297,7 @@ def _begin_characters(chunk: Chunk, scratch: _CharacterScratch, member: int, mis
 @inlined
 def _finish_characters(chunk: Chunk, scratch: _CharacterScratch, member: int, miss: int) -> None:
     alive, count = scratch.symbols.alive[member] & ~1, 0
-    while without_lowest_bit(alive):  # the last is an edge
+    while without_lowest_bit(alive):  # The last lane that is alive holds an edge.
         token, alive = (
             scratch.symbols.lane_ids[member * LANES + trailing_zeros(alive)],
             without_lowest_bit(alive),
@@ -307,7 +308,7 @@ def _finish_characters(chunk: Chunk, scratch: _CharacterScratch, member: int, mi
 
 @kernel
 def _merge_characters(chunk: Chunk, scratch: _CharacterScratch) -> int:
-    """Returns how many characters were dropped."""
+    """Encode the chunk's misses, and return how many characters were dropped."""
     scratch.dropped_characters = 0
     merge_in_turns(chunk, scratch, _begin_characters, _finish_characters)
     return scratch.dropped_characters

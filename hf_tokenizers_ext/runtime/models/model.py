@@ -16,7 +16,7 @@ from ..text.perfect_table import HALF_KEY_BITS
 from ..text.rng import SEED_BITS, Rng
 from ..text.trie import NO_VALUE
 
-MAX_ID = (1 << HALF_KEY_BITS) - 3  # the two above it are sentinels
+MAX_ID = (1 << HALF_KEY_BITS) - 3  # The two ids above this one are sentinels.
 LOSS = -1
 
 BYTE_TOKENS = {f"<0x{byte:02X}>": byte for byte in range(256)}
@@ -36,7 +36,7 @@ class Spelling(NamedTuple):
     space: str = " "
 
     def text_of(self, token: str) -> bytes | None:
-        """None if no text is spelled so."""
+        """The bytes of the text that this token matches, or None if it can match none."""
         if self.is_byte_level:
             return data if spell(data := unspell(token)) == token else None
         return None if self.space != " " and " " in token else token.replace(self.space, " ").encode()
@@ -45,10 +45,12 @@ class Spelling(NamedTuple):
 class StockModel(NamedTuple):
     """A model as the stand-in runs it."""
 
-    table: Any  # of `tokenizers.models`
-    ids: Sequence[int]  # ours for each of its own
-    finish: Callable[..., Any] | None = None  # makes the tokens of a text from those of `table`
-    loss_finder: "StockModel | None" = None  # gives LOSS where `table` would silently drop text
+    table: Any  # The table is a model of `tokenizers.models`.
+    ids: Sequence[int]  # The table's id i is our `ids[i]`.
+    # A function may turn the table's tokens into a text's final ones.
+    finish: Callable[..., Any] | None = None
+    # A second model gives LOSS wherever `table` would silently drop text.
+    loss_finder: "StockModel | None" = None
     report_loss: Callable[[], None] = lambda: None
 
 
@@ -58,28 +60,32 @@ class Model(ABC):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     name: ClassVar[str]
     vocab: dict[str, int]
-    seed: int | None = None  # without one, a random model draws from Python's `random` at each call
-    beside_json: ClassVar[tuple[str, ...]] = ("seed",)  # what a saved folder keeps in its config instead
-    control_ids = frozenset[int]()  # special tokens that the model finds in text by itself
-    needs_byte_level = False  # its tokens are spelled in the alphabet of the ByteLevel pre-tokenizer
-    has_own_spaces = False  # transformers does not clean up the spaces in what such a model decodes
-    has_stock_twin = True  # or else a backend holds only the nearest model, which is never read back
-    has_exact_scores = False  # whether a copy by way of JSON would round them
-    needs_decoder = True  # or else, without one, each token stands for its `token_bytes`
+    seed: int | None = None  # Without a seed, a random model draws from Python's `random` at each call.
+    # tokenizer.json cannot hold these fields, so a saved folder keeps them in its config.
+    beside_json: ClassVar[tuple[str, ...]] = ("seed",)
+    control_ids = frozenset[int]()  # The model finds these special tokens in text by itself.
+    needs_byte_level = False  # If true, tokens are spelled in the alphabet of the ByteLevel pre-tokenizer.
+    has_own_spaces = False  # If true, transformers does not clean up the spaces in decoded text.
+    has_stock_twin = True  # If false, a backend holds only the nearest model, which is never read back.
+    has_exact_scores = False  # If true, a copy by way of JSON would round the scores.
+    needs_decoder = True  # If false, a pipeline without a decoder decodes each token to its `token_bytes`.
     byte_fallback = False
-    stand_in_speed = 4e6  # characters a second
+    stand_in_speed = 4e6  # The stand-in encodes about this many characters a second.
 
     def to_json(self, added: Mapping[str, int]) -> Json:
-        """`added` are the added tokens that the table lacks."""
+        """The `model` entry of tokenizer.json. `added` has the added tokens that the table lacks."""
         raise ValueError(f"tokenizer.json cannot express {type(self).__name__}, whose ids it would change")
 
     def own_entries(self) -> Json:
-        """What it adds to `to_json`, where that is only the nearest stock model. They include a new type."""
+        """The entries, with a new `type`, that make `to_json` exact where it gives only the nearest model."""
         return {}
 
     @property
     def whole_pieces(self) -> list[str]:
-        """The pieces that it takes out of a text first, which the stock backend needs as added tokens."""
+        """The pieces that the model takes out of a text first.
+
+        The stock backend needs them as added tokens.
+        """
         return []
 
     def _vocab_for_json(self, added: Mapping[str, int]) -> dict[str, int]:
@@ -88,7 +94,7 @@ class Model(ABC):
         return dict(sorted((self.vocab if follow_on else {**self.vocab, **added}).items(), key=itemgetter(1)))
 
     def can_fold(self, spelling: Spelling) -> bool:
-        """Whether its encoder can read text that is not respelled. Otherwise the plan writes it out."""
+        """Whether the encoder can respell its table, so that no stage must respell the text."""
         return False
 
     @abstractmethod
@@ -147,7 +153,7 @@ class Model(ABC):
 
     @property
     def sampling(self) -> str | None:
-        """The setting that makes its ids random, if any."""
+        """A description of the setting that makes the ids random, if there is one."""
         return None
 
     @property
@@ -158,22 +164,22 @@ class Model(ABC):
         return self
 
     def with_exact_scores(self) -> Self:
-        """For a table that was read from a backend's memory, not from a file."""
+        """The model with its scores taken as they stand, as befits a table read from a backend's memory."""
         return self
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        """With new spellings for some reserved tokens."""
+        """The model with new spellings for some reserved tokens."""
         changes: Json = {"vocab": {names.get(token, token): id_ for token, id_ in self.vocab.items()}}
         if (unknown := getattr(self, "unk_token", "")) in names:
             changes["unk_token"] = names[unknown]
         return replace(self, **changes)
 
     def keeping(self, new_ids: Mapping[int, int]) -> Self:
-        """With only these ids, renumbered in their order."""
+        """The model with only the ids in `new_ids`, which renumbers them in their order."""
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, object]:
-        """Without what is derived on first use, which would change the fingerprint that `datasets` takes."""
+        """The fields alone. Lazy attributes would change the fingerprint that `datasets` takes."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
@@ -205,14 +211,14 @@ class Encoder(ABC):
     """A model's stages. Its tables are read-only, so threads share them."""
 
     cuts: SafeCuts | None = None
-    # By id, the bytes that a token covers at the start of a pre-token, and later in one. Without these, the
-    # kernels write `token_starts` and `token_ends` for an aligned chunk.
+    # Two arrays give the bytes that each id covers at the start of a pre-token, and later in one. An encoder
+    # without them writes `token_starts` and `token_ends` for an aligned chunk.
     widths: tuple[Int32s, Int32s] | None = None
-    has_words = True  # or else its pre-tokens are mere safe cuts, and words are told by white space
-    unknown_id = NO_VALUE  # a token that, alone in a pre-token, stands for all of it
+    has_words = True  # If false, pre-tokens are mere safe cuts, and white space tells where words end.
+    unknown_id = NO_VALUE  # When this token is alone in a pre-token, it covers all of it.
 
     def new_scratch(self, capacity: int) -> Any:
-        """The struct that the methods below need for a chunk of this capacity."""
+        """The working memory that the encoder's kernels need for a chunk of this capacity."""
         return None
 
     @abstractmethod
@@ -224,11 +230,11 @@ class Encoder(ABC):
         raise NotImplementedError
 
     def calls_around_cache(self, scratch: Any) -> tuple[Sequence[Call], Sequence[Call]]:
-        """For a model whose misses are only a first step: the kernels that run before it, and after."""
+        """The kernels that run before the cache and after it, if encoding the misses is only a first step."""
         return (), ()
 
     def sample(self, chunk: Chunk, rng: Rng, scratch: Any) -> None:
-        """For a random model: fill in `model_ids` and `id_offsets`."""
+        """Fill in `model_ids` and `id_offsets` at random. Only a random model needs this method."""
         raise NotImplementedError
 
 
@@ -238,7 +244,7 @@ def check_vocab(vocab: Mapping[str, int]) -> None:
     ids = vocab.values()
     well_typed = set(map(type, ids)) <= {int} and set(map(type, vocab)) <= {str}
     in_range = well_typed and 0 <= min(ids, default=0) <= max(ids, default=0) <= MAX_ID
-    if not in_range or len(set(ids)) < len(ids):  # only then look for the culprit, which is slow
+    if not in_range or len(set(ids)) < len(ids):  # The search for the culprit is slow, so it runs only now.
         owners: dict[int, str] = {}
         for token, token_id in vocab.items():
             if not isinstance(token, str) or type(token_id) is not int or not 0 <= token_id <= MAX_ID:
@@ -259,7 +265,7 @@ def check_encodable(tokens: Sequence[str]) -> None:
 
 
 def check_options(options: Mapping[str, object]) -> None:
-    """For a model's fields, or its entry in tokenizer.json, where the string "false" would count as true."""
+    """Check the types of a model's options, since the string "false" would count as true."""
     for name, (kind, wanted) in _OPTION_TYPES.items():
         value = options.get(name)
         if value is not None and not (isinstance(value, kind) and isinstance(value, bool) == (kind is bool)):

@@ -43,11 +43,11 @@ from .plamo_search import (
 )
 
 CONTROL_KINDS = ("CONTROL", "UNKNOWN")
-MAX_SCORE = 1e6  # keeps the total of the longest text within 64 bits
+MAX_SCORE = 1e6  # The limit keeps the total of the longest text within 64 bits.
 
 
 def unmatchable_score(piece: str) -> float:
-    """For other libraries: a score at which the piece loses even to writing its characters as bytes."""
+    """A score at which other libraries prefer even the bytes of a piece to the piece itself."""
     return FALLBACK_SCORE / SCORE_SCALE * len(piece) - 1
 
 
@@ -56,7 +56,8 @@ class PlamoUnigram(ScoredModel):
     pieces: Sequence[str] = field(repr=False)
     scores: Sequence[float] = field(repr=False)
     kinds: Sequence[str] = field(repr=False)
-    alpha: float | None = None  # sample a segmentation in proportion to exp(alpha * its total score)
+    # With `alpha`, a segmentation is sampled in proportion to exp(alpha * its total score).
+    alpha: float | None = None
     seed: int | None = None
     vocab: dict[str, int] = field(init=False, repr=False)
     control_ids: frozenset[int] = field(init=False, repr=False)
@@ -98,7 +99,7 @@ class PlamoUnigram(ScoredModel):
         return replace(self, pieces=pieces, scores=scores, kinds=[self.kinds[row] for row in rows])
 
     def row_of(self, text: str) -> int | None:
-        id_ = self.vocab.get(text)  # the text "<0x41>" is not the byte that a BYTE row spells so
+        id_ = self.vocab.get(text)  # The text "<0x41>" is not the byte that a BYTE row spells so.
         return None if id_ is None or self.kinds[id_] == "BYTE" else id_
 
     @property
@@ -155,12 +156,8 @@ class PlamoEncoder(Encoder):
         automaton = self._automaton = Automaton.of(matching, model.id_count)
         automaton.pieces[SCORE::PIECE] = np.rint(np.array(model.scores, float) * SCORE_SCALE)
         automaton.byte_ids, automaton.alpha = np.array(byte_ids), np.array([(model.alpha or 0) / SCORE_SCALE])
-        before = np.arange(len(encoded.symbols)) - np.repeat(encoded.starts, encoded.lengths)
-        after, inner = np.repeat(encoded.lengths, encoded.lengths) - before, np.flatnonzero(before)
-        self.cuts = SafeCuts.at_junctions(
-            encoded.symbols, inner, np.minimum(before, after)[inner], in_ascii=True
-        )
-        self.cuts.is_needed = True  # a sampled sequence follows the cuts
+        self.cuts = SafeCuts.between(encoded)
+        self.cuts.is_needed = True  # Sampled ids depend on the cuts, so the cuts must never be skipped.
         widths = np.ones(model.id_count, np.int32)
         widths[ids] = encoded.lengths
         self.widths = widths, widths

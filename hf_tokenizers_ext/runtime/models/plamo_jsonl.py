@@ -24,7 +24,7 @@ def read_tokenizer_jsonl(path: str | os.PathLike[str]) -> PlamoUnigram:
 
 
 def _parse(lines: list[str]) -> list[list[Any]]:
-    rows = _loads(f"[{','.join(lines)}]")  # one call is several times faster than one a line
+    rows = _loads(f"[{','.join(lines)}]")  # One call is several times faster than a call for each line.
     if rows is None or len(rows) != len(lines):
         rows = map(_loads, lines)
     checked = []

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from .plamo_search import FALLBACK_SCORE, SCORE_SCALE
 
-WHOLE_STRETCH = -1  # in place of an id: the text between two added tokens
+WHOLE_STRETCH = -1  # This id stands for all the text between two added tokens.
 
 
 @dataclass
 class PlamoTokens:
-    """With the names of `tokenizers.Encoding`."""
+    """The tokens of one text, under the attribute names of `tokenizers.Encoding`."""
 
     ids: list[int] = field(default_factory=list)
     offsets: list[tuple[int, int]] = field(default_factory=list)
@@ -55,6 +55,6 @@ class PlamoRule:
             for end in range(at + 1, min(at + self._longest.get(text[at : at + 2], 1), len(text)) + 1):
                 if (row := self._matching.get(text[at:end])) is not None:
                     total = round(self._scores[row] * SCORE_SCALE) + totals[end]
-                    if total >= totals[at]:  # so a longer piece wins a tie, and bytes lose it
+                    if total >= totals[at]:  # A longer piece wins a tie, and bytes lose it.
                         totals[at], choices[at] = total, text[at:end]
         return choices

@@ -21,29 +21,30 @@ from ..text.trie import NO_VALUE, ROOT, Strings, Trie
 from ..text.utf8 import NOT_A_CHARACTER, read_character
 
 SCORE_SCALE = 10_000
-FALLBACK_SCORE = -10_000_000  # for one character, written as its bytes
+FALLBACK_SCORE = -10_000_000  # One character that is written as its bytes has this score.
 
-# What the search needs of a piece lies together, by id.
-SCORE, CHARACTERS, SHORTER, _UNUSED, PIECE = range(5)  # of a size that never straddles two cache lines
+# All that the search needs of a piece lies in one record, at id * PIECE. The unused word pads the record, so
+# that it never straddles two cache lines.
+SCORE, CHARACTERS, SHORTER, _UNUSED, PIECE = range(5)
 
-_SEPARATOR = NOT_A_CHARACTER  # in no piece
+_SEPARATOR = NOT_A_CHARACTER  # No piece holds this code point.
 _READERS = 32
 _FIRST, _AT, _STATE, _SLOT, _READER = range(5)
 READER_WORDS = _READERS * _READER
-PREFETCH_DISTANCE = 16  # characters
+PREFETCH_DISTANCE = 16  # The distance is counted in characters.
 _LOWEST = -(1 << 63)
 
 
 class Automaton(Struct):
-    trie: Trie  # `_link` extends its values to every state: the longest piece that the state ends with
-    fallbacks: Int32s  # by state: the longest proper suffix that is a state too
+    trie: Trie  # `_link` gives every state a value, which is the longest piece that the state ends with.
+    fallbacks: Int32s  # A state falls back to its longest proper suffix that is a state too.
     pieces: Int64s
     byte_ids: Int32s
-    alpha: Floats  # one number, per unit of integer score
+    alpha: Floats  # The array holds one number, scaled for integer scores.
 
     @classmethod
     def of(cls, matching: Mapping[str, int], id_count: int) -> Self:
-        """For these pieces with their ids, as yet without scores."""
+        """The automaton of these pieces with their ids. The caller fills in the scores."""
         ids, (points, lengths) = np.fromiter(matching.values(), np.int64), Strings.of_text(list(matching))
         pieces = huge_page_zeros(max(id_count, 1) * PIECE, np.int64).reshape(-1, PIECE)
         pieces[ids, CHARACTERS] = lengths
@@ -57,11 +58,11 @@ class Lattice(Struct):
     """Stretches of text by character, each followed by a separator."""
 
     points: Int32s
-    positions: Int32s  # in bytes
-    longest: Int32s  # the longest piece that starts here
-    choices: Int32s  # a piece, or NO_VALUE for bytes
-    totals: Int64s  # of the best way to the end of the stretch
-    log_masses: Floats  # of all ways there, for sampling
+    positions: Int32s  # Each character has the position of its first byte.
+    longest: Int32s  # Each character has the longest piece that starts at it.
+    choices: Int32s  # A choice is a piece, or NO_VALUE for bytes.
+    totals: Int64s  # A total is the score of the best way to the end of the stretch.
+    log_masses: Floats  # Sampling needs the mass of all ways to the end of the stretch.
     readers: Int64s
 
 
@@ -91,7 +92,7 @@ def _link(automaton: Automaton) -> None:
 
 @inlined
 def append_stretch(lattice: Lattice, count: int, text: Bytes, at: int, end: int) -> int:
-    """Returns the place of its separator."""
+    """Append a stretch of text and a separator, and return the separator's index."""
     while at < end:
         lattice.positions[count] = at
         lattice.points[count], at = read_character(text, at, end)
@@ -138,7 +139,10 @@ def find_longest(automaton: Automaton, lattice: Lattice, count: int) -> None:
 
 @inlined
 def choose_best(automaton: Automaton, lattice: Lattice, count: int) -> None:
-    """No piece spans a separator, so the totals may run on through all stretches."""
+    """Choose the best piece at each character.
+
+    The totals run on through all stretches, since no piece spans a separator.
+    """
     pieces, longest, totals = automaton.pieces, lattice.longest, lattice.totals
     totals[count] = 0
     for at in range(count - 1, -1, -1):

@@ -28,12 +28,12 @@ from .plamo_search import CHARACTERS, PIECE, SCORE, SHORTER
 from .unigram import Unigram, UnigramEncoder, Viterbi, offer, segment_misses
 
 _KINDS = ("BYTE", "CONTROL", "UNKNOWN", "UNUSED", "USER_DEFINED")
-_LARGEST_TOTAL = 100_000.0  # Beyond it, sentencepiece counts from zero again.
-_LARGEST_32_BIT_SCORE = 1e37  # so that no total overflows 32 bits
+_LARGEST_TOTAL = 100_000.0  # When a total passes this size, sentencepiece counts from zero again.
+_LARGEST_32_BIT_SCORE = 1e37  # Below this score, no total overflows 32 bits.
 
 
 class _SentencePieceModel(Model):
-    piece_kinds: Mapping[str, str]  # of the pieces that are not normal
+    piece_kinds: Mapping[str, str]  # Only the pieces that are not normal are listed.
 
     has_stock_twin = False
     has_own_spaces = True
@@ -153,7 +153,7 @@ class SentencePieceBpe(_SentencePieceModel, CharacterBpe):
         return [piece for piece in self.piece_kinds if len(piece) > 1 and self.matches(piece)]
 
     def ranks(self) -> list[int]:
-        """By merge."""
+        """The rank of each merge."""
         ranks: list[int] = []
         last = None
         for index, merge in enumerate(self.merges):
@@ -167,11 +167,11 @@ class SentencePieceBpe(_SentencePieceModel, CharacterBpe):
 
 
 class _BpeScratch(Struct):
-    first_symbols: Trie  # the characters and the user-defined pieces
-    fallbacks: Int32s  # by byte, or empty
+    first_symbols: Trie  # The trie holds single characters and user-defined pieces.
+    fallbacks: Int32s  # Each byte has its id here, if the model has byte fallback.
     unknown: int
-    merges: Merges  # only its ranks
-    results: PerfectTable  # by pair of ids, since a rank can have several
+    merges: Merges  # Only `merges.ranks` is filled in.
+    results: PerfectTable  # One rank can have several results, so the key is a pair of ids.
     symbols: Symbols
 
 
@@ -192,23 +192,16 @@ class _BpeEncoder(Encoder):
             "merges": Merges(ranks=PerfectTable(pairs, np.array(model.ranks(), np.int64)[merges])),
             "results": PerfectTable(pairs, results[merges]),
         }
-        if model.byte_fallback:  # Otherwise a cut could part two unknown characters, which are one token.
-            self.cuts = _cuts_between_pieces(Strings.of_bytes(list(texts.values())))
+        # Without byte fallback a cut could part two unknown characters, which are one token.
+        if model.byte_fallback:
+            self.cuts = SafeCuts.between(Strings.of_bytes(list(texts.values())))
+            self.cuts.spares_words = True
 
     def new_scratch(self, capacity: int) -> _BpeScratch:
         return _BpeScratch(**self._tables, symbols=Symbols.for_capacity(capacity))
 
     def miss_call(self, scratch: _BpeScratch) -> Call:
         return _merge_leftmost, scratch
-
-
-def _cuts_between_pieces(pieces: Strings) -> SafeCuts:
-    before = np.arange(len(pieces.symbols)) - np.repeat(pieces.starts, pieces.lengths)
-    after = np.repeat(pieces.lengths, pieces.lengths) - before
-    inner = np.flatnonzero(before)
-    cuts = SafeCuts.at_junctions(pieces.symbols, inner, np.minimum(before, after)[inner], in_ascii=True)
-    cuts.spares_words = True
-    return cuts
 
 
 @inlined

@@ -17,7 +17,7 @@ from ..text.perfect_table import HALF_KEY_BITS, MISSING, PerfectTable, look_up
 from ..text.utf8 import SPACE
 from .bpe_merging import Merges, Symbols, merge_tree, plant_symbols, write_symbols
 
-_NOT_YET = MISSING - 1  # in place of a rank: two tokens that can merge only after one of them has
+_NOT_YET = MISSING - 1  # Two tokens have this rank if they can merge only after one of them has.
 _GONE = -1
 _SHORT_RUN = 24
 
@@ -26,20 +26,21 @@ class Phrases(Struct):
     """The late merges, and a chunk's pre-tokens while they are cut into words."""
 
     merges: Merges
-    junctions: PerfectTable  # by two early tokens that a late merge could join: their rank, or _NOT_YET
+    # Two early tokens that a late merge could join have their rank here, or _NOT_YET.
+    junctions: PerfectTable
     symbols: Symbols
     starts: Int32s
     ends: Int32s
     count: int
-    firsts: Int32s  # by segment, and one more
-    ranks: Int32s  # by token, with the next one
-    ready: Int32s  # the tokens of a phrase that can merge with the next one at once
+    firsts: Int32s  # The phrases of segment s run from entry s to entry s + 1.
+    ranks: Int32s  # Each token has the rank of its pair with the next token.
+    ready: Int32s  # The list has the tokens of a phrase that can merge with the next one at once.
 
 
 def first_late_merge(merge_ids: Int64s, first_bytes: Bytes, last_bytes: Bytes) -> int | None:
-    """The rank of the first merge across a space, if such merges are common and each token is made one way.
+    """The rank of the first merge across a space, or None if two steps would not pay or be exact.
 
-    The bytes are those of each id.
+    They are exact if each token is made in one way. `first_bytes` and `last_bytes` are indexed by id.
     """
     left, right, results = merge_ids.T
     spanning = np.flatnonzero((last_bytes[left] > SPACE) & (first_bytes[right] == SPACE))
@@ -52,7 +53,8 @@ def first_late_merge(merge_ids: Int64s, first_bytes: Bytes, last_bytes: Bytes) -
 
 
 def late_junctions(late_merge_ids: Int64s) -> PerfectTable:
-    first_of: dict[int, int] = {}  # the early tokens with which a late one starts and ends
+    # `first_of` and `last_of` give the early tokens with which a late token starts and ends.
+    first_of: dict[int, int] = {}
     last_of: dict[int, int] = {}
     junctions: dict[int, int] = {}
     for rank, (left, right, result) in enumerate(late_merge_ids.tolist()):

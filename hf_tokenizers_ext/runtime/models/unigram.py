@@ -34,7 +34,7 @@ from .plamo_search import (
 )
 
 _UNKNOWN_PENALTY = 10.0
-_LARGEST_SCORE = 1e100  # so that no total overflows
+_LARGEST_SCORE = 1e100  # Below this score, no total overflows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,8 @@ class Unigram(ScoredModel):
     scores: Sequence[float] = field(repr=False)
     unk_id: int | None = None
     byte_fallback: bool = False
-    has_exact_scores: bool = False  # or else they count as the stock backend would read them from a file
+    # If false, the scores count as the stock backend would read them from a file.
+    has_exact_scores: bool = False
     vocab: dict[str, int] = field(init=False, repr=False)
 
     beside_json = ("has_exact_scores",)
@@ -102,7 +103,10 @@ class Unigram(ScoredModel):
 
 
 def _as_stock_reads(score: float) -> float:
-    """Its JSON reader rounds the digits, and again on scaling them. One ulp decides ties, as in "aaa"."""
+    """The score as the stock backend reads it from JSON.
+
+    That reader rounds the digits, and rounds again on scaling them. The last bit decides ties, as in "aaa".
+    """
     mantissa, _, exponent = repr(float(score)).partition("e")
     whole, _, fraction = mantissa.partition(".")
     digits, scale = float(whole + fraction), int(exponent or 0) - len(fraction)
@@ -111,13 +115,13 @@ def _as_stock_reads(score: float) -> float:
 
 class Viterbi(Struct):
     automaton: Automaton
-    scores: Floats  # the automaton's pieces, whose scores are floats here
-    unknown_score: Floats  # one number
-    unknown: int  # or NO_VALUE
-    fallbacks: Int32s  # by byte, or NO_VALUE
+    scores: Floats  # The array is `automaton.pieces` viewed as floats.
+    unknown_score: Floats  # The array holds one number.
+    unknown: int  # The id is NO_VALUE in a model without an unknown token.
+    fallbacks: Int32s  # Each byte has the id of its fallback token, or NO_VALUE.
     lattice: Lattice
-    totals: Floats  # of the best way to each character
-    origins: Int32s  # where the last piece of that way starts
+    totals: Floats  # Each character has the score of the best way to it.
+    piece_starts: Int32s  # Each character notes where the last piece of the best way to it starts.
 
 
 class UnigramEncoder(Encoder):
@@ -128,7 +132,7 @@ class UnigramEncoder(Encoder):
     def _build(
         self, model: Unigram, spelling: Spelling, vocab: Mapping[str, int], scores: Any, lowest: float
     ) -> None:
-        """`vocab` has the pieces that can match text."""
+        """Build the tables. `vocab` has the pieces that can match text."""
         matching = {
             piece.replace(spelling.space, " "): id_
             for piece, id_ in vocab.items()
@@ -150,7 +154,7 @@ class UnigramEncoder(Encoder):
         length = 2 * capacity + 1
         lattice = Lattice.empty(length, readers=READER_WORDS, totals=0, log_masses=0)
         return Viterbi(
-            **self._tables, lattice=lattice, totals=np.empty(length), origins=np.empty(length, np.int32)
+            **self._tables, lattice=lattice, totals=np.empty(length), piece_starts=np.empty(length, np.int32)
         )
 
     def miss_call(self, scratch: Viterbi) -> Call:
@@ -164,13 +168,13 @@ class UnigramEncoder(Encoder):
 def offer(search: Viterbi, at: int, target: int, total: float, piece: int) -> None:
     better = total > search.totals[target]
     search.totals[target] = max(total, search.totals[target])
-    search.origins[target] = choose(better, at, search.origins[target])
+    search.piece_starts[target] = choose(better, at, search.piece_starts[target])
     search.lattice.choices[target] = choose(better, piece, search.lattice.choices[target])
 
 
 @inlined
 def _find_best_ways(search: Viterbi, first: int, last: int, count: int) -> bool:
-    """For the characters from `first` to `last`. Fails if an unknown token is needed and there is none."""
+    """Find the best way to each character of a miss. Returns False if it needs a missing unknown token."""
     pieces, longest, scores, totals = (
         search.automaton.pieces,
         search.lattice.longest,
@@ -205,16 +209,16 @@ def _piece_between(search: Viterbi, first: int, last: int) -> int:
 
 @inlined
 def _write_best_way(search: Viterbi, chunk: Chunk, first: int, last: int) -> int:
-    """Write the tokens backwards from the end of the pre-token, and move them to its start. Counts them."""
+    """Write a miss's tokens backwards from its end, move them to its start, and return their number."""
     positions, choices, text = search.lattice.positions, search.lattice.choices, chunk.text
     start = positions[first]
     out = end = positions[last]
     while last > first:
-        piece, at = choices[last], search.origins[last]
+        piece, at = choices[last], search.piece_starts[last]
         as_bytes = False
         if piece == search.unknown:
             while at > first and choices[at] == search.unknown:
-                at = search.origins[at]
+                at = search.piece_starts[at]
             piece = _piece_between(search, at, last)
             as_bytes = piece == NO_VALUE
             for position in range(positions[at], positions[last]):
@@ -237,7 +241,7 @@ def _write_best_way(search: Viterbi, chunk: Chunk, first: int, last: int) -> int
 
 @skeleton
 def segment_misses(chunk: Chunk, search: Viterbi, find_best_ways: Any) -> bool:
-    """Tells if a character has no token."""
+    """Encode the chunk's misses, and return whether some character has no token."""
     lattice, count = search.lattice, 0
     for miss in range(chunk.miss_count):
         chunk.miss_counts[miss] = append_stretch(
@@ -249,7 +253,11 @@ def segment_misses(chunk: Chunk, search: Viterbi, find_best_ways: Any) -> bool:
     for miss in range(chunk.miss_count):
         last = chunk.miss_counts[miss]
         for at in range(first + 1, last + 1):
-            search.totals[at], search.origins[at], lattice.choices[at] = -math.inf, at - 1, search.unknown
+            search.totals[at], search.piece_starts[at], lattice.choices[at] = (
+                -math.inf,
+                at - 1,
+                search.unknown,
+            )
         search.totals[first] = 0.0
         if not find_best_ways(search, first, last, count):
             return True

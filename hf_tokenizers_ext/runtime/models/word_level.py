@@ -49,14 +49,14 @@ class WordLevel(Model):
 
 
 class _WordTable(Struct):
-    """Sorted by hash. A trie of a million words would have too many states."""
+    """The words, sorted by hash. A trie of a million words would have too many states."""
 
     hashes: Int64s
     ids: Int32s
     starts: Int64s
     lengths: Int64s
     data: Bytes
-    unknown: int  # or NO_VALUE
+    unknown: int  # The id is NO_VALUE in a model without an unknown token.
 
 
 class WordLevelEncoder(Encoder):
@@ -102,7 +102,7 @@ def _hash_words(table: _WordTable) -> None:
 
 @kernel
 def _find_words(chunk: Chunk, table: _WordTable) -> bool:
-    """Tells if a word has no token."""
+    """Encode the chunk's misses, and return whether some word has no token."""
     for miss in range(chunk.miss_count):
         start, end = chunk.miss_starts[miss], chunk.miss_ends[miss]
         digest, row, stop, token = _word_hash(chunk.text, start, end), 0, len(table.hashes), table.unknown

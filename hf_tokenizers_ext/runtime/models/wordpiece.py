@@ -73,7 +73,7 @@ class WordPiece(Model):
 
 class _Words(Struct):
     openings: Trie
-    continuations: Trie  # without their prefix
+    continuations: Trie  # The tokens are stored without their prefix.
     unknown: int
     max_characters: int
 

@@ -52,10 +52,14 @@ def precedence(id_: int, token: Added) -> int:
 
 
 class Sought:
-    """The tokens of one search. It never changes, and one with a token more is made without a Python loop."""
+    """The added tokens of one search.
+
+    An instance never changes, and `with_tokens` loops over new ones only.
+    """
 
     def __init__(self, winners: dict[bytes, int], reversals: list[bytes]) -> None:
-        self._winners, self.reversals = winners, reversals  # by reversed text, a precedence; the sorted keys
+        # `winners` maps each reversed text to a precedence, and `reversals` are its keys in sorted order.
+        self._winners, self.reversals = winners, reversals
         precedences = np.fromiter(map(winners.__getitem__, reversals), np.int64, len(reversals))
         self.ids = precedences >> _FLAG_BITS & (1 << _ID_BITS) - 1
         self.flags = precedences & (1 << _FLAG_BITS) - 1
@@ -77,7 +81,10 @@ class Sought:
         return dict(zip(texts, self.ids.tolist(), strict=True))
 
     def matcher(self, plain: frozenset[int]) -> Stage | None:
-        """The stage, if it could find anything. The tokens in `plain` are read as ordinary text."""
+        """The matching stage, or None if it could find nothing.
+
+        Tokens in `plain` are read as ordinary text.
+        """
         is_plain = np.isin(self.ids, list(plain)) if plain else np.zeros(len(self.ids), bool)
         if is_plain.all():
             return None
@@ -92,7 +99,7 @@ class AddedTokens(NamedTuple):
     normalized: Sought = Sought({}, [])
 
     def changed_to(self, by_id: Mapping[int, Added], normalizing: Sequence[Stage]) -> "AddedTokens":
-        """For the same normalizers. If the new tokens only follow ours, only they are worked on."""
+        """The new set of tokens, under unchanged normalizers. Tokens that were only appended are cheap."""
         tokens = iter(by_id.items())
         if not all(map(eq, self.by_id.items(), tokens)) or len(by_id) < len(self.by_id):
             return AddedTokens().changed_to(by_id, normalizing)
@@ -110,14 +117,14 @@ class _Reversed(Struct):
     data: Bytes
     starts: Int64s
     lengths: Int64s
-    symbols: Bytes  # by state: on the edge that leads to it
-    first_children: Int32s  # by state, and one more
-    fallbacks: Int32s  # by state: the longest proper suffix that is a state too
-    longest: Int32s  # by state: the longest token that it ends with
+    symbols: Bytes  # Each state has the byte on the edge that leads to it.
+    first_children: Int32s  # The children of state s run from entry s to entry s + 1.
+    fallbacks: Int32s  # A state falls back to its longest proper suffix that is a state too.
+    longest: Int32s  # Each state has the longest token that it ends with.
 
 
 class _Ranges(Struct):
-    """By state, while building: the sorted tokens that pass through it."""
+    """For each state, the range of sorted tokens that pass through it. Only building needs them."""
 
     firsts: Int32s
     stops: Int32s
@@ -128,7 +135,7 @@ class AddedTokenMatcher(Struct):
     tokens: _Reversed
     ids: Int32s
     flags: Bytes
-    last_bytes: Bytes  # low, high, low, high...: covers the last byte of every token
+    last_bytes: Bytes  # Ranges, as low, high, low, high..., cover the last byte of every token.
     bytes_before_last: Bytes
     classes: Bytes
 
@@ -207,7 +214,7 @@ def _build_automaton(tokens: _Reversed, ranges: _Ranges) -> None:
     tokens.longest[ROOT], tokens.first_children[ROOT] = NO_VALUE, count
     while state < count:
         row, depth = ranges.firsts[state], ranges.depths[state]
-        row += tokens.lengths[row] == depth  # that token ends here
+        row += tokens.lengths[row] == depth  # A token that ends at this state has no child.
         while row < ranges.stops[state]:
             byte = tokens.data[tokens.starts[row] + depth]
             fallback = ROOT if state == ROOT else _next_state(tokens, tokens.fallbacks[state], byte)
@@ -269,7 +276,7 @@ def _cut_at_added_tokens(chunk: Chunk, matcher: AddedTokenMatcher) -> None:
                 first = max(_run_before(classes, _SPACE_CLASS, text, start, first, taken), taken)
             if flags & _RSTRIP:
                 stop = _run_after(classes, _SPACE_CLASS, text, max(stop, taken), end, end)
-            if first >= stop:  # white space that the token before has stripped
+            if first >= stop:  # The token is white space that the token before it has stripped.
                 continue
             draft_segment(chunk, taken, first, TEXT, row)
             draft_segment(chunk, first, stop, matcher.ids[found], row)

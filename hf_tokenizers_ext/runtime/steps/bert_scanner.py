@@ -1,4 +1,4 @@
-"""The stage that splits at white space, which goes. As in BERT, each punctuation mark may stand alone."""
+"""The stage that splits at white space and drops it. For BERT, each punctuation mark stands alone too."""
 
 from functools import cache
 
@@ -16,7 +16,7 @@ _FIRST_VISIBLE, _LAST_VISIBLE = b"!~"
 
 class _Classes(Struct):
     by_code_point: Bytes
-    punctuation_mask: int  # all ones, or none if punctuation belongs to words
+    punctuation_mask: int  # The mask is all ones, or zero if punctuation belongs to words.
 
 
 @cache
@@ -50,7 +50,7 @@ def _scan_as_bert(chunk: Chunk, classes: _Classes) -> None:
             _, _, symbols, white = classify(text, at, low_bits(length))
             punctuation = symbols & bytes_in_range(text, at, _FIRST_VISIBLE, _LAST_VISIBLE)
             punctuation &= classes.punctuation_mask
-            if at + length < end:  # the last word may go on
+            if at + length < end:  # The window's last word may go on in the next window.
                 length = bit_length(white | punctuation)
             if length:
                 words = low_bits(length) & ~(white | punctuation)

@@ -1,4 +1,4 @@
-"""sentencepiece's compiled normalisation rules, applied as the stock backend applies them.
+"""sentencepiece's compiled normalization rules, applied as the stock backend applies them.
 
 A grapheme cluster of under six bytes is replaced whole if a key is a prefix of it, and the shortest such key
 counts. Otherwise each of its characters is looked up in the same way.
@@ -37,7 +37,7 @@ class CharsTrie(Struct):
 
     labels: Int32s
     children: Int32s
-    values: Int32s  # where the node's replacement starts, or NO_RULE
+    values: Int32s  # Each node has the start of its replacement, or NO_RULE.
     replacements: Bytes
 
     def __init__(self, charsmap: bytes) -> None:
@@ -66,8 +66,8 @@ def _child_offsets(units: Int64s) -> Int64s:
 class _CharsRules(Struct):
     trie: CharsTrie
     graphemes: Graphemes
-    is_inert: Bytes  # by code point: a loner without a rule
-    skips_ascii: int  # all printable ASCII is inert
+    is_inert: Bytes  # A code point is inert if it is a loner and no rule has it for a key.
+    skips_ascii: int  # If all printable ASCII is inert, it is skipped a window at a time.
     has_stock_offsets: int
 
 
@@ -121,7 +121,10 @@ def _unruled_end(rules: _CharsRules, text: Bytes, at: int, end: int) -> int:
 
 @inlined
 def _next_change(rules: _CharsRules, text: Bytes, at: int, stop: int, end: int) -> tuple[int, int, int, int]:
-    """Start, end and rule of the next thing to replace, and its cluster's end. `stop` is that of the last."""
+    """The start, end and rule of the next replacement, and the end of its cluster.
+
+    `stop` is the end of the cluster that `at` lies in.
+    """
     while at < end:
         if at == stop:
             at = _unruled_end(rules, text, at, end)
@@ -168,7 +171,7 @@ def _count_characters(text: Bytes, start: int, end: int) -> int:
 
 @inlined
 def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
-    """Returns the end of the new text behind the old, 0 if nothing changes, or FULL.
+    """Write a segment's new text behind the old, and return its end, 0 if nothing changes, or FULL.
 
     Origins follow the stock backend's bookkeeping, which books a removal on the last character written.
     So a character that a rule added takes the removed one's origin. It misses a removal at the start,
@@ -203,7 +206,7 @@ def _map_segment(rules: _CharsRules, chunk: Chunk, at: int, end: int) -> int:
 
 @kernel
 def _map_segments(chunk: Chunk, rules: _CharsRules, first_segment: int) -> int:
-    """Returns how many segments are left, for lack of room."""
+    """Rewrite segments from `first_segment` on, and return how many are left for lack of room."""
     for segment in range(first_segment, chunk.segment_count):
         start, end, token, _ = segment_at(chunk, segment)
         out = _map_segment(rules, chunk, start, end) if token == TEXT else 0
@@ -215,7 +218,7 @@ def _map_segments(chunk: Chunk, rules: _CharsRules, first_segment: int) -> int:
 
 
 class CharsMapper:
-    """The stage."""
+    """The stage of the `Precompiled` normalizer."""
 
     def __init__(self, trie: CharsTrie, has_stock_offsets: bool) -> None:
         rules = _CharsRules(trie=trie, graphemes=grapheme_rules(), is_inert=np.ones(TABLE_LENGTH, np.uint8))

@@ -18,7 +18,8 @@ REPLACEMENT_CHARACTER = "\ufffd"
 # The stock backend reads the digits in either case, and takes a plus sign for the first.
 BYTE_OF_TOKEN = {f"<0x{a}{b}>": bytes([int(a + b, 16)]) for a in hexdigits + "+" for b in hexdigits}
 
-_BAD_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), REPLACEMENT_CHARACTER)  # as `surrogateescape` writes them
+# `surrogateescape` writes a bad byte as one of these code points.
+_BAD_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), REPLACEMENT_CHARACTER)
 _OPENING_SPACES = {
     start + run: most for start in TEXT_STARTS for run, most in ((" ", 1), (" +", sys.maxsize))
 }
@@ -48,7 +49,7 @@ class Decoder(Step):
 
 
 class TokenDecoder(Decoder):
-    """One that needs to know only whether a token is the first."""
+    """A decoder that needs no context but whether a token is the first."""
 
     def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
         raise NotImplementedError
@@ -84,7 +85,7 @@ class WordPieceDecoder(TokenDecoder):
 
 @dataclass(frozen=True)
 class MetaspaceDecoder(TokenDecoder, Metaspace):
-    split: bool = field(default=True, repr=False)  # only the pre-tokenizer obeys it
+    split: bool = field(default=True, repr=False)  # Only the pre-tokenizer obeys `split`.
 
     def rewrite(self, tokens: list[str], are_first: bool) -> list[str]:
         space = "" if are_first and self.prepend_scheme != "never" else " "
@@ -136,7 +137,7 @@ class BPEDecoder(Decoder):
 
 @dataclass(frozen=True)
 class CTC(Decoder):
-    """For speech models, which repeat a token for as long as it sounds."""
+    """The decoder of speech models, which repeat a token for as long as it sounds."""
 
     pad_token: str
     word_delimiter_token: str
@@ -186,7 +187,7 @@ class SentencePieceDecoder(TokenDecoder):
     unk_surface: str
     byte_fallback: bool
     add_dummy_prefix: bool  # The first piece loses its mark.
-    remove_extra_whitespaces: bool  # Every piece does, until there is some text.
+    remove_extra_whitespaces: bool  # Every piece loses its mark, until there is some text.
 
     has_stock_twin = False
 
@@ -241,7 +242,7 @@ class Denormalizer(Decoder, SentencePieceNormalizer):
 
 @dataclass(frozen=True)
 class Fuse(Decoder):
-    """Makes one token of all."""
+    """Joins all tokens into one."""
 
     def decode(self, tokens: list[str], memory: Memory, is_final: bool) -> list[str]:
         memory.tokens += tokens
@@ -250,7 +251,11 @@ class Fuse(Decoder):
 
 @dataclass(frozen=True)
 class ByteLevelDecoder(Decoder):
-    """No reader obeys these fields, but each one expects them. `streamable` adds the Fuse that it implies."""
+    """Turns the byte-level alphabet back into text.
+
+    No reader obeys its fields, but each one expects them. The stock step also fuses its tokens, so
+    `streamable` adds a Fuse.
+    """
 
     add_prefix_space: bool = True
     trim_offsets: bool = True

@@ -1,4 +1,4 @@
-"""Normalisers: steps that rewrite the text between added tokens."""
+"""Normalizers: steps that rewrite the text between added tokens."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -34,7 +34,7 @@ from .rewriting import Rewriter
 from .sentencepiece_rules import SentencePieceRules
 from .step import Cut, Json, Step, StepKind
 
-# Published patterns for runs of blanks: whether of spaces only, and of at least how many.
+# Published patterns for runs of blanks say whether only spaces count, and how short a run may be.
 _BLANK_RUNS = {" +": (True, 1), " {2,}": (True, 2), r"\s+": (False, 1), r"\s{2,}": (False, 2)}
 TEXT_STARTS = r"\A", r"(?<!\n)^"
 _OPERATORS = frozenset("\\^$.|?*+()[]{}")
@@ -43,7 +43,7 @@ _NMT_SPACES = [*b"\t\n\f\r", 0x1680, *range(0x200B, 0x2010), 0x2028, 0x2029, 0x2
 
 
 class Normalizer(Step, ABC):
-    keeps_ascii = False  # whether any text of ASCII alone is known to stay as it is
+    keeps_ascii = False  # If true, a text of ASCII alone is known to stay as it is.
 
     @abstractmethod
     def rewriter(self) -> Stage | None:
@@ -58,7 +58,7 @@ class Normalizer(Step, ABC):
         return self
 
     def stock_entries(self) -> list[Json | None]:
-        """The components that give its text and its offsets on the stock backend."""
+        """The components that give this step's text and offsets on the stock backend."""
         return [NORMALIZERS.write([self])]
 
     def cut(self, before: str, after: str) -> Cut:
@@ -126,7 +126,7 @@ class BertNormalizer(Normalizer):
     clean_text: bool
     handle_chinese_chars: bool
     lowercase: bool
-    strip_accents: bool | None = None  # None follows `lowercase`
+    strip_accents: bool | None = None  # None follows `lowercase`.
 
     @property
     def strips_accents(self) -> bool:
@@ -139,7 +139,7 @@ class BertNormalizer(Normalizer):
 
 @dataclass(frozen=True)
 class Precompiled(Normalizer):
-    precompiled_charsmap: str = field(repr=False)  # in base 64
+    precompiled_charsmap: str = field(repr=False)  # The rules are in base 64.
     # The stock backend forgets the characters that this step removes from the start of a stretch of text,
     # which makes all later offsets of that stretch too small.
     has_stock_offsets: bool = field(default=False, repr=False)
@@ -181,7 +181,7 @@ class Precompiled(Normalizer):
 
 @dataclass(frozen=True)
 class Replace(Normalizer):
-    pattern: dict = field(hash=False)  # {"String": ...} or {"Regex": ...}
+    pattern: dict = field(hash=False)  # The pattern is {"String": ...} or {"Regex": ...}.
     content: str
 
     def __post_init__(self) -> None:
@@ -194,7 +194,7 @@ class Replace(Normalizer):
         return replacer(self._finder(), self.content)
 
     def applied_to(self, text: str) -> str:
-        """For a token, which is not worth a kernel."""
+        """Replace within one token, which is too short to be worth a kernel."""
         if self.literal or not text:
             return text.replace(self.literal or "\0", self.content)
         spans = find_matches(compile_pattern(str(self._rule.pattern)), text)
@@ -210,7 +210,7 @@ class Replace(Normalizer):
             return find_starts
         if (automaton := automaton_of(self._rule)) and not automaton.may_be_empty:
             return rule_splitter(self._rule, False)
-        if automaton:  # but a split cannot show empty matches
+        if automaton:  # A split cannot show empty matches, so this automaton is of no use.
             message = f"the pattern {self._source!r:.200} of Replace can match no text, so it runs on `regex`"
             warnings.warn(f"{message}, many times more slowly", stacklevel=1)
         return regex_finder(str(self._rule.pattern))
@@ -239,13 +239,13 @@ class Replace(Normalizer):
 
     @property
     def _is_blank_run(self) -> bool:
-        """Whether it replaces runs of blanks, and leaves a lone space as it is."""
+        """Whether the step replaces runs of blanks, and leaves a lone space as it is."""
         return self._source in _BLANK_RUNS and (self.content == " " or _BLANK_RUNS[self._source][1] > 1)
 
 
 @dataclass(frozen=True)
 class Prepend(Normalizer):
-    """Before each stretch of text between added tokens."""
+    """Puts a string before each stretch of text between added tokens."""
 
     prepend: str
 
@@ -282,22 +282,22 @@ class ByteLevelNormalizer(Normalizer):
 
 @dataclass(frozen=True)
 class SentencePieceNormalizer(Normalizer):
-    """The fields are sentencepiece's own. It leaves the writing of spaces as marks to `Metaspace`."""
+    """sentencepiece's normalizer, with its own field names. `Metaspace` then writes the spaces as marks."""
 
-    charsmap: str = field(repr=False)  # in base 64, or empty
+    charsmap: str = field(repr=False)  # The rules are in base 64, or absent.
     user_defined: tuple = field(repr=False)
     add_dummy_prefix: bool
     remove_extra_whitespaces: bool
     escape_whitespaces: bool
     treat_whitespace_as_suffix: bool
-    first_only: bool = False  # transformers' `legacy=False`
+    first_only: bool = False  # transformers calls this setting `legacy=False`.
 
     has_stock_twin = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.charsmap:
-            Precompiled(self.charsmap)  # which refuses a damaged one
+            Precompiled(self.charsmap)  # The constructor refuses a damaged map.
         if not set(map(type, self.user_defined)) <= {str}:
             raise ValueError("user-defined pieces must be strings")
 
@@ -312,7 +312,7 @@ class SentencePieceNormalizer(Normalizer):
         return _sentencepiece_rules(self)
 
     def applied_to(self, text: str) -> str:
-        """Only the space that it adds."""
+        """The text with the space that this step adds, and no other change."""
         space = " " * self.add_dummy_prefix
         return text + space if self.treat_whitespace_as_suffix else space + text
 
@@ -328,7 +328,8 @@ class SentencePieceNormalizer(Normalizer):
         return entries + [space] * self.add_dummy_prefix
 
 
-# These rewrite each cluster of characters by itself, and a cluster never spans two printable ASCII ones.
+# These normalizers rewrite each cluster of characters by itself, and a cluster never spans two printable
+# ASCII characters.
 BY_CLUSTER = NFC, NFKC, NFD, NFKD, Lowercase, StripAccents, Nmt, BertNormalizer, Precompiled
 
 NORMALIZERS = StepKind[Normalizer](

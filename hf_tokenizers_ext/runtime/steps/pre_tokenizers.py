@@ -1,4 +1,4 @@
-"""Pre-tokenisers: steps that split text into what the model encodes, each part on its own."""
+"""Pre-tokenizers: steps that split text into what the model encodes, each part on its own."""
 
 import re
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from .bert_scanner import bert_scanner
 from .patterns.automaton import BEHAVIORS
 from .patterns.character_sets import Points, complement, pinned_set, points_of, union
 from .patterns.dialects import ONIGURUMA, OURS
-from .patterns.first_format import VERBATIM, as_verbatim, from_first_format
+from .patterns.first_format import VERBATIM, as_verbatim, upgraded_pattern
 from .patterns.named import PATTERNS, pattern_name, pattern_source
 from .patterns.parser import MAX_COUNT, escaped
 from .patterns.printer import translate_pattern
@@ -21,16 +21,17 @@ from .space_marks import SpaceMark
 from .step import Cut, Json, Step, StepKind
 from .stock_library import stock_library
 
-# Beside "String" and "Regex": a pattern in our dialect. It keeps the spelling that shard manifests hash.
+# Beside the keys "String" and "Regex", this one holds a pattern in our dialect. It keeps the spelling that
+# shard manifests hash.
 AS_WRITTEN = "AsWritten"
 
 _NAME = re.compile(r"[\w-]*", re.ASCII)
 
 
 class PreTokenizer(Step):
-    """It may first rewrite its segments, and may then split them into pre-tokens."""
+    """A step that may rewrite its segments, and may then split them into pre-tokens."""
 
-    spells_bytes: ClassVar[bool] = False  # whether the model's tokens are written in the byte-level alphabet
+    spells_bytes: ClassVar[bool] = False  # If true, the model's tokens are in the byte-level alphabet.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,21 +40,21 @@ class PreTokenizer(Step):
 
     @property
     def minds_origins(self) -> bool:
-        """Whether it treats the start of the original text in a way of its own."""
+        """Whether the step treats the start of the original text in a way of its own."""
         return False
 
     def rewriter(self) -> Stage | None:
         return None
 
     def rule(self) -> SplitRule | None:
-        """How it splits, if a pattern can say so. The rest follows from that."""
+        """How the step splits, if a pattern can say so. The splitters and `cut` follow from the rule."""
         return None
 
     def splitter(self) -> Stage | None:
         return rule_splitter(rule, False) if (rule := self.rule()) else None
 
     def byte_splitter(self) -> Stage | None:
-        """After `ByteLevel`, where each byte counts as its character of the alphabet."""
+        """The splitter for use after `ByteLevel`, where each byte counts as its character of the alphabet."""
         return rule_splitter(rule, True) if (rule := self.rule()) else None
 
     def cut(self, before: str, after: str) -> Cut:
@@ -62,17 +63,18 @@ class PreTokenizer(Step):
 
 @dataclass(frozen=True)
 class Split(PreTokenizer):
-    pattern: str  # a name, or a regular expression as `regex` spells it
+    pattern: str  # The pattern is a name, or a regular expression as `regex` spells it.
     behavior: str = "Isolated"
     invert: bool = False
-    is_literal: bool = False  # the pattern is plain text
+    is_literal: bool = False  # If true, the pattern is plain text.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.is_literal and pattern_name(self.pattern):
             return
         if not self.is_literal and not self.is_verbatim:
-            if _NAME.fullmatch(self.pattern):  # it would match only itself
+            # A bare word would match only itself, so it must be a mistyped name.
+            if _NAME.fullmatch(self.pattern):
                 names = ", ".join(PATTERNS)
                 raise ValueError(
                     f"no pattern is called {self.pattern!r}; give {names} or a regular expression"
@@ -81,9 +83,9 @@ class Split(PreTokenizer):
             try:
                 if library := stock_library():
                     library.Regex(written)
-            except Exception as error:  # the library raises nothing narrower
+            except Exception as error:  # The library raises nothing narrower.
                 raise ValueError(f"the pattern {self.pattern!r:.200} could not be saved: {error}") from None
-        automaton_of(self.rule())  # warns now if there is none
+        automaton_of(self.rule())  # A pattern that has no automaton warns now, before any work.
 
     @classmethod
     def from_json(cls, entry: Json) -> Self:
@@ -108,7 +110,7 @@ class Split(PreTokenizer):
 
     @property
     def is_verbatim(self) -> bool:
-        """Whether it came from an older folder, with a pattern that the stock backend cannot run."""
+        """Whether the pattern came from an older folder, and the stock backend cannot run it."""
         return self.only_splits and self.pattern.startswith(VERBATIM)
 
     @property
@@ -132,7 +134,8 @@ class ByteLevel(PreTokenizer):
     """The text is never written out in the alphabet: the model's table is turned into bytes instead."""
 
     add_prefix_space: bool
-    trim_offsets: bool = field(default=True, repr=False)  # only the post-processor of this name obeys it
+    # Only the post-processor of this name obeys `trim_offsets`.
+    trim_offsets: bool = field(default=True, repr=False)
     use_regex: bool = True
 
     spells_bytes = True
@@ -314,6 +317,6 @@ def upgraded_split(entry: Json) -> Json:
     if source.startswith(VERBATIM) or (pattern_name(source) and source not in PATTERNS):
         return entry
     try:
-        return entry | {"pattern": {AS_WRITTEN: Split(unlike_a_name(from_first_format(source))).pattern}}
+        return entry | {"pattern": {AS_WRITTEN: Split(unlike_a_name(upgraded_pattern(source))).pattern}}
     except ValueError:
         return entry | {"pattern": {"Regex": as_verbatim(source)}}

@@ -1,4 +1,4 @@
-"""The stages of the normalisers that need no table of characters.
+"""The stages of the normalizers that need no table of characters.
 
 Replacing takes two: a *finder* writes each segment's matches where pre-tokens go, and they are then
 substituted. A segment without a match stays where it is.
@@ -12,7 +12,6 @@ from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import (
     WINDOW,
     bytes_in_range,
-    copy_items,
     low_bits,
     shift_right,
     trailing_zeros,
@@ -31,6 +30,7 @@ from ..text.chunk import (
     Stage,
     ask_for_room,
     calls_of,
+    copy_text,
     lacking_capacity,
     move_segment_behind,
     origin_start,
@@ -40,8 +40,8 @@ from ..text.unicode_tables import class_table
 from ..text.utf8 import SPACE, read_character, read_character_before, write_character
 from .patterns.backtracking import compile_pattern, find_matches
 
-_STRIDE = WINDOW - 1  # each byte of a stride has its follower in the window
-# White space beyond ASCII starts with one of these bytes.
+_STRIDE = WINDOW - 1  # Each byte of a stride has its follower in the window.
+# White space beyond ASCII starts with the first of these bytes, or with one between the other two.
 _LATIN_LEAD, _FIRST_WIDE_LEAD, _LAST_WIDE_LEAD = 0xC2, 0xE1, 0xE3
 
 
@@ -53,7 +53,7 @@ class _Content(Struct):
 
 
 class _Blanks(Struct):
-    is_blank: Bytes  # by code point
+    is_blank: Bytes  # The index is a code point.
     only_spaces: int
     shortest_run: int
     left: int
@@ -61,7 +61,7 @@ class _Blanks(Struct):
 
 
 class _Alphabet(Struct):
-    points: Int32s  # by byte
+    points: Int32s  # Each byte has the code point of its character.
 
 
 def string_finder(string: str) -> Stage:
@@ -79,7 +79,7 @@ def blank_run_finder(only_spaces: bool, shortest_run: int) -> Stage:
 
 
 def regex_finder(pattern: str) -> Stage:
-    """Slow, but it finds empty matches too, of which a segment can have one more than it has bytes."""
+    """A slow finder that also finds empty matches. A segment can have one more of those than bytes."""
     compiled = compile_pattern(pattern)
 
     def find(chunk: Chunk) -> None:
@@ -119,7 +119,7 @@ def byte_speller() -> Stage:
 
 @kernel
 def find_starts(chunk: Chunk) -> None:
-    """An empty match at the start of each stretch of text."""
+    """Find an empty match at the start of each stretch of text."""
     count = chunk.first_pre_tokens[0] = 0
     for segment in range(chunk.segment_count):
         start, end, token, _ = segment_at(chunk, segment)
@@ -150,7 +150,7 @@ def _find_string(chunk: Chunk, sought: _Content) -> None:
 
 @inlined
 def _blank_end(blanks: _Blanks, text: Bytes, at: int, end: int) -> tuple[int, int]:
-    """Where the run of blanks from `at` ends, and how many it has."""
+    """The end of the run of blanks from `at`, and the number of its characters."""
     length = 0
     while at < end:
         point, after = read_character(text, at, end)
@@ -188,13 +188,6 @@ def _find_blank_runs(chunk: Chunk, blanks: _Blanks) -> None:
 
 
 @inlined
-def _copy_kept(chunk: Chunk, out: int, start: int, end: int) -> int:
-    copy_items(chunk.text, out, chunk.text, start, end - start)
-    copy_items(chunk.origins, out, chunk.origins, start, end - start if chunk.aligned else 0)
-    return out + end - start
-
-
-@inlined
 def _write_content(chunk: Chunk, out: int, content: _Content, origin: int) -> int:
     for index in range(len(content.data)):
         chunk.text[out + index] = content.data[index]
@@ -205,7 +198,7 @@ def _write_content(chunk: Chunk, out: int, content: _Content, origin: int) -> in
 
 @kernel
 def _substitute(chunk: Chunk, content: _Content) -> int:
-    """Returns the capacity that this needs, and does nothing, if the chunk has less."""
+    """Replace the matches. If the chunk lacks room, do nothing and return the capacity that is needed."""
     firsts, more = chunk.first_pre_tokens, 0
     for segment in range(chunk.segment_count):
         start, end, _, _ = segment_at(chunk, segment)
@@ -216,11 +209,11 @@ def _substitute(chunk: Chunk, content: _Content) -> int:
         start, end, _, _ = segment_at(chunk, segment)
         at, out = start, chunk.text_end
         for match in range(firsts[segment], firsts[segment + 1]):
-            out, at = _copy_kept(chunk, out, at, chunk.starts[match]), chunk.ends[match]
+            out, at = copy_text(chunk, out, at, chunk.starts[match]), chunk.ends[match]
             origin = chunk.origins[at - 1] if at > start else ~origin_start(chunk.origins[start])
             out = _write_content(chunk, out, content, origin)
         if firsts[segment] < firsts[segment + 1]:
-            move_segment_behind(chunk, segment, _copy_kept(chunk, out, at, end))
+            move_segment_behind(chunk, segment, copy_text(chunk, out, at, end))
     return needed
 
 
@@ -230,7 +223,7 @@ def _prepend(chunk: Chunk, content: _Content) -> None:
         start, end, token, _ = segment_at(chunk, segment)
         if token == TEXT and start < end:
             out = _write_content(chunk, chunk.text_end, content, chunk.origins[start])
-            move_segment_behind(chunk, segment, _copy_kept(chunk, out, start, end))
+            move_segment_behind(chunk, segment, copy_text(chunk, out, start, end))
 
 
 @kernel

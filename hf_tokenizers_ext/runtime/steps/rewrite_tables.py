@@ -1,4 +1,4 @@
-"""Tables for the normaliser, from the pinned Unicode data."""
+"""Tables for the normalizer, from the pinned Unicode data."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -22,7 +22,7 @@ class Rewrites(NamedTuple):
 
     sources: Int64s
     lengths: Int64s
-    points: Int64s  # end to end
+    points: Int64s  # The replacements lie end to end.
 
     @classmethod
     def of(cls, mapping: Mapping[int, Sequence[int]]) -> "Rewrites":
@@ -31,7 +31,10 @@ class Rewrites(NamedTuple):
 
     @classmethod
     def alike(cls, sources: Int64s, *targets: int | Int64s) -> "Rewrites":
-        """Each target is one code point for all sources, or one for each. Without any, they are removed."""
+        """Rewrite all sources to `targets`, each a code point or an array of one for each source.
+
+        Without targets, the sources are removed.
+        """
         points = np.empty((len(sources), len(targets)), np.int64)
         for column, target in enumerate(targets):
             points[:, column] = target
@@ -41,7 +44,8 @@ class Rewrites(NamedTuple):
 class Replacements(Struct):
     """Each code point's replacement, of any length."""
 
-    entries: Int32s  # by code point: UNCHANGED, or e for points[bounds[e - 1] : bounds[e]]
+    # A code point has UNCHANGED, or an entry e that stands for points[bounds[e - 1] : bounds[e]].
+    entries: Int32s
     bounds: Int32s
     points: Int32s
 

@@ -2,7 +2,7 @@
 
     replace (decompose, clean, space out) → order the marks → compose → replace again (strip, lower-case)
 
-Marks never move or compose past a character that *opens* a cluster, so clusters are normalised one by one,
+Marks never move or compose past a character that *opens* a cluster, so clusters are normalized one by one,
 and the usual cluster, a lone character that stays as it is, is simply copied. A segment of those stays put.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from ..jit.compiler import inlined, kernel, subroutine
 from ..jit.intrinsics import WINDOW, bytes_in_range, copy_items, trailing_zeros
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
-from ..text.chunk import MARGIN, TEXT, Call, Chunk, move_segment_behind, segment_at
+from ..text.chunk import MARGIN, TEXT, Call, Chunk, copy_text, move_segment_behind, segment_at
 from ..text.perfect_table import MISSING, PerfectTable, look_up
 from ..text.unicode_tables import TABLE_LENGTH, character_mapping
 from ..text.utf8 import (
@@ -29,12 +29,13 @@ from ..text.utf8 import (
 )
 from .rewrite_tables import UNCHANGED, Replacements, Rewrites, composition_table
 
-_OPENS, _KEEPS = 1, 2  # a character opens a cluster; alone in one, it stays as it is
-MAX_GROWTH = 18  # characters from one, reached by U+FDFA
+# One flag says that a character opens a cluster, and the other that it stays as it is when alone in one.
+_OPENS, _KEEPS = 1, 2
+MAX_GROWTH = 18  # U+FDFA becomes this many characters, and no character becomes more.
 
 _CLASSES = 256
 _OUT_OF_ROOM = -1
-_USUAL_CLUSTER = 512  # cells
+_USUAL_CLUSTER = 512  # A cluster first gets room for this many cells.
 
 # A cell is a code point and how many characters of the source it uses up, which is all that offsets need.
 _POINT_BITS = 21
@@ -43,19 +44,20 @@ _ONE_SOURCE = 1 << _POINT_BITS
 
 
 class Rules(Struct):
-    flags: Bytes  # by code point
-    combining_classes: Bytes  # by code point
+    flags: Bytes  # The index is a code point.
+    combining_classes: Bytes  # The index is a code point.
     first: Replacements
     composites: PerfectTable
     last: Replacements
     lowercase: int
-    lowest_plain: int  # from this byte to the tilde, ASCII is alone in its clusters and stays, but for case
+    # From this byte up to the tilde, ASCII is alone in its clusters and changes only in case.
+    lowest_plain: int
 
 
 class Cluster(Struct):
     cells: Int64s
     spare_cells: Int64s
-    origins: Int32s  # of the source characters that were not removed
+    origins: Int32s  # Each source character that was not removed has its origin here.
     class_counts: Int32s
     overflowed: int
 
@@ -177,10 +179,9 @@ def _lower_ascii(rules: Rules, text: Bytes, start: int, end: int) -> None:
 
 @inlined
 def _copy_unchanged(rules: Rules, chunk: Chunk, at: int, stop: int, out: int) -> int:
-    copy_items(chunk.text, out, chunk.text, at, stop - at)
-    _lower_ascii(rules, chunk.text, out, out + stop - at)
-    copy_items(chunk.origins, out, chunk.origins, at, stop - at if chunk.aligned else 0)
-    return out + stop - at
+    end = copy_text(chunk, out, at, stop)
+    _lower_ascii(rules, chunk.text, out, end)
+    return end
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Which boundaries in a text a vocabulary could ever join.
 
-A boundary that no token spans is a safe cut: both sides encode alone as they would
-together. That turns a Japanese sentence, which never repeats, into short parts that do.
+A boundary that no token spans is a safe cut: both sides encode alone as they would together. Safe cuts turn
+a Japanese sentence, which never repeats, into short parts that do.
 
 Each junction is known by up to three bytes on either side, as many as its shorter side has, and kept as
 one bit at a hashed position. A false hit only misses a cut.
@@ -27,7 +27,7 @@ from ..jit.structs import Bytes, Int32s, Int64s, Struct
 from ..text.byte_windows import MAX_KNOWN, append_positions
 from ..text.chunk import Call, Chunk
 from ..text.perfect_table import SPREAD
-from ..text.trie import NO_VALUE, Trie, longest_match
+from ..text.trie import NO_VALUE, Strings, Trie, longest_match
 from ..text.utf8 import FIRST_LEAD, FIRST_NON_ASCII, SMALL_A, SMALL_Z
 
 REACH = 3
@@ -45,7 +45,8 @@ class JunctionFilter(Struct):
         words = np.ndarray(len(data), np.int64, padded, strides=(1,))[positions]
         reaches = np.minimum(reaches, REACH)
         keys = np.sort((words >> 8 * (REACH - reaches) & (1 << 16 * reaches) - 1) << 2 | reaches)
-        distinct = 1 + int(np.count_nonzero(np.diff(keys)))  # np.unique would import numpy.ma
+        # np.unique would import numpy.ma, which slows the start.
+        distinct = 1 + int(np.count_nonzero(np.diff(keys)))
         size_bits = (distinct * _BITS_PER_JUNCTION).bit_length()
         marked = np.zeros(1 << size_bits, bool)
         marked[(keys * SPREAD).view(np.uint64) >> np.uint64(64 - size_bits)] = True
@@ -81,14 +82,18 @@ def _separates(junctions: JunctionFilter, text: _Text) -> bool:
 class SafeCuts(Struct):
     """The stage that cuts pre-tokens into parts, which are then encoded as if they were pre-tokens."""
 
-    is_needed: int  # even by a caller who wants whole pre-tokens
+    is_needed: int  # If true, even a caller who wants whole pre-tokens gets the cuts.
     has_junctions: int
-    junctions: JunctionFilter  # before a character that is not ASCII
-    apart: Bytes  # by byte * 256 + next byte, which says enough before ASCII; empty if words are left whole
-    spares_words: int  # no cut between two small letters, where one is too rare to be worth looking for
-    lost: Bytes  # by byte, or empty: the model drops these, which brings together what is cut apart
+    junctions: JunctionFilter  # The filter judges the places before characters that are not ASCII.
+    # Before ASCII, two bytes tell whether a cut is safe, at byte * 256 + next byte. The table is empty for a
+    # model whose ASCII words are left whole.
+    apart: Bytes
+    spares_words: int  # If true, no cut is sought between two small letters, where one is too rare to pay.
+    # A flag marks each byte that the model drops, which would bring together what a cut keeps apart. The
+    # array is empty if no byte is lost.
+    lost: Bytes
     has_wholes: int
-    wholes: Trie  # tokens that the model gives only for a whole pre-token
+    wholes: Trie  # The model gives these tokens only for a whole pre-token.
 
     @classmethod
     def at_junctions(cls, data: Bytes, positions: Int64s, reaches: Int64s, in_ascii: bool) -> Self:
@@ -97,6 +102,13 @@ class SafeCuts(Struct):
         apart[data[positions - 1], data[positions]] = False
         junctions = JunctionFilter(data, positions[leads], reaches[leads])
         return cls(has_junctions=True, junctions=junctions, apart=apart.ravel() if in_ascii else [], lost=[])
+
+    @classmethod
+    def between(cls, pieces: Strings) -> Self:
+        """Cut wherever none of these pieces could span the cut."""
+        before = np.arange(len(pieces.symbols)) - np.repeat(pieces.starts, pieces.lengths)
+        after, inner = np.repeat(pieces.lengths, pieces.lengths) - before, np.flatnonzero(before)
+        return cls.at_junctions(pieces.symbols, inner, np.minimum(before, after)[inner], in_ascii=True)
 
     def __call__(self, chunk: Chunk) -> None:
         _cut_pre_tokens(chunk, self)
@@ -189,11 +201,12 @@ def _cut_pre_tokens(chunk: Chunk, cuts: SafeCuts) -> None:
     if chunk.whole_pre_tokens and not cuts.is_needed:
         return
     text, starts, ends, count, pre_token = chunk.text, chunk.starts, chunk.ends, 0, 0
-    whole_starts, whole_ends = chunk.miss_starts, chunk.miss_ends  # which are free until the look-up
+    # The arrays of misses are free until the cache is asked.
+    whole_starts, whole_ends = chunk.miss_starts, chunk.miss_ends
     copy_items(whole_starts, 0, starts, 0, chunk.pre_token_count)
     copy_items(whole_ends, 0, ends, 0, chunk.pre_token_count)
     for segment in range(chunk.segment_count):
-        wide = 0  # no byte from the start of the pre-token up to here is a lead
+        wide = 0  # No byte from the start of the pre-token up to `wide` is a lead.
         while pre_token < chunk.first_pre_tokens[segment + 1]:
             start, end, first = whole_starts[pre_token], whole_ends[pre_token], count
             starts[first], pre_token = start, pre_token + 1

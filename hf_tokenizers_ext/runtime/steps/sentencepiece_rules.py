@@ -1,4 +1,4 @@
-"""sentencepiece's normalisation, as that library does it.
+"""sentencepiece's normalization, as that library does it.
 
 The text is read from the left, a unit at a time. A unit is the longest user-defined piece, which stays as it
 is, or else the longest key of the rules, or else one character. Extra spaces are removed between units.
@@ -20,12 +20,12 @@ _MARK_MASK = (1 << 8 * _MARK_SIZE) - 1
 
 
 class SentencePieceRules(Struct):
-    """The stage."""
+    """The stage of `SentencePieceNormalizer`."""
 
     has_rules: int
     rules: CharsTrie
     has_kept: int
-    kept: Trie  # the user-defined pieces
+    kept: Trie  # User-defined pieces are kept as they are.
     for_bad_byte: Bytes
     adds_prefix: int
     adds_suffix: int
@@ -61,7 +61,7 @@ def _is_mark(how: SentencePieceRules, text: Bytes, at: int, end: int) -> bool:
 
 @inlined
 def _write_unit(how: SentencePieceRules, chunk: Chunk, at: int, end: int, out: int) -> tuple[int, int]:
-    """Returns where the unit at `at` ends, and where its new text ends or else FULL."""
+    """Write the new text of the unit at `at`. Returns the unit's end, and the new text's end or FULL."""
     text, room = chunk.text, len(chunk.text) - 2 * MARGIN - 1  # One byte is kept for the suffix.
     after = longest_match(how.kept, text, at, end)[1] if how.has_kept else at
     rule, is_bad = NO_RULE, False
@@ -146,7 +146,7 @@ def _normalize(how: SentencePieceRules, chunk: Chunk, start: int, end: int, open
 
 @kernel
 def _normalize_segments(chunk: Chunk, how: SentencePieceRules, first_segment: int) -> int:
-    """Returns how many segments are left, for lack of room."""
+    """Normalize segments from `first_segment` on, and return how many are left for lack of room."""
     for segment in range(first_segment, chunk.segment_count):
         start, end, token, row = segment_at(chunk, segment)
         if token == TEXT and start < end:

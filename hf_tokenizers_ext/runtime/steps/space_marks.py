@@ -7,7 +7,7 @@ already has is turned into one. Otherwise the marks are written out.
 import numpy as np
 
 from ..jit.compiler import inlined, kernel
-from ..jit.intrinsics import bytes_in_range, copy_items, low_bits, trailing_zeros
+from ..jit.intrinsics import bytes_in_range, low_bits, trailing_zeros
 from ..jit.structs import Bytes, Struct
 from ..text.byte_windows import MAX_KNOWN, append_positions, close_segment
 from ..text.chunk import (
@@ -18,6 +18,7 @@ from ..text.chunk import (
     Chunk,
     KernelStage,
     ask_for_room,
+    copy_text,
     move_segment_behind,
     origin_start,
     segment_at,
@@ -30,7 +31,7 @@ class SpaceMark(Struct):
 
     data: Bytes
     size: int
-    first_only: int  # only the start of a whole text gets a prefix
+    first_only: int  # If true, only the start of a whole text gets a prefix.
 
     def __init__(self, mark: str, first_only: bool = False) -> None:
         data = mark.encode()
@@ -73,13 +74,6 @@ def _next_mark(mark: SpaceMark, text: Bytes, at: int, end: int) -> int:
 
 
 @inlined
-def _copy_text(chunk: Chunk, out: int, start: int, end: int) -> int:
-    copy_items(chunk.text, out, chunk.text, start, end - start)
-    copy_items(chunk.origins, out, chunk.origins, start, end - start if chunk.aligned else 0)
-    return out + end - start
-
-
-@inlined
 def _write_mark(chunk: Chunk, mark: SpaceMark, out: int, source: int) -> int:
     for index in range(mark.size):
         chunk.text[out + index] = mark.data[index]
@@ -105,7 +99,7 @@ def take_spaces(chunk: Chunk) -> None:
                 starts[pre_token] = start - 1
             else:
                 starts[pre_token], text[chunk.text_end] = chunk.text_end, SPACE
-                ends[pre_token] = chunk.text_end = _copy_text(chunk, chunk.text_end + 1, start, end)
+                ends[pre_token] = chunk.text_end = copy_text(chunk, chunk.text_end + 1, start, end)
             if chunk.aligned:
                 chunk.origins[starts[pre_token]] = chunk.origins[start]
             taken = end
@@ -113,14 +107,14 @@ def take_spaces(chunk: Chunk) -> None:
 
 @kernel
 def _marks_to_spaces(chunk: Chunk, mark: SpaceMark) -> None:
-    """The text only shrinks, so it stays where it is."""
+    """Turn each mark into a space. The text only shrinks, so it stays where it is."""
     for segment in range(chunk.segment_count):
         start, end, token, _ = segment_at(chunk, segment)
         out = at = _next_mark(mark, chunk.text, start, end) if token == TEXT else end
         while at < end:
-            _copy_text(chunk, out, at, at + 1)
+            copy_text(chunk, out, at, at + 1)
             chunk.text[out], stop = SPACE, _next_mark(mark, chunk.text, at + mark.size, end)
-            out, at = _copy_text(chunk, out + 1, at + mark.size, stop), stop
+            out, at = copy_text(chunk, out + 1, at + mark.size, stop), stop
         chunk.segments[segment * SEGMENT + END] = out
 
 
@@ -132,7 +126,7 @@ def _spaces_to_marks(chunk: Chunk, mark: SpaceMark) -> None:
             out = chunk.text_end
             for at in range(start, end):
                 is_space = chunk.text[at] == SPACE
-                out = _write_mark(chunk, mark, out, at) if is_space else _copy_text(chunk, out, at, at + 1)
+                out = _write_mark(chunk, mark, out, at) if is_space else copy_text(chunk, out, at, at + 1)
             move_segment_behind(chunk, segment, out)
 
 
@@ -147,7 +141,7 @@ def _prefix_with_mark(chunk: Chunk, mark: SpaceMark) -> None:
         wanted = token == TEXT and start < end and (opens_text or not mark.first_only)
         if wanted and not _marks_in(mark, chunk.text, start, end) & 1:
             out = _write_mark(chunk, mark, chunk.text_end, start)
-            move_segment_behind(chunk, segment, _copy_text(chunk, out, start, end))
+            move_segment_behind(chunk, segment, copy_text(chunk, out, start, end))
 
 
 @kernel

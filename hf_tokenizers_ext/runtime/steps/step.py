@@ -37,19 +37,19 @@ class Cut(Enum):
     """A step's answer to whether a long text may be cut between two of its characters."""
 
     UNSAFE = auto()
-    HARMLESS = auto()  # it does to the two sides what it does to the whole, so the next step decides
-    ENDS_PRE_TOKEN = auto()  # the same, and it splits there anyway
+    HARMLESS = auto()  # The step does to the two sides what it does to the whole, so the next step decides.
+    ENDS_PRE_TOKEN = auto()  # The cut is harmless, and the step splits there anyway.
 
 
 @dataclass(frozen=True)
 class Step:
     @property
     def has_stock_twin(self) -> bool:
-        """Whether the stock backend does exactly the same."""
+        """Whether the stock backend has a component that does exactly what this step does."""
         return True
 
     def nearest_entries(self) -> list[Json] | None:
-        """For a step of a type that the stock backend lacks: the components that come closest to it."""
+        """The stock components that come closest to this step, or None if the stock backend has its type."""
         return None
 
     def __post_init__(self) -> None:
@@ -84,7 +84,7 @@ class StepKind(Generic[SomeStep]):
 
     title: str
     sequence_key: str
-    classes: Mapping[str, type[SomeStep]]  # by `type`
+    classes: Mapping[str, type[SomeStep]]  # The key is the `type` in tokenizer.json.
 
     def read(self, component: Json | None) -> tuple[SomeStep, ...]:
         entries = flattened(component, self.sequence_key)

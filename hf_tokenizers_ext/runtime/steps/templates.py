@@ -27,7 +27,8 @@ class Template:
     single: tuple[Slot, ...] = (FIRST,)
     pair: tuple[Slot, ...] = (FIRST, SECOND)
     trim_offsets: bool = False
-    keep_prefix_space: bool = False  # when trimming, the space that opens a text stays in its span
+    # If true, trimming leaves the space that opens a text in its token's span.
+    keep_prefix_space: bool = False
     before: tuple[int, ...] = field(init=False)
     after: tuple[int, ...] = field(init=False)
     is_untyped: bool = field(init=False)
@@ -46,7 +47,7 @@ class Template:
         return slots if add_special_tokens else tuple(slot for slot in slots if slot.sequence is not None)
 
     def renumbered(self, new_id: Callable[[int], int]) -> "Template":
-        """The same layout with other special tokens."""
+        """This layout with new ids for its special tokens."""
         single, pair = (
             tuple(slot._replace(id=new_id(slot.id)) if slot.sequence is None else slot for slot in slots)
             for slots in (self.single, self.pair)
@@ -104,7 +105,8 @@ def read_template(post_processor: Json | None) -> Template:
     for step in steps:
         if (kind := step["type"]) == "ByteLevel":
             continue
-        if shaped_by:  # the stock backend would take the special tokens for text, or for a text of their own
+        # The stock backend would take the earlier special tokens for text, or for a text of their own.
+        if shaped_by:
             raise ValueError(
                 f"the post-processor {kind} after a {shaped_by} that adds or moves tokens is not supported"
             )
@@ -120,7 +122,7 @@ def read_template(post_processor: Json | None) -> Template:
 
 
 def _laid_out(step: Json, earlier: Template) -> Template:
-    """`earlier` has only given the texts their type ids, which BERT's layout alone keeps."""
+    """The template of one post-processor. Only BERT's keeps the type ids that `earlier` gave the texts."""
     if step["type"] == "TemplateProcessing":
         return Template(_read_slots(step, "single"), _read_slots(step, "pair"))
     if step["type"] == "RobertaProcessing":

@@ -24,40 +24,41 @@ from ..jit.structs import Bytes, Int64s, Struct
 from .errors import BadInput
 from .utf8 import FIRST_SURROGATE, LAST_SURROGATE, LONGEST_CHARACTER
 
-# A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8; its length counts
-# units; and its size, summed over the rows so far, is the most bytes that its UTF-8 can take.
+# A row is four numbers. Its unit is the bytes per character of a Python string, or UTF8. Its length counts
+# units. Its running size is the most bytes that the UTF-8 of the rows so far can take.
 ADDRESS, LENGTH, UNIT, RUNNING_SIZE, COLUMNS = range(5)
 UTF8 = 0
 
 Texts = Iterable[str | bytes]
 
-_PREFETCH_DISTANCE = 16  # texts
+_PREFETCH_DISTANCE = 16  # The distance is counted in texts.
 _NO_PARTS = np.empty(0, np.int64)
 _CODECS = {UTF8: "utf-8", 1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
 
 
 class TextBatch(Struct):
     rows: Int64s
-    size: int  # the sum of the rows' sizes
+    size: int  # All rows together take at most this many bytes of UTF-8.
     largest: int
-    continues: Bytes  # if rows were cut: as in a chunk
+    # A batch whose texts were cut has `Chunk.continues` for its rows. Any other leaves it empty.
+    continues: Bytes
 
     def __init__(self, rows: Int64s, owner: object) -> None:
         super().__init__(rows=rows.ravel())
         self.table = rows
-        self.owner = owner  # keeps the addresses valid
-        self.whole: TextBatch | None = None  # the batch that this one was cut from, if any
-        self.first_parts = _NO_PARTS  # our row for each of its rows, and our length
+        self.owner = owner  # The reference keeps the addresses valid.
+        self.whole: TextBatch | None = None  # A batch of cut texts remembers the batch that it came from.
+        self.first_parts = _NO_PARTS  # Row i of `whole` begins at our row `first_parts[i]`.
 
     def __len__(self) -> int:
         return len(self.table)
 
     def read(self, row: int, start: int, stop: int) -> str:
-        """Some units of a row. Those that are not characters become surrogates."""
+        """The text of a row between two units, with surrogates for the bytes that are not UTF-8."""
         address, length, unit, _ = self.table[row].tolist()
         size = max(unit, 1)
         data = ctypes.string_at(address + start * size, (min(stop, length) - start) * size)
-        if unit == 2:  # widened, or two lone surrogates would read as one character
+        if unit == 2:  # The units are widened, or else two lone surrogates would read as one character.
             data, unit = np.frombuffer(data, np.uint16).astype(np.uint32).tobytes(), 4
         return data.decode(_CODECS[unit], "surrogateescape" if unit == UTF8 else "surrogatepass")
 
@@ -79,7 +80,7 @@ def lone_surrogate_error(row: int, text: str) -> BadInput:
 
 
 def checked_texts(texts: Texts) -> Any:
-    """A list of our own, which no other thread can change, or else an Arrow array that is sound."""
+    """The texts as a new list, which no other thread can change, or as an Arrow array that is sound."""
     if isinstance(texts, str | bytes):
         raise TypeError(f"expected a sequence of texts, but got one {type(texts).__name__}; put it in a list")
     if isinstance(texts, Mapping) or hasattr(type(texts), "columns") or hasattr(type(texts), "column_names"):
@@ -133,7 +134,7 @@ def _arrow_chunks(column: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _locate_arrow(column: Any) -> TextBatch:
-    rows, row = np.zeros((len(column), COLUMNS), np.int64), 0  # whose unit is UTF8
+    rows, row = np.zeros((len(column), COLUMNS), np.int64), 0  # Zero is the unit UTF8.
     for array, offsets in _arrow_chunks(column):
         own, row = rows[row : row + len(array)], row + len(array)
         np.add(offsets[:-1], np.int64(array.buffers()[2].address), out=own[:, ADDRESS], dtype=np.int64)
@@ -160,7 +161,7 @@ def measure(batch: TextBatch) -> None:
 
 @kernel_with_gil
 def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -> bool:
-    """Fill in the rows from a list of our own. Fails if an item is of another type."""
+    """Fill in the rows from the list at address `items`. Returns False if an item is of another type."""
     rows, count = batch.rows, len(batch.rows) // COLUMNS
     for row in range(count):
         prefetch_address(list_item(items, min(row + _PREFETCH_DISTANCE, count - 1)))
@@ -173,6 +174,6 @@ def locate_items(batch: TextBatch, items: int, str_type: int, bytes_type: int) -
             rows[at + UNIT] = UTF8
         else:
             return False
-    hide_from_collector(items)  # which would visit every text
+    hide_from_collector(items)  # The collector would otherwise visit every text.
     _measure(batch)
     return True

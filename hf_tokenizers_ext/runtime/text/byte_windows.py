@@ -15,7 +15,7 @@ from ..jit.structs import Bytes, Int32s
 from .chunk import Chunk
 from .utf8 import CAPITAL_A, CAPITAL_Z, CR, FIRST_NON_ASCII, SMALL_A, SMALL_Z, SPACE
 
-MAX_KNOWN = 60  # bytes of a window in use; the top bits stay free for carries and contractions
+MAX_KNOWN = 60  # The top bits of a window stay free for carries and contractions.
 _ZERO, _NINE, _TAB = b"09\t"
 
 
@@ -26,7 +26,7 @@ def white_space(text: Bytes, at: int) -> int:
 
 @inlined
 def classify(text: Bytes, at: int, known: int) -> tuple[int, int, int, int]:
-    """Letters, digits, symbols and white space among the known bytes."""
+    """The masks of letters, digits, symbols and white space among the known bytes."""
     capitals = bytes_in_range(text, at, CAPITAL_A, CAPITAL_Z)
     letters = (capitals | bytes_in_range(text, at, SMALL_A, SMALL_Z)) & known
     digits = bytes_in_range(text, at, _ZERO, _NINE) & known
@@ -36,7 +36,7 @@ def classify(text: Bytes, at: int, known: int) -> tuple[int, int, int, int]:
 
 @inlined
 def ascii_length(text: Bytes, at: int, end: int) -> int:
-    """How much of the window at `at` the bit masks can speak for."""
+    """How many bytes of ASCII the window at `at` begins with, up to MAX_KNOWN."""
     return min(trailing_zeros(bytes_in_range(text, at, FIRST_NON_ASCII, 0xFF)), MAX_KNOWN, end - at)
 
 
@@ -59,7 +59,7 @@ def close_segment(chunk: Chunk, segment: int, start: int, count: int) -> None:
 
 
 def covering_ranges(values: list[int], count: int) -> list[int]:
-    """Low, high, low, high...: at most `count` ranges that hold these sorted bytes, and few others."""
+    """At most `count` ranges that hold these sorted bytes and few others, as low, high, low, high..."""
     widest_gaps = np.sort(np.argsort(-np.diff(values))[: count - 1])
     return [bound for run in np.split(values, widest_gaps + 1) for bound in (run[0], run[-1])]
 

@@ -20,8 +20,8 @@ from ..jit.compiler import inlined, kernel
 from ..jit.intrinsics import WINDOW, copy_items
 from ..jit.structs import Bytes, Int32s, Int64s, Struct
 
-MARGIN = 2 * WINDOW  # around the text and after each array, so that whole vectors can be read and written
-MAX_CAPACITY = 1 << 29  # keeps positions within 32 bits, and sums of scores within 64
+MARGIN = 2 * WINDOW  # Padding around the text and after each array lets kernels read and write whole vectors.
+MAX_CAPACITY = 1 << 29  # The limit keeps positions within 32 bits, and sums of scores within 64.
 
 # A segment is four numbers. Its token is an id, or TEXT.
 START, END, TOKEN, ROW, SEGMENT = range(5)
@@ -29,42 +29,44 @@ TEXT = -1
 
 
 class Chunk(Struct):
-    capacity = 0  # in bytes of text; not a field, which Python reads more slowly
+    capacity = 0  # The capacity counts bytes of text. It is no field, because Python reads fields slowly.
     row_count: int
-    continues: Bytes  # by row, and one more: it is the rest of the text that the row before it began
+    # A flag for each row, and for one more, says that the row continues the text of the row before it.
+    continues: Bytes
     text: Bytes
     text_end: int
-    # If `aligned`, for each byte: the index i of its source character, or ~i if it was put in before that.
+    # In an `aligned` chunk, each byte notes the index i of its source character, or ~i if it was inserted
+    # before that character.
     origins: Int32s
     aligned: int
-    whole_pre_tokens: int  # a caller wants to see the pre-tokens, so they are not cut any further
+    whole_pre_tokens: int  # A caller who wants to see the pre-tokens sets this to prevent safe cuts.
     segments: Int32s
     segment_count: int
-    draft: Int32s  # the segments that a stage is writing
+    draft: Int32s  # A stage writes new segments here, and then calls `adopt_draft`.
     draft_count: int
-    first_pre_tokens: Int32s  # by segment, and one more
+    first_pre_tokens: Int32s  # The pre-tokens of segment s run from entry s to entry s + 1.
     starts: Int32s
     ends: Int32s
     pre_token_count: int
-    known_ids: Int32s  # of the pre-tokens that the cache knows
-    holes: Int32s  # the others,
-    hole_misses: Int32s  # and the miss that each one equals
+    known_ids: Int32s  # The cache writes the ids of the pre-tokens that it knows here.
+    holes: Int32s  # A hole is a pre-token that the cache does not know.
+    hole_misses: Int32s  # Equal holes share one miss.
     hole_count: int
     miss_starts: Int32s
     miss_ends: Int32s
-    miss_ids: Int32s  # from the miss's start on
-    token_starts: Int32s  # beside `miss_ids`, from a model whose tokens have no fixed widths
+    miss_ids: Int32s  # The ids of a miss begin at the index where its text begins.
+    token_starts: Int32s  # A model whose tokens have no fixed widths writes spans beside `miss_ids`.
     token_ends: Int32s
     miss_counts: Int32s
     miss_count: int
-    lossy: int  # the model dropped bytes; its ids are not cached, so that it notices the next time too
-    id_offsets: Int32s  # by pre-token, and one more
+    lossy: int  # Once the model drops bytes, the chunk is not cached, so that the loss is reported again.
+    id_offsets: Int32s  # The ids of pre-token p run from entry p to entry p + 1.
     model_ids: Int32s
     ids: Int32s
-    row_ends: Int64s  # after a leading zero
-    spans: Int32s  # if `aligned`, by token: its first character and the one after its last,
-    words: Int32s  # and the number of its word
-    word_counts: Int32s  # by row
+    row_ends: Int64s  # The first entry is zero.
+    spans: Int32s  # In an `aligned` chunk, each token has the start and end of its characters here.
+    words: Int32s  # In an `aligned` chunk, each token has the number of its word here.
+    word_counts: Int32s  # Each row has one count.
 
     def reserve(self, capacity: int) -> None:
         """Make room for this many bytes, keeping the text and the segments. Unused pages cost nothing."""
@@ -87,14 +89,15 @@ class Chunk(Struct):
         self.capacity = capacity
 
     def segment_list(self) -> Iterator[tuple[int, ...]]:
-        """For Python: the start, end, token and row of each segment."""
+        """The start, end, token and row of each segment, for stages that are written in Python."""
         return zip(
             *self.segments[: self.segment_count * SEGMENT].reshape(-1, SEGMENT).T.tolist(), strict=True
         )
 
 
 Stage = Callable[[Chunk], None]
-# A kernel and the arguments that follow the chunk. It returns nothing, or 0, unless the chunk needs Python.
+# A call is a kernel and the arguments that follow the chunk. The kernel returns nothing or 0, unless Python
+# must step in.
 Call = tuple[Any, ...]
 
 
@@ -112,12 +115,12 @@ class KernelStage:
         for run, tables in self._parts:
             if needed := run(chunk, *tables):
                 chunk.reserve(max(needed, min(needed + needed // 4, MAX_CAPACITY)))
-                self(chunk)  # from the start, since only the text and the segments were kept
+                self(chunk)  # The stage starts again, because `reserve` keeps only the text and the segments.
                 break
 
 
 def calls_of(*stages: Any) -> list[Call]:
-    """What these stages call for a usual chunk. A stage that does not say is its own call."""
+    """The kernel calls that these stages make for a usual chunk. A stage without `calls` is its own."""
     return [call for stage in stages for call in (stage.calls() if hasattr(stage, "calls") else [(stage,)])]
 
 
@@ -133,7 +136,7 @@ def ask_for_room(chunk: Chunk, per_byte: int, per_segment: int) -> int:
 
 
 class InTurn(tuple[Stage, ...]):
-    """One stage for several."""
+    """A stage that runs several stages in order."""
 
     def calls(self) -> list[Call]:
         return calls_of(*self)
@@ -154,7 +157,7 @@ class Frame(Struct):
         return len(self.before) + len(self.after)
 
     def around(self, ids: Int32s, offsets: Int64s) -> tuple[Int32s, Int64s]:
-        """Frame rows that are already laid out."""
+        """Put the frame around rows that are already laid out."""
         if not self.length:
             return ids, offsets
         rows = np.split(ids, offsets[1:-1])
@@ -174,6 +177,14 @@ def origin_start(origin: int) -> int:
 def segment_at(chunk: Chunk, index: int) -> tuple[int, int, int, int]:
     segments, at = chunk.segments, index * SEGMENT
     return segments[at + START], segments[at + END], segments[at + TOKEN], segments[at + ROW]
+
+
+@inlined
+def copy_text(chunk: Chunk, out: int, start: int, end: int) -> int:
+    """Copy some of the text, with its origins, to `out`. Returns where the copy ends."""
+    copy_items(chunk.text, out, chunk.text, start, end - start)
+    copy_items(chunk.origins, out, chunk.origins, start, end - start if chunk.aligned else 0)
+    return out + end - start
 
 
 @inlined
@@ -223,6 +234,6 @@ def lay_out_rows(chunk: Chunk, frame: Frame, first_row: int) -> int:
 
 @kernel
 def assemble(chunk: Chunk, frame: Frame) -> int:
-    """Returns the number of ids."""
+    """Lay out the chunk's rows in `ids`, and return the number of ids."""
     chunk.row_ends[0] = 0
     return lay_out_rows(chunk, frame, 0)

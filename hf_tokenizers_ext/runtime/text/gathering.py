@@ -76,7 +76,7 @@ def load_chunk(chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, si
 
 
 def rewritten(stages: Sequence[Stage], texts: Sequence[str], chunk: Chunk | None = None) -> list[bytes]:
-    """What stages that only rewrite make of each text."""
+    """The UTF-8 of each text after stages that rewrite text and do not split it."""
     if not stages:
         return list(map(str.encode, texts))
     chunk, batch, results = chunk or Chunk(), locate_texts(texts), [b""] * len(texts)

@@ -10,12 +10,12 @@ from ..jit.structs import Bytes, Struct
 from .unicode_tables import class_table
 from .utf8 import CR, LF, NOT_A_CHARACTER, read_character
 
-# A cluster always ends between two characters of these classes, the loners.
+# The first seven classes are the loners. A cluster always ends between two loners.
 _OTHER, _CONTROL, _LINE_FEED, _CONSONANT, _PICTOGRAPH, _OPEN_SYLLABLE, _CLOSED_SYLLABLE = range(7)
 LAST_LONER = _CLOSED_SYLLABLE
 _RETURN, _PREFIX, _LEADING, _VOWEL, _TRAILING = range(7, 12)
 _EXTEND, _LINKER, _NON_JOINER, _JOINER, _SPACING_MARK = _MARKS = range(12, 17)
-# A state is the class of the cluster's last character that is not a mark, or one of these.
+# A state is the class of the cluster's last character that is not a mark, or one of three more states.
 _LINKED, _JOINED, _BOUNDARY = range(17, 20)
 
 _SYLLABLES, _SYLLABLE_ENDINGS = slice(0xAC00, 0xD7A4), 28
@@ -31,8 +31,8 @@ _FOLLOWERS = {
 
 
 class Graphemes(Struct):
-    classes: Bytes  # by code point
-    next_states: Bytes  # by state and class
+    classes: Bytes  # The index is a code point.
+    next_states: Bytes  # The index is state * _BOUNDARY + class.
 
 
 @cache

@@ -13,10 +13,11 @@ from ..jit.intrinsics import choose, shift_right, wrapping_multiply
 from ..jit.structs import Int64s, Struct, UInt16s, huge_page_zeros
 
 VALUE_BITS = 22
-HALF_KEY_BITS = 21  # a key is two such halves: ids, trie states or code points
-MISSING = (1 << VALUE_BITS) - 1  # higher than any value
+HALF_KEY_BITS = 21  # A key has two halves, which are ids, trie states or code points.
+MISSING = (1 << VALUE_BITS) - 1  # No value is this high.
 
-# Odd, with well-mixed bits: the fractional parts of the golden ratio and of the square root of 3.
+# Both multipliers are odd, with well-mixed bits. They are the fractional parts of the golden ratio and of the
+# square root of 3.
 SPREAD = 0x9E3779B97F4A7C15 - (1 << 64)
 SPREAD_AGAIN = 0xBB67AE8584CAA73B - (1 << 64)
 
@@ -27,8 +28,8 @@ _MAX_LOAD = 0.8
 
 
 class PerfectTable(Struct):
-    seeds: UInt16s  # by bucket
-    slots: Int64s  # key and value in one word
+    seeds: UInt16s  # Each bucket has one seed.
+    slots: Int64s  # A slot packs a key and its value into one word.
     shift: int
 
     def __init__(self, keys: ArrayLike, values: ArrayLike) -> None:
@@ -43,7 +44,7 @@ class PerfectTable(Struct):
             super().__init__(seeds=huge_page_zeros(bucket_count, np.uint16), slots=slots, shift=64 - bits)
             buckets = (hashes >> np.uint64(self.shift + _SLOTS_PER_BUCKET_BITS)).astype(np.int64)
             sizes = np.bincount(buckets, minlength=1)[buckets]
-            order = np.argsort(buckets - sizes * bucket_count)  # crowded buckets choose first
+            order = np.argsort(buckets - sizes * bucket_count)  # Crowded buckets choose their slots first.
             if _place(self, _Queue(entries=entries[order], buckets=buckets[order])):
                 return
             bits += 1
@@ -90,7 +91,7 @@ def _place(table: PerfectTable, queue: _Queue) -> bool:
             slots[slot], table.seeds[buckets[at]] = entries[at], seed
             at += 1
             continue
-        while at > first:  # take the bucket out again, and try the next seed
+        while at > first:  # After a collision the bucket is taken out again, to try the next seed.
             at -= 1
             slots[_slot(table, shift_right(entries[at], VALUE_BITS), seed)] = _EMPTY
         seed += 1

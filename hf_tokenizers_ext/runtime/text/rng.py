@@ -19,7 +19,7 @@ _FRACTION_BITS = 53
 
 class Rng(Struct):
     seed: int
-    first_text: int  # the number of the chunk's first row among all texts so far
+    first_text: int  # This many texts drew from the seed before the chunk's first row.
     stream: int
     draws: int
 

@@ -38,9 +38,9 @@ class Strings(NamedTuple):
 class Trie(Struct):
     """States are numbered by depth, so a parent comes before its children."""
 
-    edges: PerfectTable  # (state, symbol) to state
-    edge_keys: Int64s  # by state: the edge that leads to it
-    values: Int32s  # by state
+    edges: PerfectTable  # An edge leads from a state and a symbol to a state.
+    edge_keys: Int64s  # Each state notes the key of the edge that leads to it.
+    values: Int32s  # A state at which no string ends has NO_VALUE.
 
     def __init__(self, strings: Strings, values: ArrayLike) -> None:
         """The strings must be distinct. An empty one never matches."""

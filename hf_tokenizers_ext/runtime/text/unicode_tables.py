@@ -15,7 +15,7 @@ CATEGORIES = tuple(name for name in TABLES if len(name) == len("Lu"))
 
 @cache
 def code_point_ranges(name: str) -> list[range]:
-    edges: set[int] = set()  # where membership changes
+    edges: set[int] = set()  # Membership changes at each edge.
     for entry in TABLES[name].split():
         if entry in TABLES:
             spans = code_point_ranges(entry)
@@ -34,7 +34,7 @@ def character_mapping(name: str) -> dict[int, list[int]]:
     mapping: dict[int, list[int]] = {}
     for entry in TABLES[name].split():
         if entry in TABLES:
-            mapping |= exhausted(character_mapping(entry))
+            mapping |= fully_applied(character_mapping(entry))
         elif ">" in entry:
             sources, first = entry.split(">")
             run = _parse_run(sources)
@@ -46,7 +46,7 @@ def character_mapping(name: str) -> dict[int, list[int]]:
     return {source: target for source, target in sorted(mapping.items()) if target != [source]}
 
 
-def exhausted(mapping: Mapping[int, list[int]]) -> dict[int, list[int]]:
+def fully_applied(mapping: Mapping[int, list[int]]) -> dict[int, list[int]]:
     """The mapping, applied to its own results until nothing changes."""
 
     def final(source: int) -> list[int]:

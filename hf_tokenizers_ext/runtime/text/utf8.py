@@ -6,7 +6,7 @@ from ..jit.structs import Bytes
 
 NOT_A_CHARACTER = 0x110000
 FIRST_NON_ASCII = 0x80
-FIRST_LEAD = 0xC0  # bytes from here on start a character of several
+FIRST_LEAD = 0xC0  # Bytes from this one on start a character of several bytes.
 FIRST_SURROGATE, LAST_SURROGATE = 0xD800, 0xDFFF
 LONGEST_CHARACTER = 4
 
@@ -18,7 +18,7 @@ _CONTINUATION = 0x80
 _PAYLOAD_BITS, _PAYLOAD = 6, 0x3F
 _LEAD_OF_3, _LEAD_OF_4, _LEAD_OF_5 = 0xE0, 0xF0, 0xF8
 _FIRST_OF_3, _FIRST_OF_4 = 0x800, 0x10000
-# Three bytes, as in most Asian scripts, have a path of their own. In a word, the first byte is the lowest.
+# Characters of three bytes, as in most Asian scripts, have a fast path. A word's first byte is its lowest.
 _SHAPE_OF_3, _SHAPE_MASK_OF_3 = 0x8080E0, 0xC0C0F0
 
 
@@ -77,7 +77,7 @@ def read_character_before(text: Bytes, start: int, at: int) -> tuple[int, int]:
 
 @inlined
 def write_character(text: Bytes, at: int, point: int) -> int:
-    """Writes up to seven bytes past the character."""
+    """Write a code point and return its end. Up to seven bytes after it are overwritten."""
     size = _size_of(point)
     if size == 3:
         word = (
@@ -90,6 +90,7 @@ def write_character(text: Bytes, at: int, point: int) -> int:
         word = 0
         for _ in range(size - 1):
             word, point = (word | _CONTINUATION | point & _PAYLOAD) << 8, point >> _PAYLOAD_BITS
-        word |= point | (0xFF00 >> size & 0xFF if size > 1 else 0)  # a one for each byte leads
+        # The lead begins with a one for each byte.
+        word |= point | (0xFF00 >> size & 0xFF if size > 1 else 0)
     store_u64(text, at, word)
     return at + size

@@ -28,14 +28,17 @@ from .graph import ACCEPT, FAIL, Graph, NoAutomaton
 from .tree import Tree, can_be_empty, essence
 
 MAX_CLASSES = 256
-MAX_WORK = 2_000_000  # backward states times the steps to work out each one, and entries of the forward table
-_STATE_WORK = 50  # steps for any state at all
+# The limit bounds both the steps that building the backward states takes, and the entries of the forward
+# table.
+MAX_WORK = 2_000_000
+_STATE_WORK = 50  # Even the simplest state costs this many steps.
 
-EDGE = 0  # the class of what lies before the text; also the backward state at its end
-AT_START, IN_GAP = range(2)  # forward states; any other is in a match
-ENDS, STARTS, UNSURE = 1, 2, 4  # marks
+EDGE = 0  # EDGE is the class of what lies before the text, and also the backward state at the text's end.
+AT_START, IN_GAP = range(2)  # Any other forward state is in a match.
+# A mark says that a pre-token ends or starts here, or that a glance cannot tell.
+ENDS, STARTS, UNSURE = 1, 2, 4
 
-# Whether two neighbours stay apart, given whether each is a match.
+# A behavior tells whether two neighbours stay apart, given whether each is a match.
 BEHAVIORS: dict[str, Callable[[bool, bool], bool]] = {
     "Removed": lambda left, right: True,
     "Isolated": lambda left, right: True,
@@ -46,12 +49,12 @@ BEHAVIORS: dict[str, Callable[[bool, bool], bool]] = {
 
 
 class Automaton:
-    """The tables. Characters that no set of the pattern tells apart are one class."""
+    """The tables of both automata. Characters that no set of the pattern tells apart are one class."""
 
-    backward: Int32s  # by backward state and the class of the character before: the next state,
-    views: Int32s  # and the view between the two
-    forward: Int32s  # by forward state and view: the next state,
-    marks: Bytes  # and the marks
+    backward: Int32s  # A backward state and the class of the character before it give the next state.
+    views: Int32s  # The index of `backward` also gives the view between the two characters.
+    forward: Int32s  # A forward state and a view give the next state.
+    marks: Bytes  # The index of `forward` also gives the marks.
 
     def __init__(self, tree: Tree, behavior: str = "Isolated", invert: bool = False) -> None:
         self._behavior, self._invert, self._graph = behavior, invert, Graph(tree := essence(tree))
@@ -77,7 +80,7 @@ class Automaton:
         return self._classes[bisect_right(self._edges, ord(character)) - 1]
 
     def class_table(self) -> Bytes:
-        """By code point."""
+        """The class of each code point."""
         return np.repeat(np.array(self._classes, np.uint8), np.diff(self._edges))
 
     def is_inert(self, character: str) -> bool:
@@ -151,7 +154,7 @@ class Automaton:
             backward.append([EDGE] * len(members))
             seen.append([0] * len(members))
             for past, kinds in classes_by_past.items():
-                # Where the path from each node leads: to the take that it chooses, to ACCEPT or to FAIL.
+                # The path from each node leads to the take that it chooses, to ACCEPT or to FAIL.
                 reaches = {node: node if viable >> node & 1 else FAIL for node in asked}
                 reaches |= {FAIL: FAIL, ACCEPT: ACCEPT} | {node: int(node in past) for node in graph.behinds}
                 for node, test, then, otherwise in forks:
@@ -179,16 +182,21 @@ class Automaton:
         ]
         chosen = np.where(np.arange(len(rows))[:, None] > IN_GAP, rows, FAIL)
         goes_on = chosen > ACCEPT
-        self._possible = (chosen != FAIL) | (np.arange(len(rows))[:, None] <= IN_GAP)  # no match ever fails
+        # A match that has begun never fails.
+        self._possible = (chosen != FAIL) | (np.arange(len(rows))[:, None] <= IN_GAP)
         self.forward = self._state_after[np.where(goes_on, chosen, self._fresh)]
         marks = np.array([[self._marks(state, found) for found in range(3)] for state in range(3)], np.uint8)
         kinds = np.minimum(np.arange(len(rows)), IN_GAP + 1)
         self.marks = marks[kinds][:, np.minimum(self._fresh, ACCEPT + 1)] * ~goes_on
 
     def _marks(self, state: int, found: int) -> int:
-        """Where no match goes on, and a search finds none (FAIL), an empty one (ACCEPT) or a longer one."""
+        """The marks where no match goes on.
+
+        A search from there has `found` no match (FAIL), an empty one (ACCEPT) or a longer one.
+        """
         before = [] if state == AT_START else [state != IN_GAP]
-        empty = [True] if found == ACCEPT and before != [True] else []  # it cannot touch the last match
+        # An empty match cannot touch the match before it.
+        empty = [True] if found == ACCEPT and before != [True] else []
         stretches = [is_match != self._invert for is_match in (*before, *empty, found > ACCEPT)]
         if state == AT_START:
             return STARTS * self._keeps(found > ACCEPT)
@@ -205,7 +213,7 @@ class Automaton:
         """Whether cutting between characters of two classes changes nothing, whatever text is around them."""
         beyond = sorted(set(self.backward[:, right].tolist()))
         at_end = self.backward[EDGE, left]
-        if (self.backward[beyond, left] != at_end).any():  # the left side depends on the right
+        if (self.backward[beyond, left] != at_end).any():  # The left side depends on the right.
             return Cut.UNSAFE
         viable = self._viable[at_end]
         states = {int(self._state_after[node]) for node in self._graph.matching if viable >> node & 1}
@@ -242,7 +250,8 @@ def split_alike(first: Automaton, second: Automaton, alphabet: str) -> bool:
         [getattr(automaton, table).tolist() for automaton in (first, second)]
         for table in ("backward", "views", "forward", "marks")
     )
-    # The pairs of backward states that some text leads to, each with the pairs one character further on.
+    # `places` lists the pairs of backward states that some text leads to, and `further` gives each the pairs
+    # that lie one character further on.
     places, further = [(EDGE, EDGE)], {(EDGE, EDGE): set[tuple[int, int]]()}
     for place in places:
         for kind in kinds:
@@ -253,7 +262,7 @@ def split_alike(first: Automaton, second: Automaton, alphabet: str) -> bool:
     pending = [(AT_START, AT_START, place) for place in places]
     seen = set(pending)
     for one, other, place in pending:
-        if not further[place]:  # the end of the text
+        if not further[place]:  # The text ends here.
             continue
         view, other_view = views[0][place[0]][EDGE], views[1][place[1]][EDGE]
         if marks[0][one][view] != marks[1][other][other_view]:

@@ -40,7 +40,7 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
 
 
 def _unrolled_size(tree: Tree) -> int:
-    """`regex` writes out what a count repeats, so nested counts would exhaust the memory."""
+    """The number of nodes once `regex` has written out the counts, which can exhaust the memory."""
     return max(getattr(tree, "least", 1), 1) * max(sum(map(_unrolled_size, _parts_in(tree))), 1)
 
 
@@ -61,7 +61,7 @@ def _parts_in(tree: Tree) -> Sequence[Tree]:
 
 
 def _search(pattern: regex.Pattern[str], text: str, at: int) -> regex.Match[str] | None:
-    """Backtracking can take exponential time, so a search has a limit, as it has in Oniguruma."""
+    """Search within a limit of time, as Oniguruma does, since backtracking can take exponential time."""
     limit = _SECONDS_FOR_A_SEARCH + _SECONDS_FOR_A_CHARACTER * len(text)
     with suppress(TimeoutError):
         return pattern.search(text, at, timeout=limit / 16)
@@ -113,7 +113,7 @@ class RegexSplitter:
         return list(zip(offsets[::2], offsets[1::2], strict=True))
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
-        if self._is_verbatim:  # its matches may come in any order
+        if self._is_verbatim:  # A verbatim pattern's matches may come in any order.
             found = (match.span() for match in self._pattern.finditer(_as_pinned(text)))
             return list(pairwise(sorted({0, len(text)}.union(*found))))
         edges = [0, *(edge for span in find_matches(self._pattern, text) for edge in span), len(text)]
@@ -131,11 +131,11 @@ class RegexSplitter:
 
 
 def _as_pinned(text: str) -> str:
-    return text if text.isascii() else text.translate(_stand_ins())
+    return text if text.isascii() else text.translate(_pinned_substitutes())
 
 
 @cache
-def _stand_ins() -> dict[int, int]:
+def _pinned_substitutes() -> dict[int, int]:
     """For each character whose category the installed `regex` has changed, one with the pinned category."""
     pinned = class_table({name: number for number, name in enumerate(CATEGORIES, 1)})[:NOT_A_CHARACTER]
     installed = np.zeros_like(pinned)

@@ -22,11 +22,12 @@ _RE, _VE, _LL = (int.from_bytes(pair) for pair in (b"re", b"ve", b"ll"))
 
 
 class Masks(Struct):
-    """How cl100k or o200k is varied."""
+    """The settings in which a pattern may differ from cl100k or o200k."""
 
     contractions: int
-    max_digits: int  # 1 or 3
-    tail_byte: int  # which symbols take along with their line ends, in o200k: a slash, or just a line end
+    max_digits: int  # A number is cut into groups of 1 or 3 digits.
+    # In o200k, symbols take this byte along with their line ends. It is a slash, or just a line end.
+    tail_byte: int
 
 
 @inlined
@@ -127,7 +128,7 @@ def beyond_ascii(text: Bytes, at: int) -> int:
 
 @inlined
 def beyond_prose(text: Bytes, at: int) -> int:
-    """The same, and digits and control characters."""
+    """The mask of digits, control characters and bytes that are not ASCII."""
     printed = bytes_in_range(text, at, _FIRST_PRINTED, _LAST_PRINTED) | white_space(text, at)
     return ~printed | classify(text, at, -1)[1]
 

@@ -15,7 +15,7 @@ from ...text.unicode_tables import CATEGORIES, TABLE_LENGTH, character_mapping, 
 
 Points = tuple[int, ...]
 
-EVERYTHING: Points = (0, TABLE_LENGTH)  # a byte that is not UTF-8 is a character too, of no category
+EVERYTHING: Points = (0, TABLE_LENGTH)  # A byte that is not UTF-8 counts as a character too, of no category.
 
 _LONG_NAMES = """
     L:Letter LC:CasedLetter Lu:UppercaseLetter Ll:LowercaseLetter Lt:TitlecaseLetter Lm:ModifierLetter

@@ -12,17 +12,20 @@ from dataclasses import dataclass, replace
 @dataclass(frozen=True, eq=False)
 class Dialect:
     name: str
-    classes: Mapping[str, str]  # the members of `\w` and its like, of `[:alpha:]`; in capitals, all others
-    properties: Mapping[str, str]  # the members of `\p{Word}` and the others that are not Unicode's own
-    shorthands: Mapping[str, str]  # outside brackets; an `m` before an anchor stands for that flag
-    flags: Mapping[str, str]  # its letters, and ours for them
-    escapes: str  # the expression for a character that is given by number or by name
-    controls: str  # the letters of `\n` and its like
+    # `\w`, `[:alpha:]` and their like have these members. The capital form, `\W`, has all other characters.
+    classes: Mapping[str, str]
+    # `\p{Word}` and the other properties that Unicode lacks have these members.
+    properties: Mapping[str, str]
+    # Shorthands hold outside brackets. A key such as `m$` is the anchor under the flag `m`.
+    shorthands: Mapping[str, str]
+    flags: Mapping[str, str]  # Each of the dialect's letters maps to our letter for that flag.
+    escapes: str  # The expression matches a character that is given by number or by name.
+    controls: str  # A backslash before one of these letters is a control character, as in `\n`.
     multiline: bool = True
     nests_classes: bool = True
-    intersects: bool = True  # where classes do not nest, this still allows `&&[`
-    stacks_counts: bool = False  # `a{2}?` and `a{1,2}+` are a repeat of a repeat
-    folding: str = "simple"  # "dotted" adds the Turkish `İ` and `ı`; "full" makes `ß` equal `ss`
+    intersects: bool = True  # A dialect whose classes do not nest may still allow `&&[`.
+    stacks_counts: bool = False  # If true, `a{2}?` and `a{1,2}+` are a repeat of a repeat.
+    folding: str = "simple"  # Folding "dotted" adds the Turkish `İ` and `ı`, and "full" makes `ß` equal `ss`.
 
 
 def _around_words(members: str) -> dict[str, str]:
@@ -44,7 +47,7 @@ _HEXADECIMAL = "0-9A-Fa-f"
 
 _TEXT_START, _TEXT_END = r"(?<![\s\S])", r"(?![\s\S])"
 _LAST_LINE_END, _LINE_END = r"(?=\n?\Z)", r"(?![^\n])"
-_LINE_START = r"(?:\A|(?<=\n)(?!\Z))"  # for Oniguruma no line starts at the end of the text
+_LINE_START = r"(?:\A|(?<=\n)(?!\Z))"  # For Oniguruma no line starts at the end of the text.
 _ANY_LINE_START = r"(?<![^\n])"
 
 _SHARED_CLASSES = {"d": r"\p{Nd}", "s": r"\p{White_Space}", "ascii": r"\x00-\x7f", "xdigit": _HEXADECIMAL}
@@ -67,7 +70,8 @@ _FOUR_DIGITS, _TWO_DIGITS, _EIGHT_DIGITS = (
 )
 _BRACED, _OCTAL = rf"\{{[{_HEXADECIMAL}]{{1,8}}\}}", "0[0-7]{0,2}|[1-3][0-7]{2}"
 
-# What users write. It is `regex`, but for the last line start and for `&&[`, where it follows the others.
+# Users write this dialect. It is that of `regex`, except that it follows the other engines on `&&[` and on a
+# line start at the end of the text.
 OURS = Dialect(
     "regex",
     _UNICODE_CLASSES
@@ -134,8 +138,8 @@ TIKTOKEN = Dialect(
     multiline=False,
 )
 
-# Folders of format 1 hold patterns that were only partly put into Oniguruma's terms, and read back likewise.
-FIRST_FORMAT = replace(
+# Folders of format 1 hold patterns that were only partly put into Oniguruma's terms.
+FOLDER_FORMAT_1 = replace(
     OURS,
     classes={**OURS.classes, **{name: ONIGURUMA.classes[name] for name in ("w", "digit", "alnum")}},
     shorthands={**OURS.shorthands, **ONIGURUMA.shorthands, r"\h": f"[{_HEXADECIMAL}]"}

@@ -2,12 +2,13 @@
 
 import re
 
-from .dialects import FIRST_FORMAT, OURS
+from .dialects import FOLDER_FORMAT_1, OURS
 from .parser import parse_pattern
 from .printer import translate_pattern
 from .tree import Alternation, Concatenation, Group, Repeat, Tree, can_be_empty, essence
 
-# Marks a pattern that runs on `regex` as it stands. The stock backend refuses the mark, so it cannot misread.
+# The prefix marks a pattern that runs on `regex` as it stands. The stock backend refuses the prefix, and so
+# cannot misread the pattern.
 VERBATIM = "(*regex)"
 
 _BRACKET_ESCAPE_OR_FLAGS = re.compile(
@@ -17,17 +18,17 @@ _READ_AS = {r"\z": r"\Z", r"\h": "[0-9A-Fa-f]", r"\H": "[^0-9A-Fa-f]"}
 
 
 def as_verbatim(source: str) -> str:
-    """For syntax that only `regex` has: the very expression that the code of format 1 ran."""
+    """The very expression that the code of format 1 ran, for a pattern with syntax that only `regex` has."""
     return VERBATIM + _BRACKET_ESCAPE_OR_FLAGS.sub(
         lambda part: part[0].replace("m", "s") if part[1] else _READ_AS.get(part[0], part[0]), source
     )
 
 
-def from_first_format(source: str) -> str:
-    tree = essence(parse_pattern(source, FIRST_FORMAT))
-    pattern = translate_pattern(source, FIRST_FORMAT, OURS)
+def upgraded_pattern(source: str) -> str:
+    tree = essence(parse_pattern(source, FOLDER_FORMAT_1))
+    pattern = translate_pattern(source, FOLDER_FORMAT_1, OURS)
     if can_be_empty(tree) and _may_prefer_less(tree):
-        # That code went on to look for a longer match where it had found an empty one.
+        # The code of format 1 went on to look for a longer match where it had found an empty one.
         return rf"(?:{pattern})(?!\G)|(?={pattern})"
     return pattern
 

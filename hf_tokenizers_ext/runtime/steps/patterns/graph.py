@@ -29,15 +29,16 @@ from .tree import (
 MAX_NODES = 10_000
 FAIL, ACCEPT = range(2)
 
-Nodes = tuple[int, ...]  # one for the pattern, and a copy for each atomic group around it, the innermost last
+# A part has one node in the pattern, and a copy for each atomic group around it, the innermost last.
+Nodes = tuple[int, ...]
 
 
 class NoAutomaton(Exception):
-    """The message names what stands in the way."""
+    """A pattern has no automaton. The message names what stands in the way."""
 
 
 class Take(NamedTuple):
-    characters: int  # the number of a set
+    characters: int  # A set of characters is known by its number.
     then: int
 
 
@@ -48,14 +49,17 @@ class Fork(NamedTuple):
 
 
 class Graph:
-    """Nodes are numbers. It is built from the end, so each part is given the nodes that follow it."""
+    """The nodes of a pattern, as numbers.
+
+    Building starts from the end, so each part is given the nodes that follow it.
+    """
 
     def __init__(self, essence: Tree) -> None:
         self.sets: dict[Points, int] = {}
         self.takes: dict[int, Take] = {}
         self.forks: dict[int, Fork] = {}
-        self.behinds: dict[int, int] = {}  # tests that the character before is in a set
-        self.matching: set[int] = set()  # the takes that add to a match, rather than try something out
+        self.behinds: dict[int, int] = {}  # Each of these nodes tests that the character before is in a set.
+        self.matching: set[int] = set()  # These takes add to a match, while the others only look ahead.
         self.size, self._parts, self._looks = ACCEPT + 1, 0, 0
         (self.entry,) = self._build(essence, (ACCEPT,))
 

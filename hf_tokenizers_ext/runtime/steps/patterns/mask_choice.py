@@ -9,7 +9,7 @@ from .bit_masks import Masks
 from .named import PATTERNS, usual_pattern
 from .parser import parse_pattern
 
-_MAX_STATES = 300  # keeps the proof quick; o200k has 115
+_MAX_STATES = 300  # The limit keeps the proof quick. o200k has 115 states.
 _ASCII = "".join(map(chr, range(0x80)))
 _PROSE = string.ascii_letters + string.punctuation + string.whitespace
 

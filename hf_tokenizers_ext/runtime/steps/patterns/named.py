@@ -9,7 +9,10 @@ _SPACES = r"\s+(?!\S)|\s+"
 
 
 def usual_pattern(by_case: bool, contractions: bool, max_digits: int, tail_slashes: bool) -> str:
-    """cl100k, o200k or something between. It has no possessive count, which engines read differently."""
+    """The source of cl100k, o200k or a pattern between them.
+
+    It has no possessive count, because engines read those differently.
+    """
     if by_case:
         suffix = f"{_CONTRACTION}?" * contractions
         words = f"{_PREFIX}{_UPPER}*{_LOWER}+{suffix}|{_PREFIX}{_UPPER}+{_LOWER}*{suffix}"
@@ -29,7 +32,7 @@ PATTERNS = {
     "o200k": usual_pattern(by_case=True, contractions=True, max_digits=3, tail_slashes=True),
 }
 
-# Other spellings in wide use that match exactly the same pre-tokens in every engine.
+# Two other spellings in wide use match exactly the same pre-tokens in every engine.
 _NAMES = {
     **{name: name for name in PATTERNS},
     **{source: name for name, source in PATTERNS.items()},

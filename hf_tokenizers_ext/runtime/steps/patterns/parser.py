@@ -21,7 +21,7 @@ from .character_sets import (
     property_set,
     union,
 )
-from .dialects import ASCII_CLASSES, FIRST_FORMAT, LATIN_WORD_MEMBERS, ONIGURUMA, OURS, TIKTOKEN, Dialect
+from .dialects import ASCII_CLASSES, FOLDER_FORMAT_1, LATIN_WORD_MEMBERS, ONIGURUMA, OURS, TIKTOKEN, Dialect
 from .tree import (
     ATOMIC,
     Alternation,
@@ -37,12 +37,12 @@ from .tree import (
 
 MAX_PATTERN_LENGTH = 100_000
 MAX_NESTING = 50
-MAX_COUNT = 100_000  # as in Oniguruma
+MAX_COUNT = 100_000  # Oniguruma has this limit.
 
 _CONTROLS = dict(zip("aefnrtv", "\a\x1b\f\n\r\t\v", strict=True))
 _SHORT_COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _DOTTED = ("iİ", "İi", "Iı", "ıI")
-_LITERAL_IN_ONIGURUMA = "EFIJLPQTUVijlmpq"  # after a backslash
+_LITERAL_IN_ONIGURUMA = "EFIJLPQTUVijlmpq"  # After a backslash, these letters stand for themselves.
 _OPAQUE_ESCAPES = {"X": "a grapheme cluster", "K": "a reset of the match", "G": "the start of the search"}
 _REFERENCE = re.compile(r"\\[1-9]|\(\?(?:P=|\()")
 _FUZZY = r"\{(?:(?:\d+<=?)?[eids](?:<=?\d+)?|\d*[ids](?:\+\d*[ids])*<=?\d+)[,:}]"
@@ -54,18 +54,18 @@ class _Member(NamedTuple):
     """A part of a character class."""
 
     points: Points
-    spelling: str  # inside brackets, in terms that the dialects are likely to share
-    character: str = ""  # if it is a single one
+    spelling: str  # The spelling is for use inside brackets, in terms that the dialects are likely to share.
+    character: str = ""  # A member that is a single character has it here.
 
 
 @lru_cache(maxsize=1024)
 def parse_pattern(source: str, dialect: Dialect = OURS, flags: frozenset[str] | None = None) -> Tree:
     if len(source) > MAX_PATTERN_LENGTH:
         raise ValueError(f"the pattern goes on at position {MAX_PATTERN_LENGTH}, which is the limit")
-    return _Parser(source, dialect, first_flags(dialect) if flags is None else flags).pattern()
+    return _Parser(source, dialect, default_flags(dialect) if flags is None else flags).pattern()
 
 
-def first_flags(dialect: Dialect) -> frozenset[str]:
+def default_flags(dialect: Dialect) -> frozenset[str]:
     return frozenset("m" * dialect.multiline)
 
 
@@ -75,7 +75,7 @@ def switched(flags: frozenset[str], letters: str) -> frozenset[str]:
 
 
 def escaped(character: str, special: str = r"\.^$|?*+()[]{}") -> str:
-    """A character as all dialects read it. None has an escape for all of Unicode that the others share."""
+    """A character as all dialects read it. One beyond U+FFFF stays bare, since no escape for it is shared."""
     if character in special:
         return "\\" + character
     if "!" <= character <= "~" or character > "\uffff" or character.isalpha():
@@ -90,7 +90,7 @@ class _Parser:
     def __init__(self, source: str, dialect: Dialect, flags: frozenset[str]) -> None:
         self.source, self.dialect, self.flags = source, dialect, flags
         self.at = self.depth = 0
-        self.unpinned = False  # whether the class being read names a property that only the engines know
+        self.unpinned = False  # The flag is set while a class names a property that only the engines know.
 
     def pattern(self) -> Tree:
         if lone := re.search("[\ud800-\udfff]", self.source):
@@ -146,12 +146,12 @@ class _Parser:
             modes = "[?+]"
             if counted and self.dialect.stacks_counts:
                 modes = "(?!)" if fixed else r"\?"
-            elif counted and self.dialect is FIRST_FORMAT:
+            elif counted and self.dialect is FOLDER_FORMAT_1:
                 modes = r"\?"
             item = replace(repeat, mode=mode[0]) if (mode := self.take(modes)) else repeat
             if self.dialect is TIKTOKEN and item.mode == "?" and self.take(r"\+"):
                 item = Group(item, ATOMIC)
-            may_repeat = self.dialect.stacks_counts or self.dialect is FIRST_FORMAT
+            may_repeat = self.dialect.stacks_counts or self.dialect is FOLDER_FORMAT_1
             self.skip_comments()
         self.depth = depth
         return item
@@ -196,7 +196,7 @@ class _Parser:
         elif kind := self.take(r"\?(?:[:>=!]|<[=!]|\(\d+\))|(?![?*])"):
             make = partial(Group, opening=f"({kind[0]}")
         elif self.dialect.name == "regex" and not _REFERENCE.search(self.source) and self.take(r"\?\|"):
-            make = partial(Group, opening="(?:")  # it differs only in how groups are numbered
+            make = partial(Group, opening="(?:")  # `(?|` differs from `(?:` only in how groups are numbered.
         elif switches := self.take(r"\?((?:V0)?)([a-z]*(?:-[a-z]+)?)([:)])"):
             if unknown := set(switches[2]) - {"-", *self.dialect.flags}:
                 self.fail(f"the flag {min(unknown)}, which is not supported,", start)

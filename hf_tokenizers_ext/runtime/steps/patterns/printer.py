@@ -11,7 +11,7 @@ from functools import lru_cache
 from ...text.utf8 import FIRST_SURROGATE, LAST_SURROGATE, NOT_A_CHARACTER
 from .character_sets import EVERYTHING, Points, complement, holds, intersection, spans_of
 from .dialects import ONIGURUMA, OURS, REGEX_MODULE, Dialect
-from .parser import escaped, escaped_member, first_flags, parse_pattern, switched
+from .parser import default_flags, escaped, escaped_member, parse_pattern, switched
 from .tree import (
     Alternation,
     Characters,
@@ -31,7 +31,8 @@ _SCALARS = (0, FIRST_SURROGATE, LAST_SURROGATE + 1, NOT_A_CHARACTER)
 @lru_cache(maxsize=256)
 def translate_pattern(source: str, origin: Dialect, target: Dialect) -> str:
     tree = parse_pattern(source, origin)
-    if target is not REGEX_MODULE:  # whose case folding follows the installed Unicode
+    # Case folding in `regex` follows the installed Unicode, so that dialect never keeps the flags.
+    if target is not REGEX_MODULE:
         # The printer leaves out comments and all flags but three. Shard manifests hold `\Z`, never `\z`.
         as_it_is = [source] if re.search(r"\(\?(?:#|V0|[a-z]*[xau])", source) and r"\z" not in source else []
         for spelling in *as_it_is, _Printer(target, keeps_flags=True).write(tree):
@@ -49,7 +50,7 @@ def _reading(spelling: str, dialect: Dialect, flags: frozenset[str] | None = Non
 
 class _Printer:
     def __init__(self, dialect: Dialect, keeps_flags: bool) -> None:
-        self.dialect, self.keeps_flags, self.flags = dialect, keeps_flags, first_flags(dialect)
+        self.dialect, self.keeps_flags, self.flags = dialect, keeps_flags, default_flags(dialect)
 
     def write(self, tree: Tree) -> str:
         match tree:
@@ -121,7 +122,7 @@ class _Printer:
         return f"(?-i:{listed})" if "i" in self.flags else listed
 
     def spellings(self, tree: Characters) -> Iterator[str]:
-        # Alone these are literals, but beside others they may make a count or a back-reference.
+        # Alone, `{` and `\0` are literals, but beside others they may make a count or a back-reference.
         is_doubtful = not self.keeps_flags and tree.spellings[:1] in [("{",), (r"\0",)]
         yield from tree.spellings[is_doubtful:]
         if tree.spellings and (last := tree.spellings[-1])[0] == "[":

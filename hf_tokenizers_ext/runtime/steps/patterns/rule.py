@@ -1,4 +1,4 @@
-"""What a pre-tokeniser says of itself, and the way to run that: by automaton if there is one."""
+"""The rule by which a pre-tokenizer splits, and the stage that runs it: an automaton if there is one."""
 
 import warnings
 from functools import lru_cache
@@ -14,7 +14,7 @@ from .parser import parse_pattern
 from .scanners import Scanner
 from .tree import Tree
 
-_KEPT = 64  # each has a table of a megabyte
+_KEPT_AUTOMATA = 64  # Each automaton that is kept has a table of a megabyte.
 
 
 class SplitRule(NamedTuple):
@@ -23,7 +23,7 @@ class SplitRule(NamedTuple):
     invert: bool = False
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=_KEPT_AUTOMATA)
 def automaton_of(rule: SplitRule) -> Automaton | None:
     pattern, behavior, invert = rule
     try:
@@ -32,15 +32,15 @@ def automaton_of(rule: SplitRule) -> Automaton | None:
         return Automaton(parse_pattern(pattern) if isinstance(pattern, str) else pattern, behavior, invert)
     except NoAutomaton as obstacle:
         assert isinstance(pattern, str)
-        compile_pattern(pattern)  # which may refuse it
+        compile_pattern(pattern)  # Compiling refuses a pattern that `regex` cannot run either.
         message = (
             f"the pattern {pattern!r:.200} has {obstacle}, so it runs on `regex`, many times more slowly"
         )
-        warnings.warn(message, stacklevel=1)  # from one place, which Python reports once
+        warnings.warn(message, stacklevel=1)  # Python reports a warning from one place only once.
         return None
 
 
-@lru_cache(maxsize=_KEPT)
+@lru_cache(maxsize=_KEPT_AUTOMATA)
 def rule_splitter(rule: SplitRule, bytewise: bool) -> Stage:
     if automaton := automaton_of(rule):
         return Scanner(automaton, bytewise)

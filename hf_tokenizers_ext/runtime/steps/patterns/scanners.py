@@ -23,10 +23,10 @@ from .automaton import AT_START, EDGE, ENDS, UNSURE, Automaton
 from .bit_masks import Masks, beyond_ascii, beyond_prose, cl100k_starts, gpt2_starts, o200k_starts, word_ends
 from .mask_choice import masks_for
 
-_RUN = 8  # so many bytes in a row are worth leaving the automaton for
+_RUN = 8  # This many plain bytes in a row are worth leaving the automaton for.
 _ACTIVE_RANGES = 2
 _FEW_BYTES = 20
-_MAX_GLANCES = 200_000  # entries, roughly
+_MAX_GLANCES = 200_000  # The table of glances may have roughly this many entries.
 _NO_CUTS = SafeCuts()
 
 
@@ -35,15 +35,15 @@ class Machine(Struct):
 
     classes: Bytes
     class_count: int
-    whole_bytes: int  # a byte below this is a character on its own
+    whole_bytes: int  # A byte below this one is a character on its own.
     backward: Int32s
     views: Int32s
-    forward: Int32s  # a row has the views, and then the glances
+    forward: Int32s  # A row has an entry for each view, and then one for each glance.
     marks: Bytes
-    first_glance: int  # or 0 if there are none
-    active: Bytes  # low, high, low, high: ASCII outside these ranges is inert
-    common_class: int  # one that has most of ASCII, as in a pattern for phrases; or -1
-    uncommon: Bytes  # ranges that hold the rest of ASCII
+    first_glance: int  # The column is 0 if there are no glances.
+    active: Bytes  # ASCII outside two ranges, given as low, high, low, high, is inert.
+    common_class: int  # One class may hold most of ASCII, as in a pattern for phrases. Otherwise this is -1.
+    uncommon: Bytes  # Two ranges hold the ASCII that is not of the common class.
 
     def __init__(self, automaton: Automaton, bytewise: bool) -> None:
         singles = ALPHABET if bytewise else "".join(map(chr, range(FIRST_NON_ASCII)))
@@ -80,7 +80,10 @@ class Scanner(KernelStage):
         super().__init__(self._call(None))
 
     def then(self, cuts: SafeCuts | None) -> list[Stage | None]:
-        """This stage and that of `cuts`: as one, if it need only look at pre-tokens that are not ASCII."""
+        """The stages that split and then make safe cuts.
+
+        One kernel does both if only pre-tokens that are not ASCII can be cut.
+        """
         if cuts and not (self._drops_text or cuts.is_needed or len(cuts.apart)):
             return [KernelStage(self._call(cuts))]
         return [self, cuts]
@@ -104,8 +107,9 @@ def _class_at(machine: Machine, text: Bytes, at: int, end: int) -> tuple[int, in
 
 @subroutine
 def _look_backward(chunk: Chunk, machine: Machine, start: int, first: int, at: int) -> int:
-    """Note the place and the view at each edge of a character, from `at` back to `first`. Counts those."""
-    text, places, seen = chunk.text, chunk.miss_ids, chunk.miss_counts  # which are free until the look-up
+    """Note the place and the view at each edge of a character from `at` back to `first`, and count them."""
+    # The arrays of misses are free until the cache is asked.
+    text, places, seen = chunk.text, chunk.miss_ids, chunk.miss_counts
     classes, backward, views = machine.classes, machine.backward, machine.views
     state, length, whole_bytes = EDGE, 0, machine.whole_bytes
     while at > start:
@@ -167,7 +171,8 @@ def _mark(
         starts[opened] = ends[closed] = at
         may_run = (further > after + 1) | (kind == common_class) & (further < end)
         if may_run and (next_kind == kind) & (forward[step] == state) & (mark == 0):
-            after, further = _run_end(machine, text, after, further, end, kind)  # each step would be this one
+            # Each step through a run of one class would repeat this step, so the run is skipped.
+            after, further = _run_end(machine, text, after, further, end, kind)
         state, opened, closed = forward[step], opened + (mark >> 1), closed + (mark & ENDS)
         kind, at, after = next_kind, after, further
     places, seen = chunk.miss_ids, chunk.miss_counts
@@ -194,7 +199,7 @@ def _active_bytes(machine: Machine, text: Bytes, at: int) -> int:
 
 @inlined
 def _active_end(machine: Machine, text: Bytes, at: int, end: int) -> int:
-    """Just past the first byte of the next inert run."""
+    """The position just past the first byte of the next inert run."""
     while at < end:
         inert = ~_any_of_run(_active_bytes(machine, text, at)) & low_bits(WINDOW - _RUN)
         if inert:
@@ -235,7 +240,8 @@ def _append_stretch(chunk: Chunk, machine: Machine, cuts: SafeCuts, start: int, 
     text, ends, starts, stops = chunk.text, chunk.ends, chunk.miss_starts, chunk.miss_ends
     _, found, closed = _mark(chunk, machine, start, end, AT_START, starts, 0, stops, 0)
     stops[closed] = end
-    wide = start if cuts.has_junctions and not chunk.whole_pre_tokens else end  # all before it stays whole
+    # All pre-tokens that end before `wide` stay whole.
+    wide = start if cuts.has_junctions and not chunk.whole_pre_tokens else end
     for index in range(found):
         while wide < stops[index] and text[wide] < FIRST_NON_ASCII:
             wide += trailing_zeros(beyond_ascii(text, wide))

@@ -11,7 +11,8 @@ class Characters:
 
     points: Points
     spellings: tuple[str, ...] = field(default=(), compare=False)
-    folded: str = field(default="", compare=False)  # of a literal that matches in any case
+    # A literal that matches in any case has its folded text here.
+    folded: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Concatenation:
 
 @dataclass(frozen=True)
 class Alternation:
-    items: tuple["Tree", ...]  # the first that leads to a match wins
+    items: tuple["Tree", ...]  # The first item that leads to a match wins.
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,15 @@ class Repeat:
     item: "Tree"
     least: int
     most: int | None
-    mode: str = ""  # "?" is lazy, and "+" possessive
+    mode: str = ""  # The mode "?" is lazy, and "+" is possessive.
     spelling: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
 class Group:
     item: "Tree"
-    opening: str  # as `regex` spells it: "(", "(?<name>", "(?:", ATOMIC, one of LOOKS, or "(?(1)"
+    # The opening is as `regex` spells it: "(", "(?<name>", "(?:", ATOMIC, one of LOOKS, or "(?(1)".
+    opening: str
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,12 @@ class Flagged:
     """`(?i:item)`, or without an item `(?i)`, which holds to the end of its group."""
 
     item: "Tree | None"
-    letters: str  # as `regex` spells them, such as "i-s"
+    letters: str  # The letters are as `regex` spells them, such as "i-s".
 
 
 @dataclass(frozen=True)
 class Shorthand:
-    r"""Such as `$` or `\b`, which stands for a longer pattern."""
+    r"""A short spelling, such as `$` or `\b`, that stands for a longer pattern."""
 
     item: "Tree"
     meaning: str
@@ -57,7 +59,7 @@ class Shorthand:
 
 @dataclass(frozen=True)
 class Opaque:
-    """What only a backtracking engine runs, and every such engine reads alike."""
+    """A construct that only backtracking engines run, and that all of them read alike."""
 
     spelling: str
     construct: str
