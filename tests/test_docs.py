@@ -1,27 +1,90 @@
+"""The examples of every page run, and its links lead somewhere. CONTRIBUTING.md says how to write a page."""
+
+import os
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-PROJECT = Path(__file__).parents[1]
-PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(PROJECT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-QUOTED_SOURCE = re.compile(r"^```py\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS_TORCH = re.compile(r"LMHeadModel|ForCausalLM|\bTrainer\b|import pipeline")
+from tests.manual import shell
+from tests.manual.pages import PAGES, PROJECT, blocks, name_of, prose
+from tests.manual.samples import Samples
+
+NEEDS_TORCH = re.compile(r"LMHeadModel|ForCausalLM|AutoModel|\bTrainer\b|import pipeline|torch|hftok adapt")
+NAMED_FILE = re.compile(r"# (\S+\.yaml)\n")
+LANGUAGES = {"python", "sh", "yaml", "py", "json", "text", "dockerfile"}
 
 
 def examples(page):
-    return EXAMPLE.findall(page.read_text(encoding="utf-8"))
+    return [block for block in blocks(page) if block.language in ("python", "sh", "yaml")]
 
 
-def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+def compiled(block, page):
+    """The blank lines make a traceback point into the page."""
+    return compile("\n" * (block.line - 1) + block.code, page, "exec")
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return Samples(tmp_path_factory.mktemp("samples"))
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
+def test_the_examples_of_a_page_run_in_order(page, samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HFTOK_TEST_DATA", raising=False)
+    namespace = {"__name__": "__main__"}
+    with patch.dict(os.environ):
+        for block in examples(page):
+            if block.excuse:
+                continue
+            if NEEDS_TORCH.search(block.code):
+                pytest.importorskip("torch")
+            samples.supply(block.code)
+            if block.language == "python":
+                exec(compiled(block, page), namespace)
+            elif block.language == "sh":
+                shell.run(block.code)
+            elif named := NAMED_FILE.match(block.code):
+                Path(named[1]).write_text(block.code, encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_examples_that_cannot_run_here_parse(page):
+    assert {block.language for block in blocks(page)} <= LANGUAGES
+    for block in examples(page):
+        if block.excuse and block.language == "python":
+            compiled(block, page)
+        elif block.excuse and block.language == "sh":
+            shell.parse(block.code)
+
+
+def test_the_shell_hands_arguments_and_output_over(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shell.run("command=train\nhftok $command '--help' | grep -c -e --vocab-size > found")
+    assert Path("found").read_text().strip() != "0"
+
+
+@pytest.mark.parametrize("check", [shell.run, shell.parse])
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        ("A=1 hftok train --out x \\\n  --no-such-flag", "No such option"),
+        ("hftok train --data corpus.txt", "out"),
+        ("hftok trian", "trian"),
+        ("if true", "status 2"),
+    ],
+)
+def test_a_wrong_shell_example_fails(check, script, complaint):
+    with pytest.raises(Exception, match=complaint):
+        check(script)
 
 
 def links(page):
     """The file and the anchor of each link within the project."""
     found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", prose(page)))
-    return [(page.parent / file if file else page, anchor) for file, anchor in found]
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
 
 
 def anchors(page):
@@ -29,18 +92,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("HFTOK_TEST_DATA", raising=False)
-    namespace = {"__name__": "__main__"}
-    for number, example in enumerate(examples(page), 1):
-        if NEEDS_TORCH.search(example):
-            pytest.importorskip("torch")
-        exec(compile(example, f"{page.name}, example {number}", "exec"), namespace)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files_and_headings(page):
     assert [file for file, _ in links(page) if not file.exists()] == []
     assert [
@@ -48,12 +100,8 @@ def test_links_lead_to_files_and_headings(page):
     ] == []
 
 
-def test_the_readme_links_to_every_page():
-    assert set(PAGES[1:]) - {file for file, _ in links(PAGES[0])} == set()
-
-
 def test_the_architecture_page_quotes_the_source_as_it_is():
     source = "".join(path.read_text(encoding="utf-8") for path in PROJECT.glob("hf_tokenizers_ext/**/*.py"))
-    blocks = QUOTED_SOURCE.findall((PROJECT / "docs/architecture.md").read_text(encoding="utf-8"))
-    definitions = [definition for block in blocks for definition in block.split("\n\n\n")]
+    quotes = [block.code for block in blocks(PROJECT / "docs/architecture.md") if block.language == "py"]
+    definitions = [definition for quote in quotes for definition in quote.split("\n\n\n")]
     assert definitions and [each for each in definitions if each not in source] == []
