@@ -209,7 +209,7 @@ def test_a_save_that_was_killed_is_noticed_and_the_next_one_tidies_up(replaced, 
         os.replace = lambda *paths: next(moves, lambda *_: os._exit(9))(*paths)
         later.save_pretrained(folder)
         os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9 and list(folder.glob(".saving-*"))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9 and list(folder.glob(".hftok-*"))
     for loader in load, type(later).from_pretrained:
         with pytest.raises(ValueError, match="was interrupted"):
             loader(folder)
@@ -217,14 +217,14 @@ def test_a_save_that_was_killed_is_noticed_and_the_next_one_tidies_up(replaced, 
         AutoTokenizer.from_pretrained(folder)
     for each in folder, tmp_path / "fresh":
         later.save_pretrained(each)
-    assert contents(folder) == contents(tmp_path / "fresh") and not list(folder.glob(".saving-*"))
+    assert contents(folder) == contents(tmp_path / "fresh") and not list(folder.glob(".hftok-*"))
 
 
 def test_tidying_up_spares_a_folder_of_the_users(tmp_path):
-    (tmp_path / ".saving-my_notes").mkdir()
-    (tmp_path / ".saving-my_notes/plan.txt").write_text("mine")
+    (tmp_path / ".hftok-my_notes").mkdir()
+    (tmp_path / ".hftok-my_notes/plan.txt").write_text("mine")
     tiny("bpe").save_pretrained(tmp_path)
-    assert (tmp_path / ".saving-my_notes/plan.txt").exists()
+    assert (tmp_path / ".hftok-my_notes/plan.txt").exists()
 
 
 def test_an_unknown_keyword_gets_a_warning(tmp_path):

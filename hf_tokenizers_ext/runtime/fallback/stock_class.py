@@ -7,7 +7,7 @@ import transformers
 
 
 class StockLoader:
-    """Takes the place of a class of ours for `AutoTokenizer`, and gives it transformers' own class.
+    """What `AutoTokenizer` finds in place of our class. It loads the folder as transformers' own class.
 
     It is no subclass of the stock class, so that what it loads is saved and pickled without any of our code.
     `obstacle` says why the stock class would give other ids, if it would.
@@ -26,7 +26,7 @@ class StockLoader:
             ) from error
 
     def register_for_auto_class(self, *_: Any, **__: Any) -> None:
-        """Once registered, the stock class would copy transformers' source into every folder it saves."""
+        """Do nothing. A registered stock class would copy transformers' source into every folder it saves."""
 
     def from_pretrained(self, *arguments: Any, **options: Any) -> Any:
         stock_class = getattr(transformers, "TokenizersBackend", None) or transformers.PreTrainedTokenizerFast

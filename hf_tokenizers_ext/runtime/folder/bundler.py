@@ -23,7 +23,7 @@ from ..jit.collector import paused_collector
 VERSION = "0.3.0"
 PACKAGE = "hf_tokenizers_ext"
 
-_PREFIX = "hftok_"  # keeps our files apart from a model's own
+_PREFIX = "hftok_"  # The prefix keeps our files apart from a model's own.
 _USERS_PREFIX = f"{_PREFIX}custom_"
 _ENTRY_FILE = f"{_PREFIX}auto"
 _NOTICE = f"Written by {PACKAGE} {VERSION}. Licence: Apache-2.0."
@@ -31,7 +31,7 @@ _LIBRARIES = ("huggingface_hub", "numpy", "regex", "tokenizers", "transformers")
 _LINE_LENGTH = 110
 _SEEN_BY_TRANSFORMERS = re.compile(r"^\s*(?:from\s+\.(\S+)\s+import|import\s+\.(\S+))", re.MULTILINE)
 
-# transformers 4 copies only the files that the entry file itself names, so this one names them all.
+# transformers 4 copies only the files that the entry file itself names, so the entry file names them all.
 # It also gets the class's module imported the ordinary way, which lets `datasets` hash the class by name.
 _ENTRY = """{docstring}
 
@@ -42,31 +42,31 @@ try:
 
     with paused_collector():
         {class_import}
-except Exception as error:  # a later library may have changed in any way
+except Exception as error:  # A later library may have changed in any way.
     {fallback_import}
 
     {name} = StockLoader("{name}", error, obstacle={obstacle!r})
 
-if TYPE_CHECKING:  # never run: these lines tell transformers which files to copy
+if TYPE_CHECKING:  # These lines never run. They tell transformers which files to copy.
 {imports}
 __all__ = ["{name}"]
 """
 _GUARDED_IMPORTS = """\
-try:  # transformers would refuse the folder over a missing module, before {entry} could fall back
+try:  # transformers would refuse the folder over a missing module, before {entry} could fall back.
 {imports}except ImportError:
     raise
 """
 
 
 class _Import(NamedTuple):
-    module: str  # a file of the folder if it starts with a dot
-    name: str | None  # None for `import module`
+    module: str  # A leading dot marks a file of the saved folder.
+    name: str | None  # `import module` has no name.
     alias: str | None
 
 
 class _Source(NamedTuple):
     imports: list[_Import]
-    needs: set[str]  # the modules that must be saved with it
+    needs: set[str]  # These modules must be saved too.
     defines: set[str]
     body: str
 
@@ -83,12 +83,9 @@ def bundle(cls: type, obstacle: str | None) -> tuple[dict[str, str], dict[str, l
         if module == "__main__" or getattr(sys.modules.get(module), name, None) is not cls:
             raise ValueError("define it at the top of a module, not in __main__ or at run time")
         files = _files_for(module)
-        if missing := [
-            base
-            for base in cls.__mro__
-            if _room_of(base.__module__) and _file_of(base.__module__) not in files
-        ]:
-            raise ValueError(f"import {missing[0].__name__} by name, outside any `try`")
+        for base in cls.__mro__:
+            if _room_of(base.__module__) and _file_of(base.__module__) not in files:
+                raise ValueError(f"import {base.__name__} by name, outside any `try`")
     except ValueError as error:
         raise ValueError(f"cannot save the code of {name}: {error}; or save with remote_code=False") from None
     files[_ENTRY_FILE] = _ENTRY.format(
@@ -100,9 +97,8 @@ def bundle(cls: type, obstacle: str | None) -> tuple[dict[str, str], dict[str, l
         imports="".join(f"    from .{file} import *\n" for file in sorted(files)),
         name=name,
     )
-    return {f"{file}.py": text for file, text in files.items()}, {
-        "AutoTokenizer": [f"{_ENTRY_FILE}.{name}", None]
-    }
+    auto_map = {"AutoTokenizer": [f"{_ENTRY_FILE}.{name}", None]}
+    return {f"{file}.py": text for file, text in files.items()}, auto_map
 
 
 def _files_for(entry: str) -> dict[str, str]:
@@ -136,7 +132,7 @@ def saved_rooms() -> dict[str, str]:
 
 
 def _room_of(module: str) -> str | None:
-    """The folder of ours whose modules are joined with this one."""
+    """The subpackage whose modules are saved as one file with `module`, or None if it is not ours."""
     match = re.match(rf"{PACKAGE}\.(runtime\.\w+|maze)(?=\.)", module)
     return match[0] if match else None
 
@@ -204,7 +200,7 @@ def _source_of(module: str) -> _Source:
 def _parse_source(module: str, package: str, text: str) -> _Source:
     tree, lines, is_joined = ast.parse(text), text.split("\n"), _room_of(module) is not None
     source = _Source([], set(), _defined_names(tree), "")
-    # Like transformers, take an import under `try` as optional.
+    # An import under `try` is optional, as it is for transformers.
     nodes = [*ast.walk(tree)] if not is_joined or re.search(r"^ +(from|import) ", text, re.M) else tree.body
     optional = {inner for node in nodes if isinstance(node, ast.Try) for inner in ast.walk(node)}
     statements = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
@@ -229,7 +225,7 @@ def _parse_source(module: str, package: str, text: str) -> _Source:
 
 
 def _resolved(node: ast.Import | ast.ImportFrom, alias: ast.alias, package: str, needs: set[str]) -> _Import:
-    """An import as the saved folder spells it. Adds to `needs` the module that has to come along."""
+    """An import as the saved folder spells it. A module that must be saved too is added to `needs`."""
     if isinstance(node, ast.Import):
         _require_installed(alias.name)
         return _Import(alias.name, None, alias.asname)
@@ -252,7 +248,7 @@ def _resolved(node: ast.Import | ast.ImportFrom, alias: ast.alias, package: str,
 
 
 def _require_installed(module: str) -> None:
-    """Whoever loads the folder can install a library, but has none of the author's own files."""
+    """Refuse a module that is no installable library, since whoever loads the folder would lack it."""
     top = module.partition(".")[0]
     if top in sys.stdlib_module_names or top in _LIBRARIES:
         return

@@ -6,10 +6,7 @@ files, and those whose names tell loaders that they describe the folder's tokeni
 """
 
 import json
-import os
-import re
 import shutil
-import tempfile
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,9 +16,12 @@ from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from ..jit.staging import STAGING_PREFIX, locked, replacing
+
 CONFIG_FILE = "tokenizer_config.json"
 SECTION = "hftok"
-FORMAT_VERSION = 2  # in format 1, some split patterns meant one thing to us and another to the stock backend
+# In format 1, some split patterns meant one thing to us and another to the stock backend.
+FORMAT_VERSION = 2
 
 TEMPLATES_FOLDER = "additional_chat_templates"
 SETTINGS_FILES = (
@@ -37,9 +37,8 @@ OTHER_TABLE_FILES = (
     *("entity_vocab.json", "normalizer.json"),
 )
 
-_STAGING = ".saving-"
-_STAGING_NAME = re.compile(r"\.saving-\w{8}")
-# Stands for the config while the other files are replaced. Not being JSON, it stops every loader.
+_STAGING = f"{STAGING_PREFIX}saving-"  # Only the holder of a folder's lock stages files under this prefix.
+# This notice replaces the config while the other files change. It is not JSON, so every loader stops.
 _INTERRUPTED = "a save into this folder was interrupted, so its files may be of two tokenizers; save again\n"
 
 
@@ -47,7 +46,7 @@ class Place(NamedTuple):
     """A folder or a repository, as it is before a save."""
 
     names: Collection[str]
-    read: Callable[[str], bytes | None]  # gives None for a file that is not there
+    read: Callable[[str], bytes | None]  # It gives None for a file that is not there.
 
     def matching(self, *patterns: str) -> list[str]:
         """The files that fit the first pattern, then those that fit the second, and so on."""
@@ -56,13 +55,17 @@ class Place(NamedTuple):
 
 
 class Contents(NamedTuple):
+    """What a tokenizer saves: its settings, and texts by file name."""
+
     config: dict[str, Any]
     files: dict[str, str]
-    attachments: dict[str, str]  # written only where they replace nothing of the user's
+    attachments: dict[str, str]  # They are written only where they replace nothing of the user's.
 
 
 class Changes(NamedTuple):
-    writes: dict[str, bytes]  # the config comes last
+    """What a save does to a place."""
+
+    writes: dict[str, bytes]  # The config comes last.
     removals: list[str]
 
 
@@ -146,7 +149,7 @@ def keeps_table(writes: Mapping[str, bytes], place: Place) -> bool:
 
 
 def _tokens_in(table: bytes) -> object:
-    """Two libraries spell one tokenizer.json differently. Any other table stands for itself."""
+    """The vocabulary of a tokenizer.json, which libraries lay out differently, or another table's hash."""
     try:
         vocab = json.loads(table)["model"]["vocab"]
         return vocab if isinstance(vocab, dict) else [piece for piece, _ in vocab]
@@ -156,10 +159,10 @@ def _tokens_in(table: bytes) -> object:
 
 def write_folder(contents: Contents, folder: Path) -> tuple[str, ...]:
     """Save into `folder`. Nothing in it changes until every new file is complete."""
-    with _alone_in(folder) as is_alone:
-        for path in folder.iterdir() if is_alone else ():  # what a save that was killed left behind
-            if _STAGING_NAME.fullmatch(path.name) and all(each.name.isdecimal() for each in path.glob("*")):
-                shutil.rmtree(path, ignore_errors=True)
+    with locked(folder) as is_alone:
+        if is_alone:  # A save that was killed has left its staged files behind.
+            for leftover in (*folder.glob(f"{_STAGING}*"), *folder.glob(f"{TEMPLATES_FOLDER}/{_STAGING}*")):
+                shutil.rmtree(leftover, ignore_errors=True)
         changes = plan_changes(contents, place := place_of(folder))
         steps: list[tuple[str, bytes | None]] = [(name, None) for name in changes.removals]
         steps += [(name, data) for name, data in changes.writes.items() if place.read(name) != data]
@@ -172,43 +175,30 @@ def write_folder(contents: Contents, folder: Path) -> tuple[str, ...]:
 
 
 def write_files(files: Mapping[str, bytes], folder: Path, removals: Sequence[str] = ()) -> tuple[str, ...]:
-    with _alone_in(folder):
+    """Write and remove files without keeping a record of them, and return the paths of those written."""
+    with locked(folder):
         _apply([*((name, None) for name in removals), *files.items()], folder)
     return tuple(str(folder / name) for name in files)
 
 
 def _apply(steps: Sequence[tuple[str, bytes | None]], folder: Path) -> None:
-    """Replace or remove files in order, once all the new ones are on the disk."""
-    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
-        for number, (_, data) in enumerate(steps):
-            Path(staging, str(number)).write_bytes(data or b"")
-        for number, (name, data) in enumerate(steps):
+    """Replace files in order, or remove those that have None, once all the new ones are on the disk."""
+    with ExitStack() as pending:  # The stack unwinds backwards, so the last step goes on it first.
+        for name, data in reversed(steps):
             if data is None:
-                (folder / name).unlink()
+                pending.enter_context(_removing(folder / name))
             else:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                os.replace(Path(staging, str(number)), folder / name)
+                pending.enter_context(replacing(folder / name, _STAGING)).write_bytes(data)
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[bool]:
-    """Make the folder, and wait for others who save into it. False if the system has no such lock."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
-        try:
-            import fcntl
-
-            held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            is_locked = True
-        except (ImportError, OSError):
-            is_locked = False
-        yield is_locked
+def _removing(path: Path) -> Iterator[None]:
+    yield
+    path.unlink()
 
 
 def _interruption_notice(earlier: Mapping[str, Any], changes: Changes) -> bytes:
-    """It lists the files of both saves, so that the next one still knows which are ours."""
+    """The notice lists the files of both saves, so that the next save still knows which are ours."""
     hashes = recorded(earlier)
     hashes |= {name: f"{hashes.get(name, '')} {_digest(data)}" for name, data in changes.writes.items()}
     return (_INTERRUPTED + json.dumps({SECTION: {"files": hashes}})).encode()
@@ -218,7 +208,7 @@ def section_in(place: Place) -> dict[str, Any]:
     config = place.read(CONFIG_FILE) or b"{}"
     try:
         return dict(json.loads(config.removeprefix(_INTERRUPTED.encode()))[SECTION])
-    except (ValueError, KeyError, TypeError):  # no save of ours that we can vouch for
+    except (ValueError, KeyError, TypeError):  # The place holds no save of ours that can be trusted.
         return {}
 
 

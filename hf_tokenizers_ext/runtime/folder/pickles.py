@@ -19,7 +19,7 @@ from .bundler import PACKAGE, VERSION, saved_rooms
 
 
 def constructor_of(cls: type) -> Callable[[type], Any]:
-    """`object.__new__`, for `__reduce__`."""
+    """What `__reduce__` should give to make a bare instance of `cls`."""
     return WithModuleCache(object.__new__) if is_remote(cls) else object.__new__
 
 
@@ -57,13 +57,15 @@ class WithModuleCache:
     def __reduce__(self) -> tuple[Any, ...]:
         places = [f"{__name__}.provide_modules", f"{PACKAGE}.runtime.folder.pickles.provide_modules"]
         found = _OnLoad(filter, None, _OnLoad(map, pydoc.locate, places))
-        provide = _OnLoad(next, found, import_module)  # with neither, the usual error
+        provide = _OnLoad(
+            next, found, import_module
+        )  # If neither is found, the import raises its usual error.
         steps = (_OnLoad(init_hf_modules), _OnLoad(operator.call, provide, __name__, VERSION))
         return operator.getitem, ((*steps, self._construct), -1)
 
 
 class _OnLoad:
-    """Loads as the result of the call."""
+    """An object that is unpickled as the result of `function(*arguments)`."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self._call = function, arguments

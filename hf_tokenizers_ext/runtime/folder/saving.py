@@ -23,7 +23,7 @@ from .pickles import constructor_of
 from .transformers_versions import portable_special_tokens
 from .upload import upload_folder
 
-# Attributes that a user may change after loading, so the constructor's arguments cannot stand for them.
+# A user may change these attributes after loading, so the constructor's arguments cannot stand for them.
 _SETTINGS = (
     "chat_control_tokens",
     "chat_template",
@@ -36,7 +36,7 @@ _SETTINGS = (
     "split_special_tokens",
     "truncation_side",
 )
-# Arguments that tell how a tokenizer was loaded, not what it is.
+# These arguments tell how a tokenizer was loaded, not what it is.
 _NOT_SETTINGS = frozenset(
     {"added_tokens_decoder", "auto_map", "backend", "device_map", "files_loaded", "from_slow", "is_local"}
     | {"local_files_only", "max_len", "model_specific_special_tokens", "name_or_path", "tokenizer_class"}
@@ -44,10 +44,10 @@ _NOT_SETTINGS = frozenset(
 
 
 class SelfSavingTokenizer(PreTrainedTokenizer):
-    """Writes the same files from memory on every version of transformers."""
+    """A tokenizer that saves from memory, and writes identical files on every version of transformers."""
 
-    attachments: dict[str, str]  # by file name: texts, such as a model card, that are saved beside it
-    _needs_code: str | None = None  # why the stock backend cannot take its place
+    attachments: dict[str, str]  # Texts such as a model card are saved too, under these file names.
+    _needs_code: str | None = None  # A subclass says here why the stock backend cannot take its place.
 
     def save_pretrained(
         self,
@@ -59,11 +59,18 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         remote_code: bool = True,
         **options: Any,
     ) -> tuple[str, ...]:
-        """Write the table, the settings, the code and the attachments, and return their paths.
+        """Write the table, the settings, the code and the attachments into a folder, and return their paths.
+
+        The save replaces any tokenizer that the folder holds and removes its files. A model's files and your
+        own stay. Nothing changes until every new file is complete. With `push_to_hub=True` the files are also
+        uploaded, to `repo_id` or else under the folder's name, with the options of `push_to_hub`.
 
         With `remote_code=False` the folder has no code, and `AutoTokenizer` loads it on the stock backend.
         Choose that for a program, such as TRL, that loads the folder without trust and saves it again: the
         stock class drops the code but keeps `auto_map`, so that its copy fails to load with trust.
+
+        Raises `ValueError` for `legacy_format` and `filename_prefix`, for `remote_code=False` if the stock
+        backend would give other ids, and for a subclass whose code cannot be saved.
         """
         if legacy_format or filename_prefix:
             raise ValueError("a saved folder has one layout: legacy_format and filename_prefix do not apply")
@@ -77,6 +84,7 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         return written
 
     def save_vocabulary(self, save_directory: str, filename_prefix: str | None = None) -> tuple[str, ...]:
+        """Write the table alone, without settings or code, and return its path in a tuple."""
         name = f"{filename_prefix}-{self._table_name()}" if filename_prefix else self._table_name()
         return write_files({name: self._table_text().encode()}, Path(save_directory))
 
@@ -92,7 +100,12 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         create_pr: bool = False,
         remote_code: bool = True,
     ) -> str:
-        """Upload what `save_pretrained` writes. A model's files and its README stay as they are."""
+        """Upload what `save_pretrained` writes as one commit, and return the commit's address.
+
+        The repository and the branch `revision` are created if need be. The commit replaces any tokenizer
+        that is there, while a model's files and its README stay as they are. The other arguments mean what
+        they mean in transformers and in `save_pretrained`.
+        """
         return upload_folder(
             partial(plan_changes, self._contents(remote_code)),
             repo_id,
@@ -112,7 +125,7 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
             if key not in _NOT_SETTINGS and not key.endswith("_file") and not key.startswith("_")
         }
         settings["processor_class"] = self._processor_class
-        changeable = {key for key in _SETTINGS if hasattr(self, key)}  # transformers 4 lacks some
+        changeable = {key for key in _SETTINGS if hasattr(self, key)}  # transformers 4 lacks some.
         chosen = {
             key: value for key, value in settings.items() if value is not None and key not in changeable
         }
@@ -139,6 +152,10 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
 
     @classmethod
     def from_pretrained(cls, *arguments: Any, **options: Any) -> Self:
+        """Load a saved folder or a Hub repository as this class, with the arguments that transformers takes.
+
+        Raises `ValueError` for a folder that is damaged, of a newer format, or left by an interrupted save.
+        """
         try:
             return super().from_pretrained(*arguments, **options)
         except json.JSONDecodeError as error:
@@ -160,7 +177,7 @@ class SelfSavingTokenizer(PreTrainedTokenizer):
         raise NotImplementedError
 
     def _saved_settings(self) -> dict[str, Any]:
-        """What this algorithm adds to tokenizer_config.json, `tokenizer_class` among it."""
+        """The entries that a subclass adds to tokenizer_config.json, including `tokenizer_class`."""
         raise NotImplementedError
 
 

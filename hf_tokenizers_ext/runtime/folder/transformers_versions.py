@@ -18,7 +18,7 @@ _UNNAMED = "additional_special_tokens"
 
 
 def native_special_tokens(settings: dict[str, Any]) -> dict[str, Any]:
-    """Constructor arguments in either version's spelling, in that of the installed one.
+    """Respell the special tokens among constructor arguments as the installed transformers expects them.
 
     `extra_special_tokens` is a mapping of named tokens in version 4, and mostly a list in version 5.
     """
@@ -36,7 +36,7 @@ def native_special_tokens(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def named_special_tokens(tokenizer: PreTrainedTokenizer) -> dict[str, Any]:
-    """Role to token, as a str or an AddedToken, for the roles that are set."""
+    """The token of each role that is set, as a str or an AddedToken."""
     roles = tokenizer._special_tokens_map.items()
     return {role: token for role, token in roles if role != _UNNAMED and token is not None}
 
@@ -94,7 +94,7 @@ def _refuse_quoted_markers(
 
 
 def _setting(tokenizer: PreTrainedTokenizer, name: str) -> Any:
-    """A version that does not know a setting keeps it only among the constructor's arguments."""
+    """A setting's value. A version that does not know the setting keeps it only in `init_kwargs`."""
     return getattr(tokenizer, name, tokenizer.init_kwargs.get(name))
 
 
@@ -109,7 +109,7 @@ def _strings_in(given: Any) -> Iterator[str]:
 
 
 class EitherVersion(PreTrainedTokenizer, PreTrainedTokenizerFast):
-    """Makes version 4 reach the same code as version 5. Many libraries test for the second base."""
+    """A base that leads calls of both versions to one method. Many libraries test for the fast base."""
 
     @property
     def _tokenizer(self) -> Any:
@@ -118,11 +118,15 @@ class EitherVersion(PreTrainedTokenizer, PreTrainedTokenizerFast):
 
     @classmethod
     def convert_to_native_format(cls, **settings: Any) -> dict[str, Any]:
-        """Version 5 would take tokenizer.json apart for the constructor."""
+        """Leave the settings as they are. Version 5 would take tokenizer.json apart for the constructor."""
         return settings
 
     def apply_chat_template(self, *arguments: Any, **options: Any) -> Any:
-        """Where transformers cannot keep a quoted marker as plain text, a chat that quotes one is refused."""
+        """Render and encode a chat, as transformers does.
+
+        If the tokenizer has `sanitize_control_tokens` set and transformers cannot keep a quoted control token
+        as plain text, a chat that quotes one raises `ValueError`.
+        """
         asked = options.get("sanitize_control_tokens")
         if asked:  # Version 4 would take the option for a template variable, and sanitize nothing.
             _require_sanitizing()

@@ -1,4 +1,4 @@
-"""A saved folder as one commit to a Hub repository, by the same rules as a save on disk."""
+"""A saved folder as one commit to a Hub repository, planned as a save on disk is."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,7 +1,7 @@
-"""Who waits for a kernel that is not compiled yet.
+"""Compiling in the background, so that a call need not wait for its kernels.
 
-An ordinary call does: it compiles the kernel there and then. Work given to `if_ready` does not. It is given
-up, its caller answers some other way, and a thread of ours has the kernels compiled in the meantime.
+An ordinary call of a kernel compiles it there and then. Work that is given to `if_ready` stops at the first
+missing kernel instead. Its caller answers some other way, while a thread of ours has the kernels compiled.
 """
 
 import atexit
@@ -30,21 +30,21 @@ _may_wait = ContextVar("may_wait", default=True)
 
 
 class _NotCompiled(Exception):
-    """Its argument is the job that loads the kernel."""
+    """A kernel is missing, and the caller may not wait. The argument is the job that loads the kernel."""
 
 
 class _Background:
     def __init__(self) -> None:
-        self.jobs: dict[Hashable, Sequence[Job]] = {}  # by who waits for them, oldest first
+        self.jobs: dict[Hashable, Sequence[Job]] = {}  # The key is the owner that waits, oldest first.
         self.thread: Thread | None = None
         self.compiler = CompilerProcess()
-        self.has_kernels = False  # any at all, in this process or in the cache
+        self.has_kernels = False  # This process has loaded at least one kernel.
         self.failure: str | None = None
         self.has_warned = False
         self.is_patient = True
 
     def submit(self, owner: Hashable, *jobs: Job) -> None:
-        with numba_lock, suppress(RuntimeError):  # no new threads while Python shuts down
+        with numba_lock, suppress(RuntimeError):  # No thread can start while Python shuts down.
             self.jobs.setdefault(owner, jobs)
             if self.thread is None:
                 self.thread = Thread(target=self._work, name="hftok-compiler", daemon=True)
@@ -52,7 +52,7 @@ class _Background:
 
     def _work(self) -> None:
         while owner := self._next_owner():
-            with cache_lock("background"):  # the other processes then need no compiler of their own
+            with cache_lock("background"):  # Other processes then need no compiler of their own.
                 for job in self.jobs[owner]:
                     self._run(job)
             del self.jobs[owner]
@@ -63,7 +63,7 @@ class _Background:
                 job()
         except KernelsUnavailable as error:
             self.failure = str(error)
-        except Exception:  # the tokenizer refuses a rehearsal's text, as it would refuse a caller's
+        except Exception:  # A tokenizer may refuse a rehearsal's text, as it would refuse a caller's.
             pass
 
     def _next_owner(self) -> Hashable:
@@ -76,7 +76,8 @@ class _Background:
 
     def end(self) -> None:
         if self.thread is not None:
-            numba_lock.acquire()  # for good: LLVM would crash if the thread were in it while Python ends
+            # The lock is never released, because LLVM would crash if the thread ran while Python ends.
+            numba_lock.acquire()
             self.compiler.stop()
 
     def forget(self) -> None:
@@ -94,11 +95,11 @@ def if_ready(
 ) -> Outcome | None:
     """The result of `work`, or None while it lacks kernels, and from then on if they cannot run.
 
-    The jobs that `rehearsals` lists are run in the background, to call for all that the owner will need.
+    `rehearsals` lists small jobs that use every kernel which `owner` will need. They run in the background.
     """
     if _background.failure is None and owner not in _background.jobs:
         if not _background.has_kernels and cache_is_empty() and may_have_numba() and (jobs := rehearsals()):
-            _background.submit(owner, *jobs)  # at once, for finding out would import numba
+            _background.submit(owner, *jobs)  # Trying `work` first would import numba for nothing.
             return None
         patience = _may_wait.set(False)
         try:
@@ -125,14 +126,14 @@ def if_possible(work: Callable[[], Outcome]) -> Outcome | None:
 
 
 def as_allowed(work: Callable[[], Outcome]) -> Outcome | None:
-    """`if_ready` for a kernel outside the engine, unless HFTOK_ENGINE decides."""
+    """The result of `work`, or None if its kernel is not ready or HFTOK_ENGINE rules the kernels out."""
     if forced := forced_engine():
         return work() if forced == KERNELS else None
     return if_ready(work, work.__code__, lambda: [work])
 
 
 def never_wait() -> None:
-    """From now on, work that has any other way takes it. In a server, one wait would hold up all requests."""
+    """Let no later call wait for a kernel if it has another way. In a server, a wait stalls all requests."""
     _background.is_patient = False
 
 

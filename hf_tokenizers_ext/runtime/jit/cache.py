@@ -9,10 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-from .staging import replacing
+from .staging import locked, replacing
 
 _CHECKSUM_BYTES = sha256().digest_size
-_NO_CACHE = (OSError, RuntimeError)  # nothing is writable, the disk is full, or there is no home folder
+_NO_CACHE = (OSError, RuntimeError)  # Nothing is writable, the disk is full, or there is no home folder.
 
 
 def cache_folder() -> Path:
@@ -27,7 +27,7 @@ def cache_is_empty() -> bool:
 
 
 def read_code(name: str) -> bytes | None:
-    """Damaged machine code would abort the process, at every start."""
+    """The stored code, or None if it is missing or damaged. Damaged machine code would abort the process."""
     with suppress(*_NO_CACHE):
         content = (cache_folder() / f"{name}.kernel").read_bytes()
         if sha256(content[_CHECKSUM_BYTES:]).digest() == content[:_CHECKSUM_BYTES]:
@@ -41,15 +41,9 @@ def write_code(name: str, code: bytes) -> None:
 
 
 @contextmanager
-def cache_lock(purpose: str, number: int = 0) -> Iterator[None]:
-    """Keeps other processes waiting, where the system can. Without it, they only repeat the work.
-
-    Unlike `flock`, such a lock does not pass to a forked child, who would never release it.
-    """
+def cache_lock(purpose: str) -> Iterator[None]:
+    """Keep other processes waiting, where the system can. Without the lock they only repeat the work."""
     with ExitStack() as held:
-        with suppress(*_NO_CACHE, AttributeError):
-            (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
-            file = held.enter_context((folder / f"{purpose}.lock").open("ab", buffering=0))
-            file.seek(number)
-            os.lockf(file.fileno(), os.F_LOCK, 1)
+        with suppress(*_NO_CACHE):
+            held.enter_context(locked(cache_folder() / "locks", purpose))
         yield

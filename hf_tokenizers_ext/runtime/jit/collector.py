@@ -11,12 +11,12 @@ _pauses: list[None] = []
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """Importing numba, compiling, or parsing a table would set off walks over every object in the process.
+    """Pause the collector for work that makes many objects, such as importing numba or parsing a table.
 
-    With torch imported, one such walk takes longer than the parse.
+    The collector would walk over every object in the process, which with torch takes longer than the parse.
     """
     was_enabled = gc.isenabled()
-    if was_enabled:  # or else another thread may be about to end its pause
+    if was_enabled:  # A disabled collector may be another thread's pause, which that thread will end.
         _pauses.append(None)
         gc.disable()
     try:

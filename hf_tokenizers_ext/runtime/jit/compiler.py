@@ -47,14 +47,14 @@ def skeleton(function: Function) -> Function:
 
 
 def kernel_address(entry_point: Any, arguments: Sequence[object]) -> int:
-    """What `call_kernel` needs in order to run an entry point on arguments of these types."""
+    """The address at which `call_kernel` can run an entry point on arguments like `arguments`."""
     if not entry_point.address:
         load_kernel(entry_point, arguments)
     return entry_point.address
 
 
 def named_intrinsic(typer: Typer, parameters: Iterable[str], made_from: Sequence[Any]) -> Any:
-    """numba reads an intrinsic's parameters off its typer, so one that takes `*arguments` must be told."""
+    """An intrinsic with the given parameters. numba reads them off the typer, which takes `*arguments`."""
 
     def declared(_typing_context: object, *kinds: object) -> object:
         return typer(*kinds)
@@ -81,7 +81,7 @@ def _entry_point(function: Function, **options: bool) -> Function:
 
 
 def _helper(function: Function, always_inline: bool) -> Function:
-    """Translated to LLVM once for each set of argument types, and linked into the kernels that call it."""
+    """A helper is translated to LLVM once for each set of argument types, and linked into its callers."""
 
     @cache
     def typer(*kinds: object) -> tuple[object, Callable[..., Any]]:
@@ -103,7 +103,7 @@ def _helper(function: Function, always_inline: bool) -> Function:
 
 
 def _link_only_library(target: Any, name: str) -> Any:
-    """numba would optimise each helper and make machine code of it, only to do both again in the kernel."""
+    """A library that makes no machine code. numba would compile each helper alone, and again in a kernel."""
 
     class LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[name-defined]
         def _optimize_final_module(self) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 from .machine_code import KernelsUnavailable, numba_lock, plan_build
 
-_REPLY = b"compiled "  # tells our lines from whatever else is printed
-# The input ends when the parent does, however it dies. torch would only cost seconds to import.
+_REPLY = b"compiled "  # The prefix tells our lines from whatever else the child prints.
+# The child's input ends when the parent does, however it dies. Importing torch would only cost seconds.
 _CHILD_PROGRAM = """
 import importlib, os, queue, sys, threading
 
@@ -27,7 +27,7 @@ importlib.import_module(sys.argv[1]).answer_requests(iter(requests.get, None))
 
 
 class CompilerProcess:
-    """Starts with the first request."""
+    """The child process that compiles. It starts with the first request."""
 
     def __init__(self) -> None:
         self._child: Any = None
@@ -36,7 +36,7 @@ class CompilerProcess:
         """The digest and the machine code of a kernel that takes no arrays."""
         request = pickle.dumps((function.__module__, function.__name__, list(map(type, arguments))))
         try:
-            with numba_lock:  # or else a fork could take the pipes along unseen
+            with numba_lock:  # Without the lock, a fork could copy pipes that `disown` does not know yet.
                 child = self._child = self._child or _start_child()
             child.stdin.write(request.hex().encode() + b"\n")
             child.stdin.flush()
@@ -50,7 +50,7 @@ class CompilerProcess:
         return result
 
     def stop(self) -> None:
-        """Each kernel was stored as soon as it was ready, so only the one in hand is lost."""
+        """Kill the child. Each kernel was stored as soon as it was ready, so at most one is lost."""
         with numba_lock:
             child, self._child = self._child, None
             if child:
@@ -60,7 +60,7 @@ class CompilerProcess:
                 child.stdout.raw.close()
 
     def disown(self) -> None:
-        """After a fork: the compiler belongs to the parent, and must see its input end with the parent."""
+        """Let go of the compiler after a fork. It is the parent's, and its input must end with the parent."""
         child, self._child = self._child, None
         if child:
             child.returncode = 0
@@ -76,7 +76,7 @@ def _start_child() -> Any:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,  # Ctrl-C is for the parent, who may well go on
+        start_new_session=True,  # Ctrl-C is meant for the parent, which may well go on.
     )
 
 

@@ -20,11 +20,11 @@ _sources: dict[str, list[str]] = {}
 
 
 def source_lines(file: str) -> list[str]:
-    """Call this at import: by a kernel's first use, an upgrade may have changed the file."""
+    """The lines of a file, as first read. Call it at import, before an upgrade can change the file."""
     if file not in _sources:
         try:
             _sources[file] = Path(file).read_text(encoding="utf-8").split("\n")
-        except (OSError, UnicodeDecodeError):  # the package is in a zip, or has only its .pyc files
+        except (OSError, UnicodeDecodeError):  # The package is in a zip, or has only its .pyc files.
             _sources[file] = []
     return _sources[file]
 
@@ -34,10 +34,9 @@ def has_sources() -> bool:
 
 
 def fingerprint(*roots: object) -> str:
-    seen = {id(fingerprint)}  # how code is named is no part of what it computes
-    return sha256("\0".join(part for root in roots for part in _describe(root, seen)).encode()).hexdigest()[
-        :16
-    ]
+    seen = {id(fingerprint)}  # How code is named is no part of what it computes.
+    description = "\0".join(part for root in roots for part in _describe(root, seen))
+    return sha256(description.encode()).hexdigest()[:16]
 
 
 def _describe(value: Any, seen: set[int]) -> Iterator[str]:
@@ -53,7 +52,7 @@ def _describe(value: Any, seen: set[int]) -> Iterator[str]:
             for part in _parts_of(value):
                 yield from _describe(part, seen)
     else:
-        for part in getattr(value, "made_from", ()):  # a helper, or an instruction
+        for part in getattr(value, "made_from", ()):  # Helpers and instructions have this attribute.
             yield from _describe(part, seen)
 
 
@@ -69,13 +68,13 @@ def _parts_of(value: FunctionType | type) -> list[object]:
 
 
 def globals_read_by(function: Callable[..., Any]) -> dict[str, object]:
-    # Not `co_names`, which lists attributes too: in a joined file, some other global may have such a name.
+    # `co_names` lists attributes too, and in a joined file an unrelated global may have an attribute's name.
     names = {name for code in _nested(function.__code__) for name in _global_reads(code)}
     return {name: function.__globals__.get(name) for name in sorted(names)}
 
 
 def _global_reads(code: CodeType) -> Iterator[str]:
-    """`dis` would tell the same, ten times more slowly."""
+    """The global names that the bytecode loads. `dis` takes ten times as long to find them."""
     extension = 0
     for operation, argument in zip(code.co_code[::2], code.co_code[1::2], strict=True):
         if operation == opmap["LOAD_GLOBAL"]:
@@ -91,7 +90,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _text_of(code: CodeType) -> str:
-    """From a definition's first line up to the next statement of its module."""
+    """The source of a definition, from its first line up to the next statement of its module."""
     lines = source_lines(code.co_filename)
     end = max(line or 0 for inner in _nested(code) for _, _, line in inner.co_lines())
     while end < len(lines) and lines[end][:1] in ("", " "):

@@ -1,4 +1,4 @@
-"""State that must survive a fork. The child has none of the other threads, so nobody ends what they began."""
+"""State that must survive a fork. A child has no other threads, so what they began is never ended."""
 
 import os
 from collections.abc import Callable

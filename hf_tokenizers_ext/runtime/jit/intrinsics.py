@@ -12,9 +12,9 @@ from .compiler import named_intrinsic
 from .libraries import cgutils, ir, numba
 from .numba_types import element_pointer
 
-WINDOW = 64  # bytes compared at once
-CALL = 5  # the numbers that describe a call: a kernel's address, and up to four arguments
-LANES = 32  # values that `lowest_lane` compares
+WINDOW = 64  # `bytes_in_range` compares this many bytes at once.
+CALL = 5  # A call is described by this many numbers: a kernel's address, and up to four arguments.
+LANES = 32  # `lowest_lane` compares this many values.
 
 
 class Emitter:
@@ -73,7 +73,7 @@ def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
 
 @instruction
 def call_kernel(emit: Emitter, calls: Any, at: Any) -> Any:
-    """Make the call in `calls[at:][:CALL]`. Gives the kernel's result, 0 for None, or 1 if it raises.
+    """Make the call in `calls[at:][:CALL]`. The result is the kernel's: 0 for None, 1 for an error.
 
     numba's functions first take places for a result and an exception, and they return a status.
     """
@@ -133,9 +133,8 @@ def copy_items(emit: Emitter, target: Any, target_at: Any, source: Any, source_a
     with emit.ir.if_then(emit.ir.icmp_signed(">", count, emit.i64(0))):
         ends = []
         for array, at in (target, target_at), (source, source_at):
-            emit.pointer(
-                array, emit.ir.add(at, emit.ir.sub(count, emit.i64(1))), emit.i8, 1
-            )  # for its bounds check
+            last = emit.ir.add(at, emit.ir.sub(count, emit.i64(1)))
+            emit.pointer(array, last, emit.i8, 1)  # Taking the pointer checks the bounds.
             ends.append(emit.pointer(array, at, emit.i8, 1))
         cgutils.raw_memmove(emit.ir, *ends, count, target[0].dtype.bitwidth // 8)
 
@@ -194,7 +193,7 @@ def shift_right(emit: Emitter, bits: Any, count: Any) -> Any:
 
 @instruction
 def shift_out(emit: Emitter, bits: Any, count: Any) -> Any:
-    """`shift_right` for any count. One that is negative, or 64 and more, leaves nothing."""
+    """`shift_right` for any count. A count below 0 or above 63 gives 0."""
     is_within = emit.ir.icmp_unsigned("<", count, emit.i64(64))
     return emit.ir.select(is_within, emit.ir.lshr(bits, count), emit.i64(0))
 
@@ -225,7 +224,7 @@ def read_unit(emit: Emitter, address: Any, size: Any) -> Any:
 
 @instruction
 def copy_from_address(emit: Emitter, text: Any, at: Any, address: Any, count: Any) -> None:
-    emit.pointer(text, emit.ir.add(at, count), emit.i8, 1)  # for its bounds check
+    emit.pointer(text, emit.ir.add(at, count), emit.i8, 1)  # Taking the pointer checks the bounds.
     cgutils.raw_memcpy(
         emit.ir, emit.pointer(text, at, emit.i8, 1), emit.ir.inttoptr(address, emit.address), count, 1
     )
@@ -249,7 +248,7 @@ def copy_ascii_units(emit: Emitter, text: Any, at: Any, address: Any, size: Any)
 
 @instruction
 def copy_three_byte_units(emit: Emitter, text: Any, at: Any, address: Any) -> Any:
-    """Write 16 characters of two bytes each as three of UTF-8; count how many in front did need three."""
+    """Write 16 two-byte characters as three UTF-8 bytes each; count how many in front really need three."""
     wide, build = ir.VectorType(ir.IntType(16), 16), emit.ir
 
     def each(value: int) -> Any:

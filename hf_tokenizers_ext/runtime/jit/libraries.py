@@ -12,7 +12,7 @@ from typing import Any
 
 
 def may_have_numba() -> bool:
-    """Whether it is installed and enabled, as far as can be told without importing it."""
+    """Whether numba is installed and enabled, as far as can be told without importing it."""
     is_enabled = os.environ.get("NUMBA_DISABLE_JIT", "") in ("", "0")
     return is_enabled and bool(sys.modules.get("numba") or find_spec("numba"))
 
@@ -29,7 +29,7 @@ ir = _ImportedLater("llvmlite.ir")
 numba = _ImportedLater("numba")
 extending = _ImportedLater("numba.extending")
 
-# numba does not promise that these stay as they are. If one has changed, the stand-in serves.
+# numba does not promise that the modules below stay as they are. If one has changed, the stand-in serves.
 cgutils = _ImportedLater("numba.core.cgutils")
 codegen = _ImportedLater("numba.core.codegen")
 compiler_lock = _ImportedLater("numba.core.compiler_lock")

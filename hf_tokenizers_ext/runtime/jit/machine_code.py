@@ -21,11 +21,15 @@ from .self_check import broken_assumption
 
 KERNELS, STAND_IN = "kernels", "stand-in"
 
-numba_lock = fork_safe(RLock())  # neither a fork nor the exit may find numba in the middle of something
+numba_lock = fork_safe(RLock())  # Neither a fork nor the exit may find numba at work.
 
 
 class KernelsUnavailable(RuntimeError):
-    """Kernels cannot run in this process. The message is the cause."""
+    """The kernels cannot run in this process, and the message gives the cause.
+
+    It is raised under `HFTOK_ENGINE=kernels`, and for work that only the kernels can do. Other work goes to
+    the stand-in.
+    """
 
 
 def forced_engine() -> str | None:
@@ -43,7 +47,7 @@ class Helper:
     """Something that kernels call. numba's object for it is made when the first of them needs it."""
 
     def __init__(self, make: Callable[[], object], made_from: Sequence[Any]) -> None:
-        self._make, self.made_from = make, made_from  # the Python behind it, for fingerprints
+        self._make, self.made_from = make, made_from  # `made_from` is the Python that is fingerprinted.
         for part in made_from:
             source_lines(getfile(part))
 
@@ -53,7 +57,7 @@ class Helper:
 
 
 def compilable(function: Callable[..., Any], digest: str) -> FunctionType:
-    """A copy that sees numba's helpers, and has the same symbol in machine code wherever it was defined."""
+    """A copy of `function` that sees numba's helpers, and whose symbol does not depend on its file."""
     read = globals_read_by(function).items()
     helpers = {name: value.for_numba for name, value in read if isinstance(value, Helper)}
     copy = FunctionType(function.__code__, function.__globals__ | helpers)
@@ -77,20 +81,20 @@ class Build(NamedTuple):
         return f"{self.function.__name__}-{self.digest}"
 
     def compile(self) -> bytes:
-        """Its machine code, which of many processes at once only one compiles."""
-        with _using_numba(), cache_lock("compiling", int(self.digest[:7], 16)):
+        """The machine code, from the cache if it is there. When many processes ask at once, one compiles."""
+        with _using_numba(), cache_lock(self.name):
             if (code := read_code(self.name)) is None:
                 write_code(self.name, code := self._new_code())
             return code
 
     def load(self, code: bytes | None = None) -> Callable[..., Any] | None:
-        """The function to call: from this process, from `code` or from the cache. None if nowhere."""
+        """The function to call, found in this process, in `code` or in the cache, or else None."""
         with _using_numba():
             loaded = vars(shared_module("hftok_kernels"))
             if (compiled := loaded.get(self.digest)) is None:
                 if (code := code or read_code(self.name)) is None:
                     return None
-                compiled = self._dispatcher()  # whose `compile` would import all of numba's compiler
+                compiled = self._dispatcher()  # Its `compile` would import all of numba's compiler.
                 compiled.add_overload(
                     numba_compiler.CompileResult._rebuild(compiled.targetctx, *pickle.loads(code))
                 )
@@ -128,16 +132,9 @@ def plan_build(
             raise KernelsUnavailable("NUMBA_DISABLE_JIT is set")
         signature = tuple(map(numba.typeof, arguments))
         machine = registry.cpu_target.target_context.codegen().magic_tuple()
-        settings = (
-            sys.version,
-            numba.__version__,
-            machine,
-            config.BOUNDSCHECK,
-            int(config.OPT),
-            signature,
-            options,
-        )
-        return Build(function, options, signature, fingerprint(function, repr(settings)))
+        platform = sys.version, numba.__version__, machine, config.BOUNDSCHECK, int(config.OPT)
+        digest = fingerprint(function, repr((*platform, signature, options)))
+        return Build(function, options, signature, digest)
 
 
 @contextmanager
@@ -145,16 +142,17 @@ def _using_numba() -> Iterator[None]:
     try:
         with numba_lock, paused_collector(), compiler_lock.global_compiler_lock:
             yield
-            gc.collect(0)  # due anyway after the pause, and freeing LLVM's objects must not overlap a fork
+            # A collection is due after the pause, and freeing LLVM's objects must not overlap a fork.
+            gc.collect(0)
     except (KernelsUnavailable, MemoryError):
         raise
-    except Exception as error:  # a numba that has changed may fail in any way
+    except Exception as error:  # A numba that has changed may fail in any way.
         first_line = str(error).strip().partition("\n")[0]
         raise KernelsUnavailable(f"numba fails with {type(error).__name__}: {first_line}") from error
 
 
 def _free_llvm_lock() -> None:
-    """Any thread's garbage collection may free one of LLVM's objects, and takes this lock to do it."""
+    """A fork may find LLVM's lock taken, because any thread's garbage collection can free an LLVM object."""
     with suppress(KeyError, AttributeError):
         sys.modules["llvmlite.binding.ffi"].lib._lock._lock = RLock()
 

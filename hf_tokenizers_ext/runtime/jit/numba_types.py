@@ -71,7 +71,7 @@ def _define_view(home: ModuleType) -> type:
 def _define_struct_pointer(home: ModuleType) -> type:
     class StructPointer(numba.types.Type):  # type: ignore[name-defined]
         def __init__(self, fields: dict[str, tuple[int, Any]]) -> None:
-            self.fields = fields  # name: (byte offset, type)
+            self.fields = fields  # Each name has a byte offset and a type.
             super().__init__(f"{home.__name__}.Struct({fields})")
 
         @property
@@ -103,7 +103,7 @@ def _define_struct_pointer(home: ModuleType) -> type:
 
     @extending.unbox(StructPointer)
     def from_python(struct: StructPointer, python_object: Any, call: Any) -> Any:
-        """The address is in the object's only slot."""
+        """Read the pointer from a `Struct`, which keeps the address in its only slot."""
         slot = call.builder.gep(python_object, [ir.IntType(64)(FIRST_SLOT)])
         address = call.builder.load(call.builder.bitcast(slot, python_object.type.as_pointer()))
         pointer = call.pyapi.long_as_voidptr(address)
@@ -114,7 +114,7 @@ def _define_struct_pointer(home: ModuleType) -> type:
 
 @cache
 def our_types() -> ModuleType:
-    """Cached kernels name their argument types, so all copies of this file must agree on the classes."""
+    """A module with both types. Cached kernels name them, so all copies of this file share one module."""
     home = shared_module(f"hftok_types_{fingerprint(_define_view, _define_struct_pointer)}")
     if not hasattr(home, "View"):
         for defined in _define_struct_pointer(home), _define_view(home):

@@ -1,4 +1,4 @@
-"""CPython's objects, by their `id`. Only for kernels that hold the GIL."""
+"""CPython's objects, by their `id`. Only kernels that hold the GIL may use these instructions."""
 
 from typing import Any
 
@@ -66,7 +66,7 @@ def give_to_list(emit: Emitter, items: Any, index: Any, item: Any) -> None:
 
 @instruction
 def fill_new_list(emit: Emitter, items: Any, index: Any, item: Any) -> None:
-    """`PyList_SET_ITEM`."""
+    """Set an item of a list from `new_list`, unchecked, as `PyList_SET_ITEM` does."""
     field = emit.ir.add(items, emit.i64(LIST_ITEMS))
     slots = emit.ir.load(emit.ir.inttoptr(field, emit.i64.as_pointer().as_pointer()))
     emit.ir.store(item, emit.ir.gep(slots, [index]))

@@ -6,10 +6,10 @@ import sys
 from functools import cache
 
 POINTER_BYTES = 8
-# Where things lie in an object, in bytes from its `id`.
+# The offsets below are in bytes from an object's `id`.
 TYPE_FIELD = object.__basicsize__ - POINTER_BYTES
-FIRST_SLOT = object.__basicsize__  # of a class with `__slots__`
-LIST_ITEMS = object.__basicsize__ + POINTER_BYTES  # the address of the items, after the length
+FIRST_SLOT = object.__basicsize__  # A class with `__slots__` keeps its first one here.
+LIST_ITEMS = object.__basicsize__ + POINTER_BYTES  # The address of a list's items follows its length.
 
 
 class _Slotted:
@@ -21,7 +21,7 @@ class _Slotted:
 
 @cache
 def broken_assumption() -> str | None:
-    """The first thing that is not as the kernels need it."""
+    """Why the kernels cannot run on this interpreter, or None if they can."""
     if sys.implementation.name != "cpython" or sys.byteorder != "little" or sys.maxsize < 2**32:
         return "they need a 64-bit, little-endian CPython"
     items: list[object] = ["text", b"bytes", 1 << 40]
@@ -39,7 +39,7 @@ def broken_assumption() -> str | None:
 
 
 def _word_at(address: int) -> int:
-    """The system copies it through a pipe, so a wild address gives 0 where reading it here would crash."""
+    """The eight bytes at an address. They pass through a pipe, so a wild address gives 0 and no crash."""
     reading, writing = os.pipe()
     try:
         os.write(writing, (ctypes.c_char * POINTER_BYTES).from_address(address))

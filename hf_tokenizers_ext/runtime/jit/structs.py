@@ -28,7 +28,7 @@ Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-# Looked up whole: what an `NDArray[...]` is made of changes from one numpy to the next.
+# An annotation is looked up whole, because what an `NDArray[...]` is made of changes with numpy.
 _DTYPES: dict[object, Any] = {
     Bytes: np.uint8,
     UInt16s: np.uint16,
@@ -90,7 +90,7 @@ def address_of(array: NDArray[Any]) -> int:
 def huge_page_zeros(length: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros for a table that is read at random. On a huge page it needs one address translation.
 
-    numpy asks the system for huge pages from two of them on.
+    numpy asks the system for huge pages only for an array that would fill two of them.
     """
     if (size := length * np.dtype(dtype).itemsize) < _HUGE_PAGE // 4:
         return np.zeros(length, dtype)
@@ -115,7 +115,7 @@ class _IntegerField:
 
 
 class _ArrayField:
-    """Reading finds the array in the struct's `__dict__`, which also keeps it alive."""
+    """The array is kept in the struct's `__dict__`, so it stays alive and needs no `__get__`."""
 
     words = 2
 
