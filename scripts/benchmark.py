@@ -1,4 +1,4 @@
-"""Measure encoding, decoding, training and start-up against other libraries; see docs/performance.md."""
+"""Measure our speed against other libraries; see docs/reference/benchmark.md."""
 
 import os
 from pathlib import Path
@@ -19,8 +19,9 @@ from benchmarking import (
 )
 from benchmarking.cells import basic_cells, headline_cells
 from benchmarking.materials import prepare, prepare_large
-from benchmarking.report import markdown_table, save_plot
-from benchmarking.rounds import run_cell
+from benchmarking.publishing import publish
+from benchmarking.report import goals_table
+from benchmarking.rounds import run_cells
 
 
 def main(
@@ -32,11 +33,18 @@ def main(
     only: Annotated[
         list[str] | None, typer.Option(help="Run only the cells whose name contains this.")
     ] = None,
-    headlines: Annotated[bool, typer.Option("--headlines", help="Run only the README's cells.")] = False,
+    headlines: Annotated[bool, typer.Option("--headlines", help="Run one cell for each README row.")] = False,
     rounds: Annotated[int | None, typer.Option(min=1, help="Default: 5, or 3 for the headlines.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Save a chart of the flat cells here.")] = None,
     work: Annotated[Path | None, typer.Option(help="Keep the prepared inputs here, for another run.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the last run in --work.")] = False,
+    publishing: Annotated[
+        bool, typer.Option("--publish", help="Write the figures into the README, the manual and the chart.")
+    ] = False,
 ) -> None:
+    if publishing and (only or headlines):
+        raise typer.BadParameter("--publish needs a run of all the cells")
+    if resume and not (work and (work / "results.jsonl").exists()):
+        raise typer.BadParameter("--resume needs the --work folder of an earlier run")
     with TemporaryDirectory() as scratch:
         folder = (work or Path(scratch)).resolve()
         prepare(data.resolve(), manual, mistral_common.resolve(), folder)
@@ -57,10 +65,10 @@ def main(
         ]
         cells = headline_cells(cells) if headlines else cells
         cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
-        results = [run_cell(cell, folder, rounds or (3 if headlines else 5)) for cell in cells]
-    print(markdown_table(results))
-    if plot:
-        save_plot(results, plot)
+        results = run_cells(cells, folder, rounds or (3 if headlines else 5), resume)
+    print(goals_table(results))
+    if publishing:
+        publish(results)
 
 
 if __name__ == "__main__":

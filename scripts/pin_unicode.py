@@ -25,7 +25,7 @@ from hf_tokenizers_ext.runtime.text.unicode_tables import character_mapping, cod
 
 Members = set[int]
 Targets = dict[int, list[int]]
-Tables = dict[str, Any]  # of either kind
+Tables = dict[str, Any]  # A table is a set or a mapping.
 
 TARGET = Path(__file__).parents[1] / "hf_tokenizers_ext" / "runtime/text/unicode_data.py"
 CHARACTERS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
@@ -33,7 +33,7 @@ HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co"
 MAPPINGS = ("lowercase", "composed_of", "canonical", "compatible", "combining_class", "fold")
 MAPPING_BASES = {"canonical": "composed_of", "fold": "lowercase"}
-LEAST_SAVING = 5  # runs, for which it is worth naming another set
+LEAST_SAVING = 5  # Naming another set must save at least this many runs.
 HEADER = f'''"""Unicode as `tokenizers` {tokenizers.__version__} sees it. Written by scripts/pin_unicode.py.
 
 Code points are in hexadecimal. A run is `41`, or `41-5a`, or `100-12e/2` for every second one.
@@ -129,7 +129,7 @@ def pattern_tables() -> Tables:
         spellings[number].append(name.capitalize())
     tables = {name: matching(rf"\p{{{name}}}", assigned) for name in ("Alphabetic", "Uppercase", "Lowercase")}
     for name in sorted(names[0] for names in spellings.values()):
-        with suppress(Exception):  # a script that is newer than Oniguruma
+        with suppress(Exception):  # Oniguruma refuses a script that is newer than itself.
             tables[f"script:{name}"] = matching(rf"\p{{{name}}}", assigned)
     cased = matching(r"\p{Cased}", assigned)
     return {name: members(found) for name, found in tables.items() if found} | {

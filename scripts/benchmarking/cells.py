@@ -1,5 +1,6 @@
 """What is compared with what, and the ratio that we aim at."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from itertools import product
@@ -10,17 +11,33 @@ from .jobs import GROWING, LONG_INPUTS
 HIGHER_IS_BETTER = {"MB/s", "MB/s, warm", "×"}
 RUST_PEERS = ("gigatoken", "tokenizers 1.0", "fastokens", "snaptokens", "tokie")
 CORPORA = ("English", "Japanese", "code", "manual")
-# One or two cells for each row of the table in the README.
+
+
+class Headline(NamedTuple):
+    """A row of the README's table, which gives the range of the first goal's ratio over some cells."""
+
+    work: str
+    rival: str
+    cells: str  # The regular expression matches the whole names of the cells.
+
+    def covers(self, name: str) -> bool:
+        return re.fullmatch(self.cells, name) is not None
+
+
+_FASTEST = "the fastest of gigatoken, tokenizers 1.0, fastokens, snaptokens and tokie"
+_STOCK = "transformers' stock fast tokenizer"
 HEADLINES = (
-    "flat: gpt2, English",
-    "flat: Qwen 3.5, Japanese",
-    "flat: BERT, English",
-    "flat: T5, English",
-    "900 MB in memory: Qwen 3.5",
-    "files to shards: Qwen 3.5, linux.jsonl",
-    "call: gpt2, English",
-    "call: 60 characters",
-    "training: English, from a file",
+    Headline("`encode_flat`, byte-level BPE", _FASTEST, r"flat: (gpt2|\w+00k|Qwen|Tekken|DeepSeek).*"),
+    Headline(
+        "`encode_flat`, other models",
+        "the fastest of them that gives the right ids",
+        r"flat: (BERT|T5|XLM-R|Mistral|Gemma|CLIP).*",
+    ),
+    Headline("`tokenizer(batch)`", _STOCK, r"call: \w+, (English|Japanese)"),
+    Headline("`tokenizer(one short text)`", _STOCK, "call: 60 characters"),
+    Headline("900 MB from a file to token shards", "gigatoken", "files to shards: .*, linux.*"),
+    Headline("Training a BPE", "gigabpe", "training: .*, from a file"),
+    Headline("Training a unigram vocabulary", "sentencepiece", "training: unigram.*"),
 )
 
 
@@ -32,19 +49,21 @@ class Goal(NamedTuple):
     at_least: float | None = None
     at_most: float | None = None
     contestant: str = "ours"
-    needs_right_ids: bool = False  # a rival with other ids does not count
+    needs_right_ids: bool = False  # If true, a rival with other ids does not count.
 
 
 class Cell(NamedTuple):
     name: str
-    jobs: Mapping[str, tuple[str, ...]]  # by contestant: a function of jobs.py, or "start", and its arguments
+    # Each contestant has a job, which is a function of jobs.py or "start", and its arguments.
+    jobs: Mapping[str, tuple[str, ...]]
     goals: Sequence[Goal]
 
 
 def headline_cells(cells: Sequence[Cell]) -> list[Cell]:
-    """Each with only the contestants that its goals name."""
-    by_name, chosen = {cell.name: cell for cell in cells}, []
-    for cell in map(by_name.__getitem__, HEADLINES):
+    """The first cell of each headline, with only the contestants that its goals name."""
+    chosen = []
+    for headline in HEADLINES:
+        cell = next(cell for cell in cells if headline.covers(cell.name))
         named = {name for goal in cell.goals for name in (goal.contestant, *goal.rivals)}
         chosen.append(cell._replace(jobs={name: job for name, job in cell.jobs.items() if name in named}))
     return chosen

@@ -14,7 +14,7 @@ import numpy as np
 
 class Flat(NamedTuple):
     encode: Callable[[list[str]], Any]
-    rows: Callable[[Any], Any]  # turns the result into rows of ids, off the clock
+    rows: Callable[[Any], Any]  # `rows` turns the result into rows of ids, off the clock.
 
 
 def import_engine(engine: str) -> Any:
@@ -22,7 +22,8 @@ def import_engine(engine: str) -> Any:
         sys.path.insert(0, os.environ["HFTOK_TOKENIZERS_1"])
     if engine == "ours":
         import_module("hf_tokenizers_ext.formats")
-        import_module("numba")  # the package puts this off, and only the `start` cells measure imports
+        # The package imports numba late, and only the `start` cells are meant to measure imports.
+        import_module("numba")
     names = {"ours": "hf_tokenizers_ext", "stock": "tokenizers", "tokenizers 1.0": "tokenizers"}
     return import_module(names.get(engine, engine))
 
@@ -52,7 +53,8 @@ def flat(engine: str, folder: Path) -> Flat:
                 lambda lines: encode(lines, add_special_tokens=False), lambda out: [e.ids for e in out]
             )
         case "tiktoken":
-            encoding = _tiktoken_encoding(library, folder)  # its batch call is slower than this loop
+            # tiktoken's batch call is slower than the loop below.
+            encoding = _tiktoken_encoding(library, folder)
             return Flat(lambda lines: list(map(encoding.encode_ordinary, lines)), list)
         case "sentencepiece":
             model = library.SentencePieceProcessor(model_file=str(folder.with_suffix(".model")))

@@ -24,7 +24,7 @@ Figures = dict[str, Any]
 COMPARING_IDS = os.environ.get("ROUND") == "0"
 NEED_TORCH = {"chat_shards", "data_set", "encode_corpus", "real_calls"}
 WARM_UP = ["One tiny call, 小さな。"]
-SLOW_ENGINES = {"stock", "tiktoken"}  # these run on the first tenth of a corpus
+SLOW_ENGINES = {"stock", "tiktoken"}  # These engines run on the first tenth of a corpus.
 LONG_INPUTS = {
     "one letter": "a",
     "spaces": " ",
@@ -44,7 +44,7 @@ def encode_flat(engine: str, vocabulary: str, corpus: str) -> Figures:
     try:
         encode, rows = flat(engine, Path(vocabulary))
         encode(WARM_UP)
-    except Exception:  # each library has its own way to refuse a vocabulary
+    except Exception:  # Each library has its own way to refuse a vocabulary.
         if engine == "ours":
             raise
         return {}
@@ -56,7 +56,7 @@ def encode_flat(engine: str, vocabulary: str, corpus: str) -> Figures:
 def call(engine: str, vocabulary: str, corpus: str, *flags: str) -> Figures:
     lines = corpus_for(engine, corpus)
     tokenizer = partial(transformers_style(engine, Path(vocabulary)), **dict.fromkeys(flags, True))
-    if vocabulary == "unigram":  # its stock stand-in has no template
+    if vocabulary == "unigram":  # The stock copy of this vocabulary has no template.
         tokenizer = partial(tokenizer, add_special_tokens=False)
     tokenizer(WARM_UP)
     work = batches(lines)
@@ -205,7 +205,7 @@ def encode_corpus(engine: str, source: str) -> Figures:
 
 if __name__ == "__main__":
     module, _, job = sys.argv[1].rpartition(".")
-    if job not in NEED_TORCH:  # the others save the seconds that it takes to import
+    if job not in NEED_TORCH:  # Hiding torch saves the seconds that it takes to import.
         sys.modules["torch"] = None  # type: ignore[assignment]
     jobs = vars(import_module(f"benchmarking.{module}")) if module else globals()
     print(json.dumps(jobs[job](*sys.argv[2:])))

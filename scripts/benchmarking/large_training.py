@@ -32,7 +32,7 @@ def train(engine: str) -> Figures:
 
 
 def _as_plain_text(documents: Path) -> Path:
-    """gigabpe reads no other format. The file is made in the cell's first run, which does not count."""
+    """gigabpe reads no other format. The file is made once, before any clock starts."""
     path = documents.with_suffix(".txt")
     if not path.exists():
         with documents.open("rb") as rows, (unfinished := path.with_suffix(".part")).open("wb") as text:

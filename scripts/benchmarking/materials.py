@@ -88,7 +88,7 @@ def _write_corpora(data: Path, manual: Path, folder: Path) -> None:
     rows = "".join(json.dumps({"text": line}) + "\n" for line in lines)
     (folder / "English.jsonl").write_text(rows, encoding="utf-8")
     pq.write_table(pa.table({"text": lines}), folder / "English.parquet", row_group_size=10_000)
-    for megabytes in 100, 1000:  # repeated text, so these serve to measure memory only
+    for megabytes in 100, 1000:  # These files repeat their text, so they serve only to measure memory.
         with (folder / f"{megabytes}MB.jsonl").open("w", encoding="utf-8") as file:
             file.writelines([rows] * round(megabytes * _MEGABYTE / len(rows)))
 
@@ -102,7 +102,8 @@ def _published(name: str) -> Path:
 
 
 def _write_vocabularies(data: Path, mistral_common: Path, folder: Path) -> None:
-    for name in "cl100k", "o200k":  # without special tokens, whose ids leave gaps that fastokens refuses
+    # Special tokens are left out, because their ids leave gaps that fastokens refuses.
+    for name in "cl100k", "o200k":
         load(data / f"vocab/{name}_base.tiktoken", pattern=name, special_tokens={}).save_pretrained(
             folder / name
         )

@@ -13,20 +13,20 @@ from .timing import read_lines, timed
 
 _CHAT_TEMPLATE = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }}{{ pad_token }}\n{% endfor %}"
 _WINDOWS = {"truncation": "only_second", "max_length": 384, "stride": 128, "return_overflowing_tokens": True}
-_WARM_UPS, _COMPARED = 2, 20  # calls before and after those that are timed
+_WARM_UPS, _COMPARED = 2, 20  # This many calls come before and after those that are timed.
 
 
 class Texts(NamedTuple):
     """Two parts of the corpus, each read once."""
 
-    shorts: Iterator[str]  # of 60 characters
+    shorts: Iterator[str]  # A short text has 60 characters.
     lines: Iterator[str]
 
 
 class Call(NamedTuple):
-    make_input: Callable[[Any, Texts], Any]  # off the clock, with the stock tokenizer
+    make_input: Callable[[Any, Texts], Any]  # Inputs are made off the clock, with the stock tokenizer.
     run: Callable[[Any, Any], Any]
-    at_least: float = 1  # our speed over the stock class's
+    at_least: float = 1  # The goal is our speed over the stock class's.
     times: int = 3000
 
 

@@ -1,78 +1,130 @@
-"""The results as Markdown and as a chart."""
+"""The results as Markdown: with their goals for developers, and without them for the manual."""
 
-from pathlib import Path
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from matplotlib.figure import Figure
-
-from .cells import HIGHER_IS_BETTER, Goal
+from .cells import HIGHER_IS_BETTER, Goal, Headline
 from .rounds import Result
 
+# A section of the manual's page has the cells whose names start with one of its prefixes.
+_SECTIONS = {
+    "Encoding in bulk": ("flat", "900 MB", "a pattern", "memory"),
+    "Calls": ("call", "batch_decode", "real calls"),
+    "Serving": ("serving",),
+    "Counting, splitting and truncating": ("budgets",),
+    "Preparing training data": ("files to shards", "shard", "chats", "encode_dataset"),
+    "Training": ("training", "sweep"),
+    "Starting": ("start", "load"),
+    "Threads": ("threads",),
+    "Very large inputs": ("long input", "growth"),
+}
+_WITH_MANY_UNITS = ("real calls", "long input", "growth")
 
-def markdown_table(results: list[Result]) -> str:
-    """Every engine's flat speed, then each goal. A dagger marks a library whose ids differ from ours."""
-    flat = _flat(results)
-    engines = list(dict.fromkeys(name for result in flat for name in result.figures))
-    speeds = [[result.cell.name, *(_figure(result, name, "MB/s") for name in engines)] for result in flat]
-    goals = [_goal_row(result, goal) for result in results for goal in result.cell.goals]
-    headings = ["Work", "Unit", "Figure", "Against", "Ratio", "Goal", "Met"]
-    return "\n".join([_table(["MB/s", *engines], speeds), _table(headings, goals)])
+
+class Comparison(NamedTuple):
+    """A goal's contestant beside the best of its rivals."""
+
+    result: Result
+    goal: Goal
+
+    @property
+    def rival(self) -> str:
+        figures, goal = self.result.figures, self.goal
+        excluded = self.result.other_ids if goal.needs_right_ids else []
+        best = max if goal.unit in HIGHER_IS_BETTER else min
+        rivals = (name for name in goal.rivals if name in figures and name not in excluded)
+        return best(rivals, key=lambda name: figures[name][goal.unit])
+
+    @property
+    def ratio(self) -> float:
+        """A speed-up for a goal with `at_least`, and otherwise a cost."""
+        figures, goal = self.result.figures, self.goal
+        ratio = figures[goal.contestant][goal.unit] / figures[self.rival][goal.unit]
+        return 1 / ratio if goal.at_least is not None and goal.unit not in HIGHER_IS_BETTER else ratio
+
+    @property
+    def verdict(self) -> str:
+        return f"{self.ratio:.2f}× as {'much' if self.goal.at_least is None else 'fast'}"
+
+    def row(self) -> list[str]:
+        result, goal = self
+        figure = _figure(result, goal.contestant, goal.unit)
+        if goal.contestant != "ours":
+            figure += f" ({goal.contestant.removeprefix('ours, ')})"
+        against = f"{_figure(result, self.rival, goal.unit)} ({self.rival})"
+        return [result.cell.name, goal.unit, figure, against, self.verdict]
 
 
-def save_plot(results: list[Result], path: Path) -> None:
-    flat = _flat(results)[::-1]
-    figure = Figure(figsize=(8, 1 + 0.45 * len(flat)), layout="constrained")
-    axes, places = figure.subplots(), range(len(flat))
-    for shift, color, label in (0.2, "#1f6feb", "hf_tokenizers_ext"), (-0.2, "#afb8c1", "fastest peer"):
-        names = ["ours" if shift > 0 else _best_rival(result, result.cell.goals[0]) for result in flat]
-        speeds = [result.figures[name]["MB/s"] for result, name in zip(flat, names, strict=True)]
-        bars = axes.barh([place + shift for place in places], speeds, 0.4, color=color, label=label)
-        notes = [
-            f"{speed:.0f}" + (f"  {name}" if shift < 0 else "")
-            for speed, name in zip(speeds, names, strict=True)
+def comparisons(results: Iterable[Result], prefixes: str | tuple[str, ...] = "") -> list[Comparison]:
+    chosen = (result for result in results if result.cell.name.startswith(prefixes))
+    return [Comparison(result, goal) for result in chosen for goal in result.cell.goals]
+
+
+def goals_table(results: list[Result]) -> str:
+    rows = []
+    for each in comparisons(results):
+        lowest, highest = each.goal.at_least or 0, each.goal.at_most or float("inf")
+        aim = f"≥ {lowest:g}×" if lowest else f"≤ {highest:g}×"
+        rows.append([*each.row(), aim, "yes" if lowest <= each.ratio <= highest else "**no**"])
+    return _table(["Work", "Unit", "Figure", "Against", "Ratio", "Goal", "Met"], rows)
+
+
+def headline_table(results: list[Result], headlines: Iterable[Headline]) -> str:
+    rows = []
+    for headline in headlines:
+        chosen = (result for result in results if headline.covers(result.cell.name))
+        ratios = sorted(Comparison(result, result.cell.goals[0]).ratio for result in chosen)
+        ends = dict.fromkeys(f"{ratio:.{0 if ratio >= 10 else 1}f}" for ratio in (ratios[0], ratios[-1]))
+        rows.append([headline.work, "–".join(ends) + "×", headline.rival])
+    return _table(["Work", "Speed-up", "Over"], rows)
+
+
+def manual_tables(results: list[Result]) -> str:
+    parts = []
+    for title, prefixes in _SECTIONS.items():
+        parts.append(f"### {title}\n")
+        if "flat" in prefixes:
+            parts.append(_engines_table(comparisons(results, "flat")))
+        listed = tuple(prefix for prefix in prefixes if prefix not in ("flat", *_WITH_MANY_UNITS))
+        rows = [each.row() for each in comparisons(results, listed)]
+        parts.append(_table(["Work", "Unit", "Ours", "Against", "Ratio"], rows))
+        parts += [_units_table(comparisons(results, each)) for each in prefixes if each in _WITH_MANY_UNITS]
+    return "\n".join(filter(None, parts))
+
+
+def _engines_table(flat: list[Comparison]) -> str:
+    engines = list(dict.fromkeys(name for each in flat for name in each.result.figures))
+    rows = [
+        [
+            each.result.cell.name.removeprefix("flat: "),
+            *(_figure(each.result, name, "MB/s") for name in engines),
+            f"{each.ratio:.2f}×",
         ]
-        axes.bar_label(bars, notes, padding=3, fontsize=8)
-    axes.set_yticks(places, [result.cell.name.removeprefix("flat: ") for result in flat])
-    axes.set_xlabel("MB/s, first pass")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
-    figure.savefig(path, dpi=110)
+        for each in flat
+    ]
+    return _table(["`encode_flat`, MB/s", *engines, "Ours over the best"], rows)
 
 
-def _flat(results: list[Result]) -> list[Result]:
-    return [result for result in results if result.cell.name.startswith("flat")]
-
-
-def _best_rival(result: Result, goal: Goal) -> str:
-    excluded = result.other_ids if goal.needs_right_ids else []
-    best = max if goal.unit in HIGHER_IS_BETTER else min
-    return best(
-        (name for name in goal.rivals if name in result.figures and name not in excluded),
-        key=lambda name: result.figures[name][goal.unit],
-    )
-
-
-def _goal_row(result: Result, goal: Goal) -> list[str]:
-    rival = _best_rival(result, goal)
-    ratio = result.figures[goal.contestant][goal.unit] / result.figures[rival][goal.unit]
-    if goal.at_least is not None:
-        ratio = ratio if goal.unit in HIGHER_IS_BETTER else 1 / ratio
-        aim, met = f"≥ {goal.at_least:g}×", ratio >= goal.at_least
-    else:
-        assert goal.at_most is not None
-        aim, met = f"≤ {goal.at_most:g}×", ratio <= goal.at_most
-    figure = _figure(result, goal.contestant, goal.unit)
-    if goal.contestant != "ours":
-        figure += f" ({goal.contestant.removeprefix('ours, ')})"
-    against = f"{_figure(result, rival, goal.unit)} ({rival})"
-    return [result.cell.name, goal.unit, figure, against, f"{ratio:.2f}×", aim, "yes" if met else "**no**"]
+def _units_table(chosen: list[Comparison]) -> str:
+    """A row for each unit, and a column for each vocabulary, contestant and rival."""
+    columns: dict[str, dict[str, str]] = {}
+    for each in chosen:
+        vocabulary = each.result.cell.name.partition(": ")[2]
+        column = columns.setdefault(f"{vocabulary}: {each.goal.contestant} against {each.rival}", {})
+        column[each.goal.unit] = each.verdict
+    units = dict.fromkeys(each.goal.unit for each in chosen)
+    rows = [[unit.partition(", ")[2], *(column[unit] for column in columns.values())] for unit in units]
+    return _table([chosen[0].result.cell.name.partition(": ")[0], *columns], rows) if chosen else ""
 
 
 def _figure(result: Result, name: str, unit: str) -> str:
+    """A dagger marks a library whose ids differ from ours."""
     if name not in result.figures:
         return ""
     value = result.figures[name][unit]
-    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}" + "†" * (name in result.other_ids)
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}" + "†" * (name in result.other_ids)
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [headings, ["---"] * len(headings), *rows])
+    lines = [headings, ["---"] * len(headings), *rows] if rows else []
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)

@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+
+from hf_tokenizers_ext.runtime.jit.cache import cache_folder
 
 from .cells import Cell
 from .engines import stock_folder
@@ -24,18 +27,30 @@ AutoTokenizer.from_pretrained({folder!r}, trust_remote_code={ours})("The first c
 
 class Result(NamedTuple):
     cell: Cell
-    figures: dict[str, dict[str, float]]  # medians, by contestant and unit
-    other_ids: list[str]  # the contestants whose ids differ from ours
+    figures: dict[str, dict[str, float]]  # Each contestant has its median in each unit.
+    other_ids: list[str]  # The ids of these contestants differ from ours.
 
 
-def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
-    _measure(next(iter(cell.jobs.values())), folder, -1)  # compiles our kernels, if this machine has not yet
+def run_cells(cells: Sequence[Cell], folder: Path, rounds: int, resume: bool) -> list[Result]:
+    """Each result is logged in `folder` as it comes, so that an interrupted run can go on."""
+    log = folder / "results.jsonl"
+    done = {name: rest for name, *rest in map(json.loads, log.read_bytes().splitlines())} if resume else {}
+    with log.open("a" if resume else "w", buffering=1) as lines:
+        for cell in cells:
+            if cell.name not in done:
+                print(cell.name, file=sys.stderr)
+                done[cell.name] = _run_cell(cell, folder, rounds)[1:]
+                print(json.dumps([cell.name, *done[cell.name]]), file=lines)
+    return [Result(cell, *done[cell.name]) for cell in cells]
+
+
+def _run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in cell.jobs}
     for number in range(rounds):
         for name, job in cell.jobs.items():
-            if name in runs and (figures := _measure(job, folder, number)):
+            if name in runs and (figures := _measure_compiled(job, folder, number)):
                 runs[name].append(figures)
-            else:  # it refuses the vocabulary
+            else:  # The contestant refuses the vocabulary.
                 runs.pop(name, None)
     ids = {name: results[0].get("ids", []) for name, results in runs.items()}
     figures = {
@@ -43,8 +58,14 @@ def run_cell(cell: Cell, folder: Path, rounds: int) -> Result:
         for name, results in runs.items()
     }
     other_ids = [name for name, theirs in ids.items() if theirs != ids.get("ours", theirs)[: len(theirs)]]
-    print(json.dumps([cell.name, figures, other_ids], ensure_ascii=False), file=sys.stderr)
     return Result(cell, figures, other_ids)
+
+
+def _measure_compiled(job: tuple[str, ...], folder: Path, number: int) -> dict[str, Any]:
+    """A measurement during which a kernel was compiled does not count, and is taken again."""
+    before = set(cache_folder().glob("*.kernel"))
+    figures = _measure(job, folder, number)
+    return figures if set(cache_folder().glob("*.kernel")) == before else _measure(job, folder, number)
 
 
 def _measure(job: tuple[str, ...], folder: Path, number: int) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from .timing import megabytes, read_lines, timed
 
 _BEFORE_THE_THREADS = {"measure"}
 _LARGE = "900 MB"
-_DOCUMENTS = 2000  # in a batch of the large corpus
+_DOCUMENTS = 2000  # A batch of the large corpus has this many documents.
 
 CELLS = [
     *(
@@ -94,7 +94,7 @@ def scaling(engine: str, corpus: str) -> Figures:
             speeds[threads] = _speed(encode, batches)
         else:
             with ThreadPoolExecutor(threads) as pool:
-                hashing = partial(hashlib.pbkdf2_hmac, "sha512", b"", b"")  # releases the GIL
+                hashing = partial(hashlib.pbkdf2_hmac, "sha512", b"", b"")  # Hashing releases the GIL.
                 speeds[threads] = 1 / timed(lambda: list(pool.map(hashing, [20_000] * 16)))[0]  # noqa: B023
     return {"×": speeds[2] / speeds[1]}
 

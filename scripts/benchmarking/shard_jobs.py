@@ -52,10 +52,11 @@ CELLS += [
 def ours(vocabulary: str, file: str) -> Figures:
     """The job also checks its rows, ends each with EOS if there is one, and takes a checksum of each file."""
     corpus, tokenizer = import_module("hf_tokenizers_ext.corpus"), _tokenizer(vocabulary)
+    # gigatoken reads a special token in a document as that token.
     options = {
         "eos": tokenizer.eos_token is not None,
         "split_special_tokens": False,
-    }  # as gigatoken reads them
+    }
     with TemporaryDirectory(dir=".") as folder:
         _tiny_read(Path(folder))
         peak = memory_gauge()

@@ -12,7 +12,7 @@ import numpy as np
 
 Result = TypeVar("Result")
 
-BATCH = 1000  # lines
+BATCH = 1000  # A batch has this many lines.
 
 
 def read_lines(path: Path) -> list[str]:
@@ -46,6 +46,6 @@ def memory_gauge() -> Callable[[], float]:
     def status(field: str) -> float:
         return int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    Path("/proc/self/clear_refs").write_text("5")  # Writing 5 resets the peak.
     baseline = status("VmRSS")
     return lambda: status("VmHWM") - baseline

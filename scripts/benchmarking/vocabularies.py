@@ -22,7 +22,7 @@ from .parity_trial import parity_trial
 from .timing import checksums, memory_gauge, read_lines, timed
 
 SUPERWORDS = TrainingConfig(vocab_size=32_000, superwords_after=19_200, pattern="cl100k", show_progress=False)
-MEMORY_PER_SUPERWORD_BYTE = 40  # the bound that docs/vocabularies.md states
+MEMORY_PER_SUPERWORD_BYTE = 40  # The description of `superword_bytes` states this bound.
 GENERATED_BYTES = 300_000_000
 
 _ENGLISH = Path("English.txt")
@@ -51,7 +51,7 @@ def train_on_new_text(kind: str) -> dict[str, Any]:
     if kind == "the bound":
         return {"MB": MEMORY_PER_SUPERWORD_BYTE * SUPERWORDS.superword_bytes / 1e6}
     with TemporaryDirectory(dir=".") as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # that a sample is used
+        warnings.simplefilter("ignore", UserWarning)  # Training warns that it takes a sample.
         with (path := Path(folder, "generated.txt")).open("wb") as file:
             for block in _GENERATORS[kind](np.random.default_rng(0)):
                 if file.tell() >= GENERATED_BYTES:

@@ -52,12 +52,12 @@ def test_a_token_of_white_space_may_strip_its_own_kind(lstrip, rstrip, text):
 
 @pytest.mark.parametrize("special", ["", "\t", "\u3000"])
 def test_of_tokens_that_normalize_alike_a_special_one_wins_and_then_the_first(special):
-    blanks = ["\n", "\t", "\r", "\u3000", "\xa0"]  # all become a space
+    blanks = ["\n", "\t", "\r", "\u3000", "\xa0"]  # Every one of these becomes a space.
     added = {
         900 + i: AddedToken(each, special=each == special, normalized=True) for i, each in enumerate(blanks)
     }
     winner = 900 + (blanks.index(special) if special else 0)
-    for _ in range(10):  # the stock backend would choose anew each time
+    for _ in range(10):  # The stock backend would choose anew each time.
         assert engine_for(sample_wordpiece(), added).encode_one("the\rdog\n") == [1, winner, 4, winner]
 
 

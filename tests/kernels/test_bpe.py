@@ -131,7 +131,8 @@ def test_dropout_is_distributed_as_in_the_stock_backend():
     ours = Counter(map(tuple, engine_for(model, {}).encode_lists(["abcd"] * runs)))
     theirs = Counter(tuple(encoding.ids) for encoding in stock.encode_batch_fast(["abcd"] * runs))
     assert ours.keys() == theirs.keys()
-    assert max(abs(ours[ids] - theirs[ids]) for ids in ours) < 0.03 * runs  # six standard deviations
+    # The bound is six standard deviations.
+    assert max(abs(ours[ids] - theirs[ids]) for ids in ours) < 0.03 * runs
 
 
 @pytest.mark.kernels_only

@@ -144,7 +144,7 @@ def test_decode_bytes_keeps_a_run_that_is_not_text():
 def test_strip_at_the_end_of_tokens():
     ours, stock = both({"type": "Strip", "content": "▁", "start": 1, "stop": 2})
     assert_same_text(ours, stock, [ids_of("▁▁b▁", "▁a", "aa")])
-    assert ours.decode(ids_of("▁", "a")) == "a"  # the stock backend panics
+    assert ours.decode(ids_of("▁", "a")) == "a"  # The stock backend panics here.
 
 
 @pytest.mark.skipif(tokenizers.__version__.startswith("0.22"), reason="tokenizers 0.22 loses the space")

@@ -38,7 +38,7 @@ def test_it_splits_as_it_did_before_and_after_a_save_with_one_warning(stored):
         assert PRE_TOKENIZERS.read(saved) == steps
         assert our_pre_tokens(steps, [TEXT]) == SPLITS[stored].split("|")
     assert ["runs on `regex`" in str(each.message) for each in caught] == [True]
-    with pytest.raises(Exception, match="Oniguruma"):  # it must not give other ids in silence
+    with pytest.raises(Exception, match="Oniguruma"):  # The stock backend must not give other ids in silence.
         stock_pre_tokens(saved, [TEXT])
 
 

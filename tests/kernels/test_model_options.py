@@ -86,7 +86,7 @@ def random_pipeline(kind, **seed):
 def test_workers_cut_anew_in_every_epoch_unless_there_is_a_seed(kind, torch):
     def epochs(**seed):
         engine = Engine(random_pipeline(kind, **seed), {})
-        engine.encode_one(SAMPLE)  # so that no worker loads the kernels for itself
+        engine.encode_one(SAMPLE)  # After this call, no worker loads the kernels for itself.
         loader = torch.utils.data.DataLoader(
             [SAMPLE] * 2, None, num_workers=2, collate_fn=engine.encode_one, multiprocessing_context="fork"
         )

@@ -60,14 +60,16 @@ def draw_and_compare(data, model, steps):
     added, batch = data.draw(added_tokens), data.draw(st.lists(texts, min_size=1, max_size=6))
     table, decoder = data.draw(TABLES[model]), data.draw(components.decoders)
     post_processor = data.draw(components.post_processors({"<unk>": 0}))
-    if model == "Unigram":  # stock would trim an unknown token by its text, which is a listed difference
+    # The stock backend would trim an unknown token by its text, which is a listed difference.
+    if model == "Unigram":
         post_processor = json.loads(json.dumps(post_processor).replace('offsets": true', 'offsets": false'))
     ours, stock = both(steps, table, added, decoder, post_processor)
     normalize = stock.normalizer.normalize_str if stock.normalizer else str
-    assume(all(normalize(token.content).strip() for token in added))  # stock finds an empty token everywhere
+    # The stock backend finds an empty token everywhere.
+    assume(all(normalize(token.content).strip() for token in added))
     assert_same(ours, stock, batch)
     assert_same(ours, tokenizers.Tokenizer.from_str(json.dumps(ours.to_tokenizer_json())), batch)
-    if not added:  # how those decode is a listed difference
+    if not added:  # How added tokens decode is a listed difference.
         rows = ours(batch).input_ids
         assert ours.batch_decode(rows) == stock.decode_batch(rows)
 

@@ -47,7 +47,7 @@ def test_ids_offsets_and_words_are_the_stock_ones(lost, seed, texts):
     ours, stock = pair_of_tokenizers(seed, lost)
     expected, batch = stock.encode_batch(texts), ours(texts, return_offsets_mapping=True)
     assert ours(texts)["input_ids"] == batch["input_ids"] == [row.ids for row in expected]
-    if not lost:  # after a dropped byte, the stock offsets count the bytes of the tokens' spellings
+    if not lost:  # After a dropped byte, the stock backend's offsets count other bytes than ours.
         assert batch["offset_mapping"] == [row.offsets for row in expected]
     assert list(map(batch.word_ids, range(len(texts)))) == [row.word_ids for row in expected]
 

@@ -40,5 +40,6 @@ def unigram(text, rows, banned=()):
         ]
         options.append((FALLBACK_SCORE, start + 1, [byte_ids[f"<0x{b:02X}>"] for b in text[start].encode()]))
         totals = ((score + best[stop][0], tokens + best[stop][1]) for score, stop, tokens in options)
-        best[start] = max(totals, key=lambda option: option[0])  # the first of equals: longest, bytes last
+        # The first of equal totals wins, so the longest piece does, and bytes lose.
+        best[start] = max(totals, key=lambda option: option[0])
     return best[0][1]
