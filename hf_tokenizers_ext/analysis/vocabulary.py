@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+import regex
 from transformers import PreTrainedTokenizerBase
 
 from ..formats.contents import Contents
@@ -14,13 +15,20 @@ from ..runtime.text.byte_alphabet import ALPHABET, unspell
 
 Tokenizer: TypeAlias = PreTrainedTokenizerBase
 
+SPACE_MARK = "▁"
+
+_AFFIXES = ("continuing_subword_prefix", "end_of_word_suffix")
 _BYTE_ALPHABET = frozenset(ALPHABET)
+# Punctuation and Chinese characters are words of their own to BERT, but no space goes before them.
+_SPACED_WORD = regex.compile(r"(?!\p{Han})[\p{L}\p{N}]")
 
 
 class _ModelFacts(NamedTuple):
     algorithm: str
     read_contents: Callable[[], dict[int, bytes]]
     byte_rows: set[int]
+    prefix: str  # marks a token that continues a word
+    suffix: str  # marks a token that ends a word
     # The model's own, not the role: GPT-2 calls its end-of-text marker "unknown"; a bare file has no roles.
     unknown_id: int | None
 
@@ -34,6 +42,7 @@ class Vocabulary:
         self._model, self._added = model, added
         self.algorithm, self.unknown_id, self.added_ids = model.algorithm, model.unknown_id, frozenset(added)
         self.pieces = dict(sorted((pieces | added).items()))  # as it spells them: "Ġthe", "##ing", "<0xE3>"
+        self.byte_rows = frozenset(model.byte_rows)
         self.own = own  # the tokenizer, if it runs on our kernels
 
     def __len__(self) -> int:
@@ -50,7 +59,25 @@ class Vocabulary:
     def fallback_ids(self) -> frozenset[int]:
         """Byte rows, and tokens that hold part of a character."""
         partial = {index for index, content in self.contents.items() if not is_whole_text(content)}
-        return frozenset(self._model.byte_rows | partial)
+        return self.byte_rows | partial
+
+    def running_text(self, index: int) -> bytes:
+        """A token's contents, with the space before it that WordPiece and its like only imply.
+
+        "Ġthe", "▁the", "the</w>" and WordPiece's "the" all give b" the", and "##ing" gives b"ing".
+        """
+        piece, content, prefix = self.pieces[index], self.contents[index], self._model.prefix
+        if index in self.added_ids and index not in self.byte_rows:
+            return content if piece.strip(SPACE_MARK) else b" " * len(piece)  # Gemma lists its indents so.
+        if self._spells_spaces or index in self.byte_rows:
+            return content
+        is_word = not piece.startswith(prefix) if prefix else piece.endswith(self._model.suffix)
+        return b" " + content if is_word and _SPACED_WORD.match(content.decode(errors="replace")) else content
+
+    @cached_property
+    def _spells_spaces(self) -> bool:
+        learned = (text for index, text in self.contents.items() if index not in self.added_ids)
+        return not (self._model.prefix or self._model.suffix) and any(b" " in text for text in learned)
 
 
 def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
@@ -61,7 +88,9 @@ def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     except ValueError:
         return Vocabulary(_read_stock(tokenizer, pieces), pieces, added, None)
     table = own.pipeline.model
-    model = _ModelFacts(table.name, Contents(own.pipeline).by_id, set(table.byte_rows), table.unknown_id)
+    prefix, suffix = (getattr(table, name, None) or "" for name in _AFFIXES)
+    contents = Contents(own.pipeline).by_id
+    model = _ModelFacts(table.name, contents, set(table.byte_rows), prefix, suffix, table.unknown_id)
     return Vocabulary(model, pieces | table.tokens, added, own)  # get_vocab hides repeated rows
 
 
@@ -82,7 +111,7 @@ def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:
     settings = json.loads(backend.to_str()) if backend else {}
     model = settings.get("model", {})
     byte_level = '"ByteLevel"' in json.dumps([settings.get("pre_tokenizer"), settings.get("decoder")])
-    prefix, suffix = model.get("continuing_subword_prefix") or "", model.get("end_of_word_suffix") or ""
+    prefix, suffix = (model.get(name) or "" for name in _AFFIXES)
 
     contents, byte_rows = {}, set()
     for index, piece in pieces.items():
@@ -93,11 +122,11 @@ def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:
             contents[index] = bytes([BYTE_TOKENS[piece]])
             byte_rows.add(index)
         else:
-            contents[index] = bare.replace("▁", " ").encode()
+            contents[index] = bare.replace(SPACE_MARK, " ").encode()
     if backend is None:
         unknown_id = tokenizer.unk_token_id
     else:
         unknown_id = (
             backend.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
         )
-    return _ModelFacts(model.get("type", "other"), contents.copy, byte_rows, unknown_id)
+    return _ModelFacts(model.get("type", "other"), contents.copy, byte_rows, prefix, suffix, unknown_id)

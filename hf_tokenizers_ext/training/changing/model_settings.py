@@ -13,19 +13,19 @@ from .id_map import OldIds
 Assignment = tuple[object, str, Any]  # the arguments of `setattr`
 
 _SIZES = re.compile(r"_?vocab_size")
-# A model can follow only while these equal its `vocab_size`.
+# A model can follow only while each of these sizes equals its `vocab_size`.
 _TWIN_SIZES = re.compile(r"(src|tgt|decoder|text|output|unpadded)_vocab_size|vocab_size_per_layer_input")
-# These give a meaning to a range of ids, or hash ids into another table.
+# These settings give a meaning to a range of ids, or hash ids into another table.
 _ARITHMETIC = re.compile(
     r"(vocab|image_token|audio_token)_offset|vocabulary_map|(additional|vision)_vocab_size"
     r"|ngram_vocab_size_\w+|encoder_hash_byte_group_vocab"
 )
 _IDS = re.compile(
-    r"(?!t2u_|.*code(c|book)_).+_token_(ids?|index)"  # but not those of a speech model's second vocabulary
+    r"(?!t2u_|.*code(c|book)_).+_token_(ids?|index)"  # A speech model's codes are not tokens.
     r"|(bos|eos|pad|unk|mask)_index|(im|image|slice|point|seg|center)_\w+_id|newline_id"
     r"|force_words_ids|(lang|task)_to_id"
 )
-# These only hold tokens back or weigh them, so an entry whose token is gone has nothing left to do.
+# These settings only suppress or weigh tokens, so an entry whose token is gone can be dropped.
 _FILTERS = re.compile(r"(begin_)?suppress_tokens|bad_words_ids|sequence_bias")
 # CLIP and its relatives take the highest id for the end of the text, and Whisper takes the last for times.
 _HIGHEST_ID_MATTERS = re.compile(r"(x?clip(seg)?|groupvit|owl(vit|v2)|sam3_lite_text)_text_model|whisper")
@@ -33,9 +33,10 @@ _HIGHEST_ID_MATTERS = re.compile(r"(x?clip(seg)?|groupvit|owl(vit|v2)|sam3_lite_
 
 @dataclass(frozen=True)
 class Move:
-    """From a vocabulary for which a model has `rows` rows to one for which it will have `new_rows`."""
+    """A change of vocabulary for a model that has `rows` rows and will have `new_rows`."""
 
     old_ids: OldIds
+    kept: dict[int, int]  # the old id of each shared token, by its new id
     rows: int
     new_rows: int
 
@@ -50,11 +51,11 @@ def changed_settings(move: Move, config: Any, modules: Iterable[Any] = ()) -> li
             for each, floor in _nested(held, move.rows, own_floor):
                 holders.setdefault(id(each), (each, floor))
 
-    new_ids = {old[0]: new for new, old in reversed(list(enumerate(move.old_ids))) if len(old) == 1}
+    new_ids = {old: new for new, old in move.kept.items()}
     assignments: list[Assignment] = []
     for holder, floor in holders.values():
         kind = getattr(holder, "model_type", "")
-        if _HIGHEST_ID_MATTERS.fullmatch(kind) and new_ids[max(new_ids)] != len(move.old_ids) - 1:
+        if _HIGHEST_ID_MATTERS.fullmatch(kind) and move.kept.get(len(move.old_ids) - 1) != max(new_ids):
             raise ValueError("it gives its highest ids a meaning, so no token may follow them")
         renumbering = _Renumbering(move, new_ids, floor)
         for name, value in vars(holder).items():
@@ -69,6 +70,7 @@ def apply(assignments: Iterable[Assignment]) -> None:
 
 
 def _nested(config: Any, rows: int, floor: int) -> Iterator[tuple[Any, int]]:
+    """`config` and every config inside it, each with its floor."""
     if isinstance(config, transformers.PretrainedConfig | transformers.GenerationConfig):
         yield config, floor
         for value in vars(config).values():
@@ -76,13 +78,15 @@ def _nested(config: Any, rows: int, floor: int) -> Iterator[tuple[Any, int]]:
 
 
 def _floor(config: Any, rows: int, inherited: int) -> int:
-    """A part with another `vocab_size`, such as a codec, has ids of its own below that size."""
+    """The lowest id that means a token. A codec with another `vocab_size` has its own ids below that size."""
     size = getattr(config, "vocab_size", None)
     return inherited if not isinstance(size, int) else 0 if size == rows else size
 
 
 @dataclass(frozen=True)
 class _Renumbering:
+    """Gives the new value of each setting of one config. Ids below `floor` are not tokens, and stay."""
+
     move: Move
     new_ids: dict[int, int]
     floor: int
@@ -106,7 +110,7 @@ class _Renumbering:
         except KeyError as gone:
             raise ValueError(
                 f"its {name} holds the id {gone}, which has no token in the new vocabulary; "
-                "unset it, or keep the token by giving it to add_tokens before you prune"
+                "unset it, or keep the token by giving it to add_tokens of the old tokenizer first"
             ) from None
 
     def _kept(self, entries: Iterable[Any]) -> Iterator[Any]:
@@ -124,4 +128,4 @@ class _Renumbering:
             return value
         if value < self.move.rows or value in self.new_ids:
             return self.new_ids[value]
-        return value + self.move.new_rows - self.move.rows  # an id past the vocabulary stays past it
+        return value + self.move.new_rows - self.move.rows  # An id past the vocabulary stays past it.

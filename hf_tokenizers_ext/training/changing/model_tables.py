@@ -24,7 +24,7 @@ def changed_tables(move: Move, model: PreTrainedModel) -> list[Assignment]:
     old, new = _skeleton(model), _skeleton(model, move)
     if growth := move.new_rows - move.rows:
         axes = _token_axes(old, new, growth)
-    else:  # a table shows only when its size changes
+    else:  # A table can be recognized only by a change of its size.
         axes = _token_axes(old, _skeleton(model, replace(move, new_rows=2 * move.rows)), move.rows)
     present, expected = _tensors(model), _tensors(old)
     for name, tensor in present.items():
@@ -38,7 +38,7 @@ def changed_tables(move: Move, model: PreTrainedModel) -> list[Assignment]:
         tensor = present[name]
         if not tensor.is_floating_point() and not name.endswith(_ROUTING_TABLES):
             raise ValueError(f"{name} is a table of integers, whose meaning is unknown")
-        if id(tensor) not in made:  # tied tensors stay tied
+        if id(tensor) not in made:  # Tied tensors stay tied.
             made[id(tensor)] = _rearranged(move, tensor, axis)
         owner, _, attribute = name.rpartition(".")
         assignments.append((model.get_submodule(owner), attribute, made[id(tensor)]))
@@ -46,23 +46,24 @@ def changed_tables(move: Move, model: PreTrainedModel) -> list[Assignment]:
 
 
 def _skeleton(model: PreTrainedModel, move: Move | None = None) -> PreTrainedModel:
+    """The model's class built without weights, from its config as it is or as `move` changes it."""
     config = deepcopy(model.config)
     apply(changed_settings(move, config) if move else ())
     try:
         with torch.device("meta"):
             return type(model)(config)
-    except Exception as error:  # a constructor may raise anything
+    except Exception as error:  # A constructor may raise anything.
         raise ValueError(f"it cannot be built from its config alone: {error}") from error
 
 
 def _tensors(model: PreTrainedModel) -> dict[str, torch.Tensor]:
-    """Tied ones are listed under each name."""
+    """All parameters and buffers. A tied tensor is listed under each of its names."""
     named = chain(model.named_parameters(remove_duplicate=False), model.named_buffers(remove_duplicate=False))
     return dict(named)
 
 
 def _token_axes(old: PreTrainedModel, grown: PreTrainedModel, growth: int) -> dict[str, int]:
-    """For each tensor that is indexed by token, the axis that is."""
+    """The name of each tensor that is indexed by token, with the axis that runs over the tokens."""
     axes, before, after, saved = {}, _tensors(old), _tensors(grown), old.state_dict()
     for name, tensor in before.items():
         steps = [now - then for then, now in zip(tensor.shape, after[name].shape, strict=True)]
