@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from hf_tokenizers_ext.runtime.folder.bundler import VERSION
 from tests.runtime.fresh_process import run_fresh
 
 PROJECT = Path(__file__).parents[1]
@@ -22,9 +23,8 @@ def run(*command, **options):
 
 
 def as_wheel(source):
-    run(
-        sys.executable, "-m", "build", "--no-isolation", "--outdir", source.parent, source
-    )  # by way of an sdist
+    """`build` makes an sdist first, and the wheel from that."""
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", source.parent, source)
     return next(source.parent.glob("*.whl"))
 
 
@@ -41,22 +41,14 @@ def test_an_install_trains_saves_and_reloads(package, tmp_path):
     shutil.copytree(PROJECT / SHIPPED[0], source / SHIPPED[0], ignore=shutil.ignore_patterns("__pycache__"))
     for name in SHIPPED[1:]:
         shutil.copy(PROJECT / name, source)
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build-isolation",
-        "--target",
-        site,
-        package(source),
-    )
+    pip = [sys.executable, "-m", "pip"]
+    run(*pip, "install", "--no-deps", "--no-build-isolation", "--target", site, package(source))
     shutil.rmtree(source)
 
     (tmp_path / "corpus.txt").write_text("the cat sat on the mat\n" * 20)
     there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in run(sys.executable, "-c", "import hf_tokenizers_ext as h; print(h.__file__)", **there)
+    assert run(site / "bin/hftok", "--version", **there) == f"hftok {VERSION}\n"
     report = run(
         site / "bin/hftok", "train", "--data", "corpus.txt", "--vocab-size", "265", "--out", "out", **there
     )

@@ -5,6 +5,8 @@ so that `hftok --help` answers at once.
 """
 
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -20,7 +22,7 @@ from .inspect import inspect
 from .push import push
 from .speed import speed
 from .sweep import sweep
-from .terminal import escape_what_output_cannot_encode, report_mistake, show_warnings_as_lines
+from .terminal import escape_what_output_cannot_encode, report_mistake, results, show_warnings_as_lines
 from .train import train
 from .vocabulary import extend, prune
 
@@ -30,9 +32,23 @@ MEMORY_ADVICE = "cut up the longest documents, lower HFTOK_THREADS, or allow the
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        results.print(f"hftok {version('hf-tokenizers-ext')}")
+        raise typer.Exit
+
+
 @app.callback()
-def hftok() -> None:
-    """Train, convert, inspect and run tokenizers for transformers."""
+def hftok(
+    _version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Train, convert, inspect and run tokenizers for transformers.
+
+    Results go to standard output, and progress and warnings to standard error. A mistake in the input ends a
+    command with one line and status 2.
+    """
 
 
 app.command("train")(train)
