@@ -17,6 +17,7 @@ JAPANESE = [
     for where in ("図書館", "駅の近く", "ガス会社", "海辺の町")
     for what in ("本を読んだ", "手紙を書きました", "ゆっくり休んでいる")
 ]
+AWKWARD = ["漢\t🙂\r", "  two  spaces ", "a▁b ▅ \x1f\0", "left</s>right", "<0x41> <0x", "ﬁ e\u0301\r\n\n"]
 ALGORITHMS = ["bpe", "unigram", "wordpiece"]
 
 

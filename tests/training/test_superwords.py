@@ -16,7 +16,7 @@ from hf_tokenizers_ext.corpus.reading import parts
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from hf_tokenizers_ext.spaces.sweep import plan_sweep, run_sweep
 from hf_tokenizers_ext.training import count_pieces, counting, cut_bpe, extend, prune, train_from_counts
-from hf_tokenizers_ext.training.learning import merging
+from hf_tokenizers_ext.training.learning import byte_merging
 from tests.corpus.samples import files_of
 from tests.training.samples import ENGLISH, LINES, OTHER_ENGLISH, merges_of, saved_files, token_count, trained
 from tests.training.textbook import textbook_merges
@@ -183,9 +183,9 @@ def test_past_the_bound_every_occurrence_has_the_same_chance(tmp_path, monkeypat
 
 @pytest.mark.filterwarnings("ignore:the corpus exceeds")
 def test_phrases_that_stay_long_in_ids_are_sampled_too(monkeypatch):
-    sizes, learn = [], merging.learn_merges
+    sizes, learn = [], byte_merging.learn_merges
     monkeypatch.setattr(
-        merging, "learn_merges", lambda words, *rest: sizes.append(len(words.ids)) or learn(words, *rest)
+        byte_merging, "learn_merges", lambda words, *rest: sizes.append(len(words.ids)) or learn(words, *rest)
     )
     with pytest.warns(UserWarning, match="tokens than superword_bytes allows"):
         trained(**SUPERWORDS | {"superwords_after": 261, "superword_bytes": 100_000})

@@ -10,26 +10,28 @@ from ...runtime.jit.compiler import inlined, kernel
 from .pair_heap import ENTRY, push, replace_top
 from .pair_index import NONE, Limits, PairIndex, Words, index_pairs, merge_pair
 
-MERGES_PER_CALL = 500  # between calls, Python can show progress and hear Ctrl-C
+MERGES_PER_CALL = 500  # Between calls of a kernel, Python can show progress and hear Ctrl-C.
 
 Merge = tuple[int, int, int]  # the left id, the right id, and how often they were found together
-
 
 # Most pairs are too rare ever to be merged, so the heap holds only those whose count reaches `floor`.
 # The pairs from number `seen` on have not been looked at yet.
 QUEUE = np.dtype([("size", "i8"), ("floor", "i8"), ("seen", "i8")])
-DEPTH = 8  # when the heap runs empty, the floor falls to this fraction of the highest count
+DEPTH = 8  # When the heap runs empty, the floor falls to the highest count divided by this number.
 
 
 def learn_merges(words: Words, texts: Sequence[bytes], max_merges: int, limits: Limits) -> Iterator[Merge]:
-    """Merge i makes the id `len(texts) + i`. The lowest pair of ids wins a tie."""
+    """Up to `max_merges` merges, the most frequent pair first. The lowest pair of ids wins a tie.
+
+    `texts` has the bytes of each id so far, and merge i makes the id `len(texts) + i`.
+    """
     index = index_pairs(words, texts, max_merges, limits)
     heap, queues = np.empty(len(index.pairs), ENTRY), np.array([(0, np.iinfo(np.int64).max, 0)], QUEUE)
     return in_rounds(partial(_make_merges, index, heap, queues), max_merges)
 
 
 def in_rounds(fill: Callable[[np.ndarray], int], max_merges: int) -> Iterator[Merge]:
-    """`fill` writes merges to the rows of an array, and returns how many: fewer if the pairs ran out."""
+    """The merges that `fill` writes to the rows of an array. It returns how many rows it could fill."""
     for done in range(0, max_merges, MERGES_PER_CALL):
         merges = np.empty((min(MERGES_PER_CALL, max_merges - done), 3), np.int64)
         made = fill(merges)

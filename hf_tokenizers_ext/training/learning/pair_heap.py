@@ -18,7 +18,7 @@ TieRule = Callable[[Any, int, int], bool]  # takes the learner's `state`, a pair
 
 @skeleton
 def push(heap: np.ndarray, size: int, count: int, pair: int, wins_tie: TieRule, state: Any) -> None:
-    """Add an entry to the `size` that there are."""
+    """Add an entry to a heap that has `size` entries."""
     hole = size
     while hole > 0:
         parent = heap[(hole - 1) // 2]
@@ -31,6 +31,7 @@ def push(heap: np.ndarray, size: int, count: int, pair: int, wins_tie: TieRule, 
 
 @skeleton
 def replace_top(heap: np.ndarray, size: int, count: int, pair: int, wins_tie: TieRule, state: Any) -> None:
+    """Put an entry in the place of the top one, and sift it down."""
     hole = 0
     while 2 * hole + 1 < size:
         child = 2 * hole + 1

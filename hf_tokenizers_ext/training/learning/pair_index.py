@@ -6,9 +6,9 @@ it was found, so a merge visits only its own occurrences and their two neighbour
 
     x [a b] y   ->   x [ab] y        (x, a) and (b, y) lose the word's count; (x, ab) and (ab, y) gain it
 
-Every pair that a merge creates holds the new token. That has two uses. A pair gets all its occurrences during
-one merge, so they fit one slice of an array and its count only falls afterwards. And a new pair is found by
-its other token, in a plain array, so merging needs no hash table.
+Every pair that a merge creates holds the new token. So a pair gets all its occurrences during one merge, they
+fit one slice of an array, and its count only falls afterwards. A new pair can also be found by its other
+token, in a plain array, so merging needs no hash table.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,19 +22,19 @@ from ..pre_token_table import SPREAD
 
 NONE = -1
 NO_LIMIT = 2**31 - 1
-SOON = 8  # merging waits for memory, so it asks for what it will need this many occurrences later
+SOON = 8  # Merging waits for memory, so it prefetches what it will need this many occurrences later.
 
-# A token's first node has the `pair` that it starts, and any other node a negative number. In the last node
-# of a token that is minus its span, which leads back to the first. A word's last token has NONE at both ends.
+# A token's first node holds the `pair` that the token starts, and its other nodes hold negative numbers. Its
+# last node holds minus its span, which leads back to the first. A word's last token has NONE at both ends.
 NODE = np.dtype([("pair", "i4"), ("word", "i4")])
-# A pair was found at the nodes occurrences[start:stop], left to right. Some may have changed since, and one
-# may be listed twice in a row. `start` is NONE if the pair can never be merged.
+# A pair was found at the nodes occurrences[start:stop], left to right. A listed node may have changed
+# since, or be listed twice in a row. `start` is NONE if the pair can never be merged.
 PAIR = np.dtype(
     [("count", "i8"), ("left", "i4"), ("right", "i4"), ("start", "i4"), ("stop", "i4")], align=True
 )
 # `before_new` and `after_new` are the latest pairs (token, new token) and (new token, token).
 # `span` counts nodes, and `length` bytes. `words` counts the runs of text between white space,
-# and the flags say whether one lies at either end.
+# and the flags say whether the token starts or ends in a run.
 TOKEN = np.dtype(
     [
         *[("before_new", "i4"), ("after_new", "i4"), ("span", "i4")],
@@ -42,7 +42,7 @@ TOKEN = np.dtype(
     ],
     align=True,
 )
-# How much of each array is in use.
+# `SIZES` says how much of each array is in use.
 SIZES = np.dtype([("tokens", "i8"), ("pairs", "i8"), ("occurrences", "i8")], align=True)
 
 
@@ -55,12 +55,22 @@ class Words(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Words"]) -> "Words":
+        """The words of all `parts`, one part after the other."""
         offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
         ids, _, counts = zip(*parts, strict=True)
         return cls(np.concatenate(ids), offsets, np.concatenate(counts))
 
+    @property
+    def weights(self) -> np.ndarray:
+        """For each place in `ids`, the count of its word."""
+        return np.repeat(self.counts, np.diff(self.offsets))
+
+    def select(self, keep: np.ndarray) -> "Words":
+        """The words where the mask `keep` is true."""
+        return self if keep.all() else self.recounted(self.counts * keep)
+
     def recounted(self, counts: np.ndarray) -> "Words":
-        """The same words with other counts, but for those that are now 0."""
+        """The words with new counts. A word whose new count is 0 is left out."""
         lengths, keep = np.diff(self.offsets), counts > 0
         return Words(self.ids[np.repeat(keep, lengths)], np.append(0, lengths[keep].cumsum()), counts[keep])
 
@@ -69,7 +79,7 @@ class Limits(NamedTuple):
     """What a pair must be like to be merged."""
 
     min_frequency: int = 1
-    max_length: int | None = None  # in bytes
+    max_length: int | None = None  # in bytes, or in `symbols`
     max_words: int | None = None
 
 
@@ -92,7 +102,7 @@ def symbols(count: int) -> list[bytes]:
 
 
 def index_pairs(words: Words, texts: Sequence[bytes], max_merges: int, limits: Limits) -> PairIndex:
-    """`texts` has the text of every id so far. Merges make the ids that follow."""
+    """Count and locate the pairs of `words`. `texts` has the bytes of each id so far; merges add more ids."""
     size = len(words.ids)
     first_pairs = min(size, len(texts) ** 2)
     tokens = np.empty(len(texts) + max_merges, TOKEN)
@@ -100,8 +110,8 @@ def index_pairs(words: Words, texts: Sequence[bytes], max_merges: int, limits: L
         (NONE, NONE, 1, len(text), len(text.split()), bool(text[:1].strip()), bool(text[-1:].strip()))
         for text in texts
     ]
-    # Each node starts one pair, and a merge turns at most two pairs into new ones and removes a node. These
-    # are bounds, and cost memory only as far as they are written.
+    # Each node starts one pair, and a merge turns at most two pairs into new ones and removes a node. The
+    # arrays are sized for that worst case, but cost memory only as far as they are written.
     index = PairIndex(
         nodes=np.empty(size, NODE),
         weights=words.counts,
@@ -147,7 +157,7 @@ def _look_up_pair(index: PairIndex, slots: np.ndarray, left: int, right: int) ->
 
 @inlined
 def merge_pair(index: PairIndex, best: int) -> None:
-    """Replace a pair by a new token. Its occurrences are then just the places where that happened."""
+    """Replace the pair `best` by a new token. Its occurrences then list just the nodes that were merged."""
     nodes, pairs, tokens, changed = index.nodes, index.pairs, index.tokens, index.changed
     merged, first_new_pair, changes = pairs[best], index.sizes[0].pairs, 0
     new = _new_token(index, merged.left, merged.right)

@@ -1,6 +1,6 @@
 """Parity-aware BPE (Foroutan and others, 2025): each merge serves the language that is worst off.
 
-That is the language whose translation of a common text takes the most tokens. Its most frequent pair is
+A language is worst off if its translation of a common text takes the most tokens. Its most frequent pair is
 merged, in every language. Ties go as in `tokenizers`' `ParityBpeTrainer`: to the first language, and to the
 pair whose spellings sort last.
 
@@ -22,20 +22,20 @@ from .merge_learner import Merge, in_rounds
 from .pair_heap import ENTRY, push, replace_top
 from .pair_index import NONE, Limits, PairIndex, Words, index_pairs, merge_pair
 
-# Its words are the nodes from `start` to `stop`, and its translation takes `cost` tokens.
+# A language's words are the nodes from `start` to `stop`, and its translation takes `cost` tokens.
 LANGUAGE = np.dtype([("start", "i8"), ("stop", "i8"), ("cost", "i8"), ("heap_size", "i8")])
-PAIRS_PER_NODE = 3  # its first, and two from the merge that removes it
+PAIRS_PER_NODE = 3  # A node starts one pair at first, and the merge that removes it makes two more.
 
 _SPELLING_ORDER = bytes(map(sorted(ALPHABET).index, ALPHABET))
 
 
-class _Contest(NamedTuple):
+class _Learner(NamedTuple):
     shared: PairIndex
     languages: np.ndarray
     heaps: np.ndarray  # one for each language
     seen: np.ndarray  # one number: the pairs from this one on are on no heap yet
     language_of: np.ndarray  # by word
-    in_translation: np.ndarray  # by word: how often it occurs there
+    in_translation: np.ndarray  # by word: how often it occurs in a translation
     spellings: np.ndarray  # of all tokens, end to end, in bytes that sort as the alphabet's characters do
     spelling_starts: np.ndarray
 
@@ -47,7 +47,10 @@ def learn_parity_merges(
     max_merges: int,
     limits: Limits,
 ) -> Iterator[Merge]:
-    """As `learn_merges`. There is a translation for each corpus, but a single corpus needs none."""
+    """Up to `max_merges` merges for the languages, whose words are `corpora`, numbered as by `learn_merges`.
+
+    There is a translation for each corpus, but a single corpus needs none.
+    """
     parts = [*corpora, *translations]
     words = Words.joined(parts)
     edges = np.cumsum([0, *(len(corpus.ids) for corpus in corpora)])
@@ -61,7 +64,7 @@ def learn_parity_merges(
 
     known = np.frombuffer(b"".join(texts).translate(_SPELLING_ORDER), np.uint8)
     longest = min(int(np.diff(words.offsets).max(initial=0)) * max(map(len, texts)), MAX_PIECE_BYTES)
-    contest = _Contest(
+    learner = _Learner(
         shared=index_pairs(words._replace(counts=words.counts - in_translation), texts, max_merges, limits),
         languages=languages,
         heaps=np.empty(PAIRS_PER_NODE * edges[-1], ENTRY),
@@ -71,29 +74,29 @@ def learn_parity_merges(
         spellings=np.empty(len(known) + longest * min(max_merges, len(words.ids)), np.uint8),
         spelling_starts=np.cumsum([0, *map(len, texts), *[0] * max_merges]),
     )
-    contest.spellings[: len(known)] = known
-    return in_rounds(partial(_make_fair_merges, contest), max_merges)
+    learner.spellings[: len(known)] = known
+    return in_rounds(partial(_make_fair_merges, learner), max_merges)
 
 
 @kernel
-def _make_fair_merges(contest: _Contest, merges: np.ndarray) -> int:
-    index, row = contest.shared, 0
+def _make_fair_merges(learner: _Learner, merges: np.ndarray) -> int:
+    index, row = learner.shared, 0
     while row < len(merges):
-        _queue_new_pairs(contest)
-        language = _costliest(contest.languages)
+        _queue_new_pairs(learner)
+        language = _costliest(learner.languages)
         if language == NONE:
             break
-        best, count = _pop_best(contest, language)
+        best, count = _pop_best(learner, language)
         if best == NONE:
-            continue  # its heap is empty now, so it has retired
+            continue  # The language's heap is empty now, so it will not be chosen again.
         pair = index.pairs[best]
         merges[row, 0], merges[row, 1], merges[row, 2] = pair.left, pair.right, count
         row += 1
-        _spell(contest, index.sizes[0].tokens, pair.left, pair.right)
+        _spell(learner, index.sizes[0].tokens, pair.left, pair.right)
         merge_pair(index, best)
-        for place in index.occurrences[_first_from(index, best, contest.languages[-1].stop) : pair.stop]:
+        for place in index.occurrences[_first_from(index, best, learner.languages[-1].stop) : pair.stop]:
             word = index.nodes[place].word
-            contest.languages[contest.language_of[word]].cost -= contest.in_translation[word]
+            learner.languages[learner.language_of[word]].cost -= learner.in_translation[word]
     return row
 
 
@@ -107,29 +110,29 @@ def _costliest(languages: np.ndarray) -> int:
 
 
 @inlined
-def _queue_new_pairs(contest: _Contest) -> None:
-    """Put each on the heap of every language that has it often enough."""
-    index = contest.shared
-    for pair in range(contest.seen[0], index.sizes[0].pairs):
+def _queue_new_pairs(learner: _Learner) -> None:
+    """Put each new pair on the heap of every language that has it often enough."""
+    index = learner.shared
+    for pair in range(learner.seen[0], index.sizes[0].pairs):
         at = index.pairs[pair].start
         while at != NONE and at < index.pairs[pair].stop:
             place = index.occurrences[at]
-            if place >= contest.languages[-1].stop:
+            if place >= learner.languages[-1].stop:
                 break
-            language = contest.languages[contest.language_of[index.nodes[place].word]]
+            language = learner.languages[learner.language_of[index.nodes[place].word]]
             count, at = _add_up(index, pair, at, language.stop)
             if count >= index.min_count:
-                heap = contest.heaps[PAIRS_PER_NODE * language.start :]
-                push(heap, language.heap_size, count, pair, _sorts_later, contest)
+                heap = learner.heaps[PAIRS_PER_NODE * language.start :]
+                push(heap, language.heap_size, count, pair, _sorts_later, learner)
                 language.heap_size += 1
-    contest.seen[0] = index.sizes[0].pairs
+    learner.seen[0] = index.sizes[0].pairs
 
 
 @inlined
-def _pop_best(contest: _Contest, number: int) -> tuple[int, int]:
+def _pop_best(learner: _Learner, number: int) -> tuple[int, int]:
     """The language's most frequent pair and its count there, or NONE."""
-    index, language = contest.shared, contest.languages[number]
-    heap = contest.heaps[PAIRS_PER_NODE * language.start :]
+    index, language = learner.shared, learner.languages[number]
+    heap = learner.heaps[PAIRS_PER_NODE * language.start :]
     while language.heap_size:
         top = pair = heap[0].pair
         found = count = _add_up(index, top, _first_from(index, top, language.start), language.stop)[0]
@@ -137,7 +140,7 @@ def _pop_best(contest: _Contest, number: int) -> tuple[int, int]:
         if is_best or count < index.min_count:
             language.heap_size -= 1
             count, pair = heap[language.heap_size].count, heap[language.heap_size].pair
-        replace_top(heap, language.heap_size, count, pair, _sorts_later, contest)
+        replace_top(heap, language.heap_size, count, pair, _sorts_later, learner)
         if is_best:
             return top, found
     return NONE, 0
@@ -155,7 +158,7 @@ def _first_from(index: PairIndex, pair: int, place: int) -> int:
 
 @inlined
 def _add_up(index: PairIndex, pair: int, at: int, stop_place: int) -> tuple[int, int]:
-    """The pair's count from occurrence `at` up to the node `stop_place`, and the occurrence after those."""
+    """The pair's count from occurrence `at` up to the node `stop_place`, and the next occurrence."""
     count, previous = 0, NONE
     while at < index.pairs[pair].stop and index.occurrences[at] < stop_place:
         place = index.occurrences[at]
@@ -166,23 +169,23 @@ def _add_up(index: PairIndex, pair: int, at: int, stop_place: int) -> tuple[int,
 
 
 @inlined
-def _spell(contest: _Contest, new: int, left: int, right: int) -> None:
-    starts = contest.spelling_starts
+def _spell(learner: _Learner, new: int, left: int, right: int) -> None:
+    starts = learner.spelling_starts
     end = starts[new]
     for part in left, right:
-        for letter in contest.spellings[starts[part] : starts[part + 1]]:
-            contest.spellings[end] = letter
+        for letter in learner.spellings[starts[part] : starts[part + 1]]:
+            learner.spellings[end] = letter
             end += 1
     starts[new + 1] = end
 
 
 @inlined
-def _sorts_later(contest: _Contest, number: int, rival_number: int) -> bool:
-    pair, rival = contest.shared.pairs[number], contest.shared.pairs[rival_number]
+def _sorts_later(learner: _Learner, number: int, rival_number: int) -> bool:
+    pair, rival = learner.shared.pairs[number], learner.shared.pairs[rival_number]
     token, other = (pair.right, rival.right) if pair.left == rival.left else (pair.left, rival.left)
-    starts = contest.spelling_starts
-    ours = contest.spellings[starts[token] : starts[token + 1]]
-    theirs = contest.spellings[starts[other] : starts[other + 1]]
+    starts = learner.spelling_starts
+    ours = learner.spellings[starts[token] : starts[token + 1]]
+    theirs = learner.spellings[starts[other] : starts[other + 1]]
     for at in range(min(len(ours), len(theirs))):
         if ours[at] != theirs[at]:
             return ours[at] > theirs[at]

@@ -10,7 +10,7 @@ from .pair_index import Words
 
 
 def encode_pre_tokens(pipeline: Pipeline, words: PreTokenTable) -> Words:
-    """The words are already normalised and split. There is no dropout or sampling."""
+    """Encode `words` with the model alone, since they are normalized and split. Nothing is sampled."""
     buffers = [None, pa.py_buffer(words.offsets), pa.py_buffer(words.text)]
     spelling = (ByteLevel(False, use_regex=False),) * pipeline.is_byte_level
     engine = Engine(Pipeline((), spelling, pipeline.model.without_sampling()), {})

@@ -5,6 +5,7 @@ from ..training_config import TrainingConfig
 
 
 def bos_eos_template_of(config: TrainingConfig) -> Template:
+    """BOS before a text and EOS after it, where the recipe asks for them."""
     id_of = config.first_tokens.index
     return bos_eos_template(
         id_of(config.bos_token) if config.bos_token and config.add_bos_token else None,
@@ -13,6 +14,7 @@ def bos_eos_template_of(config: TrainingConfig) -> Template:
 
 
 def bert_template_of(config: TrainingConfig) -> Template:
+    """CLS before a text and SEP after it, or nothing if the recipe lacks either role."""
     if not (config.cls_token and config.sep_token):
         return NO_TEMPLATE
     return bert_template(*map(config.first_tokens.index, (config.cls_token, config.sep_token)))

@@ -3,42 +3,51 @@
 import warnings
 from itertools import accumulate
 
+import numpy as np
+
 from ...runtime.api.presets import bert_steps
 from ...runtime.engine.pipeline import Pipeline, Preparation
 from ...runtime.models.wordpiece import WordPiece
 from ...runtime.steps.decoders import WordPieceDecoder
 from ..pre_token_table import PreTokenTable
 from ..training_config import TrainingConfig
-from .alphabet import rank_characters
-from .stock_learner import learn_with_tokenizers, refuse_overflow
+from .character_merging import merge_characters
+from .characters import characters_of, rank_characters
+from .pair_index import Words
 from .template import bert_template_of
 
-MAX_WORD_LENGTH = 100  # a longer word is unknown to the encoder, so it teaches nothing
+MAX_WORD_LENGTH = 100  # A longer word is unknown to the encoder, so it teaches nothing.
 
 
 def wordpiece_steps(config: TrainingConfig) -> Preparation:
+    """BERT's normalizer and pre-tokenizer, as the recipe sets them."""
     return bert_steps(config.lowercase, config.strip_accents)
 
 
 def wordpiece_pipeline(config: TrainingConfig, table: PreTokenTable) -> Pipeline:
+    """A whole BERT-style pipeline around the model that is learned from `table`."""
     steps, model = wordpiece_steps(config), learn_wordpiece(config, table)
     decoder = WordPieceDecoder(model.continuing_subword_prefix)
     return Pipeline(steps.normalizers, steps.pre_tokenizers, model, bert_template_of(config), (decoder,))
 
 
 def learn_wordpiece(config: TrainingConfig, table: PreTokenTable) -> WordPiece:
-    refuse_overflow(table)
-    words = [(word, count) for data, count in table if len(word := data.decode()) <= MAX_WORD_LENGTH]
-    continuing = {char for word, _ in words for char in word[1:]}.union(config.initial_alphabet)
+    """Ids go to the special tokens, the characters, the characters with the prefix, and then the merges."""
+    words = characters_of(table)
+    words = words.select(np.diff(words.offsets) <= MAX_WORD_LENGTH)
+    after_the_first = np.flatnonzero(np.bincount(np.delete(words.ids, words.offsets[:-1])))
+    continuing = {*map(chr, after_the_first), *config.initial_alphabet}
     alphabet = _choose_alphabet(config, words, continuing)
     marked = [f"{config.continuing_subword_prefix}{char}" for char in sorted(alphabet & continuing)]
-    known_words = ((word, count) for word, count in words if alphabet.issuperset(word))
-    vocab, _ = learn_with_tokenizers(config, [*config.first_tokens, *sorted(alphabet), *marked], known_words)
+    is_known = np.isin(words.ids, list(map(ord, alphabet)))
+    words = words.select(np.logical_and.reduceat(is_known, words.offsets[:-1]))
+    vocab, _ = merge_characters(config, [*config.first_tokens, *sorted(alphabet), *marked], words)
     settings = config.model_dump(include={"unk_token", "continuing_subword_prefix"})
     return WordPiece(vocab, max_input_chars_per_word=MAX_WORD_LENGTH, **settings)
 
 
-def _choose_alphabet(config: TrainingConfig, words: list[tuple[str, int]], continuing: set[str]) -> set[str]:
+def _choose_alphabet(config: TrainingConfig, words: Words, continuing: set[str]) -> set[str]:
+    """The characters that get a token. A `continuing` character takes a second id, for its marked form."""
     counts = rank_characters(words, config.initial_alphabet)
     ranked = list(counts)[: config.limit_alphabet]
     rows_needed = [0, *accumulate(1 + (char in continuing) for char in ranked)]  # by the first n characters
