@@ -1,4 +1,7 @@
-"""The whole road in one go; see demo.sh. Without a recipe it trains on text that comes with Python."""
+"""Train a tokenizer, reload it, and compare its speed with the stock backend's. demo.sh runs this script.
+
+The arguments go to `hftok train`. Without any, it trains on text that comes with Python.
+"""
 
 import gc
 import os
@@ -15,13 +18,13 @@ from rich.console import Console
 from transformers import AutoTokenizer
 
 OUT = Path("out/demo")
-BATCH = 1000
+BATCH_SIZE = 1000
 SAMPLE = "Tokenizers turn text into ids: naïve, 漢字 and 🙂 too."
 WARM_UP = [SAMPLE, "<" + "-" * 99, SAMPLE * 2000]  # Between them, these texts reach every kernel.
 
 
 def paragraphs(pattern: str) -> list[str]:
-    """From those of the standard library's files that match."""
+    """The paragraphs of the standard library's files whose names match `pattern`."""
     files = sorted(Path(sysconfig.get_path("stdlib")).glob(pattern))
     return [part for file in files for part in file.read_text("utf-8", "replace").split("\n\n") if part]
 
@@ -32,23 +35,14 @@ def train(arguments: list[str]) -> None:
             corpus = Path(folder, "python.txt")
             corpus.write_text("\n\n".join([*topics.values(), *paragraphs("[a-m]*.py")]), encoding="utf-8")
             arguments = ["--data", str(corpus), "--vocab-size", "8000"]
-        command = [
-            sys.executable,
-            "-m",
-            "hf_tokenizers_ext",
-            "train",
-            *arguments,
-            "--out",
-            str(OUT),
-            "--overwrite",
-        ]
-        if status := subprocess.run(command).returncode:
+        hftok = [sys.executable, "-m", "hf_tokenizers_ext"]
+        if status := subprocess.run([*hftok, "train", *arguments, "--out", OUT, "--overwrite"]).returncode:
             sys.exit(status)
 
 
 def first_pass(name: str, tokenizer: Any, texts: list[str]) -> tuple[float, list[list[int]]]:
-    """Megabytes a second, and the ids."""
-    batches = [texts[start : start + BATCH] for start in range(0, len(texts), BATCH)]
+    """Time one pass over `texts` and print its speed. Return the megabytes a second, and the ids."""
+    batches = [texts[start : start + BATCH_SIZE] for start in range(0, len(texts), BATCH_SIZE)]
     gc.collect()  # Otherwise one contestant pays for collecting what the imports left behind.
     start = perf_counter()
     results = [tokenizer(batch, verbose=False)["input_ids"] for batch in batches]

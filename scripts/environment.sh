@@ -1,8 +1,10 @@
-# Sourced by the other scripts: `install EXTRAS` puts the project into .venv, and .venv on the PATH.
+# The other scripts source this file.
 
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-unset PYTHONDONTWRITEBYTECODE # or every new process compiles this package and the saved code again
+# Without .pyc files, every new process would compile this package and the saved code again.
+unset PYTHONDONTWRITEBYTECODE
 
+# `install EXTRAS` puts the project into .venv, and .venv on the PATH.
 install() {
     if [ ! -x "$project/.venv/bin/pip" ]; then
         "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON")'

@@ -112,7 +112,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the corpus fills only")
 def test_text_round_trips(trained, text):
     config, tokenizer = trained
     ids = tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
-    if config.algorithm == "wordpiece":  # it keeps neither spacing nor unknown words, so once is all it loses
+    if config.algorithm == "wordpiece":  # WordPiece loses spacing and unknown words, but only the first time.
         again = tokenizer.encode(tokenizer.decode(ids), add_special_tokens=False)
         assert again == ids
         return

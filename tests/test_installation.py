@@ -70,7 +70,7 @@ def test_importing_warns_of_nothing(tmp_path):
         import hf_tokenizers_ext as package
         with warnings.catch_warnings(record=True) as caught:
             for module in pkgutil.walk_packages(package.__path__, "hf_tokenizers_ext."):
-                if not module.name.endswith(("__main__", "model_tables")):  # The second needs torch.
+                if not module.name.endswith(("__main__", "model_tables")):  # model_tables needs torch.
                     importlib.import_module(module.name)
         report([str(warning.message) for warning in caught])
     """

@@ -15,7 +15,8 @@ PAGE = Path(__file__).parents[1] / "docs/private-names.md"
 PRIVATE = re.compile(r"_[a-zA-Z]\w*")
 LIBRARIES = ("transformers", "tokenizers", "numba", "llvmlite")
 INNER_MODULE = re.compile(r"numba\.core(\.\w+)+|llvmlite\.binding(\.\w+)+")
-PYTHONS_OWN = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}  # of a NamedTuple
+SOUGHT_BY_NUMBA = {"_numba_type_", "_nrt"}  # numba looks for these in the objects that we give it.
+NAMED_TUPLE_MEMBERS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 
 
 def nodes_in(files):
@@ -42,7 +43,7 @@ def members_defined(nodes):
 
 
 def private_names_in(nodes):
-    """Members that our base classes have or our code lacks, and what comes from inner modules."""
+    """The private members that we inherit or never define, and what we import from inner modules."""
     bases = (
         transformers.PreTrainedTokenizer,
         transformers.PreTrainedTokenizerFast,
@@ -52,15 +53,11 @@ def private_names_in(nodes):
     names = {kind.__name__ for base in bases for kind in base.__mro__}
     classes = [node for node in nodes_in(files) if isinstance(node, ast.ClassDef) and node.name in names]
     theirs = members_defined([node for kind in classes for node in ast.walk(kind)])
-    theirs |= {
-        *dir(JITCodeLibrary),
-        "_numba_type_",
-        "_nrt",
-    }  # numba looks for the last two in what we give it.
+    theirs |= {*dir(JITCodeLibrary), *SOUGHT_BY_NUMBA}
     ours = members_defined(nodes)
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     strings = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    members = (ours | attributes | strings) & theirs | attributes - ours - PYTHONS_OWN
+    members = (ours | attributes | strings) & theirs | attributes - ours - NAMED_TUPLE_MEMBERS
     imported = {
         alias.name
         for node in nodes

@@ -25,7 +25,7 @@ from hf_tokenizers_ext.spaces.sweep import read_sweep
 from tests.runtime.fresh_process import run_fresh
 
 PROJECT = Path(__file__).parents[1]
-FOR_CONTRIBUTORS = "docs/architecture.md"
+FOR_CONTRIBUTORS = "docs/architecture.md"  # The first releases had this page in place of CONTRIBUTING.md.
 CONFIG = "tokenizer_config.json"
 
 
@@ -125,7 +125,7 @@ def test_an_upgrade_keeps_the_settings_and_the_attachments(upgraded):
     for old, new in upgraded.items():
         before = read_json(old / CONFIG)
         del before["auto_map"], before["hftok"]["files"], before["hftok"]["format_version"]
-        if "dropout" not in old.name:  # Its seed of 0 was the default, and decided nothing.
+        if "dropout" not in old.name:  # Old releases stored a seed even if nothing was drawn at random.
             before["hftok"].pop("seed", None)
         assert holds(read_json(new / CONFIG), before), old.name
         for name in [*before["hftok"]["attachments"], *(path.name for path in old.glob("*.jinja"))]:
@@ -184,7 +184,7 @@ def words_in_the_user_docs(commit):
         ).stdout
 
     try:
-        pages = git("ls-tree", "--name-only", commit, "README.md", "docs/").split()
+        pages = git("ls-tree", "-r", "--name-only", commit, "README.md", "docs/").split()
     except (OSError, subprocess.CalledProcessError):
         pytest.skip("needs git and the project's history")
     manual = git(

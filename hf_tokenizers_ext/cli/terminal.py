@@ -21,7 +21,10 @@ def report_mistake(mistake: Exception) -> None:
 
 
 def escape_what_output_cannot_encode() -> None:
-    """As standard error does. Redirected output on Windows has a code page, which lacks most tokens."""
+    """Print a character that standard output cannot encode as an escape, as standard error does.
+
+    On Windows, redirected output has a code page, which lacks the characters of most tokens.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
