@@ -100,8 +100,8 @@ def test_links_lead_to_files_and_headings(page):
     ] == []
 
 
-def test_the_architecture_page_quotes_the_source_as_it_is():
+def test_the_page_for_contributors_quotes_the_source_as_it_is():
     source = "".join(path.read_text(encoding="utf-8") for path in PROJECT.glob("hf_tokenizers_ext/**/*.py"))
-    quotes = [block.code for block in blocks(PROJECT / "docs/architecture.md") if block.language == "py"]
+    quotes = [block.code for block in blocks(PROJECT / "CONTRIBUTING.md") if block.language == "py"]
     definitions = [definition for quote in quotes for definition in quote.split("\n\n\n")]
     assert definitions and [each for each in definitions if each not in source] == []
