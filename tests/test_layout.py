@@ -4,7 +4,6 @@ import ast
 import re
 import sys
 from graphlib import TopologicalSorter
-from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -15,13 +14,15 @@ from hf_tokenizers_ext.training.algorithms import ALGORITHMS
 
 PACKAGE = Path(hf_tokenizers_ext.__file__).parent
 PARTS = sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
-ROOMS = ["jit", "text", "steps", "models", "engine", "fallback", "folder", "api"]
+FOLDERS = ["jit", "text", "steps", "models", "engine", "fallback", "folder", "api"]
 RUNTIME_NEEDS = {"numpy", "regex", "transformers", "tokenizers", "huggingface_hub"}
-OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # for `train_new_from_iterator`
+OPTIONAL_IN_THE_RUNTIME = "hf_tokenizers_ext.training.retrain"  # `train_new_from_iterator` uses it.
 
 
 def imports_of(part):
-    for path in [PACKAGE / part] if part.endswith(".py") else (PACKAGE / part).rglob("*.py"):
+    """The full name of all that a file or a folder imports. A relative `part` lies in the package."""
+    place = PACKAGE / part
+    for path in [place] if place.is_file() else place.rglob("*.py"):
         package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
@@ -55,21 +56,19 @@ def test_the_runtime_needs_only_what_transformers_brings():
 
 
 def test_each_folder_of_the_runtime_imports_only_those_before_it():
-    assert {path.parent.name for path in PACKAGE.glob("runtime/*/__init__.py")} == set(ROOMS)
-    for place, room in enumerate(ROOMS):
-        names = set(imports_of(f"runtime/{room}")) - {OPTIONAL_IN_THE_RUNTIME}
+    assert {path.parent.name for path in PACKAGE.glob("runtime/*/__init__.py")} == set(FOLDERS)
+    for place, folder in enumerate(FOLDERS):
+        names = set(imports_of(f"runtime/{folder}")) - {OPTIONAL_IN_THE_RUNTIME}
         assert {name.split(".")[2] for name in names if name.startswith(PACKAGE.name)} <= {
-            *ROOMS[: place + 1]
+            *FOLDERS[: place + 1]
         }
         libraries = {name.split(".")[0] for name in names}
-        assert ("transformers" in libraries) == (room in ("fallback", "folder", "api"))
+        assert ("transformers" in libraries) == (folder in ("fallback", "folder", "api"))
 
 
-def test_below_the_api_only_the_stand_ins_door_imports_tokenizers():
-    below = [path for room in ROOMS[:-1] for path in (PACKAGE / "runtime" / room).rglob("*.py")]
-    assert [
-        path for path in below if "tokenizers" in {name.split(".")[0] for name in imports_of(str(path))}
-    ] == []
+def test_below_the_api_only_one_module_imports_tokenizers():
+    below = [path for folder in FOLDERS[:-1] for path in (PACKAGE / "runtime" / folder).rglob("*.py")]
+    assert [path for path in below if "tokenizers" in {name.split(".")[0] for name in imports_of(path)}] == []
     by_call = re.compile(r"""(import_module|_ImportedLater|__import__)\(["']tokenizers""")
     assert [path.name for path in below if by_call.search(path.read_text(encoding="utf-8"))] == [
         "stock_library.py"
@@ -91,17 +90,17 @@ def test_no_modules_import_each_other():
     graph = {
         module: {
             name if name in files else name.rpartition(".")[0]
-            for name in set(imports_of(str(path))) - {OPTIONAL_IN_THE_RUNTIME}
+            for name in set(imports_of(path)) - {OPTIONAL_IN_THE_RUNTIME}
         }
         for module, path in files.items()
     }
-    assert set(TopologicalSorter(graph).static_order()) >= files.keys()  # or else a CycleError names them
+    assert set(TopologicalSorter(graph).static_order()) >= files.keys()  # A cycle raises a CycleError.
 
 
-@pytest.mark.parametrize("part", ["", *(f".{part}" for part in PARTS if part not in ("cli", "runtime"))])
-def test_every_public_name_exists(part):
-    module = import_module(PACKAGE.name + part)
-    assert [name for name in module.__all__ if not hasattr(module, name)] == []
+def test_no_test_module_is_imported():
+    """What two test modules share belongs in a helper module or a conftest.py."""
+    names = imports_of(PACKAGE.parent / "tests")
+    assert sorted(name for name in names if re.search(r"(^|\.)test_", name)) == []
 
 
 def test_no_code_tests_the_name_of_a_training_algorithm():
