@@ -22,14 +22,15 @@ Roles = Mapping[str, str | None]  # "eos_token" to its token
 
 
 def is_jinja(given: object) -> bool:
+    """Whether `given` is the text of a template, and not a path."""
     return isinstance(given, str) and bool(_JINJA.search(given))
 
 
 def read_chat_template(given: str | os.PathLike[str]) -> str:
-    """Text with Jinja's `{{` or `{%` is the template. Anything else names the file that holds it."""
+    """The template, checked to compile. `given` is its text if it has `{{` or `{%`, or else names a file."""
     template = str(given) if is_jinja(given) else _read(Path(given).expanduser())
     try:
-        render_jinja_template([], chat_template=template)  # with no conversation, this only compiles it
+        render_jinja_template([], chat_template=template)  # Without a chat, this only compiles it.
     except TemplateSyntaxError as mistake:
         raise ValueError(f"line {mistake.lineno} is not valid Jinja: {mistake.message}") from None
     return template
@@ -42,7 +43,7 @@ def require_markers(template: str, tokens: Sequence[str], roles: Roles) -> None:
         if _UNSET.format(role) in chats:
             raise ValueError(f"chat_template writes {role}, but the recipe has none: set {role}")
     for token in sorted(tokens, key=len, reverse=True):
-        if token.strip("<>[]|｜/") != token:  # a word that is a token does not make "<|word|>" one
+        if token.strip("<>[]|｜/") != token:  # A token "word" does not make "<|word|>" a token.
             source, chats = source.replace(token, " "), chats.replace(token, " ")
     if unknown := sorted({*_BARRED_MARKER.findall(source), *_MARKER.findall(chats)}):
         raise ValueError(
@@ -64,10 +65,11 @@ def chat_settings(template: str, added_tokens: Sequence[str], roles: Roles) -> d
 
 def _plain_chats(template: str, roles: Roles) -> str:
     """What the template writes around empty messages. It may build markers, as in `'<|' + role + '|>'`."""
+    # A role without a token stays undefined if the template tests for it, and so can do without it.
     variables: dict[str, Any] = {
         role: token or _UNSET.format(role)
         for role, token in roles.items()
-        if token or not re.search(rf"if\b[^{{}}]*\b{role}|{role} *(\||or\b)", template)  # it may do without
+        if token or not re.search(rf"if\b[^{{}}]*\b{role}|{role} *(\||or\b)", template)
     }
     written = []
     for speakers in _PLAIN_CHATS:
@@ -76,7 +78,7 @@ def _plain_chats(template: str, roles: Roles) -> str:
             texts, _ = render_jinja_template(
                 [chat], chat_template=template, add_generation_prompt=True, **variables
             )
-        except Exception:  # a template may refuse a system message, or expect other content, in any way
+        except Exception:  # A template may refuse a system message, or expect other content, in any way.
             continue
         written += texts
     return "\n".join(written)

@@ -10,7 +10,7 @@ from ..corpus.reading.listing import FileState
 
 
 def apart_from(data: Sequence[Source], held_out: Sequence[Source]) -> list[Source]:
-    """To hold out a folder or a data set that is also trained on can only mean its validation split."""
+    """`held_out`, in which a folder or data set that is also in `data` stands for its validation split."""
     validation = {
         Path(each.path): each.model_copy(update={"split": "validation", "weight": 1})
         for each in data
@@ -20,7 +20,7 @@ def apart_from(data: Sequence[Source], held_out: Sequence[Source]) -> list[Sourc
 
 
 def require_text(held_out: Sequence[Source]) -> None:
-    """Called before training, which can take hours."""
+    """Refuse held-out sources that are empty, before hours of training are spent."""
     if next(read_batches(held_out), None) is None:
         raise ValueError("held_out holds no text")
 

@@ -33,7 +33,10 @@ def count_languages(
     scheduler: str | None,
     show_progress: bool,
 ) -> PreTokenCounts:
-    """The languages get equal parts of the counter's room, and what a small one leaves goes to the rest."""
+    """Count the corpus language by language, and each translation.
+
+    The languages get equal parts of the counter's room, and what a small one leaves goes to the rest.
+    """
     if (sources := as_sources(corpus)) is None:
         raise ValueError("parity needs sources that have a language, not texts from Python")
     groups = by_language(sources, parity)

@@ -3,10 +3,11 @@
 from ..formats.gguf.splits import SPLITS
 from ..runtime.steps.patterns.named import pattern_name
 
-# K-EXAONE's: runs of words with single spaces between them, and single digits. llama.cpp knows it.
+# K-EXAONE's pattern matches runs of words with single spaces between them, and single digits.
+# llama.cpp knows it.
 NAMED = {"k-exaone": next(split.patterns[0] for split in SPLITS if split.name == "exaone-moe")}
 
-# Each matches every character, as tiktoken needs.
+# Each default pattern matches every character, as tiktoken needs.
 _BETWEEN_NUMBERS = r"[^\p{N}\r\n]+[\r\n]*|[\r\n]+"
 _DEFAULTS = {
     **dict.fromkeys(("cl100k", "o200k"), rf"\p{{N}}{{1,3}}|{_BETWEEN_NUMBERS}"),
@@ -17,7 +18,10 @@ _DEFAULTS = {
 
 
 def phrase_pattern_source(given: str | None, word_pattern: str) -> str:
-    """By default phrases end only at digits and line ends, and digits are grouped as the words group them."""
+    """The regular expression for a recipe's `phrase_pattern`, which is `given`.
+
+    By default phrases end only at digits and line ends, and digits are grouped as `word_pattern` groups them.
+    """
     if given:
         if not given.replace("-", "").isalnum() or given in NAMED:
             return NAMED.get(given, given)

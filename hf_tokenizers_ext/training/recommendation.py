@@ -18,30 +18,40 @@ from .learning.trainer import count_pieces, train_from_counts
 from .training_config import DEFAULT_PATTERN, TrainingConfig
 
 SIZES = tuple(1000 << doubling for doubling in range(9))
-WORTHWHILE_GAIN = 0.05  # Of bytes per token, for doubling the vocabulary.
+WORTHWHILE_GAIN = 0.05  # in bytes per token, for doubling the vocabulary
 MIN_SAMPLE_BYTES = 20_000
 HELD_OUT_ONE_IN = 10
 PASSAGE_CHARACTERS = 2000
-COMMON_MARKS = 0.01  # Combining marks per letter.
+COMMON_MARKS = 0.01  # combining marks per letter
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`curve` maps vocabulary size to bytes per token on held-out text.
-
-    `limited_by_sample` means that the curve was still rising when the sample could fill no larger vocabulary.
-    """
+    """The settings that `recommend` advises for one algorithm, and the figures behind them."""
 
     algorithm: str
+    """The algorithm's name in a recipe."""
     vocab_size: int
+    """The smallest size tried at which doubling gains under 5%, or else the largest that was reached."""
     curve: dict[int, float]
+    """For each vocabulary size that was tried, the bytes per token on held-out text."""
     limited_by_sample: bool
+    """Whether the sample could fill no larger vocabulary, so that the whole corpus may deserve one."""
     pattern: str | None = None
+    """The split pattern to use, for BPE only."""
     pattern_reason: str | None = None
+    """Why that pattern suits the corpus."""
 
 
 def recommend(report: CorpusReport, algorithms: Sequence[str] = tuple(ALGORITHMS)) -> list[Recommendation]:
-    """For each algorithm, the smallest size at which doubling gains under 5% in bytes per token."""
+    """One `Recommendation` for each of `algorithms`, from the report that `check_corpus` made of a corpus.
+
+    It trains on nine tenths of the report's sample, at sizes that double from 1,000 to 256,000, and advises
+    the smallest size at which doubling gains under 5% in bytes per token on the rest. That measures
+    compression only, and not how well a model learns.
+
+    Raises `ValueError` for a corpus of word counts, and for a sample of under 20,000 bytes of varied text.
+    """
     if report.has_word_counts:
         raise ValueError("a recommendation needs running text, not word counts")
     learned, held_out = _hold_out(report.sample)
@@ -64,10 +74,10 @@ def recommend(report: CorpusReport, algorithms: Sequence[str] = tuple(ALGORITHMS
 def _sizes_to_try(config: TrainingConfig, report: CorpusReport) -> list[int]:
     if config.can_be_cut:
         return list(SIZES)
-    # Here each size costs a training run, so those far too small for the sample are passed over.
+    # Each size costs a training run, so sizes that are far too small for the sample are passed over.
     least = min(report.distinct_words // 16, 8000)
     if not config.traits.has_bytes:
-        # Without room for each character in both its forms, it would look good by making words unknown.
+        # Without room for each character in both its forms, WordPiece would gain by making words unknown.
         least = max(least, 2 * report.distinct_characters + len(config.special_tokens))
     return [size for size in SIZES if size >= least] or [least]
 
@@ -85,7 +95,7 @@ def _choose_pattern(sample: Batch) -> tuple[str, str]:
 
 
 def _hold_out(sample: Batch) -> tuple[Batch, Batch]:
-    """Passages go to a side by their content, so that no duplicate is on both."""
+    """The text to learn from, and the text to measure on. Equal passages all go to one side."""
     counts = [1] * len(sample.texts) if sample.counts is None else sample.counts
     sides: tuple[list[tuple[str, int]], ...] = ([], [])
     for text, count in zip(sample.texts.to_pylist(), counts, strict=True):
@@ -112,6 +122,7 @@ def _tokenizers(
 def _climb(
     tokenizers: Iterator[tuple[int, PipelineTokenizer]], held_out: Batch
 ) -> tuple[int, dict[int, float], bool]:
+    """Measure ever larger tokenizers while they gain. Gives the size, the curve and `limited_by_sample`."""
     curve: dict[int, float] = {}
     best = 0
     for size, tokenizer in tokenizers:

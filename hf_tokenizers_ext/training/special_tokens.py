@@ -14,8 +14,9 @@ ROLES: tuple[str, ...] = (
 
 
 def with_special_tokens(given: dict[str, Any], usual: dict[str, str]) -> dict[str, Any]:
-    """A usual special token takes its usual role, and a token given a role is a special token.
+    """The `given` settings of a recipe, with the special tokens and their roles filled in.
 
+    A token of `usual` takes its usual role, and a token that has a role is a special token.
     The settings are not validated yet, so a value may be of any type.
     """
     listed = given.get("special_tokens", [])
@@ -27,13 +28,13 @@ def with_special_tokens(given: dict[str, Any], usual: dict[str, str]) -> dict[st
         roles, order = usual | given, (*usual, *ROLES)
     specials = list(listed)
     for role in order:
-        if roles.get(role) and roles[role] not in specials:  # one token may hold several roles
+        if roles.get(role) and roles[role] not in specials:  # One token may hold several roles.
             specials.append(roles[role])
     return roles | {"special_tokens": specials}
 
 
 def without_orphaned_roles(settings: dict[str, Any], specials: list[str] | tuple[str, ...]) -> dict[str, Any]:
-    """A role goes with its token. Kept, it would bring the token back."""
+    """The settings without the roles whose token `specials` lacks, since a role brings its token back."""
     return {
         name: value for name, value in settings.items() if name not in ROLES or value in (*specials, None)
     }

@@ -52,5 +52,9 @@ def saved_files(tokenizer, folder):
     return files_of(folder)
 
 
+def old_ids(tokenizer):
+    return json.loads(tokenizer.attachments["id_map.json"])["old_ids"]
+
+
 def token_count(tokenizer, texts):
     return len(tokenizer.encode_flat(texts)[0])

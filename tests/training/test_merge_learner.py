@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hf_tokenizers_ext.training.learning import merge_learner
 from hf_tokenizers_ext.training.learning.pair_index import Limits, Words, symbols
+from tests.training.textbook import merged
 
 
 def textbook_merges(pieces, first_new_id, max_merges, min_frequency=1, max_length=None):
@@ -26,16 +27,6 @@ def textbook_merges(pieces, first_new_id, max_merges, min_frequency=1, max_lengt
         pieces = [(merged(ids, best, len(lengths)), weight) for ids, weight in pieces]
         lengths.append(lengths[best[0]] + lengths[best[1]])
     return merges
-
-
-def merged(ids, pair, new):
-    result = []
-    for id_ in ids:
-        if result and (result[-1], id_) == pair:
-            result[-1] = new
-        else:
-            result.append(id_)
-    return result
 
 
 def learned(pieces, first_new_id, max_merges, min_frequency=1, max_length=None):

@@ -179,7 +179,7 @@ def test_shards_hold_the_ids_and_refuse_another_pipeline(tokenizers, tmp_path):
 def test_what_cannot_work_is_refused_by_name(tokenizers, tmp_path):
     llama, out = tokenizers["llama"], tmp_path / "out"
     for call, message in [
-        (lambda: extend(tokenizers["t5"], ENGLISH, 9), "only a BPE.*Unigram"),
+        (lambda: extend(tokenizers["words"], ENGLISH, 9), "only a BPE or unigram.*WordLevel"),
         (lambda: prune(tokenizers["words"], ENGLISH, 1), "not WordLevel"),
         (lambda: cut_bpe(tokenizers["affixes"], 1100), "only a plain BPE"),
         (lambda: llama.train_new_from_iterator(ENGLISH, 500, backend="tokenizers"), "does not take backend"),

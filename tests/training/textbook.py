@@ -7,7 +7,16 @@ import regex
 
 from hf_tokenizers_ext.runtime.steps.patterns.named import pattern_source
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET, spell, unspell
-from tests.training.test_merge_learner import merged
+
+
+def merged(ids, pair, new):
+    result = []
+    for id_ in ids:
+        if result and (result[-1], id_) == pair:
+            result[-1] = new
+        else:
+            result.append(id_)
+    return result
 
 
 def encoded(texts, pattern, merges):

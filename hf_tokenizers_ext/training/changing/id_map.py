@@ -1,4 +1,7 @@
-"""id_map.json: the changes that led to a vocabulary, so that a model can follow from any earlier one."""
+"""id_map.json: the changes that led to a vocabulary, so that a model can follow from any earlier one.
+
+The file holds the last change, and under `earlier` the changes before it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -13,9 +16,8 @@ from ...speeding.changing import attachments_of
 ID_MAP_FILE = "id_map.json"
 VERSION = 2
 
-OldIds = list[
-    list[int]
-]  # by new id: one id for a token that was kept, and the ids of its parts for a new one
+# By new id: the one old id of a token that was kept, or the old ids of the parts of a new token.
+OldIds = list[list[int]]
 
 
 class Change(pydantic.BaseModel):
@@ -41,7 +43,7 @@ class _File(Change):
 
 
 def fingerprint(tokenizer: PreTrainedTokenizerBase) -> str:
-    """Added tokens are left out, because naming one or appending one moves no id."""
+    """A short digest of the ids. Added tokens are left out, since naming or appending one moves no id."""
     added = tokenizer.get_added_vocab()
     rows = sorted((id_, token) for token, id_ in tokenizer.get_vocab().items() if token not in added)
     return _digest(rows)
@@ -53,7 +55,7 @@ def id_count(tokenizer: PreTrainedTokenizerBase) -> int:
 
 
 def record_change(old: PreTrainedTokenizerBase, new: PreTrainedTokenizerBase, old_ids: OldIds) -> None:
-    """The card and the recipe describe the tokenizer as it was, so the map takes their place."""
+    """Attach the id map to `new`. It replaces the card and the recipe, which describe `old`."""
     file = _File(
         version=2,
         old_vocabulary=fingerprint(old),
@@ -66,7 +68,7 @@ def record_change(old: PreTrainedTokenizerBase, new: PreTrainedTokenizerBase, ol
 
 
 def changes_of(tokenizer: PreTrainedTokenizerBase) -> list[Change]:
-    """What led to this tokenizer, from the first change on."""
+    """The changes that led to this tokenizer, from the first on. A damaged map raises `ValueError`."""
     text = attachments_of(tokenizer).get(ID_MAP_FILE)
     if text is None:
         return []

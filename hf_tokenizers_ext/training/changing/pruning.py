@@ -7,8 +7,6 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...analysis.trace import ranks_of, replay_merges
 from ...corpus.reading import Corpus
 from ...formats.contents import Contents, space_mark
@@ -22,27 +20,41 @@ from ...runtime.models.plamo import PlamoUnigram
 from ...runtime.models.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from ...runtime.models.unigram import Unigram
 from ..counting import PreTokenCounter
-from ..learning.pre_token_ids import encode_pre_tokens
+from ..learning.pre_token_ids import count_uses
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from ..training_config import RECIPE_FILE, read_saved_recipe, stopped_at
-from .growing import fallback_ids
+from .candidates import fallback_ids
 from .id_map import record_change
 from .word_steps import word_steps
 
-SHRINK = 0.8  # a unigram table is cut to this share at a time, and then its pieces' uses are counted again
+SHRINK = 0.8  # A unigram table is cut to this share at a time, and then its pieces' uses are counted again.
 
 
 class _Pruner(NamedTuple):
-    steps: Callable[[Pipeline], Preparation]
-    droppable: Callable[[Pipeline, Any], set[int]]
-    choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]
+    """How one kind of model is pruned."""
+
+    steps: Callable[[Pipeline], Preparation]  # that split the text for counting
+    droppable: Callable[[Pipeline, Any], set[int]]  # the ids that no text needs
+    choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]  # the droppable ids to keep
 
 
 def prune(tokenizer: AnyTokenizer, texts: Corpus, vocab_size: int, *, show_progress: bool = False) -> Opened:
     """A copy of a BPE or unigram tokenizer with only the `vocab_size` tokens most useful on `texts`.
 
-    They keep their order and are numbered from 0. The result carries the map that `resize_embeddings` needs.
+    `tokenizer` is a fast tokenizer, a Hub id, a folder or a file, and `texts` is any corpus that `train`
+    takes. The kept tokens stay in order and are numbered from 0. No text becomes unknown, because the bytes
+    and the added tokens always stay, as do the single characters of a vocabulary that has no bytes. The
+    result keeps the class, settings, roles and templates. In place of a model card and a recipe it carries
+    `id_map.json`, which `resize_embeddings` follows.
+
+    BPE drops a token only after every token that is built from it, so merging can still make each kept one.
+    A unigram vocabulary shrinks by a fifth at a time, with its uses counted again, and keeps its scores.
+    With superwords or a PLaMo-style vocabulary, memory grows with the text, so give a sample of a large
+    corpus. `show_progress` draws bars on standard error.
+
+    Raises `ValueError` for another kind of model, for a class that cannot carry the change, and for a
+    `vocab_size` that is not below the present size or has no room for the tokens that always stay.
     """
     given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     pipeline, added = tokenizer.pipeline, tokenizer.added_tokens_decoder
@@ -68,7 +80,14 @@ def prune(tokenizer: AnyTokenizer, texts: Corpus, vocab_size: int, *, show_progr
 
 
 def cut_bpe(tokenizer: AnyTokenizer, vocab_size: int) -> Opened:
-    """The BPE tokenizer that training would have given had it stopped at `vocab_size` tokens."""
+    """The BPE tokenizer that training would have given had it stopped at `vocab_size` tokens.
+
+    It needs no text, and carries its recipe but no model card. A `vocab_size` above the present size gives a
+    copy. A cut at or below `superwords_after` gives an ordinary BPE that splits by the word pattern.
+
+    Raises `ValueError` unless `tokenizer` is a BPE from `train`, without a subword prefix or suffix, and
+    without a later added token that the cut would lose. `prune` takes the others.
+    """
     tokenizer = open_tokenizer(tokenizer, "pipeline")
     require_model(tokenizer, Bpe, "be cut")
     recipe = tokenizer.attachments.get(RECIPE_FILE)
@@ -93,13 +112,8 @@ def _with_only(tokenizer: Opened, kept: Sequence[int]) -> Opened:
     return tokenizer.with_model(tokenizer.pipeline.model.keeping(new_ids), added)
 
 
-def _uses(pipeline: Pipeline, words: PreTokenTable) -> list[float]:
-    ids, offsets, counts = encode_pre_tokens(pipeline, words)
-    return np.bincount(ids, np.repeat(counts, np.diff(offsets)), pipeline.model.id_count).tolist()
-
-
 def _beyond_the_alphabet(pipeline: Pipeline, model: Model) -> set[int]:
-    """Tokens of several characters, and the characters that bytes can stand in for, but for ASCII and `▁`."""
+    """Tokens of several characters, and the characters that several bytes can stand in for, except `▁`."""
     bare, mark, rows = Contents(pipeline).bare, space_mark(pipeline), model.byte_rows
     return {
         id_
@@ -109,7 +123,7 @@ def _beyond_the_alphabet(pipeline: Pipeline, model: Model) -> set[int]:
 
 
 def _parts(model: Bpe) -> dict[int, list[int]]:
-    """What each token is made from. Of its merges, only the one that ends its own encoding ever applies."""
+    """By id, the ids that a token is merged from. Of several merges, only the one that ends it counts."""
     parts: dict[int, list[int]] = {}
     for left, right, result in model.merge_ids.tolist():
         parts.setdefault(result, []).extend((left, right))
@@ -128,14 +142,15 @@ def _choose_bpe_tokens(
 ) -> set[int]:
     """Drop, one at a time, the least used token that no other is built from. Its uses pass to its two parts.
 
-    Dropping such a token costs one more token for each use and changes nothing else, whereas dropping a part
-    would leave everything built from it out of reach.
+    Dropping a leaf costs one more token for each use and changes nothing else, whereas dropping a part would
+    leave everything built from it out of reach.
     """
-    uses, parts = _uses(pipeline, words), _parts(model)
+    uses, parts = count_uses(pipeline, words), _parts(model)
     needed_by = Counter(part for made_of in parts.values() for part in made_of)
 
     kept = set(droppable)
-    leaves = sorted((uses[token], -token) for token in kept if not needed_by[token])  # the latest goes first
+    # Among equally used tokens, the one with the highest id goes first.
+    leaves = sorted((uses[token], -token) for token in kept if not needed_by[token])
     while len(kept) > wanted:
         if not leaves:
             raise ValueError(
@@ -161,7 +176,7 @@ def _choose_unigram_pieces(
     while len(kept) > wanted:
         rows = sorted(fixed | kept)
         smaller = replace(pipeline, model=model.keeping({row: new for new, row in enumerate(rows)}))
-        uses = dict(zip(rows, _uses(smaller, words), strict=True))
+        uses = dict(zip(rows, count_uses(smaller, words), strict=True))
         ranked = sorted(kept, key=lambda row: (-uses[row], -model.scores[row], row))
         in_use = sum(uses[row] > 0 for row in kept)
         kept = set(ranked[: max(wanted, int(SHRINK * in_use))])

@@ -21,16 +21,18 @@ from ..learning.pair_index import Limits
 from ..learning.unigram_trainer import learn_rows, learn_unigram, unigram_steps
 from ..learning.wordpiece_trainer import learn_wordpiece
 from ..training_config import TrainingConfig
-from .growing import grow
-from .word_steps import word_steps
+from .growing_bpe import grow_bpe
+from .word_steps import spans_words, word_steps
 
 
 class Relearner(NamedTuple):
-    settings_of: Callable[[Any], dict[str, Any]]
+    """How one kind of model is learned anew."""
+
+    settings_of: Callable[[Any], dict[str, Any]]  # the recipe's settings that follow from the old model
     learn: Callable[[Pipeline, Any, TrainingConfig, PreTokenCounts], Model]
     steps: Callable[[Pipeline, TrainingConfig], Preparation] = lambda pipeline, _: pipeline.preparation
     refused: tuple[str, ...] = ()  # settings of its algorithm that it has no use for
-    has_bytes: Callable[[Any], bool] = lambda _: True  # whether its table needs room for them all
+    has_bytes: Callable[[Any], bool] = lambda _: True  # whether its table needs room for all 256 bytes
 
 
 def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, counts: PreTokenCounts) -> Model:
@@ -41,7 +43,7 @@ def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, counts: Pre
 def _character_bpe(
     pipeline: Pipeline, old: CharacterBpe, config: TrainingConfig, counts: PreTokenCounts
 ) -> Model:
-    """Grown from the old table's bytes, or from its ASCII and its space."""
+    """A table that is grown from the old one's byte rows and its tokens of a single byte."""
     contents = Contents(pipeline)
     alphabet = [token for token in old.vocab if len(contents.bare(token)) == len(contents.of(token)) == 1]
     first = dict.fromkeys(
@@ -53,7 +55,7 @@ def _character_bpe(
     seed = replace(old, vocab=vocab, merges=[], unk_token=old.unk_token and config.unk_token)
     add = config.vocab_size - len(first)
     limits = Limits(config.min_frequency, config.max_token_length)
-    return grow(pipeline, seed, counts.pieces, add, limits, config.show_progress)[0]
+    return grow_bpe(pipeline, seed, counts.pieces, add, limits, config.show_progress)[0]
 
 
 def _wordpiece(pipeline: Pipeline, old: WordPiece, config: TrainingConfig, counts: PreTokenCounts) -> Model:
@@ -74,7 +76,7 @@ def _plamo(pipeline: Pipeline, old: PlamoUnigram, config: TrainingConfig, counts
 
 
 def _unigram(pipeline: Pipeline, old: Unigram, config: TrainingConfig, counts: PreTokenCounts) -> Model:
-    if old.byte_fallback:  # or the text "<0x41>" could only be the row of that name
+    if old.byte_fallback:  # Without pieces for its characters, the text "<0x41>" would give that byte's row.
         config = config.replace(initial_alphabet=sorted({*config.initial_alphabet, *"".join(BYTE_TOKENS)}))
     rows = [
         (piece, unmatchable_score(piece) if kind == "BYTE" else score)
@@ -119,7 +121,7 @@ RELEARNERS: dict[type[Model], Relearner] = {
         has_bytes=attrgetter("byte_fallback"),
     ),
     PlamoUnigram: Relearner(
-        lambda old: {"algorithm": "unigram", "span_words": any(" " in piece.strip() for piece in old.pieces)},
+        lambda old: {"algorithm": "unigram", "span_words": spans_words(old)},
         _plamo,
         lambda _, config: unigram_steps(config),
     ),

@@ -1,4 +1,4 @@
-"""Giving reserved tokens new names, in place: no id changes, so the model needs no resizing."""
+"""Giving reserved tokens new names. No id changes, so the model needs no resizing."""
 
 import re
 from collections.abc import Mapping
@@ -14,9 +14,15 @@ BERT_RESERVED = re.compile(r"\[unused\d+\]")  # rows of the table that no text p
 
 
 def rename_tokens(tokenizer: AnyTokenizer, names: Mapping[str, str]) -> Opened:
-    """A copy in which each added token `old`, or `[unusedN]` of BERT, is `names[old]`.
+    """A copy of `tokenizer` in which each token `old` of `names` is spelled `names[old]`. No id changes.
 
-    The roles, the chat templates and the response template follow.
+    `tokenizer` is a fast tokenizer, a Hub id, a folder or a file. An added token can be renamed, such as a
+    reserved one, and so can BERT's `[unusedN]`, which then becomes a special token. The roles, the chat
+    templates and the response template follow. The result keeps the class, but has no model card or recipe.
+
+    Raises `ValueError` for any other token, for a new name that is empty or taken, for a class whose code
+    looks up the old name, and for a template that puts the old name together from pieces, as in
+    `'<|' + role + '|>'`.
     """
     given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     vocab, added = tokenizer.get_vocab(), tokenizer.added_tokens_decoder
@@ -37,7 +43,7 @@ def rename_tokens(tokenizer: AnyTokenizer, names: Mapping[str, str]) -> Opened:
 def with_renamed(
     tokenizer: Opened, model: Model, added: Mapping[int, AddedToken], names: Mapping[str, str]
 ) -> Opened:
-    """`tokenizer` on a model that already has the new names."""
+    """`tokenizer` on `model`, which has the new names already. Added tokens, roles and templates follow."""
     added = {
         id_: AddedToken(**token.__getstate__() | {"content": names.get(token.content, token.content)})
         for id_, token in added.items()

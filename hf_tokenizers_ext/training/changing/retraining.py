@@ -32,7 +32,25 @@ def retrain(
     special_tokens_map: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Opened:
-    """Takes the arguments of transformers' method. `length` sizes a progress bar there; ours needs none."""
+    """A tokenizer like `tokenizer`, with a new vocabulary of `vocab_size` tokens learned from `texts`.
+
+    `train_new_from_iterator` calls this function. `tokenizer` is a fast tokenizer, a Hub id, a folder or a
+    file, and `texts` is any corpus that `train` takes, or an iterable of lists of texts. The result keeps the
+    class, steps, kind of model, special tokens, roles and templates, and the added tokens that a chat
+    template writes. It keeps none of the old ids: for that, see `extend`.
+
+    `new_special_tokens` are added, and `special_tokens_map` renames tokens, in the templates too. `length` is
+    accepted because transformers has it for a progress bar, and ours needs none.
+
+    `options` are these settings of a recipe, where they apply to the kind of model: `backend`,
+    `min_frequency` (by default 0, as in transformers), `max_token_length`, `limit_alphabet`,
+    `initial_alphabet`, `span_words`, `min_piece_frequency`, `max_pieces`, `sample_bytes`, `seed`,
+    `show_progress` and `log_merges`. A tokenizer with superwords is trained in both stages, with as large a
+    share for words as before, and also takes `superwords_after`, `max_token_words` and `superword_bytes`.
+
+    Raises `ValueError` for any other option, for a `vocab_size` without room for the alphabet and the special
+    tokens, and for a class that cannot carry the change. If `texts` fill fewer tokens, there is a warning.
+    """
     given, tokenizer = tokenizer, open_tokenizer(tokenizer, "class")
     pipeline = tokenizer.pipeline
     old, learner = pipeline.model, RELEARNERS[type(pipeline.model)]
@@ -94,6 +112,6 @@ def _kept_tokens(
         )
         specials.setdefault(str(token), AddedToken(**flags | {"special": True}))
     spelled = spelled_by_templates(tokenizer) - specials.keys()
-    # Gemma's runs of line ends are added tokens, but are text and no markers.
+    # Gemma's runs of line ends are added tokens, but stand for text and are not markers.
     markers = {text: token for text, token in added.items() if text in spelled and len(text.strip()) > 1}
     return specials, markers

@@ -1,4 +1,4 @@
-"""How a tokenizer with superwords was trained, so that learning more or anew can go the same way."""
+"""How a tokenizer with superwords was trained, so that extending and retraining can follow that way."""
 
 import re
 from dataclasses import replace
@@ -23,7 +23,7 @@ class Superwords(NamedTuple):
 
 
 def superwords_of(tokenizer: Opened) -> Superwords | None:
-    """From its recipe. A tokenizer that was changed, or comes from elsewhere, has only its table to tell."""
+    """None if the tokenizer has no superwords. Without a recipe, the settings are read off its table."""
     pipeline = tokenizer.pipeline
     steps = pipeline.preparation
     if type(pipeline.model) is not Bpe or len(PreTokenCounter(steps, {}).count(["two words"]).pieces) > 1:

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
+
+from ...corpus.chats.dates import on_day
 
 _JINJA_SYNTAX = re.compile(r"""['"\\\r\n]|\{[{%#]|[}%#]\}|\{$""")
 _CALL = {"type": "function", "function": {"name": "f", "arguments": {"x": 1}}, "id": "123456789"}
@@ -34,7 +37,7 @@ def follow_names(
     if templates := _chat_templates(old):
         renamed = {name: _chat_template(source, tokens, old, new) for name, source in templates.items()}
         new.chat_template = renamed if isinstance(old.chat_template, dict) else renamed["default"]
-    # transformers 4 has no such attribute, but saves the setting again.
+    # transformers 4 has no `response_template` attribute, but saves the setting again.
     if response := getattr(old, "response_template", old.init_kwargs.get("response_template")):
         new.response_template = _response_template(response, tokens)
 
@@ -47,10 +50,11 @@ class _Tokens:
         self.plain = re.compile("|".join(map(re.escape, self._tokens)) or "(?!)")
 
     def in_text(self, text: str) -> str:
+        """The text with the new names."""
         return self.plain.sub(lambda found: self.names.get(found[0], found[0]), text)
 
     def in_pattern(self, pattern: str) -> str:
-        """In a regular expression, any character but a letter or a digit may have a backslash before it."""
+        """The regular expression with the new names. In it, a token's punctuation may be escaped."""
 
         def renamed(found: re.Match[str]) -> str:
             token = re.sub(r"\\(.)", r"\1", found[0])
@@ -88,7 +92,7 @@ def _chat_template(
                 f"the chat template cannot spell {tokens.names[name]!r}, which has Jinja's syntax"
             )
     renamed = tokens.in_text(source)
-    # Phi-3's writes `'<|' + message.role + '|>'`, which only rendering shows.
+    # Phi-3's template writes `'<|' + message.role + '|>'`, which only rendering shows.
     for before, after in zip(_rendered(old, source), _rendered(new, renamed), strict=True):
         if before is not None and after != tokens.in_text(before):
             left = [name for name in tokens.names if name in (after or "")] or list(tokens.names)
@@ -97,13 +101,14 @@ def _chat_template(
 
 
 def _rendered(tokenizer: PreTrainedTokenizerBase, source: str) -> Iterator[str | None]:
-    """A few conversations, or None for each that the template turns down. The clock stands still."""
+    """A few chats as the template renders them at a fixed date, with None for each that it refuses."""
+    source = on_day(source, date(2000, 1, 1))
     for chat in _CHATS:
         try:
             yield tokenizer.apply_chat_template(
-                chat, chat_template=source, tokenize=False, add_generation_prompt=True, strftime_now=str
+                chat, chat_template=source, tokenize=False, add_generation_prompt=True
             )
-        except Exception:  # a template may raise anything
+        except Exception:  # A template may raise anything.
             yield None
 
 

@@ -1,0 +1,114 @@
+"""Learning more pieces for a unigram table, whose old pieces keep their ids and scores.
+
+The candidates are the characters that the table lacks, and what BPE merges in the text as the table encodes
+it. Each round scores the candidates by how often the tokenizer's own rule uses them, and drops the ones that
+save the fewest tokens.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from ...runtime.engine.pipeline import Pipeline
+from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
+from ...runtime.models.sentencepiece import SentencePieceUnigram
+from ...runtime.models.unigram import Unigram
+from ..learning.characters import characters_of, rank_characters
+from ..learning.pair_index import Limits
+from ..learning.pre_token_ids import count_uses
+from ..pre_token_table import PreTokenTable
+from ..progress import stage
+from .candidates import Candidate, frequent_merges, missing_characters
+from .id_map import OldIds
+
+CANDIDATES_PER_PIECE = 2
+SHRINK = 0.75  # Each round keeps this share of the candidates.
+MAX_PIECE_LENGTH = 16  # in characters, as in training
+# A multiple of this step is exact in 32 bits and in decimal, so every loader reads a new score alike.
+SCORE_STEP = 2**-10
+
+AnyUnigram = Unigram | PlamoUnigram
+
+
+def grow_unigram(
+    pipeline: Pipeline, model: AnyUnigram, words: PreTokenTable, add: int, limits: Limits, show_progress: bool
+) -> tuple[AnyUnigram, OldIds]:
+    """`model` with up to `add` more pieces, the highest score first, and the old ids that each replaces.
+
+    `model` takes the place of the pipeline's own.
+    """
+    with stage("Learning pieces", show_progress):
+        lowest, total = _lowest_score(model), sum(count_uses(replace(pipeline, model=model), words))
+
+        def with_scored(uses: Mapping[str, float]) -> AnyUnigram:
+            logs = np.log(np.maximum(list(uses.values()), 1) / max(total, 1))
+            scores = np.maximum(np.round(logs / SCORE_STEP) * SCORE_STEP, lowest)
+            return _with_pieces(model, list(uses), scores.tolist())
+
+        counts = {} if pipeline.is_byte_level else rank_characters(characters_of(words), ())
+        characters = missing_characters(model, counts, limits.min_frequency)
+        table = with_scored({each.token: each.uses for each in characters})
+        candidates, wanted = {each.token: each for each in characters}, CANDIDATES_PER_PIECE * add
+        merged = frequent_merges(pipeline, table, characters, words, wanted, limits)
+        short = (each for each in merged if len(each.token) <= MAX_PIECE_LENGTH)
+        for each in islice((each for each in short if each.token not in model.vocab), wanted):
+            candidates.setdefault(each.token, each)
+
+        uses: dict[str, float] = {token: each.uses for token, each in candidates.items()}
+        while True:
+            counted = count_uses(replace(pipeline, model=with_scored(uses)), words)
+            uses, total = dict(zip(uses, counted[model.id_count :], strict=True)), sum(counted)
+            if len(uses) <= add:
+                break
+            kept = _by_gain(candidates, uses)[: max(add, int(SHRINK * len(uses)))]
+            uses = {token: uses[token] for token in kept}
+    uses = dict(sorted(uses.items(), key=lambda item: -item[1]))
+    return with_scored(uses), [candidates[token].parts for token in uses]
+
+
+def with_added_rows(model: AnyUnigram, added: Mapping[int, str]) -> AnyUnigram:
+    """`model` with a row for each added token that follows its table, so that new rows can follow them."""
+    tokens = {id_: added[id_] for id_ in sorted(added) if id_ >= model.id_count}
+    if list(tokens) != list(range(model.id_count, model.id_count + len(tokens))):
+        raise ValueError("a unigram tokenizer cannot be extended if the ids of its added tokens have gaps")
+    pieces = list(tokens.values())
+    if type(model) is Unigram:  # Its rule has no kind of row that text cannot match.
+        return _with_pieces(model, pieces, [_lowest_score(model)] * len(pieces))
+    return _with_pieces(model, pieces, list(map(unmatchable_score, pieces)), "UNUSED")
+
+
+def _by_gain(candidates: Mapping[str, Candidate], uses: Mapping[str, float]) -> list[str]:
+    """The pieces in `uses`, from the one without which the text would take the most tokens more."""
+    gains, lengths = {}, dict[str, int]()  # `lengths` has the tokens that spell a dropped candidate.
+    for token, candidate in candidates.items():
+        spelled = sum(lengths.get(part, 1) for part in candidate.merge or ()) or len(candidate.parts)
+        if token not in uses:
+            lengths[token] = spelled
+        else:
+            gains[token] = math.inf if candidate.saving == math.inf else uses[token] * (spelled - 1)
+    return sorted(gains, key=gains.__getitem__, reverse=True)
+
+
+def _lowest_score(model: AnyUnigram) -> float:
+    """A lower score would move that of the unknown piece, and so change text that holds no new piece."""
+    if isinstance(model, PlamoUnigram):
+        return -math.inf  # Its rule has a fixed score for characters without a piece.
+    kinds = model.piece_kinds if isinstance(model, SentencePieceUnigram) else {}
+    rows = zip(model.pieces, model.scores, strict=True)
+    return min((score for piece, score in rows if piece not in kinds), default=0.0)
+
+
+def _with_pieces(
+    model: AnyUnigram, pieces: Sequence[str], scores: Sequence[float], kind: str = "NORMAL"
+) -> AnyUnigram:
+    if not pieces:
+        return model
+    rows = {"pieces": [*model.pieces, *pieces], "scores": [*model.scores, *scores]}
+    if isinstance(model, PlamoUnigram):
+        return replace(model, **rows, kinds=[*model.kinds, *[kind] * len(pieces)])
+    if isinstance(model, SentencePieceUnigram) and kind != "NORMAL":
+        return replace(model, **rows, piece_kinds={**model.piece_kinds, **dict.fromkeys(pieces, kind)})
+    return replace(model, **rows)
