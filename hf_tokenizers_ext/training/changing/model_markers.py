@@ -71,6 +71,7 @@ class Markers:
             roles.pop("unk_token", None)
         if own_roles := {role: token for role, token in roles.items() if role not in USUAL_ROLES}:
             new.SPECIAL_TOKENS_ATTRIBUTES = list(dict.fromkeys([*new.SPECIAL_TOKENS_ATTRIBUTES, *own_roles]))
+            new._special_tokens_map.update(own_roles)
             if isinstance(new.extra_special_tokens, dict):  # transformers 4 saves such roles from here.
                 new.extra_special_tokens = new.extra_special_tokens | own_roles
         listed = list(map(str, unnamed_special_tokens(new)))
