@@ -1,4 +1,4 @@
-"""Name the corpora that a user gives, and recognise a folder of translations."""
+"""Name the corpora that a user gives, and recognize a folder of translations."""
 
 import os
 import re
@@ -13,11 +13,12 @@ from ..corpus.reading.listing import FORMATS, list_extents
 from ..corpus.reading.source import published
 from ..corpus.storage import CODECS, whole_url, without_credentials
 
-# en, eng, en-US, eng_Latn, news.en
+# A file in English has a name such as en, eng, en-US, eng_Latn or news.en.
 _ENGLISH = re.compile(r"(.*\.)?(en|eng)([_-][a-z]{2,4})?", re.IGNORECASE)
 
 
 def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
+    """Each of several sources is a corpus of its own, named after the end of its path."""
     if isinstance(data, Mapping):
         return data
     sources = as_sources(data)
@@ -27,14 +28,20 @@ def name_corpora(data: Corpus | Mapping[str, Corpus]) -> Mapping[str, Corpus]:
 
 
 def public_names(data: Corpus | Mapping[str, Corpus]) -> dict[str, str]:
-    """For each name that `name_corpora` gives, one that tells of no folder. The user's own names stay."""
+    """For each name that `name_corpora` gives, a name that reveals no folder. The user's own names stay."""
     names = list(name_corpora(data))
     if isinstance(data, Mapping) or (sources := as_sources(data)) is None:
         return dict(zip(names, names, strict=True))
     return dict(zip(names, numbered(_titled(public_name(source), source) for source in sources), strict=True))
 
 
+def public_tokenizer_names(given: Sequence[str]) -> list[str]:
+    """The last name of each path or Hub id, numbered where two are equal, for a page that is passed on."""
+    return numbered(PurePosixPath(short_names([source])[0]).name or "tokenizer" for source in given)
+
+
 def public_name(source: Source) -> str:
+    """The name of a source's file, or `corpus` for a local folder."""
     name = PurePosixPath(published(source).path).name
     return "corpus" if name == "*" else name
 

@@ -12,6 +12,7 @@ from hf_tokenizers_ext import load, train
 from hf_tokenizers_ext.cli import app
 from hf_tokenizers_ext.spaces.sweep import plan_sweep, read_sweep, run_sweep, running
 from tests.corpus.samples import files_of
+from tests.training.samples import token_count, trained
 
 SIZES = [300, 420, 260, 500, 380]
 
@@ -249,6 +250,50 @@ def test_other_files_are_never_replaced(recipe, tmp_path, calls, name, content, 
     with pytest.raises((ValueError, OSError), match=message):
         run_sweep(plan_sweep(recipe), tmp_path)
     assert ((tmp_path / name).read_text(), calls) == (content, [])
+
+
+def test_each_source_and_each_baseline_has_its_own_figures(recipe, tmp_path):
+    (tmp_path / "sweep.yaml").write_text("vocab_size: [300, 400]")
+    (tmp_path / "plain_text.txt").write_text("The end.\nAnd more.\n")
+    trained(vocab_size=350).save_pretrained(published := tmp_path / "private" / "published")
+    held_out = [Path(recipe["held_out"]), tmp_path / "plain_text.txt"]
+    flags = ["--out", tmp_path / "out", "--data", recipe["data"], "--baseline", published]
+    flags += ["--held-out", held_out[0], "--held-out", held_out[1]]
+    printed = CliRunner().invoke(app, list(map(str, ["sweep", tmp_path / "sweep.yaml", *flags]))).stdout
+
+    page, figures = (
+        (tmp_path / "out" / name).read_text("utf-8") for name in ("comparison.md", "comparison.json")
+    )
+    assert "private" not in page + figures and r"## plain\_text.txt: 2 held-out texts of 17 bytes" in page
+    runs, (baseline,) = (json.loads(figures)[key] for key in ("runs", "baselines"))
+    assert (len(runs), baseline["settings"], baseline["vocab_size"]) == (2, {"baseline": "published"}, 350)
+    for result in *runs, baseline:
+        tokenizer = load(tmp_path / "out" / result["folder"] if result["folder"] else published)
+        counts = [token_count(tokenizer, file.read_text("utf-8").splitlines()) for file in held_out]
+        assert [result["corpora"][file.name]["tokens"] for file in held_out] == counts
+        for text in page, printed:
+            rows = [line.split() for line in text.splitlines() if (result["folder"] or "published") in line]
+            assert all(f"{count:,}" in row for count, row in zip([sum(counts), *counts], rows, strict=True))
+    assert 'baseline="published"' in ElementTree.parse(tmp_path / "out/comparison.svg").getroot().itertext()
+
+
+def test_a_baseline_that_is_not_there_is_found_before_training(recipe, tmp_path, calls):
+    with pytest.raises((ValueError, OSError), match="absent"):
+        run_sweep(plan_sweep(recipe), tmp_path / "out", baselines={"mine": tmp_path / "absent"})
+    assert not calls
+
+
+@pytest.mark.parametrize(("sources", "steps"), [(1, []), (2, ["evaluate"])])
+def test_a_record_with_only_the_total_still_opens(recipe, tmp_path, calls, sources, steps):
+    held_out = [recipe["held_out"], write_words(tmp_path / "more.txt", 5, 9)][:sources]
+    runs = plan_sweep(recipe | {"vocab_size": 300, "held_out": held_out})
+    (first,) = run_sweep(runs, tmp_path / "out")
+    record = json.loads((first.folder / running.EVALUATION_FILE).read_text())
+    del record["sources"]
+    (first.folder / running.EVALUATION_FILE).write_text(json.dumps(record))
+    calls.clear()
+    (again,) = run_sweep(runs, tmp_path / "out")
+    assert calls == steps and again.corpora["held.txt"].tokens == first.corpora["held.txt"].tokens
 
 
 def test_the_command_writes_one_comparison_with_a_plot(recipe, tmp_path):

@@ -1,4 +1,4 @@
-"""The outcome of a sweep: one table and one plot, and the same figures as JSON."""
+"""The outcome of a sweep: tables and a plot, and the same figures as JSON."""
 
 import json
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from ...analysis import Metrics
 from ...analysis.corpora import numbered, public_name, public_template
 from ...analysis.plots import line_plot
-from ...analysis.tables import SPEED, Table, metrics_table
+from ...analysis.tables import SPEED, Table, counted, markdown_text, metrics_table
 from ...corpus import Source
 from ...corpus.reading.source import published
 from ...runtime.folder.files import write_files
@@ -22,42 +22,62 @@ FIGURES, PAGE, PLOT = "comparison.json", "comparison.md", "comparison.svg"
 
 @dataclass(frozen=True)
 class Result:
-    """One trained run. `vocab_size` is its true size, which a small corpus leaves below the one asked for."""
+    """One trained run of a sweep, or one baseline, with its figures on the held-out text."""
 
     settings: dict[str, Any]
-    folder: Path
+    """The settings that the sweep varies. A baseline has only `baseline`, which is its name."""
+    folder: Path | None
+    """Where the run's tokenizer is saved. A baseline has no folder."""
     vocab_size: int
+    """The true size, which a small corpus leaves below the size that was asked for."""
     metrics: Metrics
+    """The figures over all the held-out text."""
+    corpora: dict[str, Metrics]
+    """The figures of each held-out source, by the last name of its path."""
 
 
-def comparison_table(results: Sequence[Result]) -> Table:
-    """A column for each varied setting. Speed is left out: a resumed sweep was timed on different days."""
+def comparison_tables(results: Sequence[Result]) -> list[Table]:
+    """A table over all the held-out text and, if there are several sources, a table for each."""
+    tables = [_table(results, "", [result.metrics for result in results])]
+    if len(names := results[0].corpora) > 1:
+        tables += [_table(results, name, [result.corpora[name] for result in results]) for name in names]
+    return tables
+
+
+def _table(results: Sequence[Result], source: str, metrics: Sequence[Metrics]) -> Table:
+    """A column for each varied setting. Speed is left out, because a resumed sweep mixes timings."""
     fields = list(
         dict.fromkeys(field for result in results for field in result.settings if field != "vocab_size")
     )
-    figures = metrics_table("", {result.folder.name: result.metrics for result in results}).without(SPEED)
+    figures = metrics_table("", {str(row): each for row, each in enumerate(metrics)}).without(SPEED)
     rows = [
         [
             *(_cell(result.settings.get(field, "")) for field in fields),
             f"{result.vocab_size:,}",
             *cells,
-            folder,
+            result.folder.name if result.folder else "",
         ]
-        for result, (folder, *cells) in zip(results, figures.rows, strict=True)
+        for result, (_, *cells) in zip(results, figures.rows, strict=True)
     ]
     header = [*fields, "Vocabulary", *figures.header[1:], "Folder"]
-    held_out = results[0].metrics
-    title = f"On {held_out.texts:,} held-out texts of {held_out.bytes:,} bytes"
+    amount = f"{counted(metrics[0].texts, 'held-out text')} of {counted(metrics[0].bytes, 'byte')}"
+    title = f"{source}: {amount}" if source else f"On {amount}"
     return Table(title, header, rows, text_columns=[*range(len(fields)), len(header) - 1])
 
 
 def write_comparison(results: Sequence[Result], out: Path) -> None:
     results = _without_folders(results)
-    table = comparison_table(results)
-    runs = [asdict(result) | {"folder": result.folder.name} for result in results]
+    overall, *by_source = comparison_tables(results)
+    record = {
+        "sweep_version": FORMAT_VERSION,
+        "runs": [asdict(result) | {"folder": result.folder.name} for result in results if result.folder],
+        "baselines": [asdict(result) for result in results if not result.folder],
+    }
+    sections = [f"# {overall.title}", f"![Bytes per token by vocabulary size]({PLOT})", overall.markdown()]
+    sections += [f"## {markdown_text(table.title)}\n\n{table.markdown()}" for table in by_source]
     files = {
-        FIGURES: json.dumps({"sweep_version": FORMAT_VERSION, "runs": runs}, indent=2) + "\n",
-        PAGE: f"# {table.title}\n\n![Bytes per token by vocabulary size]({PLOT})\n\n{table.markdown()}\n",
+        FIGURES: json.dumps(record, indent=2) + "\n",
+        PAGE: "\n\n".join(sections) + "\n",
         PLOT: _plot(results),
     }
     write_files({name: text.encode() for name, text in files.items()}, out)
@@ -76,7 +96,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 
 def _without_folders(results: Sequence[Result]) -> Sequence[Result]:
-    """A varied setting that holds paths is told by their last names, and numbered where those are equal."""
+    """Show each varied setting that holds paths by their last names, and number any labels that are equal."""
     for field in "data", "parity", "chat_template":
         values = {config_name(value): value for result in results if (value := result.settings.get(field))}
         labels = dict(zip(values, numbered(_label(field, value) for value in values.values()), strict=True))

@@ -18,11 +18,16 @@ MAX_RUNS = 1_000
 
 
 class Run(NamedTuple):
-    settings: dict[str, Any]  # those that the sweep varies
+    """One tokenizer that a sweep will train."""
+
+    settings: dict[str, Any]
+    """The settings that the sweep varies, with this run's values."""
     config: TrainingConfig
+    """The whole recipe."""
 
     @property
     def name(self) -> str:
+        """The varied settings on one line, such as `algorithm="bpe", vocab_size=8000`."""
         return name_of(self.settings)
 
 
@@ -38,8 +43,12 @@ def read_sweep(path: str | os.PathLike[str], **overrides: Any) -> list[Run]:
 def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
     """Every valid combination of a training recipe in which settings may be lists of values.
 
-    With `sample: n`, only n of them, drawn with `sample_seed`. A setting that is itself a list varies as a
-    list of lists. Each algorithm takes the settings that it has a use for.
+    With `sample: n`, only n combinations are drawn, with the seed `sample_seed`, which is 0 by default. A
+    setting that is itself a list, such as `data`, varies as a list of lists. `held_out` cannot vary.
+
+    Each algorithm takes the settings that it has a use for, and a setting that none uses is a `ValueError`.
+    An invalid combination is left out, with a warning that says why. A sweep may have up to 100,000
+    combinations, and train up to 1,000 of them.
     """
     fixed = {"algorithm": TrainingConfig.model_fields["algorithm"].default, **recipe}
     sample, seed = fixed.pop("sample", None), fixed.pop("sample_seed", 0)
@@ -61,7 +70,7 @@ def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
     space = Union(*(Product(algorithm=Choice(name), **_only(used[name], varied)) for name in algorithms))
 
     def configure(settings: dict[str, Any]) -> TrainingConfig:
-        # A run without superwords or parity, for comparison, does without the settings that tune them.
+        # A run that turns superwords or parity off must not be given the settings that tune them.
         off = {switch for switch in FEATURES.keys() & settings.keys() if not settings[switch]}
         chosen = _only(used[settings["algorithm"]], fixed) | settings
         return TrainingConfig.from_dict(
@@ -77,7 +86,7 @@ def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
 
 
 def _settings_of(algorithm: str) -> set[str]:
-    TrainingConfig.from_dict({"algorithm": algorithm})  # refuses an unknown one
+    TrainingConfig.from_dict({"algorithm": algorithm})  # This refuses an unknown algorithm.
     return {field for field in TrainingConfig.model_fields if is_used_by(field, algorithm)}
 
 

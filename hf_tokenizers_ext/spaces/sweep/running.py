@@ -12,10 +12,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from ...analysis import Metrics, evaluate
+from ...analysis.corpora import public_names
 from ...corpus.reading.listing import FileState, file_states
 from ...destination import STAGING_PREFIX, check_destination, replacing
+from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
 from ...training.counting import PreTokenCounts
@@ -37,12 +40,26 @@ def run_sweep(
     out: str | os.PathLike[str],
     report: Report = lambda _: None,
     *,
+    baselines: Mapping[str, AnyTokenizer] | None = None,
     overwrite: bool = False,
 ) -> list[Result]:
     """Train each run into a folder under `out`, evaluate it, and write the comparison.
 
-    What an earlier call finished is kept. `report` is told of each step in one line. A folder that
-    holds something other than a sweep is refused unless `overwrite`.
+    The result lists the runs and then the `baselines`, which are given as `{name: tokenizer}` and measured
+    afresh on each call. `report` is told of each step in one line. A folder that holds something other than a
+    sweep is refused unless `overwrite`.
+
+    Runs that split text alike share one pass over the corpus. Of BPE runs that differ only in size, the
+    largest is trained and the others are cut from it, unless they have a subword prefix or suffix. Each
+    tokenizer equals the one that `train` gives, but has no model card.
+
+    What an earlier call finished is kept. A run's folder is named after its recipe and the path, size and
+    time of each data file, so changed data is trained on again, and changed held-out text is only measured
+    again. No folder is ever deleted. A sweep that names no `pattern` goes on with `gpt2` if it was begun so.
+
+    All runs need the same `held_out`, and a `ValueError` refuses a run that would train on one of its files.
+    A run is left out, with a warning, if it repeats another or cannot be trained on the corpus. The files of
+    the comparison name no local folder.
     """
     if not runs or not all(run.config.data and run.config.held_out for run in runs):
         raise ValueError(
@@ -53,8 +70,10 @@ def run_sweep(
         raise ValueError("all runs of a sweep must have the same held_out")
     check_destination(out, overwrite=overwrite or _is_sweep(Path(out)))
     require_text(held_out)
+    # A mistake in the name of a baseline should show before hours of training.
+    opened = {name: open_tokenizer(source, "answers") for name, source in (baselines or {}).items()}
 
-    files_of = cache(file_states)  # listing a remote source is slow
+    files_of = cache(file_states)  # Listing a remote source is slow.
     held_out_files = file_states(held_out)
 
     def files(run: Run) -> list[FileState]:
@@ -77,6 +96,12 @@ def run_sweep(
     ]
     if not results:
         raise ValueError("no run of the sweep could be trained")
+    if opened:
+        report(f"Evaluating {', '.join(opened)}")
+        results += [
+            Result({"baseline": each.name}, None, each.vocab_size, each.total, each.published().corpora)
+            for each in evaluate(opened, held_out)
+        ]
     write_comparison(results, Path(out))
     return results
 
@@ -117,8 +142,8 @@ def train_missing(folders: Mapping[Path, Run], report: Report) -> None:
 
 
 def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCounts], report: Report) -> None:
-    """Runs that differ only in size, largest first: each is cut from the one before it."""
-    larger: PipelineTokenizer | Path | None = None  # a folder is loaded only if a cut needs it
+    """Train runs that differ only in size. They come largest first, and each is cut from the one before."""
+    larger: PipelineTokenizer | Path | None = None  # A folder is loaded only if a cut needs it.
     for folder, run in family.items():
         if folder.exists():
             report(f"Already trained: {run.name}")
@@ -129,10 +154,10 @@ def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCount
             larger = cut_bpe(larger, run.config.vocab_size)
         else:
             report(f"Training {run.name}")
-            counted = counts()  # an unreadable corpus ends the sweep
+            counted = counts()  # An unreadable corpus ends the whole sweep.
             try:
                 larger = train_from_counts(run.config, counted)
-            except ValueError as reason:  # this recipe does not suit the corpus, but the others may
+            except ValueError as reason:  # This recipe does not suit the corpus, but the others may.
                 warnings.warn(f"left out {run.name}: {reason}", stacklevel=1)
                 continue
         with replacing(folder) as staged:
@@ -140,7 +165,7 @@ def _train_family(family: Mapping[Path, Run], counts: Callable[[], PreTokenCount
 
 
 def _family(config: TrainingConfig) -> str:
-    """Equal for configs whose vocabularies are prefixes of one another."""
+    """A key that is equal for configs whose vocabularies are prefixes of one another."""
     return config.model_dump_json(exclude={"vocab_size"} if config.can_be_cut else None)
 
 
@@ -160,8 +185,9 @@ def _folder_name(config: TrainingConfig, files: list[FileState]) -> str:
 
 
 def _evaluated(folder: Path, run: Run, held_out_hash: str, report: Report) -> Result:
-    record = read_record(folder / EVALUATION_FILE)
-    if record is None or record["held_out"] != held_out_hash:
+    names = public_names(run.config.held_out).values()
+    record = _upgraded(read_record(folder / EVALUATION_FILE) or {})
+    if record.get("held_out") != held_out_hash or len(record["sources"]) != len(names):
         report(f"Evaluating {run.name}")
         (evaluation,) = evaluate({run.name: folder}, run.config.held_out)
         record = {
@@ -169,7 +195,14 @@ def _evaluated(folder: Path, run: Run, held_out_hash: str, report: Report) -> Re
             "held_out": held_out_hash,
             "vocab_size": evaluation.vocab_size,
             "metrics": asdict(evaluation.total),
+            "sources": list(map(asdict, evaluation.corpora.values())),
         }
         with replacing(folder / EVALUATION_FILE) as staged:
             staged.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    return Result(run.settings, folder, record["vocab_size"], Metrics(**record["metrics"]))
+    corpora = {name: Metrics(**figures) for name, figures in zip(names, record["sources"], strict=True)}
+    return Result(run.settings, folder, record["vocab_size"], Metrics(**record["metrics"]), corpora)
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Earlier records hold only the total, which is all that a sweep with one held-out source needs."""
+    return {"sources": [record.get("metrics")]} | record
