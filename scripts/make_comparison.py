@@ -1,4 +1,4 @@
-"""Rewrite the comparison in docs/evaluation.md, from the tokenizers that make_model_cards.py saved.
+"""Rewrite the comparison in the guide to evaluating, from the tokenizers that make_model_cards.py saved.
 
     python scripts/make_comparison.py "$HFTOK_TEST_DATA"
 
@@ -35,7 +35,7 @@ def take_picture(report: str, picture: Path) -> None:
             *("--headless", "--hide-scrollbars", f"--window-size={PICTURE_SIZE}", f"--screenshot={shot}"),
             *(f"--user-data-dir={scratch}", "--disable-background-networking", "--disable-component-update"),
             "--host-resolver-rules=MAP * ~NOTFOUND",
-            *(["--no-sandbox"] if os.geteuid() == 0 else []),  # Chromium will not start as root without it
+            *(["--no-sandbox"] if os.geteuid() == 0 else []),  # Chromium needs this to start as root.
         ]
         subprocess.run(["chromium", *flags, page.as_uri()], check=True, capture_output=True)
         with Image.open(shot) as image:
@@ -60,12 +60,12 @@ def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False)], pi
     if picture:
         take_picture(report, PROJECT / "docs" / "images" / "report.png")
 
-    _, *tables = report_tables(evaluations)  # one figure over English and 16 languages together says little
+    # One figure over 16 languages together says little, so the guide shows English and the cost of each.
+    _, english, _, costs, _ = report_tables(evaluations)
     sections = [
-        f"**{markdown_text(table.title)}**\n\n{table.without(SPEED).without('Class').markdown()}"
-        for table in tables
+        f"**{markdown_text(table.title)}**\n\n{table.without(SPEED).markdown()}" for table in (english, costs)
     ]
-    page = PROJECT / "docs" / "evaluation.md"
+    page = PROJECT / "docs" / "guides" / "evaluate-a-tokenizer.md"
     before, _, after = page.read_text(encoding="utf-8").split(MARKER)
     page.write_text("\n\n".join([before + MARKER, *sections, MARKER + after]), encoding="utf-8")
 

@@ -1,8 +1,8 @@
 """Find the tokens that no text produces.
 
-A token can be lost to the normaliser, the split pattern, the merge order, a better segmentation, or UTF-8
+A token can be lost to the normalizer, the split pattern, the merge order, a better segmentation, or UTF-8
 itself. Reasoning about each would tie the audit to one implementation, so it experiments instead: it
-encodes the token's own text, alone and between neighbours, and keeps the tokens that never come out.
+encodes the token's own text, alone and between neighbors, and keeps the tokens that never come out.
 """
 
 import random
@@ -13,12 +13,12 @@ from itertools import chain
 from .metrics import probe
 from .vocabulary import Tokenizer, Vocabulary, is_whole_text, without_sampling
 
-# One character of each class that split patterns tell apart, rare enough to merge with nothing.
-_RARE_NEIGHBOURS = ("𐐨", "𐐀", "𐒠", "\ue123", "\x1c", "\u2003")
-_COMMON_NEIGHBOURS = (" ", "\n", "a", "0", ".")
+# Each class that split patterns tell apart has one character here, rare enough to merge with nothing.
+_RARE_NEIGHBORS = ("𐐨", "𐐀", "𐒠", "\ue123", "\x1c", "\u2003")
+_COMMON_NEIGHBORS = (" ", "\n", "a", "0", ".")
 _CONTINUATION_BYTES = range(0x80, 0xC0)
 _LEAD_BYTES = range(0xC2, 0xF5)
-# Most partial characters come out at the first completion; the few that need a particular one get many.
+# Most partial characters come out at the first completion; only the rest are given more tries.
 _COMPLETIONS_BY_ROUND = (4, 64, 2048)
 _PROBES_PER_CALL = 10_000
 
@@ -47,15 +47,16 @@ def unreachable_ids(tokenizer: Tokenizer, vocabulary: Vocabulary, seen: Iterable
 
 
 def _contexts(vocabulary: Vocabulary) -> list[tuple[str, str]]:
-    # A WordPiece continuation needs a word start that the vocabulary knows: take the last of each category.
+    """The texts to put before and after a token."""
+    # A WordPiece continuation needs a known start of a word, so each Unicode category supplies one.
     known = {unicodedata.category(piece): piece for piece in vocabulary.pieces.values() if len(piece) == 1}
     word_starts = [piece for category, piece in known.items() if category[0] in "LN"]
-    neighbours = [*word_starts, *_RARE_NEIGHBOURS, *_COMMON_NEIGHBOURS]
+    neighbors = [*word_starts, *_RARE_NEIGHBORS, *_COMMON_NEIGHBORS]
     return [
         ("", ""),
-        *((neighbour, "") for neighbour in neighbours),
-        *(("", neighbour) for neighbour in neighbours),
-        *((neighbour, neighbour) for neighbour in neighbours),
+        *((neighbor, "") for neighbor in neighbors),
+        *(("", neighbor) for neighbor in neighbors),
+        *((neighbor, neighbor) for neighbor in neighbors),
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 from huggingface_hub import ModelCard, ModelCardData
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..corpus import Source
 from ..corpus.reading import Corpus
@@ -28,12 +28,20 @@ class CardDetails(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    title: str | None = None
-    data: str | None = None  # what the training text is, and whose
-    data_license: str | None = None
-    license: str | None = None  # of the tokenizer, as the Hub names it: "apache-2.0"
-    language: list[str] = []
-    datasets: list[str] = []  # Hub ids
+    title: str | None = Field(
+        default=None, description="The card's heading. The default names the algorithm and the size."
+    )
+    data: str | None = Field(default=None, description="What the training text is, and whose, in plain text.")
+    data_license: str | None = Field(default=None, description="The license of the training text.")
+    license: str | None = Field(
+        default=None, description="The tokenizer's license, as the Hub names it: `apache-2.0`."
+    )
+    language: list[str] = Field(
+        default=[], description="The codes of its languages, such as `en`, for the Hub's metadata."
+    )
+    datasets: list[str] = Field(
+        default=[], description="The Hub ids of the data sets that it was trained on."
+    )
 
 
 def model_card(
@@ -48,7 +56,7 @@ def model_card(
 
     `config` is the training configuration as plain data, `trained_on` the number of texts and of bytes that
     the trainer read, and `held_out` any text it did not read, in a form that `evaluate` takes. The same
-    arguments always give the same card, so it holds no date and no speed.
+    arguments always give the same card, so it holds no date and no speed. It names no local folder.
     """
     tokenizer, details = open_tokenizer(tokenizer, "answers"), details or CardDetails()
     vocabulary = read_vocabulary(tokenizer)
@@ -87,7 +95,7 @@ def model_card(
 def _data_table(details: CardDetails, trained_on: tuple[int, int] | None) -> Table:
     rows = [
         ["Text", " ".join((details.data or "not stated").split())],
-        ["Licence", details.data_license or "not stated"],
+        ["License", details.data_license or "not stated"],
     ]
     if trained_on:
         rows.append(["Size before any weights or sampling", _amount(*trained_on)])
@@ -109,7 +117,7 @@ def _published_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     settings = {key: value for key, value in config.items() if key != "card"}
     for key in ("data", "held_out"):
         if given := settings.get(key):
-            sources = given if isinstance(given, list | tuple) else [given]  # a recipe may name one alone
+            sources = given if isinstance(given, list | tuple) else [given]  # A recipe may name just one.
             settings[key] = [_published_source(Source.model_validate(source)) for source in sources]
     if parity := settings.get("parity"):
         settings["parity"] = {name: _published_source(Source.model_validate(parity[name])) for name in parity}

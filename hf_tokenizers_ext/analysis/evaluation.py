@@ -22,27 +22,29 @@ _SHORTEST_GOOD_SAMPLE = 80
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What one tokenizer made of the data.
-
-    Attributes:
-        total: The figures over all the data.
-        corpora: The figures of each corpus, by name.
-        languages: For each corpus of translations, the figures of each language, English first.
-        counts: How often each id occurred.
-    """
+    """What one tokenizer made of the data."""
 
     name: str
+    """The name that the tokenizer was given under."""
     total: Metrics
+    """The figures over all the data."""
     corpora: dict[str, Metrics]
+    """The figures of each corpus, by name."""
     languages: dict[str, dict[str, Metrics]]
+    """For each corpus of translations, the figures of each language, English first."""
     counts: Counter[int] = field(repr=False)
+    """How often each id occurred."""
     tokenizer: Tokenizer = field(repr=False)
+    """The tokenizer that was measured."""
     vocabulary: Vocabulary = field(repr=False)
-    samples: dict[tuple[str, ...], str] = field(repr=False)  # by corpus, and for translations by language
-    public_names: dict[str, str] = field(repr=False)  # of the corpora
+    """The spelling and the bytes of each of its tokens."""
+    samples: dict[tuple[str, ...], str] = field(repr=False)
+    """A short text from each corpus, by `(corpus,)`, or for translations by `(corpus, language)`."""
+    public_names: dict[str, str] = field(repr=False)
+    """For each corpus, a name that reveals no local folder."""
 
     def published(self) -> Self:
-        """The same figures, under names for the corpora that tell of no local folder."""
+        """A copy in which the corpora go by their `public_names`."""
         names = self.public_names
         return replace(
             self,
@@ -54,6 +56,7 @@ class Evaluation:
 
     @property
     def vocab_size(self) -> int:
+        """The number of tokens, including the added ones."""
         return len(self.vocabulary)
 
     @property
@@ -63,7 +66,14 @@ class Evaluation:
 
     @cached_property
     def unreachable_ids(self) -> list[int]:
-        """Tokens that no text produces, found on first use by probing the tokenizer."""
+        """Tokens that no text produces. Added and unknown tokens are left out.
+
+        The cause may be a byte that UTF-8 never uses, a merge that an earlier one always prevents, the split
+        pattern, the normalizer, or a unigram piece that scores less than its parts. On first use, each
+        token's text is encoded alone and beside several kinds of character, and a partial character is
+        completed in up to 2,116 seeded ways. That is a search and no proof: under an unusual pattern, a token
+        that needs a longer context is listed wrongly.
+        """
         return unreachable_ids(self.tokenizer, self.vocabulary, seen=self.counts)
 
     @cached_property
@@ -73,7 +83,12 @@ class Evaluation:
         return [id for id in self.vocabulary.pieces if id not in self.counts and id not in excused]
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, with the figures over all the data at the top level."""
+        """The object that `hftok evaluate --json` prints.
+
+        It has the fields of `total` at the top level, and `tokenizer`, `class`, `vocab_size`, `corpora`,
+        `languages`, `language_costs`, `unreachable_ids` and `unseen_ids`. `unreachable_tokens` and
+        `unseen_tokens` are the lengths of the last two.
+        """
         return {
             "tokenizer": self.name,
             "class": type(self.tokenizer).__name__,
@@ -95,22 +110,31 @@ class Evaluation:
 class _Reading(NamedTuple):
     tallies: dict[str, Tally]  # by tokenizer
     texts: int
-    opening: list[str]  # to draw a sample from
+    opening: list[str]  # The first texts, from which a sample is drawn.
 
 
 def evaluate(tokenizers: Mapping[str, AnyTokenizer], data: Corpus | Mapping[str, Corpus]) -> list[Evaluation]:
     """Measure each of `{name: tokenizer}`, an object or its name or path, without special tokens.
 
     `data` is anything that `corpus.read_batches` takes, or `{name: corpus}`; each of several sources is a
-    corpus of its own. A folder with one file for each language, English among them, and as many texts in
-    each, is read as translations. The data is read once, and memory does not grow with it.
+    corpus of its own. The data is read once, and memory does not grow with it.
+
+    A local folder or a glob is read as translations if it has one file for each language, and one is named as
+    English, such as `eng.txt`, `en.txt`, `eng_Latn.txt` or `news.en`. If the files differ in their numbers of
+    texts, a warning says so and no costs are given. Nothing checks that they say the same thing.
+
+    An object is measured as it is, so one with dropout or sampling is measured on one random encoding. A name
+    or a path runs on our kernels where `load` accepts it. It runs on transformers' own class if that class
+    acts during a call, as Whisper's does, or may renumber a sentencepiece model; and, with a warning, if
+    `load` refuses it. Remote code is never run. In a class without a `tokenizers` backend, such as ByT5's,
+    only tokens like `<0xE3>` count as byte fallback.
     """
     corpora = name_corpora(data)
     if not isinstance(tokenizers, Mapping) or not tokenizers or not corpora:
         raise ValueError("evaluate needs at least one corpus, and tokenizers as {name: tokenizer}")
     opened = {name: open_tokenizer(source, "answers") for name, source in tokenizers.items()}
     for tokenizer in opened.values():
-        probe(tokenizer, ["warm up", "漢字"])  # loading tables and kernels is not encoding speed
+        probe(tokenizer, ["warm up", "漢字"])  # Loading tables and kernels must not count as encoding.
 
     readings: dict[str, dict[str, _Reading]] = {}
     for corpus, texts in corpora.items():
@@ -158,7 +182,7 @@ def _read(tokenizers: Mapping[str, Tokenizer], corpus: Corpus) -> _Reading:
     for batch in read_batches(corpus):
         for start in range(0, len(batch), _TEXTS_PER_CALL):
             for name, tokenizer in tokenizers.items():
-                # New strings for each: a string keeps its UTF-8, which would speed up whoever came second.
+                # Each tokenizer gets new strings, because a string's cached UTF-8 would favor the second.
                 texts = batch.slice(start, _TEXTS_PER_CALL).to_pylist()
                 tallies[name].count(tokenizer, texts)
             opening = opening or [text[: _SAMPLE_CHARACTERS + 1] for text in texts]
@@ -185,7 +209,7 @@ def _costs(languages: dict[str, Metrics]) -> dict[str, float]:
 
 
 def _samples(corpus: str, parts: dict[str, _Reading], translated: bool) -> dict[tuple[str, ...], str]:
-    """The first text long enough to be more than a heading; of translations, that text in each language."""
+    """Choose the first text that is longer than a heading. Translations give that text in each language."""
     first = next(reading.opening for reading in parts.values() if reading.texts)
     row = next((row for row, text in enumerate(first) if len(text) >= _SHORTEST_GOOD_SAMPLE), 0)
     texts: dict[tuple[str, ...], str] = {(corpus,): first[row]}

@@ -7,9 +7,9 @@ import jinja2
 
 from .tables import counted, visible
 
-# Pale enough for dark text, in a terminal and on a page.
-TOKEN_COLOURS = ("#cfe3ff", "#ffe3b3", "#c9f0d6", "#f3d4ee", "#e2e0c3")
-UNKNOWN_COLOUR = "#ff9d94"
+# The colors are pale enough for dark text, in a terminal and on a page.
+TOKEN_COLORS = ("#cfe3ff", "#ffe3b3", "#c9f0d6", "#f3d4ee", "#e2e0c3")
+UNKNOWN_COLOR = "#ff9d94"
 
 _environment = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -18,7 +18,7 @@ _environment = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.globals.update(token_colours=TOKEN_COLOURS, unknown_colour=UNKNOWN_COLOUR)
+_environment.globals.update(token_colors=TOKEN_COLORS, unknown_color=UNKNOWN_COLOR)
 _environment.filters.update(
     visible=visible,
     counted=counted,

@@ -14,20 +14,38 @@ RENYI_ORDER = 2.5
 
 @dataclass(frozen=True)
 class Metrics:
-    """One tokenizer's figures on one body of text. Rates and shares lie between 0 and 1."""
+    """One tokenizer's figures on one body of text, encoded without BOS, EOS or any other template token.
+
+    Rates and shares lie between 0 and 1.
+    """
 
     texts: int
+    """The number of texts."""
     bytes: int
+    """Their size in UTF-8."""
     words: int
+    """The number of words that white space separates."""
     tokens: int
+    """The number of tokens."""
     bytes_per_token: float
+    """Higher means shorter sequences."""
     tokens_per_word: float
+    """It says little for Chinese, Japanese or Thai, which have few spaces."""
     byte_fallback_rate: float
+    """The share of tokens that are a byte row, such as `<0xE3>`, or that hold only part of a character."""
     unknown_rate: float
+    """The share of unknown tokens. Their text is lost, which flatters `bytes_per_token`."""
     vocabulary_used: float
+    """The distinct tokens produced, divided by the size of the vocabulary."""
     renyi_efficiency: float
+    """How evenly the tokens are used: 1 if all are equally frequent, and less when a few dominate.
+
+    It is the Rényi entropy of order 2.5 of their frequencies, divided by the log of the vocabulary's size.
+    """
     round_trip_failures: int
+    """The number of texts that do not decode to exactly themselves."""
     megabytes_per_second: float
+    """The speed of one pass of `tokenizer(batch)`. It means little on less than a few megabytes."""
 
 
 @dataclass
@@ -76,12 +94,12 @@ class Tally:
 
 
 def encode(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
-    """The one call that every class offers, so that all are timed alike."""
+    """Encode by the one call that every class offers, so that all are timed alike."""
     return tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
 
 def probe(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
-    """`encode` for texts of our own. What a vocabulary drops of those is no news about the user's text."""
+    """`encode` for texts that we made up, without the warning that a vocabulary drops some of their bytes."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* have no token in this vocabulary")
         return encode(tokenizer, texts)
@@ -92,7 +110,7 @@ def decode(tokenizer: Tokenizer, ids: list[int]) -> str:
 
 
 def ratio(numerator: float, denominator: float) -> float:
-    """Zero where there is nothing to divide by: a normaliser can leave a text without tokens."""
+    """The quotient, or zero for a denominator of zero. A normalizer can leave a text without tokens."""
     return numerator / denominator if denominator else 0.0
 
 

@@ -1,4 +1,4 @@
-"""A pipeline's steps in words: those of a recipe where it has them, and otherwise the steps' own names."""
+"""A pipeline's steps in words: as a recipe would name them, or else by the names of their classes."""
 
 from ..runtime.engine.pipeline import Pipeline
 from ..runtime.models.bpe import Bpe
@@ -9,27 +9,27 @@ from ..runtime.steps.pre_tokenizers import BertPreTokenizer, ByteLevel, Digits, 
 
 
 def pipeline_facts(pipeline: Pipeline) -> dict[str, str]:
-    """A setting that is off is left out."""
+    """Rows for a summary or a card. A setting that is off is left out."""
     model, normalizers, steps = pipeline.model, pipeline.normalizers, pipeline.pre_tokenizers
     digits = steps[0] if steps and isinstance(steps[0], Digits) else None
     facts: dict[str, object]
     if type(model) is Bpe and (pattern := _split_pattern(steps[1:] if digits else steps)):
         facts = {
             "Split pattern": pattern,
-            "Normaliser": _in_words(normalizers),
+            "Normalizer": _in_words(normalizers),
             "Prefix space": any(isinstance(step, ByteLevel) and step.add_prefix_space for step in steps)
             and "added",
             "Digits split": digits and ("individual" if digits.individual_digits else "contiguous"),
             "Dropout": model.dropout,
         }
     elif steps == (BertPreTokenizer(),):
-        facts = {"Normaliser": _in_words(normalizers), "Sampling": model.sampling}
+        facts = {"Normalizer": _in_words(normalizers), "Sampling": model.sampling}
     elif isinstance(model, PlamoUnigram) and not (normalizers or steps):
         facts = {"Sampling": model.sampling}
     else:
         facts = {
-            "Normaliser": " + ".join(map(str, normalizers)) or "none",
-            "Pre-tokeniser": " + ".join(map(str, steps)) or "none",
+            "Normalizer": " + ".join(map(str, normalizers)) or "none",
+            "Pre-tokenizer": " + ".join(map(str, steps)) or "none",
             "Sampling": model.sampling,
         }
     return {name: str(value) for name, value in facts.items() if value}

@@ -8,14 +8,14 @@ from typing import Any
 
 from .tables import visible
 
-# Told apart by people with the common kinds of colour blindness too. Past eight, the marker changes.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#8c6bb1")
+# People with common kinds of color blindness can tell these colors apart. Past eight, the marker changes.
+COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#8c6bb1")
 _MARKERS = "osD^vP"
 _LINE_STYLES = ("-", "--", ":", "-.")
 _STYLE = {
-    "text.parse_math": False,  # a name with two dollar signs is still a name
-    "svg.fonttype": "none",  # the viewer's fonts cover more scripts than matplotlib's
-    "svg.hashsalt": "hftok",  # the same figures give the same file
+    "text.parse_math": False,  # A name with two dollar signs is not a formula.
+    "svg.fonttype": "none",  # The viewer's fonts cover more scripts than matplotlib's.
+    "svg.hashsalt": "hftok",  # Equal figures then give equal files.
     "font.sans-serif": ["Noto Sans", "Helvetica", "Arial", "DejaVu Sans"],
     "font.size": 10,
     "axes.spines.top": False,
@@ -47,7 +47,7 @@ def line_plot(
             style = _style_of(number) | ({} if markers else {"marker": ""})
             axes.plot(xs, ys, linewidth=1.6, markersize=4, **style)
         axes.set(xlabel=visible(x_label), ylabel=visible(y_label))
-        has_points = any(len(xs) for xs, _ in series.values())  # an empty axis cannot be logarithmic
+        has_points = any(len(xs) for xs, _ in series.values())  # An empty axis cannot be logarithmic.
         if log_x and has_points:
             axes.set_xscale("log")
             _label_plainly(axes.xaxis)
@@ -65,7 +65,7 @@ def cost_plot(costs: Mapping[str, Mapping[str, float]], hollow: Container[tuple[
     languages = sorted(next(iter(costs.values())), key=lambda name: sum(row[name] for row in costs.values()))
     with _drawing(width=12.4, height=3.4) as axes:
         for number, (tokenizer, row) in enumerate(costs.items()):
-            shift = 0.6 * ((number + 0.5) / len(costs) - 0.5)  # side by side, so that equal costs all show
+            shift = 0.6 * ((number + 0.5) / len(costs) - 0.5)  # Dots of equal cost must not hide each other.
             positions = [position + shift for position in range(len(languages))]
             heights = [row[name] for name in languages]
             style = _style_of(number) | {"linestyle": ""}
@@ -82,16 +82,16 @@ def cost_plot(costs: Mapping[str, Mapping[str, float]], hollow: Container[tuple[
 
 
 def _style_of(number: int) -> dict[str, str]:
-    lap, colour = divmod(number, len(COLOURS))
+    lap, color = divmod(number, len(COLORS))
     return {
-        "color": COLOURS[colour],
+        "color": COLORS[color],
         "marker": _MARKERS[lap % len(_MARKERS)],
         "linestyle": _LINE_STYLES[lap % len(_LINE_STYLES)],
     }
 
 
 def _label_plainly(axis: Any) -> None:
-    """Write 1,000 on a logarithmic axis, whose own labels need the maths parser."""
+    """Write 1,000 on a logarithmic axis, whose own labels need the math parser."""
     from matplotlib.ticker import LogLocator
 
     low, high = axis.get_view_interval()
@@ -102,7 +102,7 @@ def _label_plainly(axis: Any) -> None:
 
 @contextmanager
 def _drawing(width: float, height: float) -> Iterator[Any]:
-    # Imported here because training imports this package for its card, and draws nothing.
+    # matplotlib is imported late, because training imports this package for its card and draws nothing.
     from matplotlib import style
     from matplotlib.figure import Figure
 

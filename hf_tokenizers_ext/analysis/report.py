@@ -8,7 +8,7 @@ import numpy as np
 from .evaluation import Evaluation
 from .html_templates import render
 from .metrics import Metrics, ratio
-from .plots import COLOURS, Series, cost_plot, line_plot
+from .plots import COLORS, Series, cost_plot, line_plot
 from .summary import examples
 from .tables import Table, counted, metrics_table
 from .token_view import view_text
@@ -36,7 +36,11 @@ def report_tables(evaluations: Sequence[Evaluation]) -> list[Table]:
 
 
 def html_report(evaluations: Sequence[Evaluation]) -> str:
-    """One self-contained page, without scripts, for evaluations of the same data under different names."""
+    """One HTML page with the tables, three plots and colored samples. It has no scripts and needs no network.
+
+    The evaluations must be of the same data and have different names, or a `ValueError` says so. The page
+    names no local folder, but quotes up to 160 characters of each corpus and language.
+    """
     _check_comparable(evaluations)
     evaluations = [each.published() for each in evaluations]
     overall, *details = report_tables(evaluations)
@@ -70,12 +74,12 @@ def html_report(evaluations: Sequence[Evaluation]) -> str:
         token_plots=token_plots,
         samples=samples,
         open_samples=_SAMPLES_OPEN,
-        colours=COLOURS,
+        colors=COLORS,
     )
 
 
 def frequency_by_rank(evaluation: Evaluation) -> Series:
-    """Evenly spaced on a logarithmic axis: every rank would make the page megabytes long."""
+    """The counts at ranks that a logarithmic axis spaces evenly. All ranks would fill megabytes."""
     counts = sorted(evaluation.counts.values(), reverse=True)
     ranks = (
         np.unique(np.geomspace(1, len(counts), _RANKS_PLOTTED).round()).astype(int).tolist() if counts else []
@@ -86,7 +90,7 @@ def frequency_by_rank(evaluation: Evaluation) -> Series:
 def share_by_length(evaluation: Evaluation) -> Series:
     by_length: Counter[int] = Counter()
     for id, count in evaluation.counts.items():
-        if id != evaluation.vocabulary.unknown_id:  # its name's length says nothing of the text it replaced
+        if id != evaluation.vocabulary.unknown_id:  # The length of "[UNK]" says nothing about the text.
             by_length[min(len(evaluation.vocabulary.contents[id]), _LONGEST_PLOTTED)] += count
     lengths = range(1, _LONGEST_PLOTTED + 1)
     return lengths, [100 * ratio(by_length[length], by_length.total()) for length in lengths]
@@ -106,6 +110,7 @@ def _title(name: str, metrics: Metrics) -> str:
 
 
 def _understated(evaluations: Sequence[Evaluation], corpus: str) -> set[tuple[str, str]]:
+    """The (tokenizer, language) pairs whose cost is too low, because much of the text is unknown."""
     return {
         (each.name, language)
         for each in evaluations

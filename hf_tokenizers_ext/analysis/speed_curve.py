@@ -45,7 +45,7 @@ def thread_counts(most: int) -> list[int]:
 
 
 def measure_curve(tokenizer: Any, corpus: Corpus, most_threads: int, most_bytes: int) -> Iterator[Point]:
-    """Each measurement has a process of its own, which starts with empty caches and can set its threads."""
+    """Measure each number of threads in a new process, which has empty caches and can still set them."""
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _write_sample(corpus, most_bytes, folder / _TEXT)
@@ -102,9 +102,9 @@ def _peer_encoder(folder: Path) -> tuple[Encode, Callable[[Any], Any]] | None:
     try:
         tokenizer = import_module(PEER).Tokenizer(str(folder / "tokenizer.json"))
         tokenizer.encode_batch(_WARM_UP)
-    except Exception:  # it has many ways to refuse a tokenizer
+    except Exception:  # The peer refuses a tokenizer with many kinds of error.
         return None
-    # Left to itself, it would use one thread in a child process.
+    # Without `parallel`, the peer would use one thread in a child process.
     return lambda texts: tokenizer.encode_batch(texts, parallel=True), import_module("awkward").flatten
 
 

@@ -29,7 +29,7 @@ AWKWARD_TEXTS = {
 _EXAMPLES = 5
 _EXAMPLE_BYTES = 24
 _SPECIAL_TOKENS_LISTED = 32
-_NO_LIMIT = 10**18  # transformers writes 1e30 for "none"
+_NO_LIMIT = 10**18  # transformers writes 1e30 where there is no limit.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Summary:
         return render("inline.html.jinja", runs=[], tables=self.tables())
 
 
-def summarise(tokenizer: Tokenizer) -> Summary:
+def summarize(tokenizer: Tokenizer) -> Summary:
     vocabulary = read_vocabulary(tokenizer)
     unreachable = unreachable_ids(tokenizer, vocabulary)
     by_length = sorted(
@@ -105,7 +105,9 @@ def special_token_table(tokenizer: Tokenizer) -> Table:
     title = "Special tokens" if rows else "No special tokens"
     if len(rows) > _SPECIAL_TOKENS_LISTED:
         title = f"Special tokens: {_SPECIAL_TOKENS_LISTED} of {len(rows):,}"
-        rows = sorted(rows, key=lambda row: not row[2])[:_SPECIAL_TOKENS_LISTED]  # those with a role first
+        rows = sorted(rows, key=lambda row: not row[2])[
+            :_SPECIAL_TOKENS_LISTED
+        ]  # Tokens with a role come first.
     return Table(title, ["Id", "Token", "Role"], rows, text_columns=(1, 2))
 
 

@@ -1,4 +1,4 @@
-"""One text as a tokenizer sees it: tokens with their ids, bytes and offsets, and runs of text to colour."""
+"""One text as a tokenizer sees it: tokens with their ids, bytes and offsets, and runs of text to color."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from .trace import trace_table
 from .vocabulary import Tokenizer, Vocabulary, read_vocabulary, without_sampling
 
 MAX_CHARACTERS = 100_000
-# A trace replays BPE the textbook way, in time that grows with the square of a piece's length.
+# A trace replays BPE the textbook way, in time that grows with the square of a pre-token's length.
 MAX_TRACED_CHARACTERS = 2_000
 
 
@@ -22,7 +22,7 @@ class Token(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Text in one colour. Tokens that share a character share a run; text that was dropped has no ids."""
+    """Text in one color. Tokens that share a character share a run; text that was dropped has no ids."""
 
     text: str
     ids: list[int]
@@ -31,7 +31,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class TokenView:
-    """What `inspect` returns. A notebook shows it in colour."""
+    """What `inspect` returns. A notebook shows it in color."""
 
     text: str
     tokens: list[Token]
@@ -62,7 +62,7 @@ def view_text(
     if len(text) > limit:
         action = "traced" if trace else "inspected"
         raise ValueError(f"the text has {len(text):,} characters, and at most {limit:,} can be {action}")
-    text.encode()  # names a lone surrogate, which the stock backend would report as a wrong type
+    text.encode()  # This names a lone surrogate, which the stock backend would report as a wrong type.
     vocabulary = vocabulary or read_vocabulary(tokenizer)
     if trace:
         tokenizer = without_sampling(tokenizer)

@@ -23,7 +23,8 @@ from .vocabulary import Tokenizer, Vocabulary
 Ranks = dict[tuple[str, str], int]
 
 _RIVALS_SHOWN = 4
-_NEIGHBOURS_SHOWN = 8  # on each side of a merge; all of a long piece at every step would fill megabytes
+# A step shows this many parts on each side of its merge, because a whole long word would fill megabytes.
+_NEIGHBORS_SHOWN = 8
 
 
 def trace_table(tokenizer: Tokenizer, vocabulary: Vocabulary, encoding: BatchEncoding) -> Table:
@@ -71,7 +72,7 @@ def _merge_table(pipeline: Pipeline, model: Bpe, vocabulary: Vocabulary, words: 
                 parts += [token] if id in not_spelled else model.symbols_of(token)
             rows.append([piece, "", "bytes" if is_byte_level else "characters", joined(parts)])
             for rank, at in replay_merges(model, ranks, parts):
-                start, end = max(at - _NEIGHBOURS_SHOWN, 0), at + _NEIGHBOURS_SHOWN + 1
+                start, end = max(at - _NEIGHBORS_SHOWN, 0), at + _NEIGHBORS_SHOWN + 1
                 around = (
                     f"{'… ' if start else ''}{joined(parts[start:end])}{' …' if end < len(parts) else ''}"
                 )
@@ -85,7 +86,7 @@ def _merge_table(pipeline: Pipeline, model: Bpe, vocabulary: Vocabulary, words: 
 
 
 def _cut_before(mark: str, ids: list[int], vocabulary: Vocabulary) -> list[list[int]]:
-    """Without pre-tokens a text is one word. No merge crosses a token's edge, so cut there."""
+    """Cut before each token that starts with `mark`, since without pre-tokens a whole text is one word."""
     starts = [at for at in range(1, len(ids)) if vocabulary.pieces[ids[at]].startswith(mark)]
     return [ids[start:end] for start, end in pairwise([0, *starts, len(ids)])]
 

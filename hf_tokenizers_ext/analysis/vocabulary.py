@@ -29,12 +29,12 @@ class _ModelFacts(NamedTuple):
     byte_rows: set[int]
     prefix: str  # marks a token that continues a word
     suffix: str  # marks a token that ends a word
-    # The model's own, not the role: GPT-2 calls its end-of-text marker "unknown"; a bare file has no roles.
+    # This id comes from the model and not from `unk_token`, which in GPT-2 is the end-of-text marker.
     unknown_id: int | None
 
 
 class Vocabulary:
-    """The contents are read when they are first needed, which for a model card is never."""
+    """A tokenizer's tokens by id. Their contents are read on first use, because a model card needs none."""
 
     def __init__(
         self, model: _ModelFacts, pieces: dict[int, str], added: dict[int, str], own: Opened | None
@@ -91,7 +91,7 @@ def read_vocabulary(tokenizer: Tokenizer) -> Vocabulary:
     prefix, suffix = (getattr(table, name, None) or "" for name in _AFFIXES)
     contents = Contents(own.pipeline).by_id
     model = _ModelFacts(table.name, contents, set(table.byte_rows), prefix, suffix, table.unknown_id)
-    return Vocabulary(model, pieces | table.tokens, added, own)  # get_vocab hides repeated rows
+    return Vocabulary(model, pieces | table.tokens, added, own)  # `get_vocab` hides repeated rows.
 
 
 def without_sampling(tokenizer: Tokenizer) -> Tokenizer:
@@ -107,6 +107,7 @@ def is_whole_text(content: bytes) -> bool:
 
 
 def _read_stock(tokenizer: Tokenizer, pieces: dict[int, str]) -> _ModelFacts:
+    """Read a tokenizer that the kernels cannot run, from its tokenizer.json if it has one."""
     backend = getattr(tokenizer, "backend_tokenizer", None)
     settings = json.loads(backend.to_str()) if backend else {}
     model = settings.get("model", {})

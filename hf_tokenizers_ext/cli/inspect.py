@@ -12,22 +12,36 @@ from .terminal import printable, results
 
 def inspect(
     tokenizer: Annotated[str, typer.Argument(help="A folder, a vocabulary file or a Hub id.")],
-    text: Annotated[str | None, typer.Argument(help="The text to show token by token.")] = None,
-    trace: Annotated[bool, typer.Option("--trace", help="Show the merges, scores or matches too.")] = False,
-    pattern: Annotated[str | None, typer.Option(help="The split pattern of tiktoken ranks.")] = None,
+    text: Annotated[
+        str | None, typer.Argument(help="The text to show token by token, of up to 100,000 characters.")
+    ] = None,
+    trace: Annotated[
+        bool,
+        typer.Option(
+            "--trace",
+            help="Also show the BPE merges, unigram scores or WordPiece matches, for up to 2,000 characters.",
+        ),
+    ] = False,
+    pattern: Annotated[
+        str | None, typer.Option(help="The split pattern, if the tokenizer is a file of tiktoken ranks.")
+    ] = None,
 ) -> None:
-    """Colour a text by token or, without a text, summarise the tokenizer and check its round trip."""
+    """Color a text by token or, without a text, summarize the tokenizer and check its round trip.
+
+    A character that is cut across tokens is underlined, unknown text is red, and text that belongs to no
+    token has no color. Offsets count characters. Put `--` before a text that starts with a dash.
+    """
     from .. import analysis
-    from ..analysis.html_templates import TOKEN_COLOURS, UNKNOWN_COLOUR
+    from ..analysis.html_templates import TOKEN_COLORS, UNKNOWN_COLOR
     from ..analysis.token_view import TokenView
     from ..formats.opening.door import open_tokenizer
 
     view = analysis.inspect(open_tokenizer(tokenizer, "answers", pattern=pattern), text, trace=trace)
     if isinstance(view, TokenView):
-        colours = cycle(TOKEN_COLOURS)
+        colors = cycle(TOKEN_COLORS)
         line = Text()
         for run in view.runs:
-            style = f"black on {UNKNOWN_COLOUR if run.unknown else next(colours)}" if run.ids else ""
+            style = f"black on {UNKNOWN_COLOR if run.unknown else next(colors)}" if run.ids else ""
             line.append(printable(run.text), style + " underline" * (len(run.ids) > 1))
         results.print(line, end="\n\n")
     for table in view.tables():

@@ -19,13 +19,18 @@ DOWN, RIGHT = 0, 1
 class Maze:
     """A maze in maze-dataset's layout, with cells as (row, column).
 
-    `connection_list[0, r, c]` opens the way down from cell (r, c), and `[1, r, c]` the way to its right.
+    The grid need not be square. A `ValueError` refuses an opening in the outer wall, and a solution that
+    crosses a wall, skips a cell, or disagrees with `start_pos` or `end_pos`.
     """
 
-    connection_list: Any  # given as anything array-like, kept as a boolean array
+    connection_list: Any
+    """Booleans of shape `(2, rows, columns)`. `[0, r, c]` opens the way down, and `[1, r, c]` rightwards."""
     start_pos: Cell | None = None
+    """The first cell. Give both ends or neither; by default they are the ends of the solution."""
     end_pos: Cell | None = None
+    """The last cell."""
     solution: list[Cell] | None = None
+    """Every cell on the way from the start to the end."""
 
     def __post_init__(self) -> None:
         self.connection_list = _checked_connections(self.connection_list)
@@ -41,7 +46,7 @@ class Maze:
 
     @classmethod
     def of(cls, maze: Any) -> "Maze":
-        """Read any object, or mapping, that has the same fields."""
+        """Read any object, or mapping, that has the fields of a `Maze`."""
         read = maze.get if isinstance(maze, Mapping) else lambda field: getattr(maze, field, None)
         if read("connection_list") is None:
             raise ValueError(f"a maze needs a connection_list, and this {type(maze).__name__} has none")
@@ -57,6 +62,7 @@ class Maze:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         _, rows, columns = self.connection_list.shape
         return rows, columns
 
@@ -97,6 +103,7 @@ def lattice_edges(shape: tuple[int, int], axis: int) -> list[Edge]:
 
 
 def move(edge: Edge) -> Cell:
+    """The change of row and of column from the first cell to the second."""
     (row, column), (next_row, next_column) = edge
     return next_row - row, next_column - column
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# Each of our values, with its spelling in a name.
+# These tables map each of our values to its spelling in maze-dataset's names.
 NEIGHBOURS = {"coordinate": "AdjListCoord", "cardinal": "AdjListCardinal"}
 EDGES = {
     "all": "AllLatticeEdges()",
@@ -55,8 +55,11 @@ class RowColumn:
     """A cell is its row and column, with optional delimiters: `( 1 , 2 )`."""
 
     before: bool = True
+    """Whether `(` comes first."""
     between: bool = True
+    """Whether `,` follows the row."""
     after: bool = True
+    """Whether `)` comes last."""
 
     def __post_init__(self) -> None:
         _require(self, before=_FLAGS, between=_FLAGS, after=_FLAGS)
@@ -64,14 +67,20 @@ class RowColumn:
 
 @dataclass(frozen=True)
 class Adjacency:
-    """How the edges are listed: `(0,0) <--> (0,1) ;`."""
+    """How the edges are listed: `(0,0) <--> (0,1) ;`. The connector of a wall is `<XX>`."""
 
-    neighbour: str = "coordinate"  # the second cell as a coordinate, or as a compass direction
+    neighbour: str = "coordinate"
+    """The second cell is a `"coordinate"`, or a `"cardinal"` direction from the first."""
     after: bool = True
+    """Whether `;` follows each edge."""
     shuffle: bool = True
-    connector: int = 1  # how many of the two cells stand before `<-->` or `<XX>`
+    """Whether the edges come in random order."""
+    connector: int = 1
+    """How many of the two cells stand before the connector: 0, 1 or 2."""
     edges: str = "connections"
+    """Which edges are listed: `"connections"`, `"walls"` or `"all"`."""
     direction: str = "random"
+    """An edge starts from a `"random"` end, from its upper or left one (`"sorted"`), or from `"both"`."""
 
     def __post_init__(self) -> None:
         _require(self, neighbour=NEIGHBOURS, after=_FLAGS, shuffle=_FLAGS)
@@ -82,11 +91,21 @@ class Adjacency:
 class Steps:
     """How the solution is told: `STEP (0,1) : EAST : THEN`."""
 
-    stride: str = "single"  # a step for each move, or from fork to fork
+    stride: str = "single"
+    """A step is a `"single"` move, or the whole way from one `"fork"` to the next."""
     parts: tuple[str, ...] = ("coordinate",)
+    """What is written for each step, in the order given.
+
+    `"coordinate"` is the cell that it reaches, `"cardinal"` the direction in which it sets out, `"relative"`
+    the turn that it begins with, and `"distance"` its number of moves, which cannot stand alone. The walker
+    starts out facing north.
+    """
     before: bool = False
+    """Whether `STEP` comes before each step."""
     between: bool = False
+    """Whether `:` follows each part of a step."""
     after: bool = False
+    """Whether `THEN` follows each step."""
 
     def __post_init__(self) -> None:
         _require(self, stride=STRIDES, before=_FLAGS, between=_FLAGS, after=_FLAGS)
@@ -102,9 +121,13 @@ class MazeScheme:
     """One way to write a maze as tokens. The defaults are maze-dataset's."""
 
     coordinates: OneToken | RowColumn = OneToken()
+    """How a cell is written."""
     adjacency: Adjacency = Adjacency()
+    """How the edges between cells are listed."""
     path: Steps = Steps()
+    """How the solution is written."""
     target: str = "plain"
+    """`"plain"` writes the last cell, `"delimited"` adds `||`, and `"none"` leaves the section empty."""
 
     def __post_init__(self) -> None:
         _require(self, target=TARGETS)
@@ -116,6 +139,7 @@ class MazeScheme:
 
     @property
     def name(self) -> str:
+        """The name that maze-dataset gives this scheme."""
         cells, edges, path = self.coordinates, self.adjacency, self.path
         return (
             f"MazeTokenizerModular-{'AOP' if self.target == 'none' else 'AOTP'}("
@@ -130,7 +154,7 @@ class MazeScheme:
 
     @classmethod
     def from_name(cls, name: str) -> "MazeScheme":
-        """The scheme that maze-dataset calls `name`."""
+        """The scheme that maze-dataset calls `name`. Any other text is a `ValueError`."""
         if match := _NAME.fullmatch(name.strip()):
             cells = match["cells"]
             parts = match["parts"].split(", ")[:-1]

@@ -5,7 +5,7 @@ from string import ascii_uppercase
 
 Cell = tuple[int, int]  # row, column
 
-ONE_TOKEN_SIDE = 50  # cells up to (49,49) have a token of their own
+ONE_TOKEN_SIDE = 50  # Cells up to (49,49) have a token of their own.
 ROW_COLUMN_SIDE = 128
 MAX_DISTANCE = 255
 
@@ -17,7 +17,7 @@ _SIZE = 4096
 
 
 def _cell_order(cell: Cell) -> tuple[int, Cell]:
-    """Square by square, so that a smaller maze uses a prefix of the cells. Odd rows sort as if mirrored."""
+    """Cells go square by square, so a smaller maze uses a prefix of them. Odd rows sort as if mirrored."""
     row, column = cell
     return max(cell), (column, row) if row % 2 else cell
 

@@ -19,8 +19,8 @@ from .maze_scheme import (
     tells_the_way,
 )
 
-# maze-dataset's default, and its twin in row and column tokens: what a test sample should always include.
 CANONICAL_SCHEMES = (MazeScheme(), MazeScheme(coordinates=RowColumn()))
+"""The default scheme, and the default with `RowColumn()`. A sample for tests should include both."""
 
 
 def all_tokenizers() -> Space[MazeScheme]:

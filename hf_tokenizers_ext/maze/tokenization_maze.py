@@ -19,7 +19,11 @@ SCHEME_FILE = "maze_scheme.txt"
 
 
 class MazeTokenizer(SelfSavingTokenizer):
-    """A `PreTrainedTokenizer` that writes mazes under one scheme. As text, white space separates tokens."""
+    """A `PreTrainedTokenizer` that writes mazes under the scheme `model`, by default `MazeScheme()`.
+
+    As text, white space separates tokens. An unknown word becomes `<UNK>`, and padding is `<PADDING>`. The
+    class is plain Python, so it has no offsets and no `encode_flat`.
+    """
 
     vocab_files_names = {"scheme_file": SCHEME_FILE}  # noqa: RUF012
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
@@ -28,7 +32,6 @@ class MazeTokenizer(SelfSavingTokenizer):
     def __init__(
         self, model: MazeScheme | None = None, scheme_file: str | None = None, **settings: Any
     ) -> None:
-        """`model` is a member of `all_tokenizers()`, and by default maze-dataset's default."""
         section = read_section(settings.pop(SECTION, None))
         self.attachments = {}
         if scheme_file is not None:
@@ -49,18 +52,28 @@ class MazeTokenizer(SelfSavingTokenizer):
 
     @property
     def name(self) -> str:
+        """The name that maze-dataset gives this tokenizer's scheme."""
         return self.model.name
 
     def maze_to_tokens(self, maze: Any, seed: int | None = None) -> list[str]:
-        """Write any object with `connection_list` and, optionally, `start_pos`, `end_pos` and `solution`.
+        """Write a `Maze`, a maze of maze-dataset, or any other object or mapping with the fields of a `Maze`.
 
-        Shuffles come from `seed` alone, and without one differ from call to call.
+        Shuffles come from `seed` alone, and without one differ from call to call. The orders are as likely as
+        in maze-dataset, but a seed does not give the same order as it does there.
+
+        A `ValueError` refuses a maze that is too large for the vocabulary: over 50 cells a side with
+        `OneToken`, over 128 with `RowColumn`, or over 255 moves in one step with `"distance"`.
         """
         generator = random.Random(None if seed is None else operator.index(seed))
         return write_maze(Maze.of(maze), self.model, generator)
 
     def tokens_to_maze(self, tokens: Sequence[str] | str, shape: tuple[int, int] | None = None) -> Maze:
-        """The inverse of `maze_to_tokens`. Without `shape`, the grid is the smallest that fits."""
+        """Read a maze from a list of tokens or a string, ignoring padding. Other text is a `ValueError`.
+
+        A solution can be read only if the scheme's steps are `"single"` and include `"coordinate"`. Without
+        `shape=(rows, columns)`, the grid is the smallest that holds every cell named. Pass it if the last row
+        or column may be walled off, and always with `edges="walls"`.
+        """
         return read_maze(tokens.split() if isinstance(tokens, str) else tokens, self.model, shape)
 
     @property
@@ -86,7 +99,7 @@ class MazeTokenizer(SelfSavingTokenizer):
         return TOKENS[index] if index < len(TOKENS) else None
 
     def _table_text(self) -> str:
-        return f"{self.name}\n"  # the saved code generates the vocabulary
+        return f"{self.name}\n"  # The saved code generates the vocabulary.
 
     def _saved_settings(self) -> dict[str, Any]:
         return {"tokenizer_class": type(self).__name__}

@@ -20,7 +20,10 @@ from .space import Choice, Space, T
 
 
 class Product(Space[Any]):
-    """Every combination of its fields, as instances of a dataclass or as dicts. The last varies fastest."""
+    """Every combination of its fields, each of which is a space. The last field varies fastest.
+
+    `Product(**fields)` builds dicts, and `Product(SomeDataclass, **fields)` builds instances of the class.
+    """
 
     def __init__(self, kind: type = dict, /, **parts: Space[Any]) -> None:
         if kind is not dict and not is_dataclass(kind):
@@ -148,7 +151,7 @@ class _Disjoint(Space[T]):
 
 
 class Union(_Disjoint[Any]):
-    """The configurations of several spaces, one space after another. No two may share one."""
+    """The configurations of several spaces, one space after another. Sharing one is a `ValueError`."""
 
     def __init__(self, *alternatives: Space[Any]) -> None:
         for (first, one), (second, other) in combinations(enumerate(alternatives, 1), 2):

@@ -17,7 +17,11 @@ MAX_HASHES = 100_000_000  # 800 MB
 
 
 def save_hashes(space: Space[Any], path: str | os.PathLike[str], *, show_progress: bool = True) -> np.ndarray:
-    """Write an `.npz` of `hashes`, sorted `uint64`, and return them. A collision is a ValueError."""
+    """Save the `config_hash` of every configuration, and return the hashes as a sorted `uint64` array.
+
+    `path` is an `.npz` file, which gets `hashes` and the format's `version`. A space may have up to
+    100,000,000 configurations. If two share a hash, a `ValueError` names them and nothing is written.
+    """
     if space.size > MAX_HASHES:
         raise ValueError(f"cannot save {space.size:,} hashes: the limit is {MAX_HASHES:,}")
     if Path(path).suffix.lower() != ".npz":

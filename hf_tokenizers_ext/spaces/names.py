@@ -16,7 +16,8 @@ _STRING_OR_PUNCTUATION = re.compile(r'"(?:\\.|[^"\\])*"|[][()]|, ')
 def config_name(config: Any) -> str:
     """Spell a configuration on one line, as in `(algorithm="bpe", sizes=[8, 16])`.
 
-    A class with a `from_name` method spells its own instances, through their `name`.
+    `Space.parse` reads the name back. A class with a `from_name` method, such as `MazeScheme`, spells its own
+    instances through their `name`.
     """
     if hasattr(config, "from_name"):
         return config.name
@@ -29,7 +30,7 @@ def config_name(config: Any) -> str:
 
 
 def name_if_any(value: Any) -> str | None:
-    """The name of any value. One that has none is in no space."""
+    """`config_name`, or None for a value that has no name and so is in no space."""
     try:
         return config_name(value)
     except TypeError:
@@ -37,8 +38,11 @@ def name_if_any(value: Any) -> str | None:
 
 
 def config_hash(config: Any) -> int:
-    """An unsigned 64-bit hash of the name: the same in every process and on every machine."""
-    name = config_name(config).encode(errors="surrogatepass")  # a file's name need not be UTF-8
+    """A 64-bit number that depends on the configuration alone, in every process and on every machine.
+
+    It is the 8-byte BLAKE2b digest of `config_name`, read big-endian.
+    """
+    name = config_name(config).encode(errors="surrogatepass")  # A file's name need not be UTF-8.
     return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), "big")
 
 

@@ -18,9 +18,15 @@ T = TypeVar("T")
 
 
 class Space(ABC, Generic[T]):
-    """An immutable sequence of distinct configurations: JSON values, dataclasses, or nests of them."""
+    """An immutable sequence of distinct configurations: JSON values, dataclasses, or nests of them.
 
-    size: int  # `len` cannot report more than 2**63 - 1
+    A space holds only a description and builds each configuration on demand, so it can be very large. `len`,
+    `space[i]`, `in` and iteration work as for a list. Looking up takes time in proportion to the number of
+    fields, whatever the size. Values are told apart by `config_name`, so `1`, `1.0` and `True` all differ.
+    """
+
+    size: int
+    """The number of configurations. Unlike `len`, it can exceed 2**63 - 1."""
 
     def __len__(self) -> int:
         return self.size
@@ -41,14 +47,14 @@ class Space(ABC, Generic[T]):
         return self._find(config) is not None
 
     def index(self, config: T) -> int:
-        """The position of a configuration: the inverse of `space[position]`."""
+        """The position of a configuration: the inverse of `space[position]`, or a `ValueError`."""
         position = self._find(config)
         if position is None:
             raise ValueError(f"{config!r} is not in this space")
         return position
 
     def parse(self, name: str) -> T:
-        """The configuration of this space whose `config_name` is `name`."""
+        """The configuration of this space whose `config_name` is `name`, or a `ValueError`."""
         for config in self._named(name):
             return config
         raise ValueError(f"no configuration of this space is named {name!r}")
@@ -56,7 +62,8 @@ class Space(ABC, Generic[T]):
     def sample(self, n: int, *, seed: int = 0, including: Iterable[T] = ()) -> list[T]:
         """Draw `n` distinct configurations: those of `including`, then uniformly from the rest.
 
-        With the same seed, a larger sample starts with the smaller one.
+        With the same seed, a larger sample starts with the smaller one. An `n` that is too small to hold
+        `including`, or larger than the space, is a `ValueError`.
         """
         chosen = dict.fromkeys(map(self.index, including))
         if n < len(chosen):
@@ -71,7 +78,8 @@ class Space(ABC, Generic[T]):
     def where(self, rule: Callable[[T], object]) -> Space[T]:
         """Keep the configurations that obey a validity rule.
 
-        A rule can only be counted by trying it, so put it on the smallest part that it concerns.
+        A rule can only be counted by trying it, so put it on the smallest part that it concerns. A part of
+        more than 1,000,000 configurations is a `ValueError`.
         """
         if self.size > MAX_RULE_CANDIDATES:
             raise ValueError(
@@ -83,7 +91,7 @@ class Space(ABC, Generic[T]):
     def having(self, /, *elements: Any, **settings: Any) -> Space[T]:
         """Narrow to the configurations that hold, at any depth, every given value, class and `field=value`.
 
-        Only the description is rewritten: no product is enumerated.
+        Only the description is rewritten: no product is enumerated. The order may change.
         """
         space = self
         for element in (*elements, *starmap(Setting, settings.items())):
@@ -97,7 +105,8 @@ class Space(ABC, Generic[T]):
     def _at(self, position: int) -> T: ...
 
     @abstractmethod
-    def _find(self, config: Any) -> int | None: ...
+    def _find(self, config: Any) -> int | None:
+        """The position of the configuration, or None."""
 
     @abstractmethod
     def _named(self, name: str) -> Iterator[T]:
@@ -108,16 +117,17 @@ class Space(ABC, Generic[T]):
         """The configurations that hold the element, and the others."""
 
     @abstractmethod
-    def _without(self, config: Any) -> Space[T]: ...
+    def _without(self, config: Any) -> Space[T]:
+        """All the other configurations."""
 
 
 class Choice(Space[T]):
-    """One of the given values."""
+    """The space of the given values, which must be distinct."""
 
     def __init__(self, *values: T) -> None:
         self._values = values
         self.size = len(values)
-        # Keyed by name, because lists have no hash and `True == 1`.
+        # The keys are names, because lists have no hash and `True == 1`.
         self._positions: dict[str | None, int] = {}
         for position, name in enumerate(map(config_name, values)):
             if self._positions.setdefault(name, position) != position:

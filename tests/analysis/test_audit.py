@@ -46,7 +46,7 @@ def test_a_partial_character_with_one_completion_left_is_found():
     assert 256 in audit(small.our_bpe([*merges, (b"\xe3\x81", b"\xbf")])).unreachable_ids
 
 
-def test_a_token_that_needs_a_neighbour_is_found():
+def test_a_token_that_needs_a_neighbor_is_found():
     # Alone, the pattern cuts this after the line end; after a symbol it is one piece.
     assert audit(small.our_bpe([(b"\n", b"/")], pattern="o200k")).unreachable_ids == NEVER_IN_UTF8
 

@@ -36,7 +36,7 @@ def test_the_card_states_what_it_was_given():
     for line in [
         "# Tiny",
         "| Text | Two lines |",
-        "| Licence | CC0 |",
+        "| License | CC0 |",
         "| Size before any weights or sampling | 1 text, 2,048 bytes |",
         "| text (1 text, 6 bytes) | 2 | 3.00 | 1.00 | 0.00% | 0.00% | 0.8% | 0.124 | 0 |",
         r"| 264 | \<end\> | eos |",
@@ -48,7 +48,7 @@ def test_the_card_states_what_it_was_given():
 def test_the_card_invents_nothing():
     card = model_card(small.our_bpe(), {})
     assert "license" not in ModelCard(card).data.to_dict()
-    assert "| Licence | not stated |" in card
+    assert "| License | not stated |" in card
     assert "nothing was measured" in card
 
 

@@ -1,4 +1,4 @@
-"""`hftok evaluate` and `hftok inspect`, run in this process."""
+"""The commands that measure tokenizers and print tables, run in this process."""
 
 import io
 import json
@@ -50,6 +50,30 @@ def test_json_is_one_object_for_each_tokenizer(hftok, tmp_path):
         243,
     )
     assert "Token lengths" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_each_source_has_a_table_of_its_own(hftok):
+    printed = hftok("evaluate", "bpe", "--data", "a.txt", "--data", "b.txt")
+    tables = re.findall(r"^(\S.*): \d+ texts?, .*?\n(?:.*\n)+?bpe +(\d+) ", printed, re.MULTILINE)
+    assert tables == [("a.txt, b.txt", "6"), ("a.txt", "2"), ("b.txt", "4")]
+
+
+def test_extend_and_prune_tell_how_the_number_of_tokens_changes(hftok, tmp_path, monkeypatch):
+    (tmp_path / "b.txt").write_text("xyzw\nxyzw\n")
+    monkeypatch.setattr(cli.terminal.messages, "_file", advice := io.StringIO())
+    printed = hftok("extend", "bpe", "--data", "a.txt", "--data", "b.txt", "--add", "3", "--out", "my own")
+    rows = [line.split() for line in printed.splitlines()]
+    assert ["a.txt", "1", "2", "2", "0.0%", "fewer"] in rows and [
+        "b.txt",
+        "2",
+        "8",
+        "2",
+        "75.0%",
+        "fewer",
+    ] in rows
+    assert "hftok adapt MODEL --tokenizer 'my own'" in advice.getvalue()
+    printed = hftok("prune", "bpe", "--data", "a.txt", "--vocab-size", "257", "--out", "less")
+    assert ["a.txt", "1", "2", "6", "200.0%", "more"] in [line.split() for line in printed.splitlines()]
 
 
 def test_a_narrow_terminal_cuts_no_figure(hftok, monkeypatch):
@@ -113,7 +137,7 @@ def test_only_the_users_text_gets_a_warning_of_dropped_bytes(hftok, tmp_path):
         hftok("evaluate", "gaps", "--data", "b.txt")
 
 
-def test_inspect_traces_and_summarises(hftok):
+def test_inspect_traces_and_summarizes(hftok):
     assert re.search(r'1 +"ab" \+ "c" +"abc"', hftok("inspect", "bpe", "abc", "--trace"))
     assert "14 of 14 kinds of text come back unchanged" in hftok("inspect", "bpe")
     assert "0 tokens" in hftok("inspect", "bpe", "")
@@ -144,14 +168,14 @@ def test_a_card_that_is_not_utf8_is_named_before_any_upload(hftok, tmp_path):
     assert "README.md: byte 0 is not UTF-8" in hftok("push", "bpe", "not a repository id", status=2)
 
 
-def test_inspect_colours_each_token(hftok, monkeypatch):
+def test_inspect_colors_each_token(hftok, monkeypatch):
     terminal = Console(force_terminal=True, color_system="truecolor", no_color=False)
     monkeypatch.setattr(sys.modules["hf_tokenizers_ext.cli.inspect"], "results", terminal)
-    coloured = re.findall(
+    colored = re.findall(
         r"\x1b\[([\d;]+)m([^\x1b]+)\x1b\[0m", hftok("inspect", "bpe", "abc ab").splitlines()[0]
     )
-    assert [text for _, text in coloured] == ["abc", " ab"]
-    assert coloured[0][0] != coloured[1][0]
+    assert [text for _, text in colored] == ["abc", " ab"]
+    assert colored[0][0] != colored[1][0]
 
 
 def test_terminal_escapes_show_as_text(hftok, tmp_path):

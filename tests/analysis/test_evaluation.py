@@ -94,7 +94,7 @@ def test_a_dataset_dict_gives_a_corpus_for_each_split():
     assert {name: corpus.tokens for name, corpus in corpora.items()} == {"a": 1, "b": 2}
 
 
-def test_text_that_the_normaliser_drops_divides_by_nothing():
+def test_text_that_the_normalizer_drops_divides_by_nothing():
     total = measure(small.our_wordpiece(), ["\x01"]).total
     assert (total.tokens, total.bytes_per_token, total.round_trip_failures) == (0, 0, 1)
 

@@ -72,7 +72,7 @@ def test_a_bpe_trace_ends_in_the_tokens(settings):
     check()
 
 
-def test_a_trace_of_a_long_piece_shows_each_merge_among_its_neighbours(ours):
+def test_a_trace_of_a_long_piece_shows_each_merge_among_its_neighbors(ours):
     rows = inspect(ours["bpe"], "ab" * 1000, trace=True).trace.rows
     assert rows[500][3] == " ".join(["…", *['"ab"'] * 9, *['"a"', '"b"'] * 4, "…"])
     assert rows[-1][3] == " ".join(['"ab"'] * 1000)
@@ -104,7 +104,7 @@ def test_summary_of_a_lossless_tokenizer(ours):
 
 
 def test_summary_lists_the_settings_that_change_the_tokens(ours):
-    assert inspect(ours["wordpiece"]).facts["Normaliser"].endswith("Chinese characters, lower-cases")
+    assert inspect(ours["wordpiece"]).facts["Normalizer"].endswith("Chinese characters, lower-cases")
     facts = inspect(small.our_bpe(split_digits="individual", dropout=0.1)).facts
     assert (facts["Digits split"], facts["Dropout"]) == ("individual", "0.1")
     assert inspect(small.our_bpe(add_prefix_space=True)).facts["Prefix space"] == "added"

@@ -81,11 +81,11 @@ def test_the_page_shows_the_figures(seen):
     assert ["<i>fra", "3.00", "(0.67)"] in seen["rows"]
 
 
-def test_samples_are_coloured_side_by_side(seen):
+def test_samples_are_colored_side_by_side(seen):
     bpe, wordpiece = seen["samples"][:2]
     assert [text for text, _ in bpe["tokens"]] == ["abc", " ab"]
     assert [text for text, _ in wordpiece["tokens"]] == ["ab", "c", "ab"]
-    assert len({colour for _, colour in wordpiece["tokens"]}) == 3
+    assert len({color for _, color in wordpiece["tokens"]}) == 3
     assert bpe["top"] == pytest.approx(wordpiece["top"], abs=4)
 
 
