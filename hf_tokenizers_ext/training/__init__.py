@@ -1,6 +1,6 @@
 """Training tokenizers, and changing the vocabulary of trained ones."""
 
-from .changing.embeddings import resize_embeddings
+from .changing.embeddings import Resized, resize_embeddings
 from .changing.extending import extend
 from .changing.pruning import cut_bpe, prune
 from .changing.renaming import rename_tokens
@@ -10,6 +10,7 @@ from .recommendation import recommend
 from .training_config import TrainingConfig
 
 __all__ = [
+    "Resized",
     "TrainingConfig",
     "count_pieces",
     "cut_bpe",
