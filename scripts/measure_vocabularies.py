@@ -1,12 +1,18 @@
-"""Count the tokens that superwords and parity save, for docs/vocabularies.md.
+"""Count tokens by algorithm and by split pattern, and with superwords and parity, for the guides.
 
     python scripts/measure_vocabularies.py "$HFTOK_TEST_DATA"
 
 It prints the tables and redraws the plot. Every count is of held-out text, as a saved folder encodes it.
+
+Algorithms and superwords are trained on the first nine tenths of the documents, and counted on the rest.
+English is 31 MB of Wikipedia and Japanese 15 MB of Aozora Bunko, line by line. Python is the running Python's
+standard library, file by file. Superwords use the pattern `cl100k`. Patterns and parity are trained on the
+first lines of NTREX-128 (Federmann, Kocmi and Xin, 2022), and counted on its last 497.
 """
 
 import platform
 import sysconfig
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +32,8 @@ PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "superwords.
 
 PLOTTED_SIZES = (4000, 8000, 16_000, 32_000, 64_000, 128_000)
 SIZES = (32_000, 64_000)
-TRANSITION = 0.6  # of the size
+PATTERNS = ("qwen35", "o200k", "cl100k", "qwen", "gpt2")
+TRANSITION = 0.6  # the share of the vocabulary that is filled before merges may span words
 VARIANTS: dict[str, dict[str, Any]] = {
     "The defaults, with the transition at 60%": {},
     **{f"Transition at {share:.0%}": {"transition": share} for share in (0.4, 0.75, 0.9)},
@@ -49,10 +56,12 @@ class Trial:
         self._tokens: dict[str, int] = {}
 
     def tokens(self, size: int, transition: float | None = TRANSITION, **settings: Any) -> int:
+        """The count with superwords, or with ordinary BPE if `transition` is None."""
         after = round(transition * size) if transition else None
-        config = TrainingConfig(
-            vocab_size=size, pattern="cl100k", superwords_after=after, show_progress=False, **settings
-        )
+        return self.tokens_with(vocab_size=size, pattern="cl100k", superwords_after=after, **settings)
+
+    def tokens_with(self, **settings: Any) -> int:
+        config = TrainingConfig(show_progress=False, **settings)
         if (recipe := config.to_json()) not in self._tokens:
             if (key := config.counting_key()) not in self._counts:
                 self._counts[key] = count_pieces(config, self._learned)
@@ -84,6 +93,33 @@ def standard_library() -> list[str]:
         path for path in sorted(library.rglob("*.py")) if left_out.isdisjoint(path.relative_to(library).parts)
     )
     return [path.read_text(encoding="utf-8", errors="replace") for path in files]
+
+
+def algorithms_table(trials: Mapping[str, tuple[Trial, tuple[int, ...]]]) -> Table:
+    """WordPiece is left out, because it saves tokens by dropping white space."""
+    rows = [
+        [name, *(f"{trial.tokens_with(vocab_size=16_000, algorithm=each):,}" for each in ("bpe", "unigram"))]
+        for name, (trial, _) in trials.items()
+    ]
+    return Table("", ["Text", "Tokens with BPE", "With unigram"], rows)
+
+
+def patterns_table(data: Path) -> Table:
+    def tokens(pattern: str, size: int, learned: list[str], held_out: list[str]) -> str:
+        config = TrainingConfig(vocab_size=size, pattern=pattern, show_progress=False)
+        with warnings.catch_warnings(action="ignore"):  # A pattern that cuts words may not fill the size.
+            tokenizer = train_from_counts(config, count_pieces(config, learned))
+        return f"{len(tokenizer.encode_flat(held_out)[0]):,}"
+
+    hindi, english = (read_lines(data / "ntrex" / f"{name}.txt") for name in ("hin", "eng"))
+    train, test = (read_lines(data / "wikitext-2-raw" / f"{split}.txt") for split in ("train", "test"))
+    trials = {
+        "Hindi, 4,000": (4000, hindi[:1500], hindi[1500:]),
+        "English, 4,000": (4000, english[:1500], english[1500:]),
+        "WikiText-2, 16,000": (16_000, train, test),
+    }
+    rows = [[pattern, *(tokens(pattern, *trial) for trial in trials.values())] for pattern in PATTERNS]
+    return Table("", ["Pattern", *trials], rows)
 
 
 def corpora_table(trials: Mapping[str, tuple[Trial, tuple[int, ...]]]) -> Table:
@@ -136,17 +172,16 @@ def plot(trial: Trial) -> str:
 
 
 def main(data: Annotated[Path, typer.Argument(exists=True, file_okay=False, resolve_path=True)]) -> None:
-    """Train on the test corpora in DATA, print the tables of docs/vocabularies.md, and redraw its plot."""
+    """Train on the test corpora in DATA, print the tables of the guides, and redraw the plot."""
     english = Trial(lines_of(data / "corpora" / "enwiki.txt"))
     trials = {
         "English": (english, SIZES),
         "Japanese": (Trial(lines_of(data / "corpora" / "aozora.txt")), SIZES),
-        f"Python {platform.python_version()}": (
-            Trial(standard_library()),
-            (16_000, 32_000),
-        ),  # it fills no more
+        # The standard library is too small to fill 64,000 tokens.
+        f"Python {platform.python_version()}": (Trial(standard_library()), (16_000, 32_000)),
     }
-    for table in corpora_table(trials), settings_table(english), parity_table(data):
+    superwords = corpora_table(trials), settings_table(english)
+    for table in algorithms_table(trials), patterns_table(data), *superwords, parity_table(data):
         print(table.markdown(), end="\n\n")
     PLOT.write_text(plot(english), encoding="utf-8")
 

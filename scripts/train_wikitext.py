@@ -1,4 +1,7 @@
-"""Train the reference WikiText-103 BPE: `hftok train` with its recipe filled in, and the same flags."""
+"""Train the reference WikiText-103 BPE: `hftok train` with its recipe filled in, and the same flags.
+
+With `--backend tokenizers`, that library's trainer learns the merges, which come out the same.
+"""
 
 import sys
 from pathlib import Path

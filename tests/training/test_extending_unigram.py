@@ -97,8 +97,11 @@ def test_the_folder_reloads_with_the_same_ids(kind, extended, tmp_path):
         )
 
 
-def test_sentencepiece_itself_gives_the_ids_of_an_extended_model(tmp_path):
-    (tmp_path / "old.model").write_bytes(train_sentencepiece(user_defined_symbols=["図書館"]))
+@pytest.mark.parametrize("model_type", ["unigram", "bpe"])
+def test_sentencepiece_itself_gives_the_ids_of_an_extended_model(model_type, tmp_path):
+    (tmp_path / "old.model").write_bytes(
+        train_sentencepiece(model_type=model_type, user_defined_symbols=["図書館"])
+    )
     extended = extend(tmp_path / "old.model", JAPANESE, ADDED)
     assert [token for token in extended.get_vocab() if "図書館" in token] == ["図書館"]
     export_tokenizer(extended, "sentencepiece", tmp_path / "new.model")
@@ -128,6 +131,13 @@ def test_new_pieces_span_words_only_if_old_ones_do(span_words):
 def test_a_text_with_nothing_new_adds_nothing(old):
     with pytest.warns(UserWarning, match="only 0 of the 5"):
         assert extend(old, ["a"], 5).get_vocab() == old.get_vocab()
+
+
+def test_a_gap_before_an_added_token_is_refused():
+    old = trained(algorithm="unigram")
+    added = old.added_tokens_decoder | {len(old) + 5: AddedToken("<far>")}
+    with pytest.raises(ValueError, match="have gaps"):
+        extend(old.with_model(old.model, added), JAPANESE, 5)
 
 
 @pytest.mark.slow

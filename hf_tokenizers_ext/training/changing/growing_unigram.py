@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -81,7 +82,7 @@ def with_added_rows(model: AnyUnigram, added: Mapping[int, str]) -> AnyUnigram:
 
 
 def _by_gain(candidates: Mapping[str, Candidate], uses: Mapping[str, float]) -> list[str]:
-    """The pieces in `uses`, from the one without which the text would take the most tokens more."""
+    """The pieces in `uses`, ranked by how many tokens each saves over being spelled with its parts."""
     gains, lengths = {}, dict[str, int]()  # `lengths` has the tokens that spell a dropped candidate.
     for token, candidate in candidates.items():
         spelled = sum(lengths.get(part, 1) for part in candidate.merge or ()) or len(candidate.parts)
@@ -93,7 +94,7 @@ def _by_gain(candidates: Mapping[str, Candidate], uses: Mapping[str, float]) -> 
 
 
 def _lowest_score(model: AnyUnigram) -> float:
-    """A lower score would move that of the unknown piece, and so change text that holds no new piece."""
+    """The lowest score that a new row may have. The unknown piece's score follows the table's lowest."""
     if isinstance(model, PlamoUnigram):
         return -math.inf  # Its rule has a fixed score for characters without a piece.
     kinds = model.piece_kinds if isinstance(model, SentencePieceUnigram) else {}
@@ -106,7 +107,7 @@ def _with_pieces(
 ) -> AnyUnigram:
     if not pieces:
         return model
-    rows = {"pieces": [*model.pieces, *pieces], "scores": [*model.scores, *scores]}
+    rows: dict[str, Any] = {"pieces": [*model.pieces, *pieces], "scores": [*model.scores, *scores]}
     if isinstance(model, PlamoUnigram):
         return replace(model, **rows, kinds=[*model.kinds, *[kind] * len(pieces)])
     if isinstance(model, SentencePieceUnigram) and kind != "NORMAL":
