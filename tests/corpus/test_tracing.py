@@ -147,8 +147,29 @@ def test_long_documents_keep_their_own_columns(tokenizer, stock, tmp_path, monke
     encode_corpus(tokenizer, sources, tmp_path / "out", keep="id", shuffle=0, shard_bytes=9000, format=format)
     found = [(origin.row, origin.columns["id"], text) for text, origin in traced(stock, tmp_path / "out")]
     assert sorted(found) == sorted([(each["id"], each["id"], each["text"]) for each in records] * 2)
-    with pytest.raises(ValueError, match="--keep text: a value is longer"):
-        encode_corpus(tokenizer, sources, tmp_path / "other", keep="text")
+
+
+@pytest.mark.parametrize(("format", "shuffle"), [("npy", 0), ("parquet", None)])
+def test_long_strings_are_kept_whole(tokenizer, stock, tmp_path, monkeypatch, format, shuffle):
+    monkeypatch.setattr(long_strings, "BATCH_BYTES", 500)
+    long = '\\"\n'.join(DOCUMENTS[:60])
+    records = [
+        {"text": "a", "page": long, "meta": {"n": 1, long: [f"{long}!", "b"]}},
+        {"text": "b", "page": None, "meta": None},
+        {"text": long, "page": "c", "meta": [long]},
+    ]
+    source = Source(write(tmp_path / "a.jsonl", records).path, weight=2)
+    options = {"keep": ["text", "page", "meta"], "format": format, "shuffle": shuffle}
+    encode_corpus(tokenizer, source, tmp_path / "out", **options)
+    found = sorted(traced(stock, tmp_path / "out"), key=lambda document: document[1].row)
+    assert [(text, origin.columns) for text, origin in found] == [
+        (each["text"], each | {"meta": each["meta"] and json.dumps(each["meta"], ensure_ascii=False)})
+        for each in records
+        for _ in range(2)
+    ]
+    monkeypatch.setattr(long_strings, "MAX_DOCUMENT_BYTES", 2000)
+    with pytest.raises(ValueError, match="a value of --keep is longer"):
+        encode_corpus(tokenizer, source, tmp_path / "other", **options)
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])

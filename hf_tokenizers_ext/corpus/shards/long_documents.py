@@ -110,9 +110,9 @@ def long_rows_apart(batches: Iterable[Documents]) -> Iterator[Documents]:
 
 
 def with_rows_apart(
-    documents: ShortDocuments, is_apart: np.ndarray, document_for: Callable[[ShortDocuments], LongDocument]
+    documents: ShortDocuments, is_apart: np.ndarray, document_for: Callable[[ShortDocuments], Documents]
 ) -> Iterator[Documents]:
-    """The documents in their order, with a long one in place of each marked row."""
+    """The documents in their order, with `document_for(row)` in place of each marked row."""
     start = 0
     for row in np.flatnonzero(is_apart).tolist():
         if start < row:

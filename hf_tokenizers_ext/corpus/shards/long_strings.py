@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..reading.line_blocks import MAX_DOCUMENT_BYTES
-from ..reading.rows import BATCH_BYTES, TEXT
+from ..reading.rows import BATCH_BYTES, TEXT, text_array
 from .long_documents import Documents, LongDocument, ShortDocuments, with_rows_apart
 
 _UP_TO_AN_OPEN_STRING = re.compile(r'(?:[^"]++|"(?:[^"\\]++|\\.)*+")*+')
@@ -27,7 +27,7 @@ class LongStrings:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch, self._prefix = scratch, uuid.uuid4().hex
-        self._documents: dict[str, LongDocument] = {}
+        self._strings: dict[str, LongDocument] = {}
         self._unread = ""
 
     def shorten(self, line: Iterator[bytes]) -> bytes:
@@ -64,27 +64,47 @@ class LongStrings:
                     raise ValueError("the string has a bad escape, or no end")
                 self._unread += stretch
 
-        key, self._unread = f"{self._prefix}{len(self._documents)}", self._unread[1:]
-        self._documents[key] = LongDocument(unescaped()).on_disk(self._scratch)
+        key, self._unread = f"{self._prefix}{len(self._strings)}", self._unread[1:]
+        self._strings[key] = LongDocument(unescaped()).on_disk(self._scratch)
         self._unread = self._unread[1:]
         return f'"{key}"'
 
     def put_back(self, batches: Iterator[ShortDocuments]) -> Iterator[Documents]:
-        """The batches that one block of lines gave, with the documents in place of their keys."""
-        documents, self._documents = self._documents, {}
+        """The batches that one block of lines gave, with the long strings in place of their keys."""
+        strings, self._strings = self._strings, {}
 
-        def document_for(row: ShortDocuments) -> LongDocument:
-            return LongDocument(documents[row.texts[0].as_py()].stretches, row.origins)
+        def whole(key: str) -> str:
+            text = bytearray()
+            for stretch in strings[key].stretches:
+                text += stretch
+                if len(text) > MAX_DOCUMENT_BYTES:
+                    raise ValueError(
+                        f"a value of --keep is longer than {MAX_DOCUMENT_BYTES >> 20} MiB; cut it up"
+                    )
+            return text.decode()
+
+        def kept(cell: pa.Array) -> pa.Array:
+            """A kept string can be a key. A kept list or object is JSON text, which can hold quoted keys."""
+            if cell.type != TEXT or self._prefix not in (value := cell[0].as_py() or ""):
+                return cell
+            if value in strings:
+                return text_array([whole(value).encode()])
+            value = re.sub(
+                rf'"({self._prefix}\d+)"', lambda key: json.dumps(whole(key[1]), ensure_ascii=False), value
+            )
+            return text_array([value.encode()])
+
+        def restored(row: ShortDocuments) -> Documents:
+            origins = pa.StructArray.from_arrays(
+                [*map(kept, row.origins.flatten())], fields=[*row.origins.type]
+            )
+            text = strings.get(row.texts[0].as_py())
+            return LongDocument(text.stretches, origins) if text else ShortDocuments(row.texts, origins)
 
         for batch in batches:
-            if not documents:
-                yield batch
-                continue
-            self._refuse_kept_keys(batch.origins)
-            is_key = np.from_dlpack(pc.starts_with(batch.texts, self._prefix).cast(pa.uint8()))
-            yield from with_rows_apart(batch, is_key, document_for)
+            yield from with_rows_apart(batch, self._has_keys(batch), restored) if strings else [batch]
 
-    def _refuse_kept_keys(self, origins: pa.Array) -> None:
-        for field, cells in zip(origins.type, origins.flatten(), strict=True):
-            if field.type == TEXT and pc.any(pc.match_substring(cells, self._prefix)).as_py():
-                raise ValueError(f"--keep {field.name}: a value is longer than {BATCH_BYTES >> 20} MiB")
+    def _has_keys(self, batch: ShortDocuments) -> np.ndarray:
+        columns = [cells for cells in (batch.texts, *batch.origins.flatten()) if cells.type == TEXT]
+        matches = [pc.match_substring(cells, self._prefix).to_pylist() for cells in columns]
+        return np.array(matches, bool).any(axis=0)
