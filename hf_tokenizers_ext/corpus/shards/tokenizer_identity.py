@@ -7,6 +7,7 @@ from typing import Any
 
 from ...runtime.api.presets import Preset, preset_of
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.jit.collector import paused_collector
 from ...runtime.steps.patterns.first_format import VERBATIM
 from ...runtime.steps.patterns.named import pattern_name, pattern_source
 from .manifest import TokenizerIdentity
@@ -15,6 +16,7 @@ SAMPLING_SETTINGS = ("dropout", "alpha", "seed")  # A job never samples, so thes
 NAMES_IN_DIGESTS = ("gpt2", "cl100k", "qwen", "o200k")  # Stored digests spell out every other pattern.
 
 
+@paused_collector()
 def identify(tokenizer: PipelineTokenizer) -> TokenizerIdentity:
     """A digest of all that decides the ids, and of nothing else: a new chat template keeps a job going.
 
@@ -42,7 +44,8 @@ def _fields_of(model: Preset) -> dict[str, Any]:
         name, source = pattern_name(tables["pattern"]), pattern_source(tables["pattern"])
         tables["pattern"] = name if name in NAMES_IN_DIGESTS else source.removeprefix(VERBATIM)
     if vocab := tables.get("vocab"):
-        tables["vocab"] = sorted(vocab, key=vocab.get), sorted(vocab.values())
+        ids = sorted(listed := list(vocab.values()))
+        tables["vocab"] = list(vocab) if ids == listed else sorted(vocab, key=vocab.get), ids
     return tables
 
 

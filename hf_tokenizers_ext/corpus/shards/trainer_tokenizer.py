@@ -1,12 +1,11 @@
 """The name under which Megatron and nanotron, which call `AutoTokenizer`, find the shards' tokenizer."""
 
-import copy
 import io
 import os
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.folder.files import Place, plan_changes
+from ...runtime.jit.collector import paused_collector
 from .folder import ShardFolder
 from .formats import datatrove
 from .manifest import Options, Shard, ShardFile, TokenizerIdentity, TrainerTokenizer
@@ -14,25 +13,25 @@ from .manifest import Options, Shard, ShardFile, TokenizerIdentity, TrainerToken
 NAME_A_TOKENIZER = ("megatron", "datatrove")
 
 
+@paused_collector()
 def for_trainer(
     tokenizer: PipelineTokenizer, identity: TokenizerIdentity
 ) -> tuple[TrainerTokenizer, dict[str, bytes]]:
-    """Its Hub id if that loads this very tokenizer. Or else a copy, with the files to put among the shards.
+    """The Hub id if that loads this very tokenizer, or else the name and the files of a copy.
 
     The copy's name is relative, so that the shards name no local folder. It holds the tokenizer's digest,
     so that in the wrong working directory it loads nothing, and not another tokenizer.
     """
     if _is_on_the_hub(tokenizer):
         return TrainerTokenizer(name=tokenizer.name_or_path, needs_code=False), {}
-    name, bare = f"tokenizer-{identity.sha256[:12]}", copy.copy(tokenizer)
-    bare.attachments = {}  # A card or a recipe can name the folders of the training text.
-    with TemporaryDirectory() as folder:
-        try:
-            bare.save_pretrained(folder, remote_code=False)
-        except ValueError:
-            bare.save_pretrained(folder)
-        paths = filter(Path.is_file, Path(folder).rglob("*"))
-        files = {f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in paths}
+    try:
+        contents = tokenizer._contents(remote_code=False)
+    except ValueError:
+        contents = tokenizer._contents(remote_code=True)
+    # A card or a recipe can name the folders of the training text, so the copy has no attachments.
+    saved = plan_changes(contents._replace(attachments={}), Place((), {}.get)).writes
+    name = f"tokenizer-{identity.sha256[:12]}"
+    files = {f"{name}/{file}": content for file, content in saved.items()}
     return TrainerTokenizer(name=f"./{name}", needs_code=any(file.endswith(".py") for file in files)), files
 
 
