@@ -1,9 +1,11 @@
 """Chats through a whole job, and packed rows through the trainers."""
 
+import hashlib
 import json
 import os
+import pickle
 import shutil
-from datetime import date
+from datetime import datetime
 from importlib import import_module
 from itertools import pairwise
 from types import SimpleNamespace
@@ -17,6 +19,7 @@ import transformers
 
 from hf_tokenizers_ext.corpus import Source, TokenShards, encode_corpus
 from hf_tokenizers_ext.corpus.chats import packing
+from hf_tokenizers_ext.corpus.chats.documents import ChatRecords
 from hf_tokenizers_ext.corpus.shards import preparing
 from tests.corpus.chat_samples import (
     CALL,
@@ -318,15 +321,50 @@ def test_packed_rows_have_the_loss_of_the_unpacked(
     assert loss(run_together) != pytest.approx(expected, rel=1e-4)
 
 
-def test_a_job_that_is_resumed_on_another_day_keeps_its_date(stock, chats, tmp_path, monkeypatch):
-    tokenizer = chat_tokenizer(stock, "{{ strftime_now('%d %b %Y') }}" + TEMPLATE)
+BEGAN = datetime(2001, 2, 3, 4, 5, 6)
 
-    def run_on(day):
-        monkeypatch.setattr(preparing, "date", SimpleNamespace(today=lambda: day))
+
+@pytest.mark.parametrize(
+    ("clock", "shown"),
+    [
+        ("{{ strftime_now('%d %b %Y, %H:%M') }}", "03 Feb 2001, 04:05"),
+        ("\n  {% set form = '%Y' ~ ' %S' %}{{ strftime_now(format=form) }}", "\n2001 06"),
+        ("  {% set now = strftime_now %}{{ now('%Y\\t%M') }}", "2001\t05"),
+    ],
+)
+def test_a_resumed_job_keeps_the_time_at_which_it_began(stock, chats, tmp_path, monkeypatch, clock, shown):
+    tokenizer = chat_tokenizer(stock, clock + TEMPLATE)
+
+    def run_at(moment):
+        monkeypatch.setattr(preparing, "datetime", SimpleNamespace(now=lambda: moment))
         encode_corpus(tokenizer, chats, tmp_path, format="parquet", validation=0.3)
         return rows_in(tmp_path / "train")
 
-    first = run_on(date(2001, 2, 3))
-    assert all(tokenizer.decode(row["input_ids"]).startswith("03 Feb 2001") for row in first)
+    first = run_at(BEGAN)
+    assert all(tokenizer.decode(row["input_ids"]).startswith(shown) for row in first)
     shutil.rmtree(tmp_path / "train")  # The held-out side is written first.
-    assert run_on(date(2001, 2, 4)) == first
+    assert run_at(datetime(2002, 3, 4, 5, 6, 7)) == first
+    assert "2001" not in tokenizer.apply_chat_template([user("a")], tokenize=False)
+
+
+def test_a_worker_renders_chats_with_tools_at_the_time_of_the_job(chatting):
+    records = ChatRecords(chatting, ("{{ strftime_now('%Y' ~ ' %M') }}" + TEMPLATE,) * 2, BEGAN)
+    chat = {"messages": [user("a"), reply("b")], "tools": [TOOL]}
+    assert b";2001 05" in pickle.loads(pickle.dumps(records)).text_of(chat, None)
+
+
+def test_a_job_of_version_3_goes_on_with_its_day(stock, chats, tmp_path):
+    tokenizer = chat_tokenizer(stock, "{{ strftime_now('%d %b %Y') }}" + TEMPLATE)
+    stored = encode_corpus(tokenizer, chats, tmp_path, format="parquet").model_dump(mode="json")
+    roles = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+    described = json.dumps([['{{ "03 Feb 2001" }}' + TEMPLATE] * 2, roles], sort_keys=True)
+    del stored["options"]["chats"]["moment"]
+    stored["options"]["chats"] |= {
+        "day": "2001-02-03",
+        "template_sha256": hashlib.sha256(described.encode()).hexdigest(),
+    }
+    (tmp_path / "manifest.json").write_text(
+        json.dumps(stored | {"format_version": 3, "counts": None, "shards": []})
+    )
+    encode_corpus(tokenizer, chats, tmp_path, format="parquet")
+    assert tokenizer.decode(TokenShards(tmp_path)[0]).startswith("03 Feb 2001")

@@ -295,7 +295,7 @@ def test_requests_that_cannot_be_met(tokenizer, corpus, tmp_path):
 
 def test_a_newer_or_damaged_manifest_is_refused(tmp_path):
     for content, message in (
-        (json.dumps({"format_version": 4}), "upgrade"),
+        (json.dumps({"format_version": 5}), "upgrade"),
         ("{", "damaged"),
         ("[]", "damaged"),
     ):

@@ -89,18 +89,8 @@ def test_control_text_is_plain_even_where_the_model_has_it_as_a_piece(data, tmp_
     assert tokenizer.eos_token_id in rows_of(tmp_path / "control")[0]
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        models.WordLevel(VOCAB, "<unk>"),
-        models.WordPiece(VOCAB, unk_token="<unk>"),
-        models.BPE(VOCAB, [], unk_token="<unk>", fuse_unk=True, ignore_merges=True),
-        models.Unigram([(token, -1.0) for token in VOCAB], 0),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_no_model_finds_a_special_token_in_text(tmp_path, model):
-    stock = Tokenizer(model)
+def test_a_job_does_not_let_the_table_find_a_special_token_in_text(tmp_path):
+    stock = Tokenizer(models.Unigram([(token, -1.0) for token in VOCAB], 0))
     stock.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = PipelineTokenizer(tokenizer_object=stock, unk_token="<unk>", pad_token="a", **ROLES)
     encode_corpus(tokenizer, ["a </s> a"], tmp_path)

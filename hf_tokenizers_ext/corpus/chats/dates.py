@@ -1,16 +1,34 @@
-"""Fixing the date in a template that writes today's, so that all the chats of a job have the same one."""
+"""Stopping the clock for a template that writes the date or the time, so that all chats of a job agree."""
 
 import json
 import re
-from datetime import date
+from collections.abc import Callable
+from datetime import datetime
 
-_CLOCK_CALL = re.compile(r"""\bstrftime_now\(\s*(?:format\s*=\s*)?(["'])([^"'\\]*)\1\s*\)""")
+from transformers.utils import chat_template_utils
+
+CLOCK = "strftime_now"
+_LITERAL_CALL = re.compile(rf"""\b{CLOCK}\(\s*(?:format\s*=\s*)?(["'])([^"'\\]*)\1\s*\)""")
 
 
-def writes_the_date(template: str) -> bool:
-    return bool(_CLOCK_CALL.search(template))
+def stopped_clock(moment: datetime) -> Callable[[str], str]:
+    def strftime_now(format: str) -> str:
+        return moment.strftime(format)
+
+    return strftime_now
 
 
-def on_day(template: str, day: date) -> str:
-    """Each call gives way to its result, because transformers lets no function of ours into its sandbox."""
-    return _CLOCK_CALL.sub(lambda call: json.dumps(day.strftime(call[2]), ensure_ascii=False), template)
+def with_stopped_clock(template: str, moment: datetime) -> str:
+    """A template that transformers renders as it renders `template`, except that the time is `moment`.
+
+    transformers takes no function as a variable, but it keeps a sandbox for each template. The comment
+    gives the result a sandbox that no other caller shares.
+    """
+    template = f"{{# {moment} #}}\n{template}"
+    chat_template_utils._compile_jinja_template(template).globals[CLOCK] = stopped_clock(moment)
+    return template
+
+
+def with_dates_spelled_out(template: str, moment: datetime) -> str:
+    """The text whose digest a manifest stores: each call with a literal format gives way to its result."""
+    return _LITERAL_CALL.sub(lambda call: json.dumps(moment.strftime(call[2]), ensure_ascii=False), template)

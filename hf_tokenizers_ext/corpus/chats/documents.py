@@ -5,6 +5,7 @@ The string is `EDGES;QUOTES;TEXT`, where the first two are places in the text, s
 
 import json
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -23,14 +24,14 @@ MESSAGES, TOOLS = "messages", "tools"
 class ChatRecords:
     """Turns the records of a source into documents. A worker of a cluster compiles the templates again."""
 
-    def __init__(self, tokenizer: Any, templates: tuple[str, str]) -> None:
-        """The second template is for chats with tools."""
-        self._tokenizer, self.templates = tokenizer, templates
-        renderers = {template: ChatRenderer(tokenizer, template) for template in set(templates)}
+    def __init__(self, tokenizer: Any, templates: tuple[str, str], moment: datetime | None) -> None:
+        """The second template is for chats with tools. Both templates take `moment` for the present."""
+        self._tokenizer, self.templates, self.moment = tokenizer, templates, moment
+        renderers = {template: ChatRenderer(tokenizer, template, moment) for template in set(templates)}
         self._renderers = [renderers[template] for template in templates]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._tokenizer, self.templates)
+        return type(self), (self._tokenizer, self.templates, self.moment)
 
     def columns(self, names: Iterable[str], wanted: str | None) -> list[str]:
         return [name for name in (_column(names, wanted), find_column(names, TOOLS)) if name]

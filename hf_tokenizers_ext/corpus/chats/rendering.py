@@ -9,6 +9,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache, partial
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from ...speeding.chat_templates import quicken
 from .control_text import CLOSE, OPEN, BadChat, ControlText, Span
+from .dates import CLOCK, stopped_clock, with_stopped_clock
 from .proofs import Prover
 from .replies import ReplyFinder, unknown_mask
 from .skeletons import ANY_TOOL, NUMBERED_HOLE, Message, Outliner, Shape, Skeleton, without_spacing
@@ -81,15 +83,15 @@ def _ends_of(mark: str, text: str) -> list[int]:
 
 
 class ChatRenderer:
-    """Renders with one template. Threads may share it."""
+    """Renders with one template, whose clock shows `moment` if that is given. Threads may share it."""
 
-    def __init__(self, tokenizer: Any, template: str) -> None:
+    def __init__(self, tokenizer: Any, template: str, moment: datetime | None = None) -> None:
         try:
             self._prover = Prover(template)
         except TemplateSyntaxError as error:
             raise ValueError(f"the chat template is broken at line {error.lineno}: {error.message}") from None
-        quicken(template)
-        self._template, self._variables = template, dict(tokenizer.special_tokens_map)
+        self._template, self._variables, self._moment = template, dict(tokenizer.special_tokens_map), moment
+        quicken(self._ready_template())
         self._marks_replies = bool(_GENERATION_TAG.search(template))
         self._control = ControlText(tokenizer, template)
         self._outliner = Outliner(self._control)
@@ -132,12 +134,13 @@ class ChatRenderer:
         holes = list(NUMBERED_HOLE.finditer(text))
         cuts = sorted({0, len(text), *edges, *chain.from_iterable(hole.span() for hole in holes)})
         index_of = {cut: index for index, cut in enumerate(cuts)}
+        variables = self._variables | ({CLOCK: stopped_clock(self._moment)} if self._moment else {})
         return _Layout(
             pieces=[text[start:stop] for start, stop in pairwise(cuts)],
             holes=[(index_of[hole.start()], int(hole[1])) for hole in holes],
             edges=[index_of[edge] for edge in edges],
             landmarks=[self._landmark(text, edge) for edge in edges],
-            sought=None if has_tools else self._prover.prove(skeleton.messages, text, self._variables),
+            sought=None if has_tools else self._prover.prove(skeleton.messages, text, variables),
         )
 
     def _landmark(self, text: str, edge: int) -> _Landmark:
@@ -146,6 +149,10 @@ class ChatRenderer:
         mark = mark[max((token.start() for token in self._control.pattern.finditer(mark)), default=0) :]
         ends = _ends_of(mark, text)
         return _Landmark(mark, ends.index(edge), len(ends)) if edge in ends else _Landmark(mark, 0, -1)
+
+    def _ready_template(self) -> str:
+        """The clock is stopped before each rendering, because transformers may have dropped the sandbox."""
+        return with_stopped_clock(self._template, self._moment) if self._moment else self._template
 
     def _text(self, tools: Any, messages: list[Message], is_prompt: bool) -> str:
         return self._run(messages, tools, is_prompt)[0]
@@ -156,7 +163,7 @@ class ChatRenderer:
             texts, spans = render_jinja_template(
                 [messages],
                 tools,
-                chat_template=self._template,
+                chat_template=self._ready_template(),
                 return_assistant_tokens_mask=self._marks_replies,
                 add_generation_prompt=is_prompt,
                 **self._variables,

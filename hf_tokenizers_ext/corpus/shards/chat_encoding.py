@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from datetime import date
 
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ..chats.dates import with_dates_spelled_out
 from ..chats.documents import ChatRecords, Documents
 from ..chats.labels import encode_chats
 from .encoding import DocumentEncoder, Encoded
@@ -27,12 +27,14 @@ class ChatEncoder(DocumentEncoder):
         return self._counted(piece._replace(texts=documents.texts), rows)
 
 
-def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords, day: date | None) -> ChatOptions:
-    """A template writes the tokens that have a role, so they count as a part of it."""
+def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords) -> ChatOptions:
+    """The digest covers the tokens that have a role, such as BOS, because a template writes them."""
+    moment = records.moment
+    templates = [with_dates_spelled_out(each, moment) if moment else each for each in records.templates]
     roles = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
-    digest = hashlib.sha256(json.dumps([records.templates, roles], sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps([templates, roles], sort_keys=True).encode())
     padding = next(id_ for id_ in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if id_ is not None)
-    return ChatOptions(template_sha256=digest.hexdigest(), padding_id=padding, day=day)
+    return ChatOptions(template_sha256=digest.hexdigest(), padding_id=padding, moment=moment)
 
 
 def check_chat_request(format: str, flags: dict[str, bool | None]) -> None:

@@ -11,8 +11,8 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from datetime import date
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from datetime import datetime
 from pathlib import Path
 
 from ..storage import full_name, is_local, is_web, locate, reaching, without_credentials
@@ -51,11 +51,11 @@ class ShardFolder:
             return None
         return Manifest.parse(data, f"{self.name}/{MANIFEST_FILE}")
 
-    def day_of_chats(self) -> date | None:
-        """The date that the chats of a job which has begun here were rendered with."""
+    def moment_of_chats(self) -> datetime | None:
+        """The time that the chat template was given by a job that has begun in this folder."""
         for folder in self, self / TRAIN, self / VALIDATION:
             if (manifest := folder.read_manifest()) and manifest.options.chats:
-                return manifest.options.chats.day
+                return manifest.options.chats.moment
         return None
 
     def file_sizes(self) -> dict[str, int]:
@@ -198,9 +198,16 @@ class ShardFolder:
     def scratch(self) -> Iterator[Path]:
         """A local folder for files to `publish`, on the output's own disk if that is local."""
         parent = self._scratch if self.is_local else None
+        with (
+            self._named_in_errors(),
+            tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder,
+        ):
+            yield Path(folder)
+
+    @contextmanager
+    def _named_in_errors(self) -> Iterator[None]:
         try:
-            with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
-                yield Path(folder)
+            yield
         except OSError as error:
             if error.filename or not error.errno:
                 raise
@@ -229,9 +236,13 @@ class ShardFolder:
         self.write(name, content)
 
     def write(self, name: str, content: bytes) -> None:
-        with self.scratch() as scratch:
-            (scratch / "file").write_bytes(content)
-            self.publish(scratch / "file", name)
+        # Removing a folder can take as long as flushing a file, so a local file gets no folder of its own.
+        with (
+            self._named_in_errors(),
+            nullcontext(self._scratch) if self.is_local else self.scratch() as scratch,
+        ):
+            (file := Path(scratch, uuid.uuid4().hex)).write_bytes(content)
+            self.publish(file, name)
 
     def _store(self, name: str, record: Record) -> None:
         self.write(name, record.as_file())

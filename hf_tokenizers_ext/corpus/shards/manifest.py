@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 from collections import Counter
-from datetime import date
+from datetime import datetime
 from pathlib import PureWindowsPath
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from ..reading.rows import Extent
 from ..reading.source import Source
 from ..storage import without_credentials
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"
 ShardFormat = Literal["npy", "parquet", "megatron", "datatrove", "llmc"]
 
@@ -114,11 +114,14 @@ class TrainerTokenizer(Record):
 
 
 class ChatOptions(Record):
-    """What decides the rows of chats, beside the tokenizer. `day` is for a template that writes the date."""
+    """What decides the rows of chats, beside the tokenizer.
+
+    `moment` is the local time at which the job began. It is recorded if the template reads the clock.
+    """
 
     template_sha256: str
     padding_id: NonNegativeInt
-    day: date | None = None
+    moment: datetime | None = None
 
 
 class Budget(Record):
@@ -241,8 +244,8 @@ class Manifest(Record):
         try:
             fields = json.loads(data)
             if fields["format_version"] <= FORMAT_VERSION:
-                return cls.model_validate(fields if fields["format_version"] > 2 else _upgraded(fields))
-        except (ValueError, KeyError, TypeError):
+                return cls.model_validate(_upgraded(fields))
+        except (ValueError, KeyError, TypeError, AttributeError):
             raise ValueError(f"{place} is damaged, or is not a manifest of token shards") from None
         raise ValueError(
             f"{place} has format version {fields['format_version']}, this release reads {FORMAT_VERSION}; "
@@ -251,7 +254,16 @@ class Manifest(Record):
 
 
 def _upgraded(fields: dict[str, Any]) -> dict[str, Any]:
-    """A manifest of version 1 or 2, as version 3 would have it."""
+    """A manifest of any known version, as the current version would have it."""
+    if fields["format_version"] < 3:
+        fields = _as_version_3(fields)
+    if fields["format_version"] < 4 and (chats := fields["options"].get("chats")):
+        day = chats.pop("day", None)
+        chats["moment"] = day and f"{day}T00:00"
+    return fields | {"format_version": FORMAT_VERSION}
+
+
+def _as_version_3(fields: dict[str, Any]) -> dict[str, Any]:
     options = {"keep_line_ends": False, "shuffle": None, "validation": None} | fields["options"]
     for edge, role in ("before", "bos_token_id"), ("after", "eos_token_id"):
         options[edge] = [] if (token := options.pop(role, None)) is None else [token]

@@ -2,11 +2,11 @@
 
 import os
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import datetime
 
 from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ..chats.dates import on_day, writes_the_date
+from ..chats.dates import CLOCK
 from ..chats.documents import ChatRecords
 from ..chats.finding import chat_templates, python_has_chats, sources_have_chats
 from ..reading import Corpus, as_sources
@@ -74,17 +74,16 @@ def prepare(
     request.check_request(tokenizer, "npy" if format is None else format, pack, shard_bytes)
     identity, sources = identify(tokenizer), as_sources(corpus) or []
     listed = [list_documents(source, out.name if out else None) for source in sources]
-    is_given, chats, day = chat_template is not None, None, None
+    is_given, chats = chat_template is not None, None
     if sources_have_chats(listed, is_given) if sources else is_given or python_has_chats(corpus):
         flags = {"--bos or --no-bos": bos, "--eos or --no-eos": eos, "--keep-line-ends": keep_line_ends}
         flags["--no-split-special-tokens"] = None if split_special_tokens else True
         check_chat_request(format := format or "parquet", flags)
-        templates = chat_templates(tokenizer, chat_template)
-        if any(map(writes_the_date, templates)):
-            # A chat's text decides whether it is held out, so a job that changed its date would leak chats.
-            day = (out.day_of_chats() if out else None) or date.today()
-            templates = on_day(templates[0], day), on_day(templates[1], day)
-        chats = ChatRecords(tokenizer, templates)
+        templates, moment = chat_templates(tokenizer, chat_template), None
+        if any(CLOCK in template for template in templates):
+            # A chat's text decides whether it is held out, so a job whose clock ran on would leak chats.
+            moment = (out.moment_of_chats() if out else None) or datetime.now()
+        chats = ChatRecords(tokenizer, templates, moment)
     format = format or "npy"
     before, after = ((), ()) if chats else request.frame(tokenizer, format, bos, eos)
     has_whole_files = any(is_whole_file(file) for _, files in listed for file in files)
@@ -101,7 +100,7 @@ def prepare(
         shard_bytes=shard_bytes,
         skip_bad_rows=any(source.skip_bad_rows for source in sources),
         trainer_tokenizer=None,
-        chats=chat_options(tokenizer, chats, day) if chats else None,
+        chats=chat_options(tokenizer, chats) if chats else None,
     )
     encoder = (ChatEncoder if chats else DocumentEncoder)(tokenizer, options)
     return Prepared(tokenizer, identity, listed, chats, options, encoder)
