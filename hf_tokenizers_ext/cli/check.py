@@ -25,11 +25,21 @@ def check(
     recommend: Annotated[
         bool, typer.Option(help="Train on the sample to recommend a pattern and sizes.")
     ] = True,
-    sample_mb: Annotated[float, typer.Option(min=0.001, max=1000, help="The size of the sample.")] = 8,
-    seed: Annotated[int, typer.Option(min=0, help="Chooses the sample.")] = 0,
+    sample_mb: Annotated[
+        float, typer.Option(min=0.001, max=1000, help="Megabytes of text in the random sample.")
+    ] = 8,
+    seed: Annotated[int, typer.Option(min=0, help="The seed that chooses the sample.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
-    """Report on a corpus file by file, and recommend a pattern and vocabulary sizes."""
+    """Report on a corpus file by file, and recommend a pattern and vocabulary sizes.
+
+    The whole corpus is read once. If files are missing or unreadable, all are listed and the status is 2.
+
+    To find a size, the command trains on nine tenths of the sample and measures bytes per token on the rest.
+    It recommends the first size at which doubling gains less than 5%. A larger sample supports a larger
+    vocabulary. Only compression is measured, and WordPiece discards spaces, so its figures cannot be compared
+    with those of BPE and unigram.
+    """
     from ..corpus import check_corpus
 
     sources = flags.sources()
@@ -69,7 +79,7 @@ def _recommend(report: "CorpusReport") -> list["Recommendation"]:
 def _print_report(report: "CorpusReport") -> None:
     from ..analysis.tables import Table
 
-    # Not `commonpath`, which would fold the two slashes of a URL.
+    # `commonpath` would fold the two slashes of a URL.
     common = os.path.commonprefix([file.path for file in report.files])  # noqa: RUF071
     folder = common[: common.rfind("/") + 1]
     rows = []

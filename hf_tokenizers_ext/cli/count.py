@@ -28,7 +28,10 @@ def count(
     chat_template: ChatTemplateOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
-    """Count the documents, bytes and tokens of each source as `encode` would, and write nothing."""
+    """Count the documents, bytes and tokens of each source as `encode` would, and write nothing.
+
+    For a --sources file with shares, it prints what each source holds and the weight that its share takes.
+    """
     from ..corpus import count_corpus
     from ..corpus.shards.budgets import budget_of, weights_for
 

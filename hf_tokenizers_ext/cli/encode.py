@@ -28,21 +28,25 @@ LineEndsOption = Annotated[
     bool | None,
     typer.Option(
         "--keep-line-ends/--no-keep-line-ends",
-        help="Keep the newline after each line or paragraph, and the CRLF in whole files. "
-        "Default: only the CRLF.",
+        help="Keep the newline after each line or paragraph of a text file, or else read even the CRLF "
+        "in a whole file as LF. Default: whole files stay as they are, and lines lose their newline.",
     ),
 ]
 SpecialTokensOption = Annotated[bool, typer.Option(help="Treat special tokens in the text as plain text.")]
 ChatTemplateOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's.")
 ]
-SchedulerOption = Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")]
+SchedulerOption = Annotated[
+    str | None, typer.Option(help="Run on the Dask cluster whose scheduler has this address.")
+]
 
 
 @reads_sources
 def encode(
     tokenizer: TokenizerArgument,
-    out: Annotated[str, typer.Option(help="The folder or fsspec URL for the shards.")],
+    out: Annotated[
+        str, typer.Option(help="A folder or fsspec URL for the shards: new, empty or from the same job.")
+    ],
     flags: SourceFlags,
     sources: SourcesOption = None,
     format: Annotated[
@@ -52,38 +56,47 @@ def encode(
     bos: BosOption = None,
     eos: EosOption = None,
     keep_line_ends: LineEndsOption = None,
-    shuffle: Annotated[int | None, typer.Option(metavar="SEED", help="Shuffle the documents.")] = None,
+    shuffle: Annotated[
+        int | None,
+        typer.Option(metavar="SEED", help="Shuffle the documents, which otherwise keep their order."),
+    ] = None,
     validation: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Hold out this share of the documents, such as 0.01."),
     ] = None,
     validation_seed: Annotated[
-        int, typer.Option(metavar="SEED", help="Chooses the documents that are held out.")
+        int, typer.Option(metavar="SEED", help="The seed that chooses the held-out documents.")
     ] = 0,
     keep: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="Carry this column beside the ids, and trace. Repeatable."),
+        typer.Option(metavar="COLUMN", help="Carry this column beside the ids. Implies --trace. Repeatable."),
     ] = None,
     trace: Annotated[
         bool, typer.Option("--trace", help="Record each document's source, file and row.")
     ] = False,
     pack: Annotated[
-        int | None, typer.Option(help="Cut the ids into rows of this length, or fill them with whole chats.")
+        int | None,
+        typer.Option(
+            help="Cut npy or Parquet shards into rows of this many ids, dropping each shard's remainder. "
+            "Chats are packed whole, and longer ones are left out."
+        ),
     ] = None,
     split_special_tokens: SpecialTokensOption = True,
     chat_template: ChatTemplateOption = None,
     shard_mb: Annotated[
-        float, typer.Option(min=0.001, max=1e6, help="Megabytes of input for each shard.")
+        float, typer.Option(min=0.001, max=1e6, help="Megabytes of input, as stored, for each shard.")
     ] = 64,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Encode a corpus to token shards. The same command again does only what is missing.
 
     A text file is one document, unless --unit says otherwise. A column of messages is read as chats.
+    For a trainer's format, the job ends by printing the lines for the trainer's configuration.
     """
     from ..corpus import TokenShards, encode_corpus
     from ..corpus.shards.folder import TRAIN, VALIDATION
     from ..corpus.shards.trainer_settings import trainer_settings
+    from ..corpus.storage import without_credentials
 
     mixture = mixture_of(sources, flags)
     with progress_bar() as on_progress:
@@ -111,7 +124,7 @@ def encode(
     folders = [f"{out.rstrip('/')}/{name}" for name in (TRAIN, VALIDATION)] if validation else [out]
     written = list(map(TokenShards, folders))
     for shards, folder in zip(written, folders, strict=True):
-        _report(shards.manifest, folder)
+        _report(shards.manifest, without_credentials(folder))
         by_source = [source.counts for source in shards.manifest.sources or () if source.counts]
         for line in source_lines(mixture.sources, by_source) if len(by_source) > 1 else ():
             results.print(f"  {line}")

@@ -38,16 +38,28 @@ class SourceFlags:
     unit: Annotated[
         str | None,
         _flag(
-            "--unit", "One document of a text file: line, paragraph or file. Default: line; for encode, file."
+            "--unit",
+            "One document of a text file: line, paragraph or file. "
+            "Default: line; for encode and count, file.",
         ),
     ] = None
     format: Annotated[
         str | None,
         _flag("--data-format", "text, jsonl, csv, parquet, arrow or counts. Default: by extension."),
     ] = None
-    encoding: Annotated[str | None, _flag("--encoding", "Of text, JSON and CSV. Default: utf-8.")] = None
-    delimiter: Annotated[str | None, _flag("--delimiter", "Of CSV: one character, or 'tab'.")] = None
-    skip_bad_rows: Annotated[bool, _flag("--skip-bad-rows", "Count unreadable rows and go on.")] = False
+    encoding: Annotated[
+        str | None, _flag("--encoding", "The Python codec of text, JSON and CSV files. Default: utf-8.")
+    ] = None
+    delimiter: Annotated[
+        str | None,
+        _flag(
+            "--delimiter",
+            "The separator of CSV cells: one character, or 'tab'. Default: as the header shows.",
+        ),
+    ] = None
+    skip_bad_rows: Annotated[
+        bool, _flag("--skip-bad-rows", "Count unreadable rows and go on, instead of stopping.")
+    ] = False
     quoting: Annotated[
         bool | None, _flag("--quoting/--no-quoting", "Whether quotes enclose the cells of CSV and TSV.")
     ] = None
@@ -61,7 +73,8 @@ class SourceFlags:
         settings = {name: value for name, value in vars(self).items() if value and name != "data"}
         if self.quoting is not None:
             settings["quoting"] = self.quoting
-        if empty := [name for name, value in vars(self).items() if value == ""]:  # an unset shell variable
+        # An empty value usually comes from a shell variable that is not set.
+        if empty := [name for name, value in vars(self).items() if value == ""]:
             raise ValueError(f"{_flag_of(empty[0])} is empty")
         # A setting that nobody gave stays out of `model_fields_set`, so a command can have its own default.
         bases = [{"path": path} for path in self.data or ()]
@@ -76,14 +89,14 @@ class SourceFlags:
             raise ValueError(f"{_flag_of(str(first['loc'][0]))}: {reason}") from None
 
     def sources_if_any(self) -> list["Source"] | None:
-        """For a command that has text of its own to fall back on."""
+        """The sources, or `None` if no flag was given, for a command that has text of its own."""
         return None if self == SourceFlags() else self.sources()
 
     def applied_to(self, recipe: "TrainingConfig", held_out: list[str] | None) -> "TrainingConfig":
         """The recipe under these flags and `--held-out`. `--split` and `--name` choose only training text."""
         from ..training.held_out import apart_from
 
-        if self.data:  # the recipe's card and held-out text are about the data that is being replaced
+        if self.data:  # The recipe's card and held-out text are about the data that is being replaced.
             recipe = recipe.replace(card={}, held_out=[])
         data = self.sources(recipe.data)
         reading = replace(self, data=held_out, split=None, name=None)
@@ -101,7 +114,7 @@ def _flag_of(field: str) -> str:
 
 def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the shared flags, gathered in its parameter `flags`."""
-    # Prefixed, so that a command may have a `format` or a `name` of its own.
+    # The parameters get a prefix, so that a command may have a `format` or a `name` of its own.
     shared = {
         name: parameter.replace(name=f"source_{name}")
         for name, parameter in inspect.signature(SourceFlags).parameters.items()

@@ -26,7 +26,10 @@ EXACT_DISTINCT_ROWS = 1 << 21
 
 @dataclass(frozen=True)
 class FileReport:
-    """One file, or one shard of a data set. After an `error`, the figures cover what was read before it."""
+    """The figures of one file, or of one shard of a data set.
+
+    After an `error`, they cover what was read before it. `scripts` come from a sample of 100 kB.
+    """
 
     path: str
     size: int = 0
@@ -58,7 +61,21 @@ class CorpusReport:
 
 
 def check_corpus(corpus: Corpus, *, sample_bytes: int = SAMPLE_BYTES, seed: int = 0) -> CorpusReport:
-    """Read the whole corpus, in bounded memory. A missing or unreadable file is reported, not raised."""
+    """Read a whole corpus once, in bounded memory, and report what it holds.
+
+    `corpus` is anything that `read_batches` takes. `seed` chooses a random sample of at most `sample_bytes`.
+    Give the report to `training.recommend` for a split pattern and vocabulary sizes. It has:
+
+    - `files`: for each file its `path`, `size`, `rows`, `text_bytes`, `blank_rows`, `bad_rows`,
+      `duplicates`, `longest_row_bytes` and `scripts`. A missing or unreadable file raises nothing, but has
+      an `error`.
+    - `rows`, `text_bytes` and `duplicates` of all the files together. Past two million distinct rows, the
+      duplicates are estimated.
+    - `scripts` (each script's share of the letters), `distinct_characters` and `distinct_words` of
+      the sample.
+    - `warnings` of less than 1 MB of text, more than 20% duplicates, files without text, and replacement
+      characters.
+    """
     if sample_bytes < 1:
         raise ValueError(f"the sample size must be positive, not {sample_bytes}")
     survey = _Survey(sample_bytes, seed)
@@ -118,7 +135,7 @@ def _warnings(
 
 
 class _Survey:
-    """What is gathered across files."""
+    """Gathers the sample and the duplicates of the whole corpus while it reports on each file."""
 
     def __init__(self, sample_bytes: int, seed: int) -> None:
         self.sampler = Sampler(sample_bytes, seed)
@@ -126,7 +143,7 @@ class _Survey:
         self.counted_bytes = 0.0
         self.has_word_counts = False
         self._seed = seed
-        self._chance = np.random.default_rng([seed, 1])  # Not the sampler's stream.
+        self._chance = np.random.default_rng([seed, 1])  # The weights draw apart from the sampler.
 
     def read(
         self, path: str, size: int, batches: Iterable[Batch], tally: Tally, weight: float = 1

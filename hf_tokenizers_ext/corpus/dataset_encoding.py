@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 BATCH_BYTES = 8 << 20
 MAX_BATCH_ROWS = 1 << 16
-# The first options are obeyed on flat arrays. With any of the others, each batch goes through a call.
+# `FLAT_OPTIONS` are obeyed on flat arrays. With any of `CALL_OPTIONS`, each batch goes through a call.
 FLAT_OPTIONS = {"add_special_tokens", "split_special_tokens", "truncation", "max_length", "verbose"}
 FLAT_OPTIONS |= {"padding", "padding_side", "pad_to_multiple_of"}
 FLAT_OPTIONS |= {"return_attention_mask", "return_token_type_ids", "return_length"}
-OTHER_OPTIONS = {"return_special_tokens_mask", "return_offsets_mapping", "return_overflowing_tokens"}
-OTHER_OPTIONS |= {"stride", "is_split_into_words"}
-# These are the types that `datasets` chooses.
+CALL_OPTIONS = {"return_special_tokens_mask", "return_offsets_mapping", "return_overflowing_tokens"}
+CALL_OPTIONS |= {"stride", "is_split_into_words"}
+# The columns have the types that `datasets` chooses for the result of `map(tokenizer)`.
 TYPES = dict.fromkeys(("attention_mask", "token_type_ids", "special_tokens_mask"), pa.list_(pa.int8()))
 TYPES |= {"input_ids": pa.list_(pa.int32()), "offset_mapping": pa.list_(pa.list_(pa.int64()))}
 
@@ -33,12 +33,21 @@ TYPES |= {"input_ids": pa.list_(pa.int32()), "offset_mapping": pa.list_(pa.list_
 def encode_dataset(
     tokenizer: AnyTokenizer, dataset: "Dataset", column: str = "text", **options: Any
 ) -> "Dataset":
-    """A data set with the columns of `tokenizer(dataset[column], **options)`, and no others.
+    """Encode a column of text into a data set with the columns of `tokenizer(dataset[column], **options)`.
 
-    It is kept in the cache of `datasets`, so the same call again only opens it. An option that a table
-    cannot obey, such as `return_tensors` or padding to the longest of a batch, is refused.
+    The result has no other column. It is kept in the cache of `datasets`, so a repeated call only opens it.
+
+    - `add_special_tokens`, `split_special_tokens`, `truncation`, `max_length`, `padding="max_length"`,
+      `padding_side`, `pad_to_multiple_of`, `return_attention_mask`, `return_token_type_ids`, `return_length`
+      and `verbose` go from Arrow to Arrow, with no Python lists.
+    - `return_offsets_mapping`, `return_special_tokens_mask`, `return_overflowing_tokens`, `stride` and
+      `is_split_into_words` take a call for each batch, which is slower. `overflow_to_sample_mapping` counts
+      the rows of the whole data set.
+
+    Any other option, such as `return_tensors` or `padding=True`, raises a `ValueError`. So do a null row, and
+    a data set with a transform, because the stored text is what is read.
     """
-    import datasets  # It takes a second.
+    import datasets  # The import takes a second.
 
     if not isinstance(dataset, datasets.Dataset):
         raise TypeError(f"expected a datasets.Dataset, such as one split, not a {type(dataset).__name__}")
@@ -48,7 +57,7 @@ def encode_dataset(
         raise ValueError(
             "the data set has a transform, which would not be applied; drop it by with_format(None)"
         )
-    if unknown := sorted(options.keys() - FLAT_OPTIONS - OTHER_OPTIONS):
+    if unknown := sorted(options.keys() - FLAT_OPTIONS - CALL_OPTIONS):
         raise ValueError(f"encode_dataset does not take {', '.join(unknown)}")
     encoder = _Encoder.of(_opened(tokenizer), options)
     texts = dataset.select_columns(column).with_format("arrow")
@@ -79,7 +88,7 @@ def encode_dataset(
 
 
 def _opened(tokenizer: AnyTokenizer) -> Any:
-    with suppress(ValueError):  # What the kernels cannot run still gives its own answers.
+    with suppress(ValueError):  # A tokenizer that the kernels cannot run is called as it is.
         return open_tokenizer(tokenizer, "class")
     return open_tokenizer(tokenizer, "answers")
 
@@ -105,7 +114,7 @@ class _Encoder:
                 "give padding='max_length', or pad in a data collator"
             )
         is_flat = (
-            not any(map(options.get, OTHER_OPTIONS))
+            not any(map(options.get, CALL_OPTIONS))
             and truncation != "only_second"
             and isinstance(tokenizer, EngineMethods)
             and tokenizer.engine != "stock"
@@ -165,5 +174,5 @@ class _Encoder:
 
 
 def _runs(values: list[bool], *lengths: np.ndarray) -> np.ndarray:
-    """For each row in turn, each value as often as its length says."""
+    """`[True, False]` with the lengths `[1, 2]` and `[2, 0]` gives the rows T F F and T T, joined."""
     return np.repeat(np.tile(values, len(lengths[0])), np.column_stack(lengths).ravel())

@@ -81,7 +81,7 @@ def _run_on_cluster(
 
     with _without_dask_logs(), Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False) as client:
         try:
-            # A task, not scattered data: Dask can run it again after losing the workers that held its result.
+            # Dask can run a task again after losing the workers that held its result. Scattered data is lost.
             held = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
             yield from in_order(
                 lambda task: client.submit(function, held, task, pure=False),

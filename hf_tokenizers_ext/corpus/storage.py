@@ -18,7 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
 WEB_SILENCE_SECONDS = 300
 XZ_READ_BYTES = 1 << 16
-# What reading a damaged file raises.
+# Reading a damaged file raises one of these errors.
 READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
 
 
@@ -61,7 +61,7 @@ def whole_url(path: str, source_url: str) -> str:
 
 
 def version_tag(filesystem: AbstractFileSystem, info: dict[str, Any]) -> str | None:
-    """What changes when the file does, if its file system has such a thing."""
+    """The modification time, ETag or blob id of a file, or `None` if its file system gives none."""
     tag = (
         info["mtime"] if is_local(filesystem) else info.get("ETag") or info.get("etag") or info.get("blob_id")
     )

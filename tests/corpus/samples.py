@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_tokenizers_ext.cli import main
-from hf_tokenizers_ext.corpus import Source, read_batches
+from hf_tokenizers_ext.corpus import Source, TokenShards, read_batches
 from hf_tokenizers_ext.corpus.reading import read_part
 from hf_tokenizers_ext.corpus.reading.parts import plan_parts
 
@@ -72,6 +72,10 @@ def large_files():
 def read(folder, name, content, **settings):
     (folder / name).write_bytes(content)
     return texts_of(Source(folder / name, **settings))
+
+
+def rows_of(folder):
+    return [row.tolist() for row in TokenShards(folder)]
 
 
 def files_of(folder):

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from hf_tokenizers_ext.corpus.chats import rendering
-from hf_tokenizers_ext.corpus.chats.documents import ChatRecords, Documents
+from hf_tokenizers_ext.corpus.chats.documents import ChatBatch, ChatRecords
 from hf_tokenizers_ext.corpus.chats.labels import encode_chats
 from hf_tokenizers_ext.corpus.reading.rows import text_array
 from hf_tokenizers_ext.formats.opening.door import open_tokenizer
@@ -56,11 +56,11 @@ FAMILIES = [
 
 def encoder(tokenizer):
     ours = open_tokenizer(tokenizer, "pipeline")
-    records = ChatRecords(ours, (tokenizer.chat_template,) * 2)
+    records = ChatRecords(ours, (tokenizer.chat_template,) * 2, None)
 
     def encode(*chats, tools=None):
         documents = text_array([records.text_of({"messages": chat, "tools": tools}, None) for chat in chats])
-        tokens, offsets = encode_chats(ours._codec(), Documents.of(documents))
+        tokens, offsets = encode_chats(ours._codec(), ChatBatch.of(documents))
         rows = np.split(tokens, offsets[1:-1])
         return [{name: row[name].tolist() for name in row.dtype.names} for row in rows]
 

@@ -17,7 +17,7 @@ from hf_tokenizers_ext.corpus import Source, encode_corpus
 from hf_tokenizers_ext.corpus.reading import line_blocks
 from hf_tokenizers_ext.runtime.api.presets import BpeModel
 from hf_tokenizers_ext.runtime.text.byte_alphabet import ALPHABET
-from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines
+from tests.corpus.samples import DOCUMENTS, files_of, hftok, json_lines, rows_of
 
 SMALL = {"shard_bytes": 10_000}
 
@@ -30,10 +30,6 @@ def several_batches_a_shard(monkeypatch):
 @pytest.fixture(scope="module")
 def expected(stock):
     return [[*encoding.ids, 0] for encoding in stock.encode_batch(DOCUMENTS)]
-
-
-def rows_of(folder):
-    return [row.tolist() for row in TokenShards(folder)]
 
 
 def test_documents_and_manifest(tokenizer, corpus, expected, tmp_path):
@@ -62,6 +58,12 @@ def test_parquet_loads_in_datasets(tokenizer, corpus, expected, tmp_path):
         loaded = datasets.load_dataset(str(tmp_path / name), split="train", cache_dir=str(tmp_path / "cache"))
         assert loaded.to_dict() == {"input_ids": expected}
         TokenShards(tmp_path / name).verify()
+
+
+def test_parquet_shards_refuse_flat_ids(tokenizer, tmp_path):
+    encode_corpus(tokenizer, ["a"], tmp_path, format="parquet")
+    with pytest.raises(ValueError, match="holds Parquet shards"):
+        next(TokenShards(tmp_path).flat_ids())
 
 
 def test_parquet_shards_are_indexed_in_any_order(tokenizer, corpus, expected, tmp_path):

@@ -1,24 +1,18 @@
-"""Which ids a job puts around a document, which it keeps out of one, and which tokenizer it names."""
+"""Which ids a job puts around a document, and which it keeps out of one."""
 
-import json
 import lzma
 
 import pytest
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from hf_tokenizers_ext import PipelineTokenizer, RegexBPETokenizer, TokenShards, load
+from hf_tokenizers_ext import PipelineTokenizer, load
 from hf_tokenizers_ext.corpus import encode_corpus
-from tests.corpus.samples import hftok
+from tests.corpus.samples import rows_of
 
-GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
 VOCAB = {token: id_ for id_, token in enumerate(["<unk>", "<s>", "</s>", "[CLS]", "[SEP]", "a"])}
 ROLES = {"bos_token": "<s>", "eos_token": "</s>"}
 pytestmark = pytest.mark.filterwarnings("ignore:some .* have no token")
-
-
-def rows_of(folder):
-    return [row.tolist() for row in TokenShards(folder)]
 
 
 def words(template, **roles):
@@ -95,61 +89,3 @@ def test_a_job_does_not_let_the_table_find_a_special_token_in_text(tmp_path):
     tokenizer = PipelineTokenizer(tokenizer_object=stock, unk_token="<unk>", pad_token="a", **ROLES)
     encode_corpus(tokenizer, ["a </s> a"], tmp_path)
     assert rows_of(tmp_path) == [[VOCAB[token] for token in ("a", "<unk>", "a", "</s>")]]
-
-
-def test_the_bytes_that_smollm2_lacks_are_counted(data, tmp_path, monkeypatch, capsys):
-    texts = ["a\x1db", "whole", "\x1d\x1d a\x1db"] * 2
-    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-    assert hftok(monkeypatch, "encode", SMOL, "--data", tmp_path / "a.jsonl", "--out", tmp_path / "out") == 0
-    assert "dropped 8 byte(s)" in capsys.readouterr().out
-    assert TokenShards(tmp_path / "out").manifest.counts.dropped_bytes == 8
-
-
-@pytest.mark.parametrize(
-    ("options", "lowers", "dropped"),
-    [
-        ({}, False, 6),
-        ({}, True, 5),
-        ({"byte_fallback": True}, False, 5),
-        ({"end_of_word_suffix": "</w>"}, False, 3),
-        ({"unk_token": "</s>"}, False, 0),
-    ],
-)
-def test_the_characters_that_a_bpe_lacks_are_counted(tmp_path, options, lowers, dropped):
-    vocab = {token: id_ for id_, token in enumerate(["</s>", "a", "a</w>", "<0x41>"])}
-    stock = Tokenizer(models.BPE(vocab, [], **options))
-    stock.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    if lowers:
-        stock.normalizer = normalizers.Lowercase()
-    tokenizer = PipelineTokenizer(tokenizer_object=stock, eos_token="</s>")
-    assert encode_corpus(tokenizer, ["a aa", "Aé a東a"], tmp_path).counts.dropped_bytes == dropped
-
-
-def named_by(folder):
-    return (folder / "shard-000000.ds.metadata").read_text().partition("|")[0]
-
-
-@pytest.mark.parametrize(
-    "origin", ["hub", "hf url", "bare file", "changed in memory", "rebuilt by its class"]
-)
-def test_the_name_in_datatroves_metadata_loads_the_very_tokenizer(data, tmp_path, monkeypatch, origin):
-    if origin == "bare file":
-        load(GPT2).save_vocabulary(str(tmp_path))
-        tokenizer = load(tmp_path / "tokenizer.json", eos_token="<|endoftext|>")
-    else:
-        tokenizer = load(
-            {"hf url": f"hf://{GPT2}/tokenizer.json", "rebuilt by its class": SMOL}.get(origin, GPT2)
-        )
-    if origin == "changed in memory":
-        tokenizer.add_tokens(["x ="])
-    encode_corpus(tokenizer, [text := "x =  12"], tmp_path / "out", format="datatrove")
-    monkeypatch.chdir(tmp_path / "out")
-    named = AutoTokenizer.from_pretrained(named_by(tmp_path / "out"), trust_remote_code=False)
-    assert rows_of(".") == [[*named.encode(text), named.eos_token_id]] and len(named) == len(tokenizer)
-    assert (named_by(tmp_path / "out") == GPT2) == (origin == "hub")
-
-
-def test_a_name_that_is_no_repository_is_sent_nowhere(tokenizer, tmp_path, only_loopback):
-    gone = RegexBPETokenizer(model=tokenizer.model, eos_token="</s>", name_or_path="clients/acme")
-    encode_corpus(gone, ["a"], tmp_path, format="datatrove")
-    assert named_by(tmp_path).startswith("./tokenizer-")

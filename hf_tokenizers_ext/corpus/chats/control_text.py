@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-# Unicode sets these code points aside for a program's own use. The last two are the skeletons'.
+# Unicode sets these code points aside for a program's own use. `OPEN` and `CLOSE` enclose a quoted control
+# token, and `HOLE` and `HOLE_END` enclose the number of a hole in a skeleton.
 OPEN, CLOSE, HOLE, HOLE_END = RESERVED = "\ufdd0\ufdd1\ufdd2\ufdd3"
 REASONING_TAG = re.compile(r"</?(?:\w+:)?think>|\[/?THINK\]")
 
@@ -21,7 +22,10 @@ def any_of(texts: Iterable[str]) -> str:
 
 
 class ControlText:
-    """Control tokens are the special ones, and the added tokens that the template spells or that are listed.
+    """Marks the control tokens that a message quotes, and finds the marks again in the rendered chat.
+
+    Control tokens are the special tokens, and the added tokens that the tokenizer lists in
+    `chat_control_tokens` or, if it has no list, that the template spells.
 
     A reply's own reasoning tags are not quotes: templates look for them, and the model has to write them.
     """
@@ -41,7 +45,7 @@ class ControlText:
         self._marks = re.compile(f"{OPEN}({self.pattern.pattern}){CLOSE}|[{OPEN}{CLOSE}]")
 
     def may_be_in(self, text: str) -> bool:
-        """Looking for one character is many times quicker than any pattern."""
+        """Whether the text has a control token's first character, which is far quicker to seek."""
         return any(map(text.__contains__, self._first_characters))
 
     def marked(self, value: Any, is_reply: bool = False) -> Any:
@@ -60,11 +64,11 @@ class ControlText:
         )
 
     def blanked(self, text: str) -> str:
-        """A rendered chat of the same length, in which all control tokens are the template's."""
+        """The rendered chat with filler over each quote, so that its control tokens are the template's."""
         return self._marks.sub(lambda found: OPEN * len(found[0]), text) if OPEN in text else text
 
     def unmarked(self, text: str, places: list[int]) -> tuple[str, list[int], list[Span]]:
-        """The rendered chat without marks, where the places are then, and where its quotes are.
+        """The rendered chat without its marks, the `places` as they then lie, and the spans of the quotes.
 
         A template that cuts a message can leave one mark of a pair. That becomes an empty quote, so that
         the text on its two sides cannot join into a token.

@@ -1,6 +1,7 @@
 """A rendered chat as one string, which a job can weigh, hold out and shuffle like any document.
 
-The string is `EDGES;QUOTES;TEXT`, where the first two are places in the text, separated by commas.
+The string is `EDGES;QUOTES;TEXT`. `EDGES` has the start and the end of each learned stretch of the text, and
+`QUOTES` those of each quoted control token, separated by commas.
 """
 
 import json
@@ -67,16 +68,16 @@ def _parsed(value: Any, column: str) -> Any:
         raise BadChat(f"{column!r} holds the text {value!r:.40}, not a list") from None
 
 
-class Documents(NamedTuple):
-    """The parts of a batch of documents. `edge_rows` has the row of each edge."""
+class ChatBatch(NamedTuple):
+    """A batch of documents, taken apart again. `edge_rows` has the row of each edge."""
 
     texts: pa.Array
     edges: np.ndarray
     edge_rows: np.ndarray
-    quotes: dict[int, list[int]]  # For the few rows that have any, the start and the end of each in turn.
+    quotes: dict[int, list[int]]  # The few rows that have quotes map to their starts and ends in turn.
 
     @classmethod
-    def of(cls, documents: pa.Array) -> "Documents":
+    def of(cls, documents: pa.Array) -> "ChatBatch":
         fields = pc.split_pattern(documents, ";", max_splits=2).flatten()
         edges, quotes, texts = fields[0::3], fields[1::3], fields[2::3]
         edges = pc.split_pattern(edges, ",")

@@ -26,6 +26,8 @@ class _Verdict(BaseException):
 
 
 class _FirstLook:
+    """Stands in for `Records`, and raises a `_Verdict` at the first row that has a value to judge by."""
+
     def columns(self, names: Iterable[str], wanted: str | None) -> list[str]:
         column = find_column(names, wanted or MESSAGES)
         if column is None or (wanted is None and find_column(names, None)):
@@ -82,7 +84,7 @@ def python_has_chats(corpus: Any) -> bool:
 
 
 def read_python_chats(corpus: Any, records: Records) -> Iterator[pa.Array]:
-    """Of a `Dataset`, or an iterable of records or of lists of messages."""
+    """The documents of a `Dataset`, or of an iterable of records or of lists of messages."""
 
     def documents() -> Iterator[bytes]:
         for row, record in enumerate(corpus):

@@ -6,16 +6,16 @@ import numpy as np
 
 from ...runtime.engine.codec import Codec
 from ...runtime.engine.engine import NOTHING
-from .documents import Documents
+from .documents import ChatBatch
 
-IGNORED = -100  # The label that torch's losses pass over.
+IGNORED = -100  # torch's losses pass over this label.
 LABELLED = np.dtype([("input_ids", np.int32), ("labels", np.int32)])
 
 Rows = tuple[np.ndarray, np.ndarray]  # Row i has the tokens from `offsets[i]` to `offsets[i + 1]`.
 
 
-def encode_chats(codec: Codec, documents: Documents) -> Rows:
-    """The rows' tokens are of the type `LABELLED`."""
+def encode_chats(codec: Codec, documents: ChatBatch) -> Rows:
+    """One row for each chat, whose tokens are records of the type `LABELLED`."""
     ids, offsets, spans, _ = codec.engine.encode_aligned(documents.texts)
     tokens = _labelled(ids, offsets, spans, documents.edges, documents.edge_rows)
     if not documents.quotes:
@@ -54,7 +54,7 @@ def _first_above(values: np.ndarray, limits: np.ndarray, low: np.ndarray, high: 
 
 
 def _with_plain_quotes(codec: Codec, text: str, quotes: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each quote and each text between two is encoded by itself, as under `sanitize_control_tokens`."""
+    """The ids and their spans. Each quote is encoded by itself, as under `sanitize_control_tokens`."""
     engine, parts = codec.engine, []
     everything = engine.special_ids.union(codec.added)
     line_end = engine.encode_one("\n")

@@ -40,7 +40,9 @@ def best_fit(sizes: list[int], length: int) -> list[list[int]]:
     Items and rows are then put back in order, so that a shuffled corpus does not come out sorted by length.
     """
     rows: list[list[int]] = []
-    rooms: list[tuple[int, int]] = []  # What is left of a row, and its index; sorted.
+    rooms: list[
+        tuple[int, int]
+    ] = []  # This sorted list has the room that is left in each row, and its index.
     for item in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
         place = bisect_left(rooms, (sizes[item], 0))
         room, row = rooms.pop(place) if place < len(rooms) else (length, len(rows))
@@ -74,7 +76,7 @@ def positions(lengths: np.ndarray) -> np.ndarray:
 
 
 def sequence_lengths(places: np.ndarray, offsets: np.ndarray) -> pa.Array:
-    """For each row, the lengths from which `positions` gives its places. TRL's collator goes by these."""
+    """The lengths in each row, for TRL's collator. The positions 0 1 2 0 1 give the lengths 3 and 2."""
     starts = np.flatnonzero(places == 0)
     lengths = np.diff(starts, append=len(places))
     return pa.ListArray.from_arrays(starts.searchsorted(offsets).astype(np.int32), lengths.astype(np.int32))

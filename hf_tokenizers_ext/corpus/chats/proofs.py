@@ -20,7 +20,7 @@ from .skeletons import NUMBERED_HOLE, Message
 
 _TYPE_TESTS = {"defined", "undefined", "none", "string", "mapping", "iterable", "sequence"}
 _TYPE_TESTS |= {"boolean", "true", "false", "number", "integer", "float"}
-# The filters and tests that these apply to each item are watched too.
+# `map` and `select` are harmless themselves, because the filter or test that they apply is watched too.
 _LIST_FILTERS = {"length", "count", "list", "first", "last", "reverse", "items", "map"}
 _LIST_FILTERS |= {"select", "reject", "selectattr", "rejectattr"}
 _TRIMS = {"trim", "strip", "lstrip", "rstrip"}
@@ -54,7 +54,10 @@ class Prover:
         self._template = sandbox.from_string(tree.set_environment(sandbox))
 
     def prove(self, messages: list[Message], rendered: str, variables: dict[str, Any]) -> set[str] | None:
-        """What the texts must lack for `rendered` with its holes filled to be the chat. `None` if unknown."""
+        """The strings that the template seeks in the holes, or `None` if it does more than copy and search.
+
+        For texts that hold none of the strings, filling the holes of `rendered` gives the rendered chat.
+        """
         # transformers 5 hands the template a message's reasoning under each of its names.
         messages = getattr(chat_template_utils, "_alias_reasoning_fields", list)(messages)
         _sought.set(sought := set[str]())
@@ -100,7 +103,7 @@ def _through(watcher: Callable[..., Any], value: nodes.Node, *arguments: nodes.E
 
 
 def _has_hole(value: Any) -> bool:
-    """What cannot be looked into, such as a generator, counts as having one."""
+    """A value that cannot be looked into, such as a generator, counts as having a hole."""
     if isinstance(value, str):
         return HOLE in value
     if isinstance(value, dict | list | tuple):
@@ -109,6 +112,7 @@ def _has_hole(value: Any) -> bool:
 
 
 def _unread(value: Any) -> Any:
+    """Pass on a value that the template is about to read. If it has a hole, the proof ends."""
     if _has_hole(value):
         raise _Unproved
     return value
@@ -123,7 +127,7 @@ def _printed(value: Any) -> Any:
 
 
 def _size(value: Any) -> int:
-    """A length that is only compared with zero."""
+    """Replaces `length` where that is compared with zero, which is harmless because no hole is empty."""
     return len(value)
 
 

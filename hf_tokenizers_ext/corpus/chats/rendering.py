@@ -25,7 +25,7 @@ from .replies import ReplyFinder, unknown_mask
 from .skeletons import ANY_TOOL, NUMBERED_HOLE, Message, Outliner, Shape, Skeleton, without_spacing
 
 KEPT_SHAPES = 4096
-# The white space around more messages than these seldom repeats, and a new shape costs five renderings.
+# The white space around the messages of a longer chat seldom repeats, and a new shape costs five renderings.
 SHORT_CHAT = 8
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 _ESCAPED_MARK = json.dumps(OPEN).strip('"')
@@ -52,10 +52,10 @@ class _Layout:
     """A rendered skeleton, cut at its holes and edges."""
 
     pieces: list[str]
-    holes: list[tuple[int, int]]  # The index of a piece, and that of the text which takes its place.
-    edges: list[int]  # How many pieces come before each.
+    holes: list[tuple[int, int]]  # Each pair is the index of a piece and of the text that replaces it.
+    edges: list[int]  # An edge is given as the number of pieces before it.
     landmarks: list[_Landmark]
-    sought: set[str] | None  # As `Prover.prove` returns it.
+    sought: set[str] | None  # `Prover.prove` explains this.
 
     def fits(self, texts: list[str]) -> bool:
         if not self.sought:

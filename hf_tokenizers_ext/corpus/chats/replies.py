@@ -13,7 +13,7 @@ from itertools import takewhile
 from .control_text import REASONING_TAG, BadChat, ControlText, Span
 from .skeletons import NUMBERED_HOLE, Message, Skeleton, numbered_hole
 
-Render = Callable[[list[Message], bool], str]  # Takes the messages, and whether to add a generation prompt.
+Render = Callable[[list[Message], bool], str]  # The second argument asks for a generation prompt.
 
 KEPT_GAPS = 4096
 # A prompt may open or close the reasoning for the model, where a turn in the chat does otherwise.

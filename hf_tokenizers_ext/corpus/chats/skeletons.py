@@ -24,7 +24,7 @@ ANY_TOOL = {
 }
 
 Message = dict[str, Any]
-Shape = tuple[str, ...]  # For each message its JSON, or only its role if it is one hole of content.
+Shape = tuple[str, ...]  # A message is given as JSON, or as its role if its content is a single hole.
 
 
 class Outline(NamedTuple):
@@ -37,7 +37,7 @@ class Outline(NamedTuple):
 
 
 class Skeleton(NamedTuple):
-    """Messages with a number in each hole, and by that number, the index of the hole's message."""
+    """Messages with a number in each hole. `owners[n]` is the index of the message that has hole n."""
 
     messages: list[Message]
     owners: list[int]
@@ -115,7 +115,7 @@ class Outliner:
         return message
 
     def _sketch(self, message: Message, texts: list[str], call_ids: dict[str, str]) -> tuple[Message, bool]:
-        """The message with holes, whose texts are appended, and whether filling them gives it back."""
+        """The message with holes, and whether filling them would give it back. `texts` gains their texts."""
 
         def call_id(given: Any) -> str:
             return call_ids.setdefault(str(given), f"{len(call_ids):09}")  # Mistral wants nine characters.

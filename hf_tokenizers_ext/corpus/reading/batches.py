@@ -28,7 +28,7 @@ from .table_formats import read_arrow, read_parquet
 from .text_formats import read_counts, read_json_lines, read_text, read_text_lines
 from .weights import repeated, weighted
 
-# A path or Source, a list of Sources or `Path`s, a Dataset, or an iterable of texts or of lists of texts.
+# The docstring of `read_batches` says what each kind of corpus means.
 Corpus = str | os.PathLike[str] | Source | Iterable[Any]
 Read = TypeVar("Read")
 
@@ -51,20 +51,25 @@ def read_batches(
 ) -> Iterator[pa.Array]:
     """Yield the documents in order, as non-empty Arrow `large_string` arrays of a few megabytes.
 
-    `corpus` is a path or `Source`, a list of `Source`s or `Path`s, a `Dataset` with a `text` column, or any
-    iterable of `str` or of lists of `str`. Blank rows of sources are skipped; text given in Python is taken
-    as it is. Weights and word counts are applied by repeating documents.
+    `encode_flat` takes these arrays without a copy. Here and in every other function, a `corpus` is one of:
 
-    Args:
-        line_ends: Keep the line end that closes a line or paragraph of a text file. Trainers want this.
-        tally: Receives the counts of rows read and skipped; `str(tally)` reports them.
+    - a path or a `Source`, or a list of `Source`s or `Path`s;
+    - a `Dataset` with a `text` column, or an Arrow array; of another kind of table, pass the column;
+    - any iterable of `str` or of lists of `str`. The strings are the documents, exactly as they are, so a
+      list of `str` is never taken for a list of paths.
+
+    Blank rows of sources are skipped, and weights and word counts are applied by repeating documents. A bad
+    row raises a `ValueError` that names its file and line, unless its source has `skip_bad_rows`.
+
+    With `line_ends`, each line of a text file ends with one newline and each paragraph with two, as in
+    training. A `tally` receives the counts of the rows that were read and skipped.
     """
     for batch in read_counted(corpus, line_ends=line_ends, tally=tally):
         yield from repeated(batch)
 
 
 def read_counted(corpus: Corpus, *, line_ends: bool = False, tally: Tally | None = None) -> Iterator[Batch]:
-    """As `read_batches`, but yields `(texts, counts)` instead of repeating. `None` counts each once."""
+    """Yield the documents of `read_batches` once each, with how often each one counts."""
     seen = Tally() if tally is None else tally
     sources = as_sources(corpus)
     if sources is None:
@@ -119,7 +124,7 @@ def _tallied(batch: Batch, tally: Tally, line_end: bytes = b"") -> Batch:
 
 
 def _lost_line_end(extent: Extent) -> bytes | None:
-    """What reading takes from the end of each document of a text file."""
+    """The newlines that reading strips from each line or paragraph of a text file."""
     return LINE_ENDS.get(extent.source.unit) if extent.format == "text" or extent.lost_line_ends else None
 
 

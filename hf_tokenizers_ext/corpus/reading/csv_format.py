@@ -19,7 +19,7 @@ NEEDS_QUOTES = re.compile(r'["\t]')
 # Spreadsheets quote a TSV cell that has a comma, and databases one that is empty or has outer spaces.
 MAY_GET_QUOTES = re.compile(r",|^$|^\s|\s$")
 
-Row = tuple[int, list[str]]  # The number of its first line, and its cells.
+Row = tuple[int, list[str]]  # A row is the number of its first line, and its cells.
 
 
 def read_csv(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
@@ -108,7 +108,7 @@ def _doubt(extent: Extent, line: int, reason: str) -> ValueError:
 
 
 def _find_delimiter(head: list[str], extent: Extent) -> str:
-    """The extension's own, unless just one other splits the header into cells that include the column."""
+    """The only usual delimiter under which the header has the column, or else the extension's delimiter."""
     own = "\t" if content_suffix(extent.path) == ".tsv" else ","
     fitting = []
     for delimiter in USUAL_DELIMITERS:
@@ -133,7 +133,7 @@ def _rows(
     lines_before: int = 0,
     spaced: bool = False,
 ) -> Iterator[Row]:
-    """The rows that hold anything."""
+    """The rows that are not blank."""
     quote = None if extent.source.quoting is False else '"'
     reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=spaced, strict=True)
     line = lines_before + 1

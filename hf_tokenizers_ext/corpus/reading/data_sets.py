@@ -29,10 +29,11 @@ if TYPE_CHECKING:
 
 STREAMED_ROWS = 1000
 READABLE_BUILDERS = ("text", "csv", "json", "parquet", "arrow")
-# A data set's card may set its builder's options. These have a counterpart in `Source`, and these need none.
+# A data set's card may set its builder's options. `CARD_SETTINGS` have a counterpart in `Source`, and
+# `IDLE_OPTIONS` need none.
 CARD_SETTINGS = {"sep": "delimiter", "delimiter": "delimiter", "encoding": "encoding"}
 IDLE_OPTIONS = {"name", "version", "description", "data_dir", "data_files", "features", "sample_by"}
-# The settings that would have changed the rows which each builder of `datasets` has already parsed.
+# Once a builder of `datasets` has parsed the rows, these settings of a `Source` can no longer be obeyed.
 PARSING_SETTINGS = {
     "text": {"format", "encoding", "unit"},
     "csv": {"format", "encoding", "delimiter", "quoting"},
@@ -74,7 +75,7 @@ def list_local_split(source: Source, folder: str, builder: "DatasetBuilder") -> 
 
 
 def list_hub_split(source: Source) -> list[Extent]:
-    """Every extent names the commit that is the newest now."""
+    """The files or shards of the source's split, pinned to the commit that is the newest now."""
     from datasets import config
 
     if source.exclude:
@@ -210,7 +211,7 @@ def _stream(source: Source, path: str, commit: str) -> "IterableDataset":
 
 @functools.lru_cache(maxsize=8)
 def _stream_once(source: Source, path: str, commit: str, state: object) -> "IterableDataset":
-    """Opened once in a process, not once for each of thousands of shards."""
+    """A process opens a data set once for all its shards. `state` only keys the cache."""
     return _stream(source, path, commit)
 
 

@@ -26,7 +26,7 @@ class HubFile:
 
     @classmethod
     def at(cls, url: str) -> "HubFile":
-        """`url` names the commit."""
+        """The file at an `hf://` URL, which must name a commit."""
         filesystem = HfFileSystem()
         place: Any = filesystem.resolve_path(url)
         return cls(place.repo_type, place.repo_id, place.revision, place.path_in_repo, filesystem.size(url))
@@ -58,7 +58,7 @@ def refusal_behind(error: BaseException | None) -> HfHubHTTPError | None:
 
 
 def current_commit(url: str) -> tuple[HubFile, str] | None:
-    """The root of an `hf://` URL's repository as it is now, and the rest of the URL. A bucket has none."""
+    """The root of a URL's repository at its newest commit, and the path within. `None` for a bucket."""
     try:
         place: Any = HfFileSystem().resolve_path(url)
     except FileNotFoundError as error:
@@ -80,7 +80,7 @@ class HubSplit(BaseModel):
         return sum(file.size for file in self.files) <= KEPT_SPLIT_BYTES
 
     def remember(self, source: Source) -> None:
-        """Only the Hub can say which files make up a split, so its answer is kept with them."""
+        """Only the Hub can say which files make up a split, so its answer is cached for offline use."""
         if self.is_kept and self != self.recall(source):
             _note(source).write_text(self.model_dump_json(), encoding="utf-8")
 

@@ -19,7 +19,7 @@ MAX_DOCUMENT_BYTES = 256 << 20
 ENCODING_ADVICE = "name the file's encoding with --encoding, such as utf-16 or cp1252"
 LINE_FEED = ord("\n")
 _JOINS_THE_BYTE_BEFORE = re.compile(rb"[\x80-\xbf\n]")
-# How files begin that are often mistaken for text, and what to do about each.
+# Files that begin with these bytes are often mistaken for text. Each entry says what to do instead.
 NOT_TEXT = {
     rb"PK\x03\x04|.{257}ustar *\0": "a zip or tar archive; unpack it",
     rb"\x1f\x8b": "compressed with gzip; end its name with .gz",
@@ -32,11 +32,11 @@ NOT_TEXT = {
 
 @dataclass
 class LineBlock:
-    """Nothing is worked out before it is asked for, because the JSON kernel needs only the stored bytes."""
+    """Whole lines of a file. They are parsed only on demand, because the JSON kernel needs just `stored`."""
 
     extent: Extent
     stored: bytes
-    lines_before: int  # Within the extent.
+    lines_before: int  # This counts from the start of the extent.
     keeps_returns: bool
     line_count: int | None = None  # A reader that has counted the lines notes it here.
 
@@ -81,7 +81,7 @@ class LineBlock:
         return data[:-1] if self.ends_open and lines[-1].is_valid else data
 
     def strict_lines(self) -> pa.Array:
-        """As `lines`, for a format in which no line can be left out."""
+        """The lines with their line feeds, as text, for a format in which no bad line can be skipped."""
         try:
             return self.raw_lines().cast(TEXT)
         except pa.ArrowInvalid:
@@ -165,7 +165,7 @@ def _whole_lines(stream: BinaryIO, extent: Extent) -> Iterator[bytes]:
 
 
 def _skip_to_a_line(stream: BinaryIO, extent: Extent) -> int:
-    """One line can span many extents, so none of them holds it, or follows it past its own end."""
+    """Move to the extent's first line. A long line can span many extents, so the search stops at `stop`."""
     position = extent.start - 1
     stream.seek(position)
     while (extent.stop is None or position < extent.stop) and (skipped := stream.readline(BATCH_BYTES)):
@@ -176,7 +176,7 @@ def _skip_to_a_line(stream: BinaryIO, extent: Extent) -> int:
 
 
 def _with_its_last_line(data: bytes, stream: BinaryIO, extent: Extent) -> bytes:
-    """The last line of `data` is a long one, or else the last of the file."""
+    """Complete the last line of `data`, which is either very long or the last of the file."""
     start = data.rfind(b"\n") + 1
     if extent.shorten_line:
         line = extent.shorten_line(chain([data[start:]], _rest_of_line(stream)))

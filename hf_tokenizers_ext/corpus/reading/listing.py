@@ -23,7 +23,7 @@ PERHAPS_DATA = re.compile(r"(readme|licen[cs]e|state)\.(\w*json\w*|[ct]sv|parque
 RECIPE_SUFFIXES = (".yaml", ".yml")
 SHOWN_PATTERNS = 8
 
-Listing = dict[str, dict[str, Any]]  # Path to fsspec's details.
+Listing = dict[str, dict[str, Any]]  # A listing maps each path to fsspec's details of it.
 
 
 def list_extents(source: Source) -> list[Extent]:
@@ -52,7 +52,7 @@ def _list_at_commit(
 def _list_path(source: Source, filesystem: AbstractFileSystem, path: str) -> list[Extent]:
     if filesystem.isfile(path):
         files = {path: filesystem.info(path)}
-        if is_web(filesystem) and files[path].get("url", path).endswith("/"):  # The index page of a folder.
+        if is_web(filesystem) and files[path].get("url", path).endswith("/"):  # This is a folder's index.
             return _list_folder(source, filesystem, path.rstrip("/"))
         if content_suffix(path) in RECIPE_SUFFIXES and not source.format:
             raise ValueError(
@@ -100,7 +100,7 @@ def _list_unsplit(source: Source, filesystem: AbstractFileSystem, files: Listing
 
 
 def _wanted(source: Source, entries: Listing, root: str) -> Listing:
-    """Without what is hidden or excluded, and the empty objects that stand for folders in an object store."""
+    """Drop hidden and excluded entries, and the empty objects that stand for folders in an object store."""
     return {
         name: info
         for name, info in entries.items()
@@ -143,7 +143,7 @@ def _refuse_unentered(source: Source, entries: Listing, root: str) -> None:
 
 def _list_folder(source: Source, filesystem: AbstractFileSystem, folder: str) -> list[Extent]:
     files = _files_below(source, filesystem, folder)
-    if f"{folder}/dataset_dict.json" in files:  # Written by `DatasetDict.save_to_disk`.
+    if f"{folder}/dataset_dict.json" in files:  # `DatasetDict.save_to_disk` writes this file.
         split = f"{folder}/{source.split or 'train'}"
         if not filesystem.isdir(split):
             raise ValueError(
@@ -164,7 +164,7 @@ def _list_folder(source: Source, filesystem: AbstractFileSystem, folder: str) ->
 
 
 def _without_descriptions(source: Source, files: Listing, folder: str) -> Listing:
-    """Without README and LICENSE, and without what `Dataset.save_to_disk` and `map` put beside the data."""
+    """Drop README and LICENSE, and the files that `Dataset.save_to_disk` and `map` put beside the data."""
     saved = {os.path.dirname(name) for name in files if name.endswith("/dataset_info.json")}
     data = {}
     for name, info in files.items():

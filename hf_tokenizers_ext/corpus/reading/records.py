@@ -27,7 +27,7 @@ def table_documents(
     row: int,
     trace: Trace | None = None,
 ) -> Iterator[bytes]:
-    """`row` counts the rows before these."""
+    """The document of each good row. `row` is the number of rows in the file before these tables."""
     for table in tables:
         if trace:
             trace.note_all(row + np.arange(len(table)), table)
@@ -45,7 +45,10 @@ def table_documents(
 
 
 def _restorer(kind: pa.DataType) -> Callable[[Any], Any]:
-    """Arrow gives every object the keys of all the others, as nulls, and `datasets` stores some as JSON."""
+    """A function that turns a value of this type back into the JSON data that it was made from.
+
+    Arrow gives every object the keys of all the others, as nulls, and `datasets` stores some as JSON.
+    """
     if pa.types.is_struct(kind):
         fields = {field.name: _restorer(field.type) for field in kind}
         return lambda value: (

@@ -20,14 +20,14 @@ BATCH_BYTES = 2 << 20
 BATCH_ROWS = 1 << 16
 TEXT = pa.large_string()
 
-FileState = tuple[str, int, str]  # Path, size, and what changes when the file does.
+FileState = tuple[str, int, str]  # A file's state is its path, its size and its version tag.
 
 
 class Records(Protocol):
     """Makes a document of a row that is not text. `wanted` is the column that the source names, if any."""
 
     def columns(self, names: Iterable[str], wanted: str | None) -> list[str]:
-        """Those of a table that have to be read."""
+        """The columns among `names` that a reader of tables has to load."""
 
     def text_of(self, record: dict[str, Any], wanted: str | None) -> bytes:
         """The document in UTF-8. A `ValueError` makes it a bad row."""
@@ -35,25 +35,25 @@ class Records(Protocol):
 
 @dataclass(frozen=True)
 class Extent:
-    """A file or a stretch of one. `start` and `stop` count bytes, Parquet row groups or data set shards."""
+    """A file, or a stretch of one, and how to read it."""
 
     source: Source
     path: str
     format: Format | Literal["dataset"]
-    size: int  # Bytes as stored; 0 when unknown.
-    version: str  # Changes when the file does.
-    start: int = 0
+    size: int  # This counts the bytes as stored, and is 0 if they are unknown.
+    version: str  # The version changes when the file does.
+    start: int = 0  # `start` and `stop` count bytes, Parquet row groups or the shards of a data set.
     stop: int | None = None
-    lost_line_ends: bool = False  # Rows that `datasets` made of text files.
-    data_set: FileState | None = None  # That this is one shard of. A shard is neither cut nor grouped.
-    opener: Callable[[], BinaryIO] | None = None  # Of a file at a Hub commit, which cannot change.
-    listed_size: int = 0  # Of the whole file.
-    shorten_line: Callable[[Iterator[bytes]], bytes] | None = None  # Is given a long line in stretches.
+    lost_line_ends: bool = False  # `datasets` made these rows of text files, and stripped their newlines.
+    data_set: FileState | None = None  # A shard of a data set has this, and is neither cut nor grouped.
+    opener: Callable[[], BinaryIO] | None = None  # A file at a Hub commit has one, and cannot change.
+    listed_size: int = 0  # The whole file had this size when it was listed.
+    shorten_line: Callable[[Iterator[bytes]], bytes] | None = None  # This takes a long line in stretches.
     records: Records | None = None
     trace: Trace | None = None
-    lines_before: int = 0  # Of a stretch, once a traced job has counted them.
-    source_number: int = 0  # Among the sources of an encoding job.
-    file_number: int = 0  # Among the files of its source.
+    lines_before: int = 0  # A traced job counts the file's lines before `start`.
+    source_number: int = 0  # An encoding job numbers its sources, and the files of each.
+    file_number: int = 0
 
     @classmethod
     def of(cls, source: Source, filesystem: AbstractFileSystem, name: str, info: dict[str, Any]) -> "Extent":
@@ -108,7 +108,11 @@ class Batch(NamedTuple):
 
 @dataclass
 class Tally:
-    """What a read has met so far. Readers add to it as they go."""
+    """The counts of a read so far. Give an empty one to `read_batches`; `str(tally)` reports it in one line.
+
+    `rows` and `text_bytes` count the documents that were read, before any weight. `blank_rows` and `bad_rows`
+    were skipped. `stored_bytes` is how far the read has come in the files as they are stored.
+    """
 
     rows: int = 0
     text_bytes: int = 0
@@ -117,11 +121,15 @@ class Tally:
     stored_bytes: int = 0
 
     def add(self, other: "Tally") -> None:
+        """Add the counts of another tally to this one."""
         for name, count in vars(other).items():
             setattr(self, name, getattr(self, name) + count)
 
     def reject(self, source: Source, message: str | Callable[[], str]) -> None:
-        """Count a bad row or stop at it. A message that is costly to make can be given as a function."""
+        """Count a bad row if the source skips bad rows, or else raise a `ValueError` with the message.
+
+        A message that is costly to make can be given as a function.
+        """
         if not source.skip_bad_rows:
             message = message() if callable(message) else message
             raise ValueError(f"{message} (--skip-bad-rows skips such rows)") from None
@@ -175,7 +183,7 @@ def byte_lengths(texts: pa.Array) -> np.ndarray:
 
 
 def bounded(batch: Batch) -> Iterator[Batch]:
-    """Slices of a large batch. One of the usual size stays whole."""
+    """The batch in slices of at most about twice `BATCH_BYTES`."""
     texts, counts = batch
     windows = np.cumsum(byte_lengths(texts)) // (2 * BATCH_BYTES)
     for start, stop in pairwise([0, *(np.flatnonzero(np.diff(windows)) + 1).tolist(), len(texts)]):

@@ -20,7 +20,7 @@ def sample(batches: Iterable[Batch], max_bytes: int, seed: int = 0) -> Batch:
 class Sampler:
     """Every document draws a lot, and the lowest lots win, however the corpus is batched.
 
-    The one that overflows the budget is cut to fit, so that a corpus of huge documents gives a full sample.
+    The document that overflows the budget is cut to fit, so that huge documents still give a full sample.
     """
 
     def __init__(self, max_bytes: int, seed: int) -> None:

@@ -27,37 +27,68 @@ HIDDEN_PATH = re.compile(r"\.\.\./[^/\\]+")
 
 
 class Source(BaseModel):
-    """A file, glob, folder, fsspec URL or Hub data set. In a recipe, a bare path stands for a source.
+    """Where a corpus is and how to read it, as in `Source("reviews.csv", column="body")`.
 
-    Attributes:
-        column: The column or JSON key that holds the text, in any case. The default is `text`.
-        split: The split of a Hub data set, or of a folder laid out in splits. The default is `train`.
-        name: The configuration of a data set, such as `wikitext-103-raw-v1`.
-        format: Overrides the file extension. `counts` is a word, a tab and a count on each line.
-        unit: What makes one document of a text file.
-        delimiter: Of a CSV file. The default is the usual one under which the header has the column.
-        weight: How often each document counts. A fraction is a seeded chance of counting once more.
-        skip_bad_rows: Count the rows that cannot be read, instead of stopping at the first.
-        quoting: Whether `"` encloses cells. By default it does in CSV, and in a TSV file that shows it does.
-        language: Any name for the language of the text. Training with `parity` groups sources by it.
-        exclude: Files and subfolders to leave out of a folder or glob, as patterns such as `*.png`.
+    In a recipe, and wherever a function takes a source, a bare path stands for a source with the defaults.
+    An unknown setting or a bad value raises a `ValueError`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    path: str = Field(min_length=1)
-    column: str | None = None
-    split: str | None = None
-    name: str | None = None
-    format: Format | None = None
-    unit: Unit = "line"
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    weight: float = Field(default=1, gt=0, le=MAX_WEIGHT)
-    skip_bad_rows: bool = False
-    quoting: bool | None = None
-    language: str | None = Field(default=None, min_length=1)
-    exclude: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    path: str = Field(min_length=1, description="A file, glob, folder, fsspec URL or Hub data set.")
+    column: str | None = Field(
+        default=None,
+        description="The column or JSON key that holds the text, in any case. The default is `text`.",
+    )
+    split: str | None = Field(
+        default=None,
+        description="The split of a Hub data set, or of a folder laid out in splits. The default is `train`.",
+    )
+    name: str | None = Field(
+        default=None, description="The configuration of a data set, such as `wikitext-103-raw-v1`."
+    )
+    format: Format | None = Field(
+        default=None, description="The format of the files. By default each file's extension decides."
+    )
+    unit: Unit = Field(
+        default="line",
+        description="One document of a text file: a line, a paragraph (ended by a blank line) or the file. "
+        "Encoding to shards and counting take the file, unless this is given.",
+    )
+    encoding: str = Field(
+        default="utf-8", description="The Python codec of text, JSON and CSV files. It is never guessed."
+    )
+    delimiter: str | None = Field(
+        default=None,
+        description="The separator of CSV cells: one character, or `tab`. By default it is the one of comma, "
+        "semicolon, tab and bar under which the header has the column.",
+    )
+    weight: float = Field(
+        default=1,
+        gt=0,
+        le=MAX_WEIGHT,
+        description="How often each document counts. A fraction is a chance of counting once more, "
+        "which falls to the same documents in every run.",
+    )
+    skip_bad_rows: bool = Field(
+        default=False, description="Count the rows that cannot be read and go on, instead of stopping."
+    )
+    quoting: bool | None = Field(
+        default=None,
+        description="Whether double quotes enclose cells. By default they do in CSV, and in a TSV file that "
+        "shows that they do.",
+    )
+    language: str | None = Field(
+        default=None,
+        min_length=1,
+        description="Any name for the language of the text. Training with `parity` counts the sources of one "
+        "name together, and needs the names under `parity`. In YAML, put `no` in quotes.",
+    )
+    exclude: tuple[Annotated[str, Field(min_length=1)], ...] = Field(
+        default=(),
+        description="Patterns of files and subfolders to leave out of a folder or glob. Each is matched "
+        "against the end of a path, so `drafts`, `*.png` and `old/*.txt` work at any depth.",
+    )
 
     def __init__(self, /, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
         super().__init__(path=os.fspath(path) if isinstance(path, os.PathLike) else path, **settings)
@@ -73,15 +104,16 @@ class Source(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, serialize: Callable[["Source"], dict[str, Any]]) -> dict[str, Any]:
-        """Stored jobs and sweeps are matched by their sources' settings, and the older ones lack these."""
+        """Stored jobs and sweeps are matched by their sources, and old sources lack the newer keys."""
         unset = {name for name in ("quoting", "language", "exclude") if getattr(self, name) in (None, ())}
         return {name: value for name, value in serialize(self).items() if name not in unset}
 
     def format_of(self, name: str) -> Format:
+        """The format in which a file of this name is read. An unknown extension means text."""
         return self.format or FORMATS.get(content_suffix(name), "text")
 
     def excludes(self, name: str) -> bool:
-        """Whether a pattern matches the end of `name`, or of a folder in it. `name` is below the source."""
+        """Whether `exclude` leaves out the file `name`, which is a path relative to the source."""
         if not self.exclude:
             return False
         path = PurePosixPath(name.lstrip("/"))

@@ -104,7 +104,7 @@ def read_tables(
             trace.note_all(rows_before + np.arange(len(table)), table)
         texts = _valid_texts(cells.cast(pa.large_binary()), source, place, tally, rows_before, trace)
         rows_before += len(cells)
-        yield from bounded(Batch(texts))  # The table's writer chose its batch size, not we.
+        yield from bounded(Batch(texts))  # The table's writer may have chosen huge batches.
 
 
 def _column(names: list[str], source: Source, place: str) -> str:

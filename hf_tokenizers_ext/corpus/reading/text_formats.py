@@ -46,7 +46,7 @@ def read_text_lines(blocks: Iterable[LineBlock], tally: Tally, line_end: bytes) 
 
 
 def read_text(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -> Iterator[Batch]:
-    """Paragraphs, or the whole file."""
+    """The paragraphs of a text file, or all of it as one document. `read_text_lines` reads it by line."""
     if extent.source.unit == "paragraph":
         yield from batches_of(_paragraphs(blocks, extent, tally))
     else:
@@ -124,7 +124,7 @@ def read_json_lines(blocks: Iterable[LineBlock], extent: Extent, tally: Tally) -
 
 
 def _parse_block(block: LineBlock, wanted: str | None) -> tuple[pa.Array, int]:
-    """The texts and the number of lines. Arrow's parser frees the GIL, but cannot say which line is bad."""
+    """The texts and the count of lines. Arrow's parser frees the GIL, but cannot say which line is bad."""
     lines = block.raw_lines().cast(TEXT)
     filled = np.flatnonzero(~is_blank(lines))
     if not len(filled):

@@ -102,7 +102,7 @@ class TypeSurvey(Trace):
 
 
 def common_type(types: set[pa.DataType]) -> pa.DataType:
-    """Any value can be a string, because what is not one already is written as JSON."""
+    """One type for a column of several. Strings are the last resort, and hold other values as JSON."""
     types = types - {pa.null()}
     if len(types) == 1:
         return next(iter(types))

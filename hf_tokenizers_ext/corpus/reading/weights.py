@@ -14,7 +14,7 @@ def weighted(batch: Batch, weight: float, chance: np.random.Generator) -> Batch:
 
 
 def weighted_counts(batch: Batch, weight: float, chance: np.random.Generator) -> np.ndarray | None:
-    """Multiply the counts. A fraction becomes a chance of counting once more."""
+    """The counts times the weight, or `None` if each is 1. A fraction is a chance of counting once more."""
     texts, counts = batch
     if weight == 1 and counts is None:
         return None

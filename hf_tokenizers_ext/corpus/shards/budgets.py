@@ -21,7 +21,7 @@ def budget_of(shares: Sequence[float] | None, tokens: int | None, sources: list[
 
 
 def weights_for(budget: Budget, sources: list[Source], counts: list[SourceCounts]) -> list[float]:
-    """`counts` are those of one pass over each source."""
+    """The weight that gives each source its share. `counts` has what each source holds without a weight."""
     weights = []
     for source, share, held in zip(sources, budget.shares, counts, strict=True):
         wanted = budget.tokens * share / sum(budget.shares)

@@ -1,11 +1,11 @@
-"""What a job does otherwise when its documents are chats."""
+"""The encoder, the options and the checks of a job whose documents are chats."""
 
 import hashlib
 import json
 
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ..chats.dates import with_dates_spelled_out
-from ..chats.documents import ChatRecords, Documents
+from ..chats.documents import ChatBatch, ChatRecords
 from ..chats.labels import encode_chats
 from .encoding import DocumentEncoder, Encoded
 from .long_documents import Piece
@@ -22,7 +22,7 @@ class ChatEncoder(DocumentEncoder):
         super().__init__(tokenizer, options.model_copy(update={"split_special_tokens": False}))
 
     def _encode_and_count(self, piece: Piece) -> Encoded:
-        documents = Documents.of(piece.texts)
+        documents = ChatBatch.of(piece.texts)
         rows = encode_chats(self._tokenizer._codec(), documents)
         return self._counted(piece._replace(texts=documents.texts), rows)
 
@@ -38,7 +38,7 @@ def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords) -> ChatOpti
 
 
 def check_chat_request(format: str, flags: dict[str, bool | None]) -> None:
-    """`flags` are those for plain documents, with `None` for each that is not given."""
+    """`flags` maps each flag that applies only to plain text to its value, or to `None` if not given."""
     if format != "parquet":
         raise ValueError(
             f"the corpus holds chats, and {format} shards cannot hold their mask; give --format parquet"

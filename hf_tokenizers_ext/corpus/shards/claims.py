@@ -43,7 +43,7 @@ def leased(filesystem: AbstractFileSystem, path: str, folder: str) -> Iterator[N
     try:
         renew(**condition)
     except OSError as error:
-        # How s3fs reports that the lease is no longer the one that lapsed: it has changed, or is gone.
+        # s3fs reports EINVAL if another job has taken the lapsed lease, and a missing file if it is gone.
         is_taken = "IfMatch" in condition and (
             isinstance(error, FileNotFoundError) or error.errno == errno.EINVAL
         )
@@ -59,7 +59,7 @@ def leased(filesystem: AbstractFileSystem, path: str, folder: str) -> Iterator[N
     finally:
         ended.set()
         renewer.join()
-        with suppress(Exception):  # It lapses anyway.
+        with suppress(Exception):  # A lease that stays behind lapses by itself.
             filesystem.rm_file(path)
 
 

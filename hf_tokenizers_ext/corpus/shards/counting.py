@@ -1,7 +1,6 @@
 """Counting the documents, bytes and tokens of each source, as a job would write them."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,11 +11,11 @@ from ..reading import Corpus, as_sources
 from ..reading.parts import Part
 from ..reading.rows import Tally
 from .long_documents import in_pieces
-from .manifest import Counts, Shard, SourceCounts
+from .manifest import Counts, Options, Shard, SourceCounts
 from .planning import plan_shards
-from .preparing import prepare
+from .preparing import Prepared, prepare
 from .progress import JobProgress, ProgressCallback
-from .task import Work, by_source, on_its_side, read_part
+from .task import Work, by_source, documents_in, on_its_side
 
 
 def count_corpus(
@@ -31,7 +30,12 @@ def count_corpus(
     scheduler: str | None = None,
     on_progress: ProgressCallback | None = None,
 ) -> list[SourceCounts]:
-    """What `encode_corpus` would record for each source, given the same arguments. Nothing is written."""
+    """Return the `documents`, `text_bytes` and `tokens` of each source, and write nothing.
+
+    The arguments mean what they do for `encode_corpus`, and the counts are those that it would record: with
+    the weights applied, and with the tokens around each document. Text given in Python raises a `ValueError`;
+    count that with the tokenizer's `count_tokens`.
+    """
     if as_sources(corpus) is None:
         raise ValueError("count_corpus reads sources; for text given in Python, use `count_tokens`")
     prepared = prepare(
@@ -44,27 +48,29 @@ def count_corpus(
         split_special_tokens=split_special_tokens,
         chat_template=chat_template,
     )
-    parts = plan_shards(prepared.files, prepared.options)
-    progress = JobProgress(on_progress, [part.size for part in parts])
-    work = Work(prepared.encoder, prepared.options, None if scheduler else progress.advance, prepared.chats)
     with spare_threads(0 if scheduler else thread_count() - 1, thread_count()):
-        return count_sources(work, parts, len(prepared.listed), scheduler, progress)
+        return count_sources(prepared, prepared.options, scheduler, on_progress)
 
 
 def count_sources(
-    work: Work, parts: Sequence[Part], sources: int, scheduler: str | None, progress: JobProgress
+    prepared: Prepared, options: Options, scheduler: str | None, on_progress: ProgressCallback | None
 ) -> list[SourceCounts]:
+    """What each source would give to a folder with these options."""
+    options = options.model_copy(update={"shuffle": None})
+    parts = plan_shards(prepared.files, options)
+    progress = JobProgress(on_progress, [part.size for part in parts])
+    work = Work(prepared.encoder, options, None if scheduler else progress.advance, prepared.chats)
     counted = []
     for shard in run_tasks(_count_part, work, parts, scheduler, on_stop=progress.stop):
         progress.advance(shard.number, parts[shard.number].size or shard.counts.text_bytes)
         counted.append(shard)
-    return SourceCounts.totals(counted, sources)
+    return SourceCounts.totals(counted, len(prepared.listed))
 
 
 def _count_part(work: Work, part: Part) -> Shard:
     tally, sources = Tally(), dict[int, Counter[str]]()
     with TemporaryDirectory() as scratch:  # Only a document that is too long to hold goes there.
-        batches = on_its_side(read_part(work, part, tally, Path(scratch)), work.options, Path(scratch))
+        batches = on_its_side(documents_in(work, part, tally, Path(scratch)), work.options, Path(scratch))
         for encoded in work.encoder.encode_all(in_pieces(batches, work.encoder.last_cut)):
             encoded.add_to(sources)
             work.report(part.number, tally.stored_bytes or tally.text_bytes)

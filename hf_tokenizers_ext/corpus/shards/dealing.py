@@ -24,14 +24,14 @@ from .folder import ShardFolder
 from .long_documents import Documents, LongDocument, ShortDocuments
 from .manifest import DealtPart, Options, Pile, Shard
 from .planning import STRETCHES, shard_count, weighted_bytes
-from .task import Job, arranged, on_its_side, read_part, write_shard
+from .task import Job, arranged, documents_in, on_its_side, write_shard
 
 COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 @dataclass(frozen=True)
 class Deal:
-    """Each load of the part's text is divided into `width` piles."""
+    """A task of the first pass. It divides each load of the part's text into `width` piles."""
 
     part: Part
     width: int
@@ -39,7 +39,10 @@ class Deal:
 
 @dataclass(frozen=True)
 class Hand:
-    """The piles of one shard, each with the number of its part. `size` is its share of the input's bytes."""
+    """A task of the second pass: the piles of one shard, each with the number of its part.
+
+    `size` is the shard's share of the input's bytes, by which progress is reported.
+    """
 
     number: int
     size: int
@@ -47,8 +50,8 @@ class Hand:
     skipped: Tally
 
 
-def plan_parts(files: list[Extent], options: Options) -> list[Part]:
-    """No part has two sources."""
+def plan_dealt_parts(files: list[Extent], options: Options) -> list[Part]:
+    """The parts that the first pass reads. No part has two sources."""
     size = options.shard_bytes
     sources = (cut(own, size) for _, own in groupby(files, attrgetter("source_number")))
     parts = [part for extents in sources for part in grouped(extents, size)]
@@ -82,7 +85,7 @@ def deal_part(job: Job, deal: Deal) -> DealtPart:
 
     def short_documents() -> Iterator[ShortDocuments]:
         """A long document is a pile by itself: its origin, and then its bare text."""
-        for documents in on_its_side(read_part(job, deal.part, tally, scratch), job.options, scratch):
+        for documents in on_its_side(documents_in(job, deal.part, tally, scratch), job.options, scratch):
             if isinstance(documents, LongDocument):
                 loads.append([write(documents.mark(), documents.stretches)])
             else:

@@ -19,12 +19,12 @@ from .long_strings import LongStrings
 from .origins import origins_in
 
 
-def list_documents(source: Source, outside: str | None) -> tuple[Source, list[Extent]]:
-    """The source with its unit settled, and its files. The output may lie in its folder, and is left out."""
-    files = [file for file in list_extents(source) if not (outside and file.path.startswith(f"{outside}/"))]
+def list_documents(source: Source, output: str | None) -> tuple[Source, list[Extent]]:
+    """The source with its unit settled, and its files, apart from any in the job's `output` folder."""
+    files = [file for file in list_extents(source) if not (output and file.path.startswith(f"{output}/"))]
     has_text = any(file.format == "text" or file.lost_line_ends for file in files)
     if has_text and "unit" not in source.model_fields_set:
-        return list_documents(source.model_copy(update={"unit": "file"}), outside)
+        return list_documents(source.model_copy(update={"unit": "file"}), output)
     return source, files
 
 

@@ -23,7 +23,7 @@ class DroppedBytes:
 
     twin: PipelineTokenizer
     first_new_id: int
-    suspects: str | None  # A pattern that every text with a loss matches, which spares the others the twin.
+    suspects: str | None  # Only a text that matches this pattern can lose bytes, and needs the twin.
     split_special_tokens: bool
 
     @classmethod

@@ -30,7 +30,7 @@ class Encoded(NamedTuple):
     """The rows of a piece, and what they add to the counts of each source that has a part in them."""
 
     rows: Rows
-    origins: pa.Array  # Of the documents that end in the piece.
+    origins: pa.Array  # Only the documents that end in the piece have a record here.
     sources: dict[int, dict[str, int]]
     dropped_bytes: int
 
@@ -40,7 +40,7 @@ class Encoded(NamedTuple):
 
 
 class DocumentEncoder:
-    """All the tasks of a job share one, and each worker of a cluster is sent a copy."""
+    """All the tasks of a job share one encoder, and each worker of a cluster is sent a copy."""
 
     EMPTY_DOCUMENT = b""
 
@@ -96,7 +96,7 @@ class DocumentEncoder:
 
     @cached_property
     def _cutter(self) -> Cutter:
-        """Most jobs have no long document, and never build it."""
+        """Most jobs have no long document, and never build a cutter."""
         return Cutter(self._tokenizer)
 
 

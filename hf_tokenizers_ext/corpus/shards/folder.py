@@ -68,7 +68,7 @@ class ShardFolder:
                 self.filesystem.size(entry["name"]) if entry.get("islink") else entry["size"]
             )
             for entry in entries
-            if entry["name"].rstrip("/") != self.path  # An object that marks the folder itself.
+            if entry["name"].rstrip("/") != self.path  # An object store may list the folder itself.
         }
 
     @contextmanager
@@ -95,7 +95,7 @@ class ShardFolder:
             ]
         finally:
             for name in (TRAIN, VALIDATION) if self.is_local else ():
-                with suppress(OSError):  # Only an empty one goes, which would be in another job's way.
+                with suppress(OSError):  # Only an empty folder is removed. It would be in another job's way.
                     os.rmdir(f"{self.path}/{name}")
 
     @contextmanager
@@ -164,7 +164,7 @@ class ShardFolder:
         return f"{self._dealt}/{part}.piles"
 
     def dealt_parts(self) -> dict[int, DealtPart]:
-        """Those whose receipt can be read, and whose file is whole."""
+        """The parts that a shuffle's first pass has finished: each has a receipt and a whole file."""
         parts = {}
         with reaching(self.name):
             self.filesystem.invalidate_cache()
@@ -253,11 +253,11 @@ class ShardFolder:
                 yield Shard.model_validate_json(self.filesystem.cat_file(path))
 
     def _make_folder(self, path: str) -> None:
-        if not self._is_object_store:  # There it would create the bucket, however mistyped its name.
+        if not self._is_object_store:  # On S3, `makedirs` would create a bucket whose name is mistyped.
             self.filesystem.makedirs(path, exist_ok=True)
 
     def _remove_folder(self, path: str) -> None:
-        """Not by fsspec's `rm`, which would take [ or * in the name for a glob."""
+        """fsspec's `rm` is avoided, because it would take [ or * in the name for a glob."""
         if self.is_local:
             shutil.rmtree(path, ignore_errors=True)
             return

@@ -13,7 +13,7 @@ from ...runtime.jit.structs import Bytes, Int64s
 from .long_documents import Documents, LongDocument
 from .manifest import Validation
 
-# Stored jobs resume by these lots, so they must never change.
+# A stored job must hold out the same documents when it resumes, so the hash must never change.
 MULTIPLIER = 0x2545F4914F6CDD1D
 FINAL_ROUNDS = 3
 

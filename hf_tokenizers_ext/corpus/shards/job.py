@@ -25,7 +25,7 @@ from .origins import checked_names, of_source
 from .planning import needs_dealing, plan_shards, shard_count, with_a_large_last
 from .preparing import Prepared, prepare
 from .progress import JobProgress, ProgressCallback
-from .task import Job, Work, arranged, encode_part, on_its_side, write_shard
+from .task import Job, arranged, encode_part, on_its_side, write_shard
 from .tracing import kept_schema, with_lines_numbered
 from .trainer_tokenizer import NAME_A_TOKENIZER, for_trainer, naming_the_tokenizer
 
@@ -54,32 +54,40 @@ def encode_corpus(
     scheduler: str | None = None,
     on_progress: ProgressCallback | None = None,
 ) -> Manifest:
-    """Write the corpus to `out` as token shards. The same call again does only what is missing.
+    """Write a corpus to `out` as token shards, and return the manifest. A rerun does only what is missing.
 
-    Args:
-        tokenizer: Any fast tokenizer, or a Hub id, a folder or a file.
-        corpus: As for `read_batches`, but a text file is one document unless its `Source` has a `unit`.
-            Text given in Python can be neither resumed nor sent to a cluster.
-        format: `npy` or `parquet`, or what a trainer reads: `megatron`, `datatrove` or `llmc`.
-        bos: Whether each document starts with the BOS token. By default it starts as the template does.
-        eos: Whether each document ends with the EOS token. By default it ends as the template does, and
-            with EOS if the template has none.
-        keep_line_ends: `True` keeps the line end that closes each line or paragraph of a text file.
-            `False` also reads the CRLF and CR in a whole file as LF.
-        shuffle: The seed of a shuffle of the documents. By default they keep their order.
-        validation: The share of documents to hold out. They go to `out/validation` and the others to
-            `out/train`, whose manifest is returned. A document's text and `validation_seed` decide its side.
-        shares: The proportions in which the sources give `total_tokens`. The job counts each source's
-            tokens first, and gives it the weight that meets its share.
-        keep: Columns to carry beside the ids, for `TokenShards.origin`. With any list, even an empty one,
-            each document's source, file and row are recorded.
-        pack: Cut each shard's ids into rows of this length. The remainder is dropped and counted.
-            Chats are packed whole instead, and those that are longer are left out and counted.
-        split_special_tokens: Encode special tokens in the text as plain text.
-        chat_template: A template or its file, in place of the tokenizer's, for a column of `messages`.
-        shard_bytes: How much input, as stored, makes one shard.
-        scheduler: The address of a Dask scheduler. The default is this machine's threads.
-        on_progress: Called from any thread with the bytes read in this run and their total, if known.
+    `tokenizer` is any fast tokenizer, or a Hub id, a folder or a file. One with dropout or sampling is
+    refused, because its shards would not repeat. `corpus` is anything that `read_batches` takes, but a text
+    file is one document unless its `Source` has a `unit`. It may also hold chats: sources with a column of
+    `messages`, a `Dataset` of them, or a list of chats. Text given in Python cannot be resumed, traced or
+    sent to a cluster. `out` is a folder or an fsspec URL. Unless it is new, empty or from the same job, a
+    `FileExistsError` is raised and the folder is left as it is.
+
+    - `format`: `npy` or `parquet`, or what a trainer reads: `megatron`, `datatrove` or `llmc`.
+    - `bos`, `eos`: `True` puts exactly that token before, or after, each document, and `False` puts none.
+      By default a document gets the tokens of the tokenizer's template, and ends with EOS once. `llmc`
+      has its delimiter before each document: BOS, or else EOS.
+    - `keep_line_ends`: `True` keeps the newline after each line or paragraph of a text file. `False` reads
+      even the CRLF and CR in a whole file as LF.
+    - `shuffle`: the seed of a shuffle of the documents. By default they keep their order.
+    - `validation`: the share of documents to hold out. They go to `out/validation` and the others to
+      `out/train`, whose manifest is returned. A document's text, without the white space at its ends, and
+      `validation_seed` decide its side. The corpus is read once for each side, so it cannot be an iterator.
+    - `shares`: the proportions in which the sources give `total_tokens`. The job counts each source's tokens
+      first, and gives it the weight that meets its share. Held-out documents come on top.
+    - `keep`: columns to carry beside the ids, for `TokenShards.origin`. With any list, even an empty one,
+      each document's source, file and row are recorded. Packed rows cannot be traced.
+    - `pack`: cut the ids of each `npy` or Parquet shard into rows of this length. The remainder is dropped
+      and counted. Chats are packed whole instead, and longer chats are left out and counted.
+    - `split_special_tokens`: encode special tokens in the text as plain text.
+    - `chat_template`: a template or its file, in place of the tokenizer's. It makes every source a source of
+      chats. Chats need `format="parquet"`, and refuse `bos`, `eos`, `keep_line_ends` and
+      `split_special_tokens=False`, because their template decides every token.
+    - `shard_bytes`: how much input, as stored, makes one shard.
+    - `scheduler`: the address of a Dask scheduler. By default the job runs on this machine's threads.
+    - `on_progress`: called from any thread with the bytes read in this run, and their total or `None`.
+
+    The manifest has what `manifest.json` has, such as `counts.documents` and `counts.tokens`.
     """
     sources = as_sources(corpus)
     if sources is None and scheduler:
@@ -127,14 +135,14 @@ def encode_corpus(
         files = prepared.files
         records = None if sources is None else [SourceRecord.of(*each) for each in prepared.listed]
         wants_dealing = needs_dealing(files, options)
-        outputs = []  # All are claimed before any is written, so that no two disagree on what is held out.
+        outputs = []  # Both folders are claimed before either is written, so they agree on what is held out.
         for folder, own_options in sides:
             # A folder that has been begun keeps its way of shuffling, whichever release chose that.
             stored = folder.read_manifest() if shuffle is not None else None
             is_dealt = stored.options.dealt if stored else wants_dealing
             own_options = own_options.model_copy(update={"dealt": is_dealt})
             manifest = Manifest(tokenizer=prepared.identity, sources=records, options=own_options)
-            parts = (dealing.plan_parts if is_dealt else plan_shards)(files, own_options)
+            parts = (dealing.plan_dealt_parts if is_dealt else plan_shards)(files, own_options)
             outputs.append((folder, manifest, stack.enter_context(folder.claimed(manifest)), parts))
         sizes = [_sizes_to_read(parts, manifest.options, done) for _, manifest, done, parts in outputs]
         progress = JobProgress(on_progress, [*chain(*sizes)])
@@ -160,18 +168,14 @@ def _weights(
     scheduler: str | None,
     on_progress: ProgressCallback | None,
 ) -> list[float]:
-    """Those that meet the budget. A job that has begun has them in its manifest, and is not counted again."""
+    """The weights that meet the budget. A job that has begun reads them from its manifest."""
     budget = options.budget
     assert budget is not None
     if stored:
         if stored.sources and stored.options.budget == budget:
             return [source.settings["weight"] for source in stored.sources]
         return [1] * len(prepared.listed)  # The folder will be refused.
-    options = options.model_copy(update={"shuffle": None})
-    parts = plan_shards(prepared.files, options)
-    progress = JobProgress(on_progress, [part.size for part in parts])
-    work = Work(prepared.encoder, options, None if scheduler else progress.advance, prepared.chats)
-    counts = count_sources(work, parts, len(prepared.listed), scheduler, progress)
+    counts = count_sources(prepared, options, scheduler, on_progress)
     return weights_for(budget, prepared.sources, counts)
 
 
@@ -180,7 +184,7 @@ def _extents(parts: list[Part]) -> list[Extent]:
 
 
 def _sizes_to_read(parts: list[Part], options: Options, done: dict[int, Shard]) -> list[int]:
-    """Of each task that is left."""
+    """How many bytes of input each unfinished task will read."""
     sizes = [part.size for part in parts]
     if not options.dealt:
         return [size for number, size in enumerate(sizes) if number not in done]

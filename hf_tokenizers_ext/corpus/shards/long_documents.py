@@ -53,10 +53,10 @@ class ShortDocuments:
 
 @dataclass(frozen=True)
 class LongDocument:
-    """The stretches together are valid UTF-8. They can be read only once, unless they are `on_disk`."""
+    """A document in stretches that together are valid UTF-8. Until `on_disk`, they can be read only once."""
 
     stretches: Iterable[bytes]
-    origins: pa.Array = None  # Of one record.
+    origins: pa.Array = None  # The array has one record.
 
     def mark(self) -> ShortDocuments:
         """A row that stands for this document among others. Its text is null."""
@@ -81,7 +81,7 @@ class Piece(NamedTuple):
 
 
 class _ScratchFile:
-    """The file is deleted as soon as nothing refers to it."""
+    """Stretches in a file, which is deleted as soon as nothing refers to this object."""
 
     def __init__(self, stretches: Iterable[bytes], path: Path) -> None:
         self._path = path

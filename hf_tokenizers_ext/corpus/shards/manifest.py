@@ -95,7 +95,7 @@ class SourceRecord(Record):
 
 
 class Validation(Record):
-    """How the documents were divided, and whether this folder has those that were held out."""
+    """How the documents were divided, and whether this folder has the held-out ones."""
 
     share: float = Field(gt=0, lt=1)
     seed: NonNegativeInt

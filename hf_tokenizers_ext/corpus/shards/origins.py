@@ -36,7 +36,7 @@ def of_source(source: int, count: int) -> pa.Array:
 
 
 def origins_in(extent: Extent, count: int) -> pa.Array:
-    """For the batch that was last read from the extent."""
+    """The origins of the batch that was last read from the extent."""
     if extent.trace is None:
         return of_source(extent.source_number, count)
     rows = extent.trace.latest

@@ -14,8 +14,8 @@ from .long_documents import Piece
 from .manifest import Options
 from .shuffling import permutation
 
-MAX_SHARDS = 1_000_000  # Six digits, so that the names sort in document order.
-STRETCHES = 16  # of the input, from anywhere in it, that make one shuffled shard
+MAX_SHARDS = 1_000_000  # A name has six digits, and the names must sort in document order.
+STRETCHES = 16  # A shuffled shard is made of this many stretches from anywhere in the input.
 # A held-out shard draws on more input, to be of the usual size. One task reads it all, hence the limit.
 MAX_GROWTH = 100
 MAX_HELD_BACK_BYTES = 16 << 20
@@ -34,7 +34,7 @@ def plan_shards(files: list[Extent], options: Options) -> list[Part]:
     parts = grouped(extents, size)
     if options.validation and options.validation.held_out:
         return _joined(parts, size * min(1 / options.validation.share, MAX_GROWTH), size)
-    # llm.c stops at a shard of less than one batch, and the others make no sample of a tiny one.
+    # llm.c stops at a shard of less than one batch, and other trainers draw no sample from a tiny shard.
     return _joined(parts, size / 2, size) if options.format in TRAINER_FORMATS else parts
 
 
@@ -60,7 +60,7 @@ def weighted_bytes(extents: list[Extent], options: Options) -> float:
 
 
 def shard_count(extents: list[Extent], options: Options) -> int:
-    """Of a job whose documents are dealt."""
+    """The number of shards of a job that shuffles in two passes."""
     size = weighted_bytes(extents, options)
     _refuse_too_many(size, options)
     return max(math.ceil(size / options.shard_bytes), 1)

@@ -23,7 +23,7 @@ from .tokenizer_identity import identify
 
 @dataclass(frozen=True)
 class Prepared:
-    """`options` leave the documents in their order, and `listed` is empty for text given in Python."""
+    """`options` have no shuffle or validation yet. `listed` is empty for text given in Python."""
 
     tokenizer: PipelineTokenizer
     identity: TokenizerIdentity

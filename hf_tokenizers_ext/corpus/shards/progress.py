@@ -8,7 +8,7 @@ ProgressCallback = Callable[[int, int | None], None]
 
 
 class JobProgress:
-    """Adds up what the tasks have read, and stops those on local threads once the job has failed."""
+    """Adds up what the tasks have read, and stops the local tasks once the job has failed."""
 
     def __init__(self, callback: ProgressCallback | None, sizes: list[int]) -> None:
         self._stopped = False

@@ -48,7 +48,7 @@ def frame(
 
 
 def _edge(role: str, wanted: bool | None, token: Ids, default: Ids) -> Ids:
-    """A bare tokenizer.json has no settings that give a token a role, so its template stands in for them."""
+    """The ids at one end of a document. A bare tokenizer.json names no BOS or EOS, so `default` stands in."""
     if wanted is None:
         return default
     if wanted and not (token or default):

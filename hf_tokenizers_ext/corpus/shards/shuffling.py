@@ -21,7 +21,7 @@ def permutation(count: int, bits: np.random.PCG64) -> np.ndarray:
 
 
 def shuffled(batches: Iterable[Documents], bits: np.random.PCG64, spill: Path) -> Iterator[Documents]:
-    """A long document stays in its file. A null row goes through the shuffle for it, and marks a place."""
+    """The documents in random order. A long document stays in its file, and a null row is shuffled for it."""
     waiting: list[LongDocument] = []
 
     def with_marks() -> Iterator[ShortDocuments]:

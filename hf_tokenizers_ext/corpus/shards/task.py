@@ -54,12 +54,12 @@ def encode_part(job: Job, part: Part) -> Shard:
     tally = Tally()
 
     def read(scratch: Path) -> Iterator[Documents]:
-        return on_its_side(read_part(job, part, tally, scratch), job.options, scratch)
+        return on_its_side(documents_in(job, part, tally, scratch), job.options, scratch)
 
     return write_shard(job, part.number, arranged(job, part.number, read), tally)
 
 
-def read_part(work: Work, part: Part, tally: Tally, scratch: Path) -> Iterator[Documents]:
+def documents_in(work: Work, part: Part, tally: Tally, scratch: Path) -> Iterator[Documents]:
     if work.kept is not None:
         part = Part(part.number, tuple(replace(extent, trace=Trace(work.kept)) for extent in part.extents))
     for documents in read_documents(part, work.options.keep_line_ends, tally, scratch, work.records):
@@ -135,7 +135,7 @@ def by_source(counts: dict[int, Counter[str]]) -> dict[int, SourceCounts]:
 
 
 def _write_files(job: Job, batches: Iterable[Rows], origins: deque[pa.Array], stem: Path) -> list[Path]:
-    """`origins` fills as the batches are drawn. The first file of a traced shard has them."""
+    """`origins` fills as the batches are drawn. A traced shard has its origins in the first of its files."""
     write = FORMATS[job.options.format].write
     if job.kept is None:
         return write(batches, stem, job.options)

@@ -28,10 +28,15 @@ OPEN_SHARDS = 64
 
 
 class TokenShards:
-    """The output of `hftok encode`. `len` counts the documents and `[i]` is one's ids.
+    """A finished folder of token shards, in any format. `len` counts the documents and `[i]` is one's ids.
 
-    After packing, the items are the packed rows. `manifest` says how the shards were made, and `folder`
-    where they are.
+    After packing, the items are the packed rows. An item is a read-only numpy array of the stored type, and a
+    view of the mapped file. Of Parquet shards it is a copy that costs the decoding of a whole row group, so
+    read them in order, or with `datasets`. `manifest` says how the shards were made, and `folder` where they
+    are.
+
+    `folder` may be an fsspec URL, but a remote folder offers only `len`, `manifest` and `verify`. A folder
+    without shards raises a `FileNotFoundError`, and an unfinished job or a damaged file a `ValueError`.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -56,13 +61,17 @@ class TokenShards:
         return int(self._row_starts[-1])
 
     def __getitem__(self, index: int) -> np.ndarray:
-        """Read-only, in the stored type. A view of the mapped file, except of Parquet shards."""
         number, row = find_stretch(self._row_starts, _in_range(index, len(self)))
         with self._reading(number) as shard:
             return shard.row(row)
 
     def origin(self, index: int) -> Origin:
-        """Where a document came from, and its kept columns. The job must have had `--keep` or `--trace`."""
+        """Where a document came from. The job must have had `--keep` or `--trace`.
+
+        The result has the numbers of the `source`, of the `file` in it and of the `row` in that, all from 0,
+        the `file_name`, and a dict of the kept `columns`. In JSON Lines, CSV and text by line, the row is the
+        line on which the document starts.
+        """
         if self.manifest.options.keep is None:
             raise ValueError(f"{self._folder.name} is not traced; encode with --keep COLUMN or --trace")
         number, row = find_stretch(self._row_starts, _in_range(index, len(self)))
@@ -76,18 +85,19 @@ class TokenShards:
         """Consecutive windows across documents and shards, for `Trainer`, `SFTTrainer` or a `DataLoader`.
 
         Item i is `{"input_ids": ids, "labels": ids}` for the i-th `length` tokens. A short end is left out.
+        The result is a `datasets.Dataset` in the numpy format, whose columns are views of the mapped shards
+        and have their type, such as `uint16`. To mix it with a data set of another type, `cast` one of the
+        two. Every shard is mapped at once, and Linux allows a process about 65,000 maps. Parquet shards are
+        refused.
 
         `separate_documents` adds `position_ids` that restart at each document, and the `seq_lengths` between
-        the restarts. The label at each restart is -100. These windows are a copy, in the cache of `datasets`.
+        the restarts. The label at each restart is -100. These windows are a copy, in the cache of `datasets`,
+        of 10 to 12 bytes for each token. Shards that were packed are refused.
         """
         from .separated_windows import separated  # Both import `datasets`, which takes a second.
         from .windows import windows_of
 
-        if self.manifest.options.format == "parquet":
-            raise ValueError(
-                f"{self._folder.name} holds Parquet shards, and windows need npy; "
-                "encode with --format npy, or with --pack for rows of one length"
-            )
+        self._refuse_parquet()
         if not 0 < (length := operator.index(length)) < 2**31:
             raise ValueError(f"a window has at least one token and fewer than 2**31, not {length}")
         if not separate_documents:
@@ -95,6 +105,13 @@ class TokenShards:
         if self.manifest.options.pack:
             raise ValueError(f"{self._folder.name} was packed, and does not say where its documents end")
         return separated(windows_of(self, length), length, self._document_ends())
+
+    def _refuse_parquet(self) -> None:
+        if self.manifest.options.format == "parquet":
+            raise ValueError(
+                f"{self._folder.name} holds Parquet shards, and windows need npy; "
+                "encode with --format npy, or with --pack for rows of one length"
+            )
 
     def _document_ends(self) -> Iterator[np.ndarray]:
         tokens_before = 0
@@ -106,7 +123,8 @@ class TokenShards:
                 tokens_before += stored.counts.tokens
 
     def flat_ids(self) -> Iterator[np.ndarray]:
-        """All the ids of each shard in turn, as a view of its mapped file. Parquet shards have none."""
+        """Yield the ids of each shard in turn, as a view of its file. Parquet shards are refused."""
+        self._refuse_parquet()
         for number, stored in enumerate(self.manifest.shards):
             if stored.counts.tokens:
                 with self._reading(number) as shard:
@@ -114,7 +132,7 @@ class TokenShards:
                 yield ids
 
     def verify(self) -> None:
-        """Read every shard, and raise a `ValueError` naming those that are missing or damaged."""
+        """Check the SHA-256 of every file. A `ValueError` names the missing and the damaged files."""
         files = [file for shard in self.manifest.shards for file in shard.files]
         damaged = [file.name for file in files if self._checksum(file.name) != file.sha256]
         if damaged:

@@ -50,7 +50,7 @@ def _fields_of(model: Preset) -> dict[str, Any]:
 
 
 def _components_of(tokenizer: PipelineTokenizer) -> dict[str, Any]:
-    """As tokenizer.json has them, which is the same before and after a save."""
+    """The components as tokenizer.json has them, because a save does not change that form."""
     document = tokenizer.to_tokenizer_json()
     document["model"].pop("dropout", None)
     return {part: document[part] for part in ("normalizer", "pre_tokenizer", "model")}

@@ -18,7 +18,7 @@ from .documents import read_documents
 
 
 def kept_schema(names: tuple[str, ...], first_files: list[Extent], records: Records | None) -> pa.Schema:
-    """The first batch of each source decides."""
+    """The type of each kept column, as the first batch of each source shows it."""
     types: defaultdict[str, set[pa.DataType]] = defaultdict(set)
     for file in first_files if names else ():
         survey = TypeSurvey(names)

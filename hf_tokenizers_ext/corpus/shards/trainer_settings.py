@@ -15,7 +15,7 @@ def trainer_settings(train: TokenShards, validation: TokenShards | None) -> list
 
 def _megatron(train: TokenShards, validation: TokenShards | None) -> list[str]:
     def blend(shards: TokenShards) -> list[str]:
-        """Weighted by tokens: without weights, Megatron would not go on to a second epoch."""
+        """Each shard with its tokens as its weight. Without weights, Megatron would stop after one epoch."""
         return [
             f"  {shard.counts.tokens} {shlex.quote(f'{shards.folder}/{shard.stem}')}"
             for shard in shards.manifest.shards

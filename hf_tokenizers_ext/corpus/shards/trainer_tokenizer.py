@@ -36,7 +36,7 @@ def for_trainer(
 
 
 def _is_on_the_hub(tokenizer: PipelineTokenizer) -> bool:
-    """Loading it has filled the cache, so nothing is sent to the Hub."""
+    """Whether its name loads an equal tokenizer from the Hub's cache. Nothing is sent to the Hub."""
     name = tokenizer.name_or_path
     if not name or os.path.exists(name):
         return False
@@ -53,7 +53,7 @@ def _is_on_the_hub(tokenizer: PipelineTokenizer) -> bool:
 
 
 def naming_the_tokenizer(shard: Shard, options: Options, folder: ShardFolder) -> Shard:
-    """An earlier run may have found another name, and nanotron wants one name in all the shards."""
+    """Update the name in a datatrove shard's metadata, because nanotron wants one name in all shards."""
     if not shard.files:
         return shard
     *others, written = shard.files

@@ -16,12 +16,12 @@ class Reader(Protocol):
 
 
 class Format(Protocol):
-    ID_TYPES: tuple[str, ...]  # The narrowest first.
+    ID_TYPES: tuple[str, ...]  # The narrowest type comes first.
 
     def write(self, batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]: ...
 
     def read(self, paths: list[str], counts: Counts, options: Options) -> Reader:
-        """Of the files that `write` returned. Raises a `ValueError` if they disagree with `counts`."""
+        """Open the files that `write` returned. Raises a `ValueError` if they disagree with `counts`."""
 
 
 FORMATS: dict[ShardFormat, Format] = {

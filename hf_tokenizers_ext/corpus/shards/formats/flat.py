@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..manifest import Counts
 
-# Flat ids, and offsets that start at 0: row i is ids[offsets[i]:offsets[i + 1]].
+# Rows are flat ids, and offsets that start at 0: row i is ids[offsets[i]:offsets[i + 1]].
 # Any ids after the last offset begin a row that goes on in the next batch.
 Rows = tuple[np.ndarray, np.ndarray]
 

@@ -31,7 +31,7 @@ def write(batches: Iterable[Rows], stem: Path, options: Options) -> list[Path]:
     with (
         paths[0].open("wb") as ids,
         paths[1].open("wb") as index,
-        stem.with_suffix(".starts").open("w+b") as starts,  # Their place follows from the number of rows.
+        stem.with_suffix(".starts").open("w+b") as starts,  # The starts wait here for the last length.
     ):
         index.seek(HEADER.size)
         for offsets in append_ids(ids, batches, options.dtype):

@@ -32,7 +32,7 @@ def write_with(
     others: pa.Schema,
     next_others: Callable[[], list[pa.Array]],
 ) -> list[Path]:
-    """`next_others` gives more columns, for each batch in which a row ends.
+    """Write the ids and the columns `others`, which `next_others` gives for each batch that ends a row.
 
     The tokens of chats are records, with a field for each column.
     """
@@ -87,7 +87,7 @@ def read(paths: list[str], counts: Counts, options: Options) -> "ParquetShard":
 
 
 class ParquetRows:
-    """A row costs the decoding of its row group. The latest group is kept, for reading in order.
+    """The rows of a Parquet file. Each costs the decoding of its row group, so the latest group is kept.
 
     The file is not held open, because forked workers would share its position.
     """
