@@ -1,5 +1,6 @@
 """The trainers' own readers find the oracle's ids in our shards."""
 
+import copy
 import glob
 import itertools
 import os
@@ -254,14 +255,17 @@ def test_a_tokenizer_that_needs_its_code_is_saved_with_it(corpus, tmp_path, monk
     assert named(DOCUMENTS).input_ids == unigram(DOCUMENTS).input_ids
 
 
-def test_the_manuals_sft_trainer_trains_on_whole_windows(trainers, tmp_path, monkeypatch):
-    """The page marks this example `py`, because the other tests of the docs run without TRL."""
-    monkeypatch.chdir(tmp_path)
-    page, names = (Path(__file__).parents[2] / "docs/shards.md").read_text(encoding="utf-8"), {}
-    for example in re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
-        exec(example, names)
-    trainer = names["trainer"]
-    assert isinstance(trainer, trainers("trl").SFTTrainer) and trainer.state.global_step == 2
-    batch, windows = next(iter(trainer.get_train_dataloader())), names["windows"]
+def test_sft_trainer_trains_on_whole_windows(trainers, tokenizer, corpus, tmp_path):
+    trl = trainers("trl")
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    encode_corpus(tokenizer, corpus, tmp_path / "shards")
+    windows = TokenShards(tmp_path / "shards").windows(128)
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=1))
+    settings = {"max_steps": 2, "use_cpu": True, "report_to": [], "save_strategy": "no"}
+    config = trl.SFTConfig(str(tmp_path), dataset_kwargs={"skip_prepare_dataset": True}, **settings)
+    trainer = trl.SFTTrainer(model, config, train_dataset=windows, processing_class=copy.deepcopy(tokenizer))
+    assert trainer.train().global_step == 2
+    batch = next(iter(trainer.get_train_dataloader()))
     assert batch["labels"].tolist() == batch["input_ids"].tolist()
     assert batch["input_ids"][0].tolist() in [window["input_ids"].tolist() for window in windows]

@@ -16,6 +16,7 @@ MISSED_RENEWALS = 4
 
 @contextmanager
 def locked(path: str, folder: str) -> Iterator[None]:
+    """Refuse a folder that another job holds. Unlike `staging.locked`, this never waits or is skipped."""
     try:
         held = FileLock(path).acquire(blocking=False)
     except Timeout:

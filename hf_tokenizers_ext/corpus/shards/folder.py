@@ -214,6 +214,7 @@ class ShardFolder:
             raise OSError(error.errno, error.strerror, self.name) from error  # A full disk names no file.
 
     def publish(self, file: Path, name: str) -> None:
+        """Give a finished file its name. Unlike `staging.replacing`, this syncs and reaches remote stores."""
         if self.is_local:
             flush([file])
             os.replace(file, f"{self.path}/{name}")
