@@ -35,7 +35,7 @@ def extend(
     no_code: NoCode = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Add tokens to a BPE tokenizer by continuing its training on new text. Every old token keeps its id.
+    """Add tokens, learned from new text, to a BPE or unigram tokenizer. Every old token keeps its id.
 
     It prints how many fewer tokens each source now takes, on about its first 50 MB. A model cannot use the
     new tokens until `hftok adapt` has trained their rows.
