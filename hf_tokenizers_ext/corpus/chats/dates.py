@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date, datetime
 
 from transformers.utils import chat_template_utils
 
@@ -29,6 +29,6 @@ def with_stopped_clock(template: str, moment: datetime) -> str:
     return template
 
 
-def with_dates_spelled_out(template: str, moment: datetime) -> str:
+def on_day(template: str, moment: date) -> str:
     """The text whose digest a manifest stores: each call with a literal format gives way to its result."""
     return _LITERAL_CALL.sub(lambda call: json.dumps(moment.strftime(call[2]), ensure_ascii=False), template)

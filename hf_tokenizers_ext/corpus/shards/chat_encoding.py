@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ..chats.dates import with_dates_spelled_out
+from ..chats.dates import on_day
 from ..chats.documents import ChatBatch, ChatRecords
 from ..chats.labels import encode_chats
 from .encoding import DocumentEncoder, Encoded
@@ -30,7 +30,7 @@ class ChatEncoder(DocumentEncoder):
 def chat_options(tokenizer: PipelineTokenizer, records: ChatRecords) -> ChatOptions:
     """The digest covers the tokens that have a role, such as BOS, because a template writes them."""
     moment = records.moment
-    templates = [with_dates_spelled_out(each, moment) if moment else each for each in records.templates]
+    templates = [on_day(each, moment) if moment else each for each in records.templates]
     roles = {role: token for role, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
     digest = hashlib.sha256(json.dumps([templates, roles], sort_keys=True).encode())
     padding = next(id_ for id_ in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if id_ is not None)
