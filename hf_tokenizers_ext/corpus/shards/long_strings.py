@@ -107,4 +107,4 @@ class LongStrings:
     def _has_keys(self, batch: ShortDocuments) -> np.ndarray:
         columns = [cells for cells in (batch.texts, *batch.origins.flatten()) if cells.type == TEXT]
         matches = [pc.match_substring(cells, self._prefix).to_pylist() for cells in columns]
-        return np.array(matches, bool).any(axis=0)
+        return np.logical_or.reduce(np.array(matches, bool))

@@ -29,7 +29,7 @@ def for_trainer(
     except ValueError:
         contents = tokenizer._contents(remote_code=True)
     # A card or a recipe can name the folders of the training text, so the copy has no attachments.
-    saved = plan_changes(contents._replace(attachments={}), Place((), {}.get)).writes
+    saved = plan_changes(contents._replace(attachments={}), Place((), lambda _: None)).writes
     name = f"tokenizer-{identity.sha256[:12]}"
     files = {f"{name}/{file}": content for file, content in saved.items()}
     return TrainerTokenizer(name=f"./{name}", needs_code=any(file.endswith(".py") for file in files)), files
