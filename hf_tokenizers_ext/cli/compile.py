@@ -8,7 +8,12 @@ import typer
 
 
 def compile_() -> None:
-    """Compile the kernels for encoding and decoding ahead of their first use, as when building an image."""
+    """Compile the kernels for encoding and decoding ahead of their first use, as when building an image.
+
+    They serve every tokenizer and every saved folder. The kernels for training and converting are still
+    compiled at their first use. The command fails, with the cause, if the kernels cannot run or if the cache
+    cannot be written.
+    """
     from rich.console import Console
     from rich.progress import track
 

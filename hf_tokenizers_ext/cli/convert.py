@@ -14,20 +14,23 @@ if TYPE_CHECKING:
     from ..formats import Comparison
 
 AllowDifferentIds = Annotated[
-    bool, typer.Option("--allow-different-ids", help="Convert even if the other library can give other ids.")
+    bool, typer.Option("--allow-different-ids", help="Write the result even if its ids can differ.")
 ]
 
 
 @reads_sources
 def import_(
-    source: Annotated[str, typer.Argument(help="A vocabulary file, a folder or a Hub id.")],
+    source: Annotated[
+        str, typer.Argument(help="A vocabulary file, a folder, a Hub id, or hf://owner/name/path.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder to save the tokenizer in.")],
     flags: SourceFlags,
     pattern: Annotated[
         str | None, typer.Option(help="For tiktoken ranks: a pattern's name, or a regular expression.")
     ] = None,
     special_token: Annotated[
-        list[str] | None, typer.Option(metavar="TOKEN=ID", help="For tiktoken ranks. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="TOKEN=ID", help="For tiktoken ranks: a special token and its id. Repeatable."),
     ] = None,
     revision: Annotated[str | None, typer.Option(help="A branch, tag or commit on the Hub.")] = None,
     as_plamo: Annotated[
@@ -37,17 +40,24 @@ def import_(
     no_code: NoCode = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Save another library's vocabulary as a self-contained folder, after checking its ids."""
+    """Save another library's vocabulary as a self-contained folder, after checking its ids.
+
+    The check encodes the same lines with both libraries: built-in awkward lines, or the text of `--data`. If
+    ids differ, nothing is written unless you give `--allow-different-ids`. No code of the source is run.
+
+    Give a saved folder as its own `--out` to replace its code with that of the installed package.
+    """
     special_tokens = _parse_special_tokens(special_token) if special_token else None
     from ..formats import import_tokenizer
     from ..formats.converting import check_import_destination
     from ..formats.opening.own_code import lost_subclass
+    from ..formats.vocabularies.settings import SettingsFolder
     from ..maze.tokenization_maze import SCHEME_FILE, MazeTokenizer
 
-    if Path(source, SCHEME_FILE).is_file():  # its vocabulary is fixed, so there is nothing to compare
+    if Path(source, SCHEME_FILE).is_file():  # A maze vocabulary is fixed, so there is nothing to compare.
         if pattern or special_tokens or revision or as_plamo or flags != SourceFlags():
             raise ValueError(f"{source} is a maze tokenizer, which takes no flag but --out and --overwrite")
-        if lost := lost_subclass(Path(source)):
+        if lost := lost_subclass(SettingsFolder(Path(source))):
             raise ValueError(f"{source}: {lost[0]}")
         check_import_destination(source, out, overwrite)
         MazeTokenizer.from_pretrained(source).save_pretrained(out, remote_code=not no_code)
@@ -71,13 +81,19 @@ def import_(
 @reads_sources
 def export(
     tokenizer: Annotated[str, typer.Argument(metavar="DIR", help="A tokenizer's folder, file or Hub id.")],
-    format: Annotated[str, typer.Option(help="tokenizers, tiktoken, plamo, sentencepiece or gguf.")],
+    format: Annotated[
+        str, typer.Option(help="The format: tokenizers, tiktoken, plamo, sentencepiece or gguf.")
+    ],
     out: Annotated[Path, typer.Option(help="The file to write; for plamo, a folder.")],
     flags: SourceFlags,
     allow_different_ids: AllowDifferentIds = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a tokenizer in another library's format, after checking its ids."""
+    """Write a tokenizer in another library's format, after checking its ids.
+
+    The check encodes the same lines with both libraries: built-in awkward lines, or the text of `--data`. If
+    ids differ, or can differ for a known reason, nothing is written unless you give `--allow-different-ids`.
+    """
     from ..formats import export_tokenizer
 
     comparison = export_tokenizer(

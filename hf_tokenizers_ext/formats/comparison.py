@@ -30,26 +30,35 @@ AWKWARD_LINES = (
 
 @dataclass(frozen=True)
 class Counterpart:
-    """The other side of a conversion."""
+    """The other library of a conversion, and what is known of how its ids can differ.
+
+    `open` is deferred, because `load` alone never needs the library. `caveats` stop a conversion by
+    themselves. `doubts` concern rare texts, and stop it only if a line differs; `probes` are lines to try.
+    """
 
     library: str
-    open: Callable[[], Encode]  # deferred, because `load` alone never needs the other library
-    caveats: Sequence[str] = ()  # known reasons why ids can differ
-    applies_template: bool = False  # whether its ids include BOS, EOS and the like
-    reads_special_tokens: bool = True  # from text
-    doubts: Sequence[str] = ()  # reasons why rare texts can differ, which stop nothing unless one does
-    probes: Sequence[str] = ()  # lines that the sample needs to try those doubts
+    open: Callable[[], Encode]
+    caveats: Sequence[str] = ()
+    applies_template: bool = False  # Its ids include BOS, EOS and the like.
+    reads_special_tokens: bool = True  # It finds special tokens in a text.
+    doubts: Sequence[str] = ()
+    probes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """How many lines got other ids from the other library, and the shortest of them."""
+    """The result of encoding the same lines with our tokenizer and another library. `str` sums it up."""
 
     library: str
+    """The other side of the check."""
     lines: int
+    """How many lines were encoded."""
     differing: int
+    """How many lines got other ids."""
     example: str | None
+    """The shortest line that differs, or None."""
     caveats: tuple[str, ...]
+    """The known reasons why ids can differ."""
 
     def __str__(self) -> str:
         if not self.differing:
@@ -79,9 +88,8 @@ def compare(tokenizer: PipelineTokenizer, other: Counterpart, batches: Iterable[
         lines += len(texts)
     if not lines:
         raise ValueError("the data holds no text to check the conversion on")
-    return Comparison(
-        other.library, lines, differing, example, (*other.caveats, *(other.doubts if differing else ()))
-    )
+    doubts = other.doubts if differing else ()
+    return Comparison(other.library, lines, differing, example, (*other.caveats, *doubts))
 
 
 def sample_lines(tokenizer: PipelineTokenizer) -> list[str]:

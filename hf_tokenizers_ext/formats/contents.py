@@ -17,12 +17,14 @@ def space_mark(pipeline: Pipeline) -> str:
 
 
 class Contents:
+    """The bytes of text that each token of a pipeline stands for."""
+
     def __init__(self, pipeline: Pipeline) -> None:
         self._model, self._mark = pipeline.model, space_mark(pipeline)
         self._is_byte_level = pipeline.is_byte_level
 
     def bare(self, token: str) -> str:
-        """Without the marks of its place in a word."""
+        """The token without the marks of its place in a word, such as "##" or "</w>"."""
         return self._model.content_of(token.encode()).decode()
 
     def of(self, token: str) -> bytes:

@@ -13,15 +13,11 @@ if TYPE_CHECKING:
 
 Schema = TypeVar("Schema", bound="BaseModel")
 
-MAX_FILE_BYTES = 256 << 20  # the largest published vocabularies take about 35 MB
+MAX_FILE_BYTES = 256 << 20  # The largest published vocabularies take about 35 MB.
 
 
 class FileFault(ValueError):
-    """Says which file, or which line of it, is at fault."""
-
-    def __str__(self) -> str:
-        place, reason = self.args
-        return f"{place}: {reason}"
+    """An error whose message starts with the file, or the line of a file, that is at fault."""
 
 
 @contextmanager
@@ -32,12 +28,12 @@ def blaming(path: Path | str) -> Iterator[None]:
     except ValueError as error:
         if isinstance(error, FileFault) or str(path) in str(error):
             raise
-        raise FileFault(path, str(error)) from error
+        raise FileFault(f"{path}: {error}") from error
 
 
 def within_limit(path: Path) -> Path:
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise FileFault(path, f"{size >> 20} MiB is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        raise FileFault(f"{path}: {size >> 20} MiB is over the limit of {MAX_FILE_BYTES >> 20} MiB")
     return path
 
 
@@ -45,7 +41,7 @@ def read_text(path: Path) -> str:
     try:
         return within_limit(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise FileFault(path, f"byte {error.start} is not UTF-8; save the file as UTF-8") from None
+        raise FileFault(f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -53,9 +49,9 @@ def read_json_object(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
-        raise FileFault(path, f"not valid JSON: {error}") from None
+        raise FileFault(f"{path}: not valid JSON: {error}") from None
     if not isinstance(content, dict):
-        raise FileFault(path, f"expected a JSON object, found {type(content).__name__}")
+        raise FileFault(f"{path}: expected a JSON object, found {type(content).__name__}")
     return content
 
 
@@ -66,7 +62,9 @@ def validated(schema: type[Schema], content: dict[str, Any], path: Path) -> Sche
         return schema.model_validate(content, strict=True)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise FileFault(path, f"{fault['loc'][0]} cannot be {fault['input']!r:.80}: {fault['msg']}") from None
+        raise FileFault(
+            f"{path}: {fault['loc'][0]} cannot be {fault['input']!r:.80}: {fault['msg']}"
+        ) from None
 
 
 def json_bytes(content: object) -> bytes:

@@ -3,31 +3,19 @@
 import json
 import re
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from transformers.dynamic_module_utils import get_relative_import_files
 
-from ..runtime.folder.files import (
-    OTHER_TABLE_FILES,
-    SETTINGS_FILES,
-    TABLE_FILES,
-    Changes,
-    Place,
-    harmless,
-    keeps_table,
-    outdated,
-    place_of,
-    recorded,
-    section_in,
-)
+from ..runtime.folder.files import SETTINGS_FILES, Changes, Place, place_of, recorded
 from ..runtime.folder.upload import upload_folder
 from .files import read_text
 from .opening.loading import load
-from .opening.own_code import remote_classes
 from .vocabularies.file_names import best_vocabulary, companions
-from .vocabularies.settings import declared_class
+from .vocabularies.settings import SettingsFolder
 
 _CARD = "README.md"
 _TABLES_OF_A_CLASS = re.compile(r"vocab_files_names\b[^=\n]*=\s*{([^}]*)}", re.IGNORECASE)
@@ -40,7 +28,7 @@ def push_folder(folder: Path, repo_id: str, *, private: bool, remote_code: bool,
     files, attachments = _files_of(folder)
     if _CARD in attachments:
         read_text(folder / _CARD)  # The Hub's client would fail on another encoding, and not name the file.
-    if not remote_code and remote_classes(folder):
+    if not remote_code and SettingsFolder(folder).remote_classes:
         with TemporaryDirectory() as scratch:
             load(folder).save_pretrained(scratch, remote_code=False)
             files = _files_of(Path(scratch))[0]
@@ -52,10 +40,9 @@ def push_folder(folder: Path, repo_id: str, *, private: bool, remote_code: bool,
 
 def _files_of(folder: Path) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """The files that make the tokenizer, and the attachments that describe it."""
-    place, modules = place_of(folder), _modules_in(folder)
-    section = section_in(place)
-    tables = place.matching(*TABLE_FILES, *OTHER_TABLE_FILES) or best_vocabulary(place)
-    tables += getattr(declared_class(folder), "vocab_files_names", {}).values()
+    place, settings = place_of(folder), SettingsFolder(folder)
+    modules, tables = _modules_in(folder, settings.remote_classes), place.tables() or best_vocabulary(place)
+    tables += getattr(settings.stock_class, "vocab_files_names", {}).values()
     for module in modules:
         for listed in _TABLES_OF_A_CLASS.findall(read_text(module)):
             tables += re.findall(r"""["']([^"']+)["']""", listed)
@@ -68,15 +55,14 @@ def _files_of(folder: Path) -> tuple[dict[str, bytes], dict[str, bytes]]:
         return {name: data for name in names if (data := place.read(name)) is not None}
 
     completing = [each for name in tables for each in companions(name)]
-    files = contents(
-        *tables, *completing, *(module.name for module in modules), *place.matching(*SETTINGS_FILES)
-    )
-    return files, contents(_CARD, *recorded(section, ["attachments"]))
+    code = [module.name for module in modules]
+    files = contents(*tables, *completing, *code, *place.matching(*SETTINGS_FILES))
+    return files, contents(_CARD, *recorded(place.section(), ["attachments"]))
 
 
-def _modules_in(folder: Path) -> list[Path]:
-    """The code of the folder's class. A reference with `--` in it is to another repository."""
-    entries = [folder / f"{name.partition('.')[0]}.py" for name in remote_classes(folder) if "--" not in name]
+def _modules_in(folder: Path, references: list[str]) -> list[Path]:
+    """The code of the folder's class. A reference with `--` in it points to another repository."""
+    entries = [folder / f"{name.partition('.')[0]}.py" for name in references if "--" not in name]
     try:
         return [Path(path) for entry in entries for path in (entry, *get_relative_import_files(entry))]
     except FileNotFoundError as error:
@@ -87,24 +73,23 @@ def _plan(files: dict[str, bytes], attachments: dict[str, bytes], overwrite: boo
     if not overwrite and _holds_another_vocabulary(repo, files):
         raise FileExistsError("the repository holds another vocabulary; to replace it, pass --overwrite")
     has_model = "config.json" in repo.names
-    writes = files | (attachments if overwrite and not has_model else harmless(attachments, repo))
+    writes = files | (attachments if overwrite and not has_model else repo.harmless(attachments))
     for name in sorted(attachments.keys() - writes.keys()):
         advice = "which may be its model's" if has_model else "which --overwrite would replace"
         warnings.warn(f"kept the repository's {name}, {advice}", stacklevel=1)
-    return Changes(writes, outdated(writes, repo))
+    return Changes(writes, repo.outdated(writes))
 
 
 def _holds_another_vocabulary(repo: Place, files: dict[str, bytes]) -> bool:
-    """A further added token, or another setting, makes no other vocabulary."""
-    if repo.matching(*TABLE_FILES, *OTHER_TABLE_FILES):
-        ours = Place(files, files.get)
-        return not (keeps_table(files, repo) and _added_tokens(repo) <= _added_tokens(ours))
+    """Whether `files` would change the repository's ids. Further added tokens and new settings do not."""
+    if repo.tables():
+        return not (repo.has_table_of(files) and _added_tokens(repo.read) <= _added_tokens(files.get))
     return any(name not in files or repo.read(name) != files[name] for name in repo.matching("*.tiktoken"))
 
 
-def _added_tokens(place: Place) -> set[tuple[int, str]]:
+def _added_tokens(read: Callable[[str], bytes | None]) -> set[tuple[int, str]]:
     try:
-        listed = json.loads(place.read("tokenizer.json") or b"")["added_tokens"]
+        listed = json.loads(read("tokenizer.json") or b"")["added_tokens"]
         return {(token["id"], token["content"]) for token in listed}
     except (ValueError, LookupError, TypeError):
         return set()

@@ -15,9 +15,9 @@ import numpy as np
 from ..runtime.jit.background import is_patient
 from ..runtime.jit.compiler import inlined, kernel
 
-MAX_TOKEN_BYTES = 1024  # encoding a token is quadratic in its length; OpenAI's longest has 128
-_NONE = np.iinfo(np.int64).max  # no token; ranks after all of them
-_SCATTER = 0x2545F491  # any large odd number
+MAX_TOKEN_BYTES = 1024  # Encoding a token is quadratic in its length. OpenAI's longest has 128.
+_NONE = np.iinfo(np.int64).max  # This value means no token, and ranks after all of them.
+_SCATTER = 0x2545F491  # Any large odd number would do.
 
 
 def merges_of(ranks: Mapping[bytes, int]) -> list[tuple[bytes, bytes]]:
@@ -30,7 +30,7 @@ def merges_of(ranks: Mapping[bytes, int]) -> list[tuple[bytes, bytes]]:
     lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
     if lengths.max() > MAX_TOKEN_BYTES:
         raise ValueError(f"token {ranks[tokens[lengths.argmax()]]} is over {MAX_TOKEN_BYTES} bytes long")
-    if not is_patient():  # The background compiler cannot build a kernel that takes arrays.
+    if not is_patient():  # A server may not wait, and the background compiler takes no array kernels.
         return [pair for token in tokens if (pair := _pair_of(token, ranks))]
     ends = np.cumsum(lengths)
     text = np.frombuffer(b"".join(tokens), np.uint8)

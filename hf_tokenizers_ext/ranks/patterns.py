@@ -7,7 +7,7 @@ from ..runtime.steps.patterns.dialects import OURS, TIKTOKEN
 from ..runtime.steps.patterns.named import pattern_name, pattern_source
 from ..runtime.steps.patterns.printer import translate_pattern
 
-# How tiktoken's own source spells two of the named patterns.
+# tiktoken's own source spells two of the named patterns in these ways.
 _GPT2 = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
 _CL100K = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"

@@ -29,7 +29,7 @@ MIXED = [
     "今日は１２３４５円、1234567 円です。It's THEY'RE we'Ll a/b//\r\n\n  x = [1];\n\n",
     "a \u00a0\u3000 b\u2028c\x85d  1  22 \t333 $+<=>^`| ½²",
 ]
-# As tokenizer.json has them: the pre-tokenisers before ByteLevel, and ignore_merges.
+# As tokenizer.json has them: the pre-tokenizers before ByteLevel, and ignore_merges.
 PIPELINES = {
     "gpt-2": ([PATTERNS["gpt2"]], False),
     "smollm": ([pre_tokenizers.Digits(individual_digits=True), PATTERNS["gpt2"]], False),
@@ -127,7 +127,7 @@ def test_the_users_own_text_decides_whether_it_matters(out):
 @pytest.mark.parametrize(
     ("changes", "cause", "text"),
     [
-        ({"normalizer": "nfkc"}, "no NFKC normaliser", "ｔｈｅ"),
+        ({"normalizer": "nfkc"}, "no NFKC normalizer", "ｔｈｅ"),
         ({"add_prefix_space": True}, "no prefix space", "the"),
         ({"pattern": r"\S|\s"}, r"no name for the pattern '\\S\|\\s'", "the"),
         ({"pattern": "cl100k", "split_digits": "individual"}, "does not split digits", "a    1"),

@@ -2,7 +2,6 @@ import dataclasses
 import hashlib
 import itertools
 import json
-from pathlib import Path
 
 import pytest
 import tokenizers
@@ -25,7 +24,7 @@ from tests.formats.samples import (
     write_json,
     write_ranks,
 )
-from tests.test_docs import examples
+from tests.manual.pages import PROJECT, blocks
 
 # In any order, so that a token may outrank its own parts, or be out of reach of all joins.
 tangled_ranks = st.lists(st.text("ab ", min_size=2, max_size=6), unique=True, max_size=40).map(
@@ -89,8 +88,8 @@ def test_an_empty_token_keeps_its_id_as_in_tiktoken(tmp_path, monkeypatch):
 
 
 def test_the_documented_snippet_reads_the_latest_export(tmp_path, monkeypatch):
-    page = Path(__file__).parents[2] / "docs/formats.md"
-    (snippet,) = (example for example in examples(page) if "load_tiktoken_bpe" in example)
+    page = PROJECT / "docs/formats.md"
+    (snippet,) = (block.code for block in blocks(page) if "load_tiktoken_bpe" in block.code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "cache"))
     for token in b"He", b"lo":

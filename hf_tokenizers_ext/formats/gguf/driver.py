@@ -10,22 +10,12 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any
 
-# llama.cpp gives a model with such a name the added tokens of that family, and aborts if Phi-3's are missing.
+# If a model's name mentions Phi-3 or ModernBERT, llama.cpp changes its added tokens, and may abort.
 _TELLING_NAME = re.compile(r"(phi(?=-?3)|modern(?=-bert))-?", re.IGNORECASE)
-
-
-class _ConvertedModel(Protocol):
-    """What is used of the converter's `ModelBase`."""
-
-    dir_model: object
-    model_tensors: Mapping[str, object]
-    hparams: Mapping[str, Any]
-    gguf_writer: Any
-    set_vocab: Callable[[], None]
 
 
 def add_entries(writer: object, entries: Mapping[str, Any]) -> None:
@@ -33,8 +23,8 @@ def add_entries(writer: object, entries: Mapping[str, Any]) -> None:
         getattr(writer, f"add_{name}")(value)
 
 
-def _set_vocab(model: _ConvertedModel, entries: Mapping[str, Any]) -> None:
-    """Runs once the tensors are known. Besides our entries, it writes what an architecture's own would."""
+def _set_vocab(model: Any, entries: Mapping[str, Any]) -> None:
+    """Write our entries, and what an architecture's own `set_vocab` adds. The tensors are known by now."""
     writer, count = model.gguf_writer, len(entries["token_list"])
     tensors = {name: tensor for shard in writer.tensors for name, tensor in shard.items()}
     if (embeddings := tensors.get("token_embd.weight")) and (rows := embeddings.shape[0]) != count:
@@ -53,10 +43,10 @@ def _convert(llama_cpp: str, entries: Mapping[str, Any]) -> None:
     converter = import_module("convert_hf_to_gguf")
     write = converter.ModelBase.write
 
-    def write_with_our_entries(model: _ConvertedModel) -> None:
-        if not model.model_tensors:  # the converter would write a file without any
+    def write_with_our_entries(model: Any) -> None:
+        if not model.model_tensors:  # The converter would write a file without weights.
             raise FileNotFoundError(f"{model.dir_model} has no model*.safetensors or pytorch_model*.bin")
-        # On the instance, because many an architecture's class has a `set_vocab` of its own.
+        # The method is set on the instance, because many architectures have a `set_vocab` of their own.
         model.set_vocab = lambda: _set_vocab(model, entries)
         write(model)
 
@@ -68,10 +58,11 @@ def _main() -> None:
     reasons, notes = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
     reasons.setLevel(logging.ERROR)
     notes.addFilter(lambda record: record.levelno < logging.ERROR)
-    logging.basicConfig(format="%(message)s", handlers=[reasons, notes])  # before the converter's own call
+    # Only the first call of `basicConfig` counts, so the converter's own has no effect.
+    logging.basicConfig(format="%(message)s", handlers=[reasons, notes])
     try:
         _convert(sys.argv.pop(1), json.load(sys.stdin))
-    except Exception as error:  # of many kinds
+    except Exception as error:  # The converter raises many kinds.
         print(f"{type(error).__name__}: {error}")
         sys.exit(1)
 

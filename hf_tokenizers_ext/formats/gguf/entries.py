@@ -1,14 +1,14 @@
 """The tokenizer entries of GGUF, llama.cpp's file, and what llama.cpp cannot follow of a tokenizer."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...runtime.api.tokenizer import PipelineTokenizer
+from ...runtime.engine.pipeline import Pipeline
 from ...runtime.models.bpe import Bpe
-from ...runtime.models.model import Model
+from ...runtime.models.character_bpe import CharacterBpe
 from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
 from ...runtime.models.plamo_search import FALLBACK_SCORE, SCORE_SCALE
 from ..comparison import Counterpart
@@ -19,23 +19,12 @@ from .splits import approximations_of, choose_split
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
 _STOPS = ("eos_token_id", "eot_token_id", "eom_token_id")
 
-_Doubts = dict[str, list[str]]  # each with the lines that would show it
+_Doubts = dict[str, list[str]]  # Each reason why rare texts can differ has the lines that would show it.
 
 
 class _Row(NamedTuple):
     text: str
     type: TokenType
-
-
-class _Algorithm(NamedTuple):
-    entries: Entries
-    caveats: Sequence[str]
-    doubts: _Doubts
-
-
-class _Writer(NamedTuple):
-    describe: Callable[[PipelineTokenizer, Any, list[_Row]], _Algorithm]
-    control_rows: Callable[[Any], dict[int, _Row]] = lambda _: {}
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
@@ -46,7 +35,7 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
     entries, reader = describe(tokenizer)
     with TemporaryDirectory() as folder:
         file = Path(folder, "vocabulary.gguf")
-        writer = GGUFWriter(file, arch="llama")  # a file must name one, even without weights
+        writer = GGUFWriter(file, arch="llama")  # A file must name an architecture, even without weights.
         add_entries(writer, entries)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
@@ -57,37 +46,31 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
 def describe(
     tokenizer: PipelineTokenizer, vocab_size: int | None = None, stop_ids: Sequence[int] | None = None
 ) -> tuple[Entries, Counterpart]:
-    """For a whole model, give its `vocab_size` and the `stop_ids` at which its output ends."""
+    """The entries, and llama.cpp's reading of them. A whole model has a `vocab_size` and `stop_ids`."""
     pipeline, model = tokenizer.pipeline, tokenizer.pipeline.model
-    if (writer := _WRITERS.get(type(model))) is None:
+    if not isinstance(model, Bpe | PlamoUnigram) or isinstance(model, CharacterBpe):
         raise ValueError(
             "only byte-level BPE or a PLaMo-style unigram tokenizer can be written as GGUF, "
             f"not one with the model {type(model).__name__}"
         )
-    rows, lost = _rows(tokenizer, writer.control_rows(model), vocab_size)
-    algorithm = writer.describe(tokenizer, model, rows)
-    entries = {
-        "token_list": [row.text for row in rows],
-        "token_types": [int(row.type) for row in rows],
-        **_special_ids(tokenizer, stop_ids, rows),
-        **_chat_template(tokenizer),
-        **algorithm.entries,
-    }
+    rows, lost = _rows(tokenizer, vocab_size)
+    if isinstance(model, Bpe):
+        entries, caveats, doubts = _bpe(tokenizer, model)
+    else:
+        entries, caveats, doubts = _unigram(pipeline, model, rows)
+    entries |= {"token_list": [row.text for row in rows], "token_types": [int(row.type) for row in rows]}
+    entries |= _special_ids(tokenizer, stop_ids, rows) | _chat_template(tokenizer)
     added = tokenizer.added_tokens_decoder.values()
-    caveats = [
-        *(f"llama.cpp has no {type(step).__name__} normaliser" for step in pipeline.normalizers),
-        *algorithm.caveats,
-        *(
-            f"llama.cpp ignores the {option} of the added token {token.content!r}"
-            for option in ("lstrip", "rstrip", "single_word")
-            for token in [token for token in added if getattr(token, option)][:1]
-        ),
-        *(f"llama.cpp cannot hold the token {text!r}, which has a NUL or a namesake" for text in lost[:1]),
-    ]
-    doubts = _control_looking(rows) | _overlapping([token.content for token in added]) | algorithm.doubts
+    caveats += [f"llama.cpp has no {type(step).__name__} normalizer" for step in pipeline.normalizers]
+    for option in "lstrip", "rstrip", "single_word":
+        if having := [token.content for token in added if getattr(token, option)]:
+            caveats.append(f"llama.cpp ignores the {option} of the added token {having[0]!r}")
+    if lost:
+        caveats.append(f"llama.cpp cannot hold the token {lost[0]!r}, which has a NUL or a namesake")
+    doubts |= _control_looking(rows) | _overlapping([token.content for token in added])
     return entries, Counterpart(
         "the llama.cpp rule",
-        functools.partial(llama_cpp_encoder, entries),
+        lambda: llama_cpp_encoder(entries),
         caveats,
         applies_template=True,
         doubts=list(doubts),
@@ -104,7 +87,7 @@ def _control_looking(rows: list[_Row]) -> _Doubts:
 
 
 def _overlapping(added: list[str]) -> _Doubts:
-    """Where the end of one added token is the start of a longer one, we take the first."""
+    """A doubt if the end of one added token is the start of a longer one."""
     by_start = {token[:cut]: token for token in sorted(added, key=len) for cut in range(1, len(token))}
     lines = [
         token[:cut] + longer
@@ -115,13 +98,13 @@ def _overlapping(added: list[str]) -> _Doubts:
     return {"llama.cpp cuts out the longest added token first, not the leftmost": lines} if lines else {}
 
 
-def _rows(
-    tokenizer: PipelineTokenizer, controls: dict[int, _Row], size: int | None
-) -> tuple[list[_Row], list[str]]:
-    """One row an id, and the tokens left out: llama.cpp wants distinct C strings, and aborts otherwise."""
+def _rows(tokenizer: PipelineTokenizer, size: int | None) -> tuple[list[_Row], list[str]]:
+    """A row for each id, and the tokens left out. llama.cpp aborts unless all are distinct C strings."""
     model = tokenizer.pipeline.model
     bytes_ = {i: _Row(model.tokens[i], TokenType.BYTE) for i in model.byte_rows}
-    rows = {i: controls.get(i) or _Row(token, TokenType.NORMAL) for token, i in model.vocab.items()}
+    rows = {i: _Row(token, TokenType.NORMAL) for token, i in model.vocab.items()}
+    if isinstance(model, PlamoUnigram):
+        rows |= {i: _Row(rows[i].text, TokenType[model.kinds[i]]) for i in model.control_ids if i in rows}
     for i, token in tokenizer.added_tokens_decoder.items():
         if i not in model.control_ids:
             rows[i] = _Row(token.content, TokenType.CONTROL if token.special else TokenType.USER_DEFINED)
@@ -168,9 +151,9 @@ def _chat_template(tokenizer: PipelineTokenizer) -> Entries:
     return {"chat_template": template} if template else {}
 
 
-def _bpe(tokenizer: PipelineTokenizer, model: Bpe, rows: list[_Row]) -> _Algorithm:
+def _bpe(tokenizer: PipelineTokenizer, model: Bpe) -> tuple[Entries, list[str], _Doubts]:
     split, caveats = choose_split(tokenizer.pipeline, model.ignore_merges)
-    # Of a merge that is listed twice, the last rank counts here and the first there.
+    # Of a merge that is listed twice, we use the last rank, and llama.cpp would use the first.
     merges = dict.fromkeys(f"{left} {right}" for left, right in reversed(model.merges))
     template = tokenizer.pipeline.template
     adds_bos = template.before == (tokenizer.bos_token_id,)
@@ -189,15 +172,15 @@ def _bpe(tokenizer: PipelineTokenizer, model: Bpe, rows: list[_Row]) -> _Algorit
     if split.ignore_merges != model.ignore_merges:
         doubts.append(f"llama.cpp's {split.name} pattern comes with ignore_merges={split.ignore_merges}")
     probes = [model.bytes_of(token).decode(errors="ignore") for token in model.vocab] if doubts else []
-    return _Algorithm(entries, caveats, dict.fromkeys(doubts, probes))
+    return entries, caveats, dict.fromkeys(doubts, probes)
 
 
-def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]) -> _Algorithm:
+def _unigram(pipeline: Pipeline, model: PlamoUnigram, rows: list[_Row]) -> tuple[Entries, list[str], _Doubts]:
     if rows[0].type == TokenType.BYTE:
         raise ValueError(
             "llama.cpp cannot load a unigram vocabulary whose id 0 is a byte; train it with a special token"
         )
-    # Every row can match text there. Rounding first keeps 32 bits from changing a score.
+    # In llama.cpp every row can match text. Rounding first keeps 32 bits from changing a score.
     scores = [
         round(model.scores[i] * SCORE_SCALE) / SCORE_SCALE
         if i < model.id_count and row.type != TokenType.UNUSED
@@ -208,11 +191,10 @@ def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]
         "tokenizer_model": "plamo2",
         "tokenizer_pre": "default",
         "token_scores": scores,
-        # It would not add them, but would still take them off a rendered chat.
+        # llama.cpp would not add BOS or EOS, but would still take them off a rendered chat.
         "add_bos_token": False,
         "add_eos_token": False,
     }
-    pipeline = tokenizer.pipeline
     caveats = [f"llama.cpp has no {type(step).__name__} for unigram" for step in pipeline.pre_tokenizers]
     if pipeline.template.before or pipeline.template.after:
         caveats.append("llama.cpp adds no BOS or EOS to a text under a unigram vocabulary")
@@ -222,15 +204,4 @@ def _unigram(tokenizer: PipelineTokenizer, model: PlamoUnigram, rows: list[_Row]
     ):
         caveats.append("llama.cpp reads scores of -1000 or less as markers")
     marked = [piece for piece in model.pieces if piece.startswith(BYTE_ORDER_MARK)]
-    doubts = {"llama.cpp drops a byte-order mark that opens a text": marked} if marked else {}
-    return _Algorithm(entries, caveats, doubts)
-
-
-def _unigram_controls(model: PlamoUnigram) -> dict[int, _Row]:
-    return {i: _Row(model.pieces[i], TokenType[model.kinds[i]]) for i in model.control_ids}
-
-
-_WRITERS: dict[type[Model], _Writer] = {
-    Bpe: _Writer(_bpe),
-    PlamoUnigram: _Writer(_unigram, _unigram_controls),
-}
+    return entries, caveats, {"llama.cpp drops a byte-order mark that opens a text": marked} if marked else {}

@@ -15,7 +15,7 @@ from ..comparison import Encode
 from ..vocabularies.unigram_rule import plain_segmenter
 from .splits import SPLITS, patterns_as_run
 
-Entries = dict[str, Any]  # each key NAME is written by GGUFWriter's method add_NAME
+Entries = dict[str, Any]  # Each key NAME is written by GGUFWriter's method add_NAME.
 
 
 class TokenType(IntEnum):
@@ -28,7 +28,7 @@ class TokenType(IntEnum):
 
 
 SOUGHT_TYPES = (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
-# Of the names that llama.cpp takes for control tokens whatever their type, those that a corpus may teach.
+# llama.cpp takes these names for control tokens whatever their type. It knows more, which no corpus teaches.
 CONTROL_LOOKING = frozenset(
     ("</s>", "<eos>", "<EOT>", "[EOT]", "[EOS]", "<PAD>", "[PAD]", "<PRE>", "<SUF>", "<MID>", "<REPO>")
 ) | {"<|endoftext|>", "<|end_of_text|>", "<|end|>", "<|im_end|>", "<|eot_id|>", "<end_of_turn>"}
@@ -69,17 +69,16 @@ def _cut(fragment: str | int, token: str, token_id: int) -> list[str | int]:
 
 
 def _merging(entries: Entries) -> Callable[[str], list[int]]:
-    name, size = entries["tokenizer_pre"], len(entries["token_list"])
+    (split,) = (split for split in SPLITS if split.name == entries["tokenizer_pre"])
     vocab = {token: i for i, token in enumerate(entries["token_list"])}
-    for byte in pre_tokenizers.ByteLevel.alphabet():  # one that has no token is dropped only after merging
+    for byte in pre_tokenizers.ByteLevel.alphabet():  # A byte without a token is dropped only after merging.
         vocab.setdefault(byte, len(vocab))
     merges = [tuple(merge.split(" ")) for merge in entries["token_merges"] if merge]
-    ignore_merges = any(split.ignore_merges for split in SPLITS if split.name == name)
-    backend = Tokenizer(models.BPE(vocab, merges, ignore_merges=ignore_merges))
-    splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns_as_run(name)]
+    backend = Tokenizer(models.BPE(vocab, merges, ignore_merges=split.ignore_merges))
+    splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns_as_run(split)]
     spelling = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, spelling])
-    return lambda text: [i for i in backend.encode(text).ids if i < size]
+    return lambda text: [i for i in backend.encode(text).ids if i < len(entries["token_list"])]
 
 
 def _segmenting(entries: Entries) -> Callable[[str], list[int]]:

@@ -1,4 +1,4 @@
-"""llama.cpp's pre-tokenisers. A GGUF file holds no pattern, only the name of one that is compiled in."""
+"""llama.cpp's pre-tokenizers. A GGUF file holds no pattern, only the name of one that is compiled in."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ...runtime.steps.pre_tokenizers import ByteLevel, Digits, PreTokenizer, Spl
 
 class NamedSplit(NamedTuple):
     name: str
-    patterns: tuple[str, ...]  # each splits the parts that the one before it left
+    patterns: tuple[str, ...]  # Each pattern splits the parts that the one before it left.
     ignore_merges: bool = False
 
 
@@ -55,7 +55,7 @@ SPLITS = (
     _ALL_BUT_NUMBERS,
 )
 
-# Where llama.cpp's expression means something else than the published one: ours, its own, and the effect.
+# llama.cpp changes some classes of the published patterns. A row has ours, llama.cpp's, and the effect.
 _BY_ASCII_CASE = "tells only ASCII capitals from small letters, and ends a word at a combining mark"
 _APPROXIMATIONS = (
     (r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{L}&&[^a-z]]", _BY_ASCII_CASE),
@@ -65,8 +65,8 @@ _APPROXIMATIONS = (
 _PHRASE = re.compile("[a-z]Ġ[a-z]")
 
 
-def patterns_as_run(name: str) -> list[str]:
-    (patterns,) = (list(split.patterns) for split in SPLITS if split.name == name)
+def patterns_as_run(split: NamedSplit) -> list[str]:
+    patterns = list(split.patterns)
     for ours, theirs, _ in _APPROXIMATIONS:
         patterns = [pattern.replace(ours, theirs) for pattern in patterns]
     return patterns
@@ -78,7 +78,7 @@ def approximations_of(split: NamedSplit) -> list[str]:
 
 
 def choose_split(pipeline: Pipeline, ignore_merges: bool) -> tuple[NamedSplit, list[str]]:
-    """The name for a byte-level pipeline's pre-tokenisers, or else a near one and what it does not do."""
+    """The named split of a byte-level pipeline, or else the nearest one, and how that one differs."""
     steps = pipeline.pre_tokenizers
     caveats = []
     if any(isinstance(step, ByteLevel) and step.add_prefix_space for step in steps):

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple, Self
 
 from pydantic import BaseModel, PositiveInt
 
@@ -23,26 +22,21 @@ class _Config(BaseModel):
     eos_token_id: int | list[int] | None = None
 
 
-class ModelFolder(NamedTuple):
-    vocab_size: int | None
-    stop_ids: list[int]
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        if not (path := folder / "config.json").is_file():
-            raise FileNotFoundError(
-                f"{folder} is not a model's folder: it has no config.json; "
-                "for a tokenizer alone, use hftok export --format gguf"
-            )
-        config = _read_config(path)
-        generation = folder / "generation_config.json"
-        stops = (_read_config(generation) if generation.is_file() else config).eos_token_id
-        return cls(config.vocab_size, [stops] if isinstance(stops, int) else stops or [])
+def read_model_config(folder: Path) -> tuple[int | None, list[int]]:
+    """The model's `vocab_size`, and the ids at which its output ends."""
+    if not (path := folder / "config.json").is_file():
+        raise FileNotFoundError(
+            f"{folder} is not a model's folder: it has no config.json; "
+            "for a tokenizer alone, use hftok export --format gguf"
+        )
+    config, generation = _read_config(path), folder / "generation_config.json"
+    stops = (_read_config(generation) if generation.is_file() else config).eos_token_id
+    return config.vocab_size, [stops] if isinstance(stops, int) else stops or []
 
 
 def _read_config(path: Path) -> _Config:
     content = read_json_object(path)
-    if isinstance(language_model := content.get("text_config"), dict):  # in a model that also takes images
+    if isinstance(language_model := content.get("text_config"), dict):  # The model also takes images.
         content |= language_model
     return validated(_Config, content, path)
 
@@ -57,7 +51,7 @@ def require_converter(llama_cpp: Path, outtype: str) -> None:
 
 
 def run_converter(llama_cpp: Path, model: Path, entries: Entries, outtype: str, out: Path) -> None:
-    """In a process of its own, because the converter brings its own version of the package `gguf`."""
+    """Run the converter in a process of its own, because it brings its own version of the package `gguf`."""
     with replacing(out) as staged:
         written = staged.with_name("model.gguf")  # The converter takes a name with braces for a template.
         arguments = [llama_cpp, model.resolve(), "--outfile", written, "--outtype", outtype]

@@ -3,7 +3,6 @@
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal, TypeAlias, overload
 
 from tokenizers import Tokenizer
@@ -12,10 +11,10 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...speeding.changing import Changeable
 from ...speeding.subclasses import on_kernels
-from .loading import Reading, load, load_located, settings_folder, tolerate
-from .locating import find_vocabulary, format_of, locate
-from .model_classes import auto_tokenizer, may_depart, model_class, say_which_is_followed
-from .objects import from_object
+from ..vocabularies.reading import Reading
+from .loading import from_object, load, load_file, reloaded, tolerate
+from .locating import locate
+from .model_classes import auto_tokenizer, may_depart, say_which_is_followed
 from .own_code import installed_class, is_subclass_of_ours, lost_methods
 
 AnyTokenizer: TypeAlias = str | Path | Tokenizer | PreTrainedTokenizerBase
@@ -36,13 +35,13 @@ def open_tokenizer(
 def open_tokenizer(
     source: AnyTokenizer, need: Need, *, pattern: str | None = None, allow_different_ids: bool = False
 ) -> Any:
-    """A Hub id, a folder, a file or an object, as what the caller needs. No code of a folder is run.
+    """Open a Hub id, a folder, a file or an object as what the caller needs. No code of a folder is run.
 
     - "pipeline" gives one of our classes, for shards and exports, in which no class plays a part.
     - "class" gives a tokenizer on the kernels whose `with_model` keeps the model's own class.
     - "answers" gives whatever encodes and decodes as the source does, on the kernels or not.
 
-    `pattern` is for tiktoken ranks, and other formats ignore it, so that one serves a list of sources.
+    `pattern` is for tiktoken ranks. Other formats ignore it, so that one pattern serves a list of sources.
     """
     if isinstance(source, str | Path):
         source = _open_named(source, need, pattern, allow_different_ids)
@@ -53,7 +52,7 @@ def open_tokenizer(
     if need == "answers" or isinstance(source, PipelineTokenizer):
         return source
     if installed := installed_class(type(source)):
-        return _as_class(installed, source)
+        return reloaded(source, installed.from_pretrained)
     try:
         if not isinstance(source, PreTrainedTokenizerFast):
             raise ValueError("it is not a fast tokenizer, so its rules are Python code")
@@ -67,45 +66,34 @@ def open_tokenizer(
 
 
 def in_class_of(source: AnyTokenizer, changed: Opened) -> Any:
-    """A subclass of ours that came as remote code is changed as its installed base, and is restored here."""
-    kind = type(source)
+    """Give `changed` the class of `source` again, if that subclass of ours was opened as its base."""
+    kind: Any = type(source)
     if isinstance(changed, kind) or not is_subclass_of_ours(kind):
         return changed
     try:
-        return _as_class(kind, changed)
+        return reloaded(changed, kind.from_pretrained)
     except ValueError as reason:
         raise ValueError(f"{kind.__name__} cannot carry this change: {reason}") from None
 
 
-def _as_class(kind: Any, tokenizer: PreTrainedTokenizerBase) -> Any:
-    """Two copies of this code share no class, but each reads what the other saves."""
-    with TemporaryDirectory() as folder:
-        tokenizer.save_pretrained(folder)
-        other = kind.from_pretrained(folder)
-    other.name_or_path = other.init_kwargs["name_or_path"] = tokenizer.name_or_path
-    return other
-
-
-def _open_named(
-    source: str | Path, need: Need, pattern: str | None, allow_different_ids: bool
-) -> PreTrainedTokenizerBase:
-    whole, file_format = source, None
+def _open_named(source: str | Path, need: Need, pattern: str | None, allow_different_ids: bool) -> Any:
+    whole, is_ranks = source, False
     try:
-        path = locate(source)
+        reading = Reading(str(source), path := locate(source))
         # `locate` fetches only the files that we read, but transformers knows neither `hf://` nor `~`.
-        whole = path if path.is_file() or str(source).startswith(("hf://", "~")) else source
-        file_format = format_of(file := find_vocabulary(path))
-        folder = settings_folder(path, file) if path.is_dir() or file_format == "tokenizer.json" else None
-        kind = None if file_format == "tiktoken" else model_class(folder)
-        renumbers = need == "answers" and file_format == "sentencepiece"  # T5's and XLM-R's classes do.
+        whole = path if path.is_file() or reading.name.startswith(("hf://", "~")) else source
+        if is_ranks := reading.format == "tiktoken":
+            reading.pattern = pattern
+        has_class = reading.format == "tokenizers" or (path.is_dir() and not is_ranks)
+        kind = reading.folder.model_class if has_class else None
+        renumbers = need == "answers" and reading.format == "sentencepiece"  # T5's and XLM-R's classes do.
         if kind and (need == "class" or renumbers or lost_methods(kind)):
             stock = auto_tokenizer(whole if path.is_dir() else path.parent)
-            say_which_is_followed(source, file, stock, followed=type(stock).__name__)
+            say_which_is_followed(reading, stock, followed=type(stock).__name__)
             return stock
-        reading = Reading(pattern if file_format == "tiktoken" else None)
-        own = load_located(path, source, reading, {}, allow_different_ids)
+        own = load_file(reading, allow_different_ids)
     except (ValueError, OSError) as refusal:
-        if need == "answers" and file_format != "tiktoken":  # transformers would guess the pattern of ranks.
+        if need == "answers" and not is_ranks:  # transformers would guess the pattern of ranks.
             with suppress(ValueError):
                 stock = auto_tokenizer(whole)
                 warnings.warn(
@@ -113,7 +101,7 @@ def _open_named(
                 )
                 return stock
         raise
-    if kind and folder and may_depart(kind, folder, own.pipeline):
+    if kind and may_depart(reading.folder, own.pipeline):
         with suppress(ValueError):  # A class that cannot be loaded gives no other ids.
-            say_which_is_followed(source, file, auto_tokenizer(folder), followed=file.name)
+            say_which_is_followed(reading, auto_tokenizer(reading.file.parent), followed=reading.file.name)
     return own

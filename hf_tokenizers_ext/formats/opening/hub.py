@@ -18,24 +18,13 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from ...runtime.folder.files import (
-    OTHER_TABLE_FILES,
-    SETTINGS_FILES,
-    TABLE_FILES,
-    TEMPLATES_FOLDER,
-    Place,
-    place_of,
-    recorded,
-    section_in,
-)
+from ...runtime.folder.files import SETTINGS_FILES, TEMPLATES_FOLDER, USUAL_TABLES, Place, place_of, recorded
 from ..vocabularies.file_names import SUFFIXES, best_vocabulary, companions, search_order, vocab_name
 
 CLIENT_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "token")
 
-_USUAL_NAMES = [
-    name for name in ("config.json", *SETTINGS_FILES, *TABLE_FILES, *OTHER_TABLE_FILES) if "*" not in name
-]
-# Any other file whose name ends in ".model" can be gigabytes of weights.
+_USUAL_NAMES = [name for name in ("config.json", *SETTINGS_FILES, *USUAL_TABLES) if "*" not in name]
+# A ".model" file that fits none of these patterns can be gigabytes of weights.
 _SMALL_MODELS = ("*token*.model", "*piece*.model", "spm*.model")
 
 
@@ -75,14 +64,14 @@ class _NotThere(FileNotFoundError):
 
 
 class _Download:
-    """Files of one folder of a repository, all from one commit."""
+    """A download of files from one folder of a repository, all at one commit."""
 
     def __init__(self, repo: str, folder: Path, client: dict[str, Any]) -> None:
         self._repo, self._folder, self._client = repo, folder, dict(client)
         self._fetched: dict[str, Path | None] = {}
         self._refusal: BaseException | None = None
         self._listed: list[str] | None = None
-        if not client.get("proxies"):  # The request for a listing would go around them.
+        if not client.get("proxies"):  # The request for a listing would go around the proxies.
             with suppress(HfHubHTTPError):
                 self._listed = self._list()
 
@@ -90,7 +79,7 @@ class _Download:
         """Fetch the settings and a vocabulary. Return the file `name`, or without a name the folder."""
         names = _USUAL_NAMES if self._listed is None else self._listed
         place = Place([each for each in names if _is_small(each)], self._read)
-        saved = [each for each in recorded(section_in(place)) if not each.endswith(".py")]
+        saved = [each for each in recorded(place.section()) if not each.endswith(".py")]
         for each in (*place.matching("config.json", *SETTINGS_FILES), *saved):
             self._file(each)
         if name:
@@ -142,7 +131,7 @@ class _Download:
             return None
         except EntryNotFoundError:
             return None
-        # A snapshot is named by its commit.
+        # The snapshot's folder is named by its commit, from which all later files must come too.
         self._client["revision"] = path.parents[len(file.parts) - 1].name
         return path
 

@@ -1,7 +1,6 @@
-"""Classes that do more than their files say. `load` gives one of our classes, so it would drop that."""
+"""Noticing a class that does more than its files say, which `load` would replace with one of ours."""
 
 import inspect
-from pathlib import Path
 from typing import Any
 
 import transformers
@@ -10,7 +9,7 @@ from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer, RegexBPEToken
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.folder.bundler import PACKAGE
 from ...runtime.folder.files import SECTION, read_section, recorded
-from ..vocabularies.settings import declared_class_name, saved_settings, stock_class
+from ..vocabularies.settings import SettingsFolder
 
 _INSTALLED: dict[str, type[PipelineTokenizer]] = {
     kind.__name__: kind
@@ -28,34 +27,27 @@ def installed_class(kind: type) -> type[PipelineTokenizer] | None:
 
 
 def is_subclass_of_ours(kind: type) -> bool:
-    """A user's subclass may have the name of its base."""
+    """Whether `kind` is a user's subclass of one of our classes. It may have the name of its base."""
     names = [base.__name__ for base in kind.__mro__]
     return bool(installed_class(kind)) and (names[0] not in _INSTALLED or names[0] in names[1:])
 
 
-def remote_classes(folder: Path | None) -> list[str]:
-    """The references, each `module.Class`, that the folder's `auto_map` has for its tokenizer."""
-    entry = saved_settings(folder).get("auto_map")
-    entry = entry.get("AutoTokenizer") if isinstance(entry, dict) else entry
-    return [each for each in (entry if isinstance(entry, list) else [entry]) if isinstance(each, str)]
-
-
-def lost_subclass(folder: Path | None) -> list[str]:
+def lost_subclass(folder: SettingsFolder) -> list[str]:
     """A caveat if a subclass of one of our classes was saved in the folder."""
-    section = read_section(saved_settings(folder).get(SECTION))
+    section = read_section(folder.saved.get(SECTION))
     has_module = any(name.startswith("hftok_custom_") for name in recorded(section, ["files"]))
-    names = [reference.rpartition(".")[2] for reference in remote_classes(folder)] if section else []
+    names = [reference.rpartition(".")[2] for reference in folder.remote_classes] if section else []
     return [_needs_trust(name) for name in names if has_module or name not in _OUR_CLASSES][:1]
 
 
-def lost_class(folder: Path | None) -> list[str]:
+def lost_class(folder: SettingsFolder) -> list[str]:
     """A caveat if `AutoTokenizer` gives the folder any class that has code of its own."""
-    if references := remote_classes(folder):
-        name = references[-1].rpartition(".")[2]
+    if folder.remote_classes:
+        name = folder.remote_classes[-1].rpartition(".")[2]
         return lost_subclass(folder) if name in _OUR_CLASSES else [_needs_trust(name)]
-    declared = declared_class_name(folder) or ""
-    if stock := stock_class(declared):
-        return lost_methods(stock)
+    if folder.stock_class:
+        return lost_methods(folder.stock_class)
+    declared = folder.class_name or ""
     is_models_own = declared.endswith("Tokenizer") and declared != "PreTrainedTokenizer"
     if is_models_own and hasattr(transformers, declared):
         return [f"{declared} has rules of its own, which only AutoTokenizer follows"]
@@ -65,8 +57,7 @@ def lost_class(folder: Path | None) -> list[str]:
 def lost_methods(kind: type, only_foreign: bool = False) -> list[str]:
     """A caveat if the class of a tokenizer in memory, or of transformers, has code of its own.
 
-    What transformers' classes do during a call leaves the ids of a plain text to the pipeline, so
-    `only_foreign` passes over it.
+    `only_foreign` passes over transformers' own classes, whose code never changes the ids of a plain text.
     """
     if installed_class(kind):
         return [f"the subclass {kind.__name__} would become one of our classes"] * is_subclass_of_ours(kind)

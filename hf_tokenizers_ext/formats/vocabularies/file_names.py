@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from ...runtime.folder.files import Place, recorded, section_in
+from ...runtime.folder.files import Place, recorded
 
 SUFFIXES = (".json", ".jsonl", ".txt", ".tiktoken", ".model")
 # The most complete description of a tokenizer comes first. A PLaMo table outranks a tokenizer.json made
@@ -14,8 +14,8 @@ VOCABULARY_FILES = (
 
 
 def search_order(place: Place) -> list[str]:
-    """The table that `save_pretrained` wrote outranks whatever the folder held before."""
-    written = recorded(section_in(place), ["files"])
+    """The patterns to look for, best first. A table that `save_pretrained` wrote outranks all others."""
+    written = recorded(place.section(), ["files"])
     return sorted(VOCABULARY_FILES, key=lambda pattern: pattern not in written)
 
 
@@ -25,7 +25,7 @@ def best_vocabulary(place: Place) -> list[str]:
 
 
 def vocab_name(name: str) -> str:
-    """For a file of merges, the name of its vocabulary. Any other name stands for itself."""
+    """For a file of merges, the name of its vocabulary. Any other name is returned as it is."""
     return name.removesuffix("merges.txt") + "vocab.json" if name.endswith("merges.txt") else name
 
 

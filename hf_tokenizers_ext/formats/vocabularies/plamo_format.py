@@ -1,8 +1,7 @@
 """PLaMo 2's folder: `tokenizer.jsonl` and its settings. The runtime parses the table."""
 
-import functools
+import re
 from pathlib import Path
-from typing import Any
 
 from ...runtime.api.preset_tokenizers import AhoCorasickTokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
@@ -10,11 +9,12 @@ from ...runtime.folder.files import CONFIG_FILE
 from ...runtime.folder.transformers_versions import USUAL_ROLES
 from ...runtime.models.plamo import PlamoUnigram
 from ...runtime.models.plamo_jsonl import write_tokenizer_jsonl
-from ..comparison import Counterpart
+from ..comparison import Counterpart, Encode
 from ..files import json_bytes
 from ..kinds import require_model
-from .settings import EDGES, construct
-from .unigram_rule import plain_encoder
+from .reading import Reading
+from .settings import EDGES
+from .unigram_rule import plain_segmenter
 
 _KEPT_SETTINGS = (
     *USUAL_ROLES,
@@ -27,9 +27,10 @@ _KEPT_SETTINGS = (
 )
 
 
-def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
-    tokenizer = construct(AhoCorasickTokenizer, folder, {}, vocab_file=str(file), **settings)
-    return tokenizer, _counterpart(tokenizer)
+def read(reading: Reading) -> tuple[PipelineTokenizer, Counterpart]:
+    file = str(reading.file)
+    tokenizer = reading.folder.construct(AhoCorasickTokenizer, {}, vocab_file=file, **reading.settings)
+    return tokenizer, Counterpart("the PLaMo rule", lambda: _plain_encoder(tokenizer))
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
@@ -40,12 +41,19 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
         "added_tokens_decoder": {i: t.__getstate__() for i, t in tokenizer.added_tokens_decoder.items()},
         **{name: getattr(tokenizer, name) for name in _KEPT_SETTINGS},
     }
-    files = {
-        out / "tokenizer.jsonl": write_tokenizer_jsonl(model).encode(),
-        out / CONFIG_FILE: json_bytes(config),
-    }
-    return files, _counterpart(tokenizer)
+    table = write_tokenizer_jsonl(model).encode()
+    files = {out / "tokenizer.jsonl": table, out / CONFIG_FILE: json_bytes(config)}
+    return files, Counterpart("the PLaMo rule", lambda: _plain_encoder(tokenizer))
 
 
-def _counterpart(tokenizer: PipelineTokenizer) -> Counterpart:
-    return Counterpart("the PLaMo rule", functools.partial(plain_encoder, tokenizer))
+def _plain_encoder(tokenizer: PipelineTokenizer) -> Encode:
+    model = require_model(tokenizer, PlamoUnigram, "follow the PLaMo rule")
+    segment = plain_segmenter(model.pieces, model.scores, model.byte_rows)
+    added = {token: id_ for token, id_ in tokenizer.get_added_vocab().items() if id_ >= len(model.pieces)}
+    around_added = re.compile(f"({'|'.join(map(re.escape, sorted(added, key=len, reverse=True))) or '(?!)'})")
+
+    def encode(text: str) -> list[int]:
+        parts = around_added.split(text)
+        return [id_ for part in parts for id_ in ([added[part]] if part in added else segment(part))]
+
+    return lambda texts: [encode(text) for text in texts]

@@ -1,12 +1,11 @@
 """The pipeline that gives the ids and the text of a sentencepiece model.
 
-A model of Llama's kind needs only components of `tokenizers`. Any other gets some of our own.
+A model of Llama's kind needs only components of `tokenizers`. Any other model gets some of our own.
 """
 
 import math
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Callable
 from typing import Any, NamedTuple, TypeGuard
 
 from ...runtime.engine.pipeline import Pipeline
@@ -27,7 +26,7 @@ from ...runtime.steps.normalizers import Normalizer, Precompiled, Prepend, Repla
 from ...runtime.steps.pre_tokenizers import Metaspace, Split, WhitespaceSplit
 from ...runtime.steps.sentencepiece_rules import SPACE_MARK
 
-_SCORE_OF_A_USER_BYTE = 0.1  # sentencepiece's, for each byte of a user-defined piece after the first
+_SCORE_OF_A_USER_BYTE = 0.1  # sentencepiece gives this to each byte of a user-defined piece but the first.
 # Folders that were imported by earlier releases drop the spaces at the ends of a text with these patterns.
 _TRIMMING = (rf"[ {SPACE_MARK}]+\Z", rf"(?:[^ ][\s\S]*)?[^ {SPACE_MARK}]")
 
@@ -39,16 +38,20 @@ class Row(NamedTuple):
 
 
 def pipeline_of(
-    rows: list[Row], algorithm: str, proto: Any, first_only: bool, shows_unk_piece: bool
+    rows: list[Row], proto: Any, first_only: bool, shows_unk_piece: bool
 ) -> tuple[Pipeline, list[str]]:
-    """Returns the caveats too. With `first_only`, no space is added after a special token."""
-    if algorithm not in _TRANSLATORS:
+    """The pipeline of a parsed model file, and the reasons why its ids can differ from sentencepiece's.
+
+    With `first_only`, no space is added after a special token.
+    """
+    spec, trainer = proto.normalizer_spec, proto.trainer_spec
+    if (algorithm := trainer.ModelType.Name(trainer.model_type)) not in ("BPE", "UNIGRAM"):
         raise ValueError(f"sentencepiece's {algorithm} model is not supported, only BPE and UNIGRAM")
     unknown = [id_ for id_, row in enumerate(rows) if row.kind == "UNKNOWN"]
     if len(unknown) != 1:
         raise ValueError(f"a sentencepiece model has one unknown piece, and this has {len(unknown)}")
-    spec, trainer, unk_piece = proto.normalizer_spec, proto.trainer_spec, rows[unknown[0]].piece
-    model = _TRANSLATORS[algorithm](rows, unknown[0], trainer.byte_fallback)
+    unk_piece = rows[unknown[0]].piece
+    model = (_bpe if algorithm == "BPE" else _unigram)(rows, unknown[0], trainer.byte_fallback)
     normalizer = SentencePieceNormalizer(
         b64encode(spec.precompiled_charsmap).decode(),
         tuple(row.piece for row in rows if row.kind == "USER_DEFINED"),
@@ -92,11 +95,10 @@ def _denormalizer(spec: Any) -> Denormalizer:
 
 
 def _is_of_llamas_kind(model: Model) -> TypeGuard[SentencePieceBpe]:
-    """Whether the stock backend does the same. The order of the merges settles ties among runs of spaces."""
-    if not isinstance(model, SentencePieceBpe):
-        return False
+    """Whether the stock backend's BPE gives this model's ids. Only runs of spaces may tie in their scores."""
     return (
-        model.byte_fallback
+        isinstance(model, SentencePieceBpe)
+        and model.byte_fallback
         and model.matches(SPACE_MARK)
         and all(model.matches(piece) for piece in model.piece_kinds if len(piece) == 1)
         and not model.whole_pieces
@@ -116,7 +118,7 @@ def _ties_only_runs_of_spaces(model: SentencePieceBpe) -> bool:
 
 
 def spec_of(pipeline: Pipeline) -> tuple[dict[str, Any], list[str]]:
-    """The other way: the fields of a NormalizerSpec, and a caveat for each step that it has no place for."""
+    """The fields of a NormalizerSpec for a pipeline, and a caveat for each step that has no place in it."""
     spec: dict[str, Any] = {"name": "identity", "add_dummy_prefix": False, "remove_extra_whitespaces": False}
     lost = []
     for step in (*pipeline.normalizers, *pipeline.pre_tokenizers):
@@ -173,7 +175,7 @@ def _bpe(rows: list[Row], unknown: int, byte_fallback: bool) -> Model:
 
 
 def _bpe_caveats(rows: list[Row]) -> list[str]:
-    """Our merges join normal pieces only. Training gives no others, but a model may have been edited."""
+    """A caveat if a merge involves anything but normal pieces, which happens only in an edited model."""
     kinds = {row.piece: row.kind for row in rows}
 
     def is_part(text: str) -> bool:
@@ -192,7 +194,7 @@ def _bpe_caveats(rows: list[Row]) -> list[str]:
 
 
 def _unigram(rows: list[Row], unknown: int, byte_fallback: bool) -> Model:
-    """Any row of the nearest stock model can match text, and only its score can stop it."""
+    """The scores also suit the nearest stock model, in which only a score can stop a row from matching."""
 
     def score(row: Row) -> float:
         if row.kind == "USER_DEFINED":
@@ -201,6 +203,3 @@ def _unigram(rows: list[Row], unknown: int, byte_fallback: bool) -> Model:
 
     pieces, scores = [row.piece for row in rows], list(map(score, rows))
     return SentencePieceUnigram(pieces, scores, unknown, byte_fallback, piece_kinds=_piece_kinds(rows))
-
-
-_TRANSLATORS: dict[str, Callable[[list[Row], int, bool], Model]] = {"BPE": _bpe, "UNIGRAM": _unigram}

@@ -1,23 +1,18 @@
 """Mistral's tekken.json: tiktoken ranks and their pattern. Special tokens come first, and shift the ids."""
 
 import base64
-import functools
-from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from ...ranks import pipeline_of_ranks
+from ...ranks.pipelines import pipeline_of_ranks
 from ...runtime.api.preset_tokenizers import RegexBPETokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.engine.tokenizer_json import TokenizerJson
-from ...runtime.steps.added_tokens import Added
 from ..comparison import Counterpart
 from ..files import read_json_object, validated
-from .settings import construct_unframed
+from .reading import Reading
 from .tiktoken_format import open_tiktoken
 
-# Files of version 7 and earlier do not list theirs.
+# Files of version 7 and earlier do not list their special tokens.
 _EARLY_SPECIAL_TOKENS = (
     *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
     *("[TOOL_RESULTS]", "[/TOOL_RESULTS]", "[TOOL_CALLS]", "[IMG]", "<pad>", "[IMG_BREAK]", "[IMG_END]"),
@@ -32,10 +27,10 @@ class _Config(BaseModel):
     default_num_special_tokens: int = Field(ge=0, le=100_000)
 
 
-def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[PipelineTokenizer, Counterpart]:
-    document = read_json_object(file)
+def read(reading: Reading) -> tuple[PipelineTokenizer, Counterpart]:
+    document = read_json_object(reading.file)
     try:
-        config = validated(_Config, dict(document["config"]), file)
+        config = validated(_Config, dict(document["config"]), reading.file)
         first, size = config.default_num_special_tokens, config.default_vocab_size
         rows, listed = document["vocab"][: max(size - first, 0)], document.get("special_tokens")
         ranks = {base64.b64decode(row["token_bytes"], validate=True): first + row["rank"] for row in rows}
@@ -47,11 +42,8 @@ def read(file: Path, folder: Path | None, settings: dict[str, Any]) -> tuple[Pip
             f"the vocab must start with {size - first:,} distinct tokens, in the order of their ranks"
         )
     named = dict(enumerate(_EARLY_SPECIAL_TOKENS)) if listed is None else named
-    specials = [named.get(id_, f"<SPECIAL_{id_}>") for id_ in range(first)]
-    added = {id_: Added(token, normalized=False, special=True) for id_, token in enumerate(specials)}
-
-    roles = {role: token for role, token in _ROLES.items() if token in specials}
-    source = TokenizerJson(pipeline_of_ranks(ranks, config.pattern), added, {})
-    tokenizer = construct_unframed(RegexBPETokenizer, source, roles, folder, settings)
-    encoder = functools.partial(open_tiktoken, ranks, config.pattern, {})
-    return tokenizer, Counterpart("tiktoken", encoder, reads_special_tokens=False)
+    special = {id_: named.get(id_, f"<SPECIAL_{id_}>") for id_ in range(first)}
+    roles = {role: token for role, token in _ROLES.items() if token in special.values()}
+    pattern, pipeline = config.pattern, pipeline_of_ranks(ranks, config.pattern)
+    other = Counterpart("tiktoken", lambda: open_tiktoken(ranks, pattern, {}), reads_special_tokens=False)
+    return reading.construct_unframed(RegexBPETokenizer, pipeline, special, roles), other

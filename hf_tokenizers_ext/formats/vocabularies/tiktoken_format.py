@@ -5,17 +5,17 @@ tiktoken keeps the pattern and the special tokens in code. We write them beside 
 """
 
 import base64
-import functools
 import hashlib
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt
 from transformers import AddedToken
 
-from ...ranks import from_tiktoken, merges_of, pipeline_of_ranks, to_tiktoken
+from ...ranks.merges import merges_of
+from ...ranks.patterns import from_tiktoken, to_tiktoken
+from ...ranks.pipelines import pipeline_of_ranks
 from ...runtime.api.preset_tokenizers import RegexBPETokenizer
 from ...runtime.api.presets import WHOLE_TEXT
 from ...runtime.api.tokenizer import PipelineTokenizer
@@ -28,7 +28,7 @@ from ...runtime.text.byte_alphabet import spell
 from ..comparison import Counterpart, Encode
 from ..files import FileFault, json_bytes, read_json_object, read_text, validated
 from .file_names import rules_name
-from .settings import construct, saved_settings
+from .reading import Reading
 
 _VERSION = 1
 _END_OF_TEXT = "<|endoftext|>"
@@ -42,7 +42,7 @@ class _Rules(BaseModel):
     special_tokens: dict[str, NonNegativeInt] = {}
 
 
-# By the start of the file's SHA-256, because a name such as "tokenizer.model" says nothing.
+# A file is known by the start of its SHA-256, because a name such as "tokenizer.model" says nothing.
 _PUBLISHED = {
     "306cd27f03c1a714": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # r50k_base
     "94b5ca7dff4d0076": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # p50k_base
@@ -62,33 +62,23 @@ _PUBLISHED = {
 }
 
 
-def read(
-    file: Path,
-    folder: Path | None,
-    settings: dict[str, Any],
-    pattern: str | None,
-    special_tokens: Mapping[str, int] | None,
-) -> tuple[PipelineTokenizer, Counterpart]:
-    ranks = _parse_ranks(read_text(file))
-    known = _known_rules(file, ranks)
-    pattern = known.pat_str if pattern is None else pattern
+def read(reading: Reading) -> tuple[PipelineTokenizer, Counterpart]:
+    ranks = _parse_ranks(read_text(reading.file))
+    known = _known_rules(reading.file, ranks)
+    pattern = known.pat_str if reading.pattern is None else reading.pattern
     if pattern is None:
         raise ValueError(
             "tiktoken ranks do not say how text is split; give --pattern to hftok import, evaluate or "
             f"inspect (pattern= in Python): {', '.join(PATTERNS)} or a regular expression"
         )
-    pipeline = pipeline_of_ranks(ranks, pattern)
-
-    defaults: dict[str, Any] = {}
-    if special_tokens is not None or "added_tokens_decoder" not in saved_settings(folder):
-        special_tokens = known.special_tokens if special_tokens is None else special_tokens
-        settings = settings | {"added_tokens_decoder": _added_tokens(special_tokens, ranks)}
-        defaults = {"eos_token": _END_OF_TEXT} if _END_OF_TEXT in special_tokens else {}
-    tokenizer = construct(RegexBPETokenizer, folder, defaults, model=pipeline, **settings)
-    source = pattern_source(pattern)
-    return tokenizer, Counterpart(
-        "tiktoken", functools.partial(open_tiktoken, ranks, source, _special_ids(tokenizer))
-    )
+    pipeline, settings, defaults = pipeline_of_ranks(ranks, pattern), reading.settings, {}
+    if reading.special_tokens is not None or "added_tokens_decoder" not in reading.folder.saved:
+        special = known.special_tokens if reading.special_tokens is None else reading.special_tokens
+        settings = settings | {"added_tokens_decoder": _added_tokens(special, ranks)}
+        defaults = {"eos_token": _END_OF_TEXT} if _END_OF_TEXT in special else {}
+    tokenizer = reading.folder.construct(RegexBPETokenizer, defaults, model=pipeline, **settings)
+    source, added = pattern_source(pattern), tokenizer.get_added_vocab()
+    return tokenizer, Counterpart("tiktoken", lambda: open_tiktoken(ranks, source, added))
 
 
 def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], Counterpart]:
@@ -103,14 +93,11 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
         for rank, token in enumerate(model.token_bytes())
         if token and (rank not in added or rank in made or len(token) == 1)
     }
-    pattern = to_tiktoken(split)
-    rules = _Rules(pat_str=pattern, special_tokens=_special_ids(tokenizer))
-    caveats = _caveats(pipeline, model, ranks, list(added.values()))
-    files = {out: _format_ranks(ranks), _rules_file(out): json_bytes(rules.model_dump())}
-    encoder = functools.partial(
-        open_tiktoken, _parse_ranks(files[out].decode()), pattern, rules.special_tokens
-    )
-    return files, Counterpart("tiktoken", encoder, caveats)
+    pattern, special = to_tiktoken(split), tokenizer.get_added_vocab()
+    content, rules = _format_ranks(ranks), _Rules(pat_str=pattern, special_tokens=special)
+    files = {out: content, out.with_name(rules_name(out.name)): json_bytes(rules.model_dump())}
+    written, caveats = _parse_ranks(content.decode()), _caveats(pipeline, model, ranks, list(added.values()))
+    return files, Counterpart("tiktoken", lambda: open_tiktoken(written, pattern, special), caveats)
 
 
 def _only_pattern(pipeline: Pipeline) -> str | None:
@@ -150,16 +137,12 @@ def _format_ranks(ranks: Mapping[bytes, int]) -> bytes:
     return b"".join([b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items()])
 
 
-def _rules_file(ranks_file: Path) -> Path:
-    return ranks_file.with_name(rules_name(ranks_file.name))
-
-
 def _known_rules(file: Path, ranks: Mapping[bytes, int]) -> _Rules:
-    if not (path := _rules_file(file)).is_file():
+    if not (path := file.with_name(rules_name(file.name))).is_file():
         return _PUBLISHED.get(hashlib.sha256(_format_ranks(ranks)).hexdigest()[:16], _Rules())
     content = read_json_object(path)
     if isinstance(version := content.get("version"), int) and version > _VERSION:
-        raise FileFault(path, f"version {version} is newer than {_VERSION}; upgrade hf-tokenizers-ext")
+        raise FileFault(f"{path}: version {version} is newer than {_VERSION}; upgrade hf-tokenizers-ext")
     return validated(_Rules, content, path)
 
 
@@ -173,17 +156,13 @@ def _added_tokens(special_tokens: Mapping[str, int], ranks: Mapping[bytes, int])
     return {i: AddedToken(content, special=True, normalized=False) for content, i in special_tokens.items()}
 
 
-def _special_ids(tokenizer: PipelineTokenizer) -> dict[str, int]:
-    return {token.content: token_id for token_id, token in tokenizer.added_tokens_decoder.items()}
-
-
 def _caveats(
     pipeline: Pipeline, model: Bpe, ranks: Mapping[bytes, int], added: list[AddedToken]
 ) -> list[str]:
     """The parts of this tokenizer that tiktoken cannot follow."""
     implied = [(spell(left), spell(right)) for left, right in merges_of(ranks)]
     # Further merges for the same token never apply, so only the order of the implied ones counts.
-    listed = map(tuple, model.merges)  # an iterator, so each `in` goes on from the last match
+    listed = map(tuple, model.merges)  # On an iterator, each `in` goes on from the last match.
     same_merges = all(merge in listed for merge in implied)
     contents = sorted(token.content for token in added)
     steps = pipeline.pre_tokenizers
@@ -192,7 +171,7 @@ def _caveats(
         "tiktoken also produces tokens that no merge makes": (
             len(implied) + 256 < len(ranks) and not model.ignore_merges
         ),
-        **{f"tiktoken has no {type(step).__name__} normaliser": True for step in pipeline.normalizers},
+        **{f"tiktoken has no {type(step).__name__} normalizer": True for step in pipeline.normalizers},
         "tiktoken adds no prefix space": any(
             isinstance(step, ByteLevel) and step.add_prefix_space for step in steps
         ),

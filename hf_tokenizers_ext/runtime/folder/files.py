@@ -36,6 +36,7 @@ OTHER_TABLE_FILES = (
     *("sentencepiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm", "target_vocab.json"),
     *("entity_vocab.json", "normalizer.json"),
 )
+USUAL_TABLES = (*TABLE_FILES, *OTHER_TABLE_FILES)
 
 _STAGING = f"{STAGING_PREFIX}saving-"  # Only the holder of a folder's lock stages files under this prefix.
 # This notice replaces the config while the other files change. It is not JSON, so every loader stops.
@@ -52,6 +53,46 @@ class Place(NamedTuple):
         """The files that fit the first pattern, then those that fit the second, and so on."""
         names = sorted(self.names)
         return [name for pattern in patterns for name in names if fnmatchcase(name, pattern)]
+
+    def tables(self) -> list[str]:
+        """The files that have one of the usual names of a vocabulary."""
+        return self.matching(*USUAL_TABLES)
+
+    def section(self) -> dict[str, Any]:
+        """Our entry of the config, also after an interrupted save. It is empty if it cannot be read."""
+        config = self.read(CONFIG_FILE) or b"{}"
+        try:
+            return dict(json.loads(config.removeprefix(_INTERRUPTED.encode()))[SECTION])
+        except (ValueError, KeyError, TypeError):
+            return {}
+
+    def harmless(self, attachments: Mapping[str, bytes]) -> dict[str, bytes]:
+        """The attachments that would replace nothing of the user's."""
+        earlier = self.section()
+        return {
+            name: data
+            for name, data in attachments.items()
+            if (present := self.read(name)) in (None, data) or is_ours(earlier, name, present)
+        }
+
+    def outdated(self, writes: Mapping[str, bytes]) -> list[str]:
+        """The files of an earlier tokenizer that a new one, made of `writes`, does not replace."""
+        earlier = self.section()
+        unwritten = recorded(earlier).keys() - writes
+        stale = {name for name in unwritten if is_ours(earlier, name, self.read(name))}
+        stale.update(self.matching(*SETTINGS_FILES, *TABLE_FILES))
+        # Where nothing else tells of a tokenizer or a model, a vocab.txt is the user's own.
+        others = self.matching(*OTHER_TABLE_FILES) if stale or "config.json" in self.names else []
+        if others and not self.has_table_of(writes):
+            stale.update(others)
+        return sorted(stale - writes.keys())
+
+    def has_table_of(self, writes: Mapping[str, bytes]) -> bool:
+        """Whether the vocabulary in `writes` is here already, whatever its added tokens and its settings."""
+        for name in self.tables():
+            if name in writes:
+                return _tokens_in(self.read(name) or b"") == _tokens_in(writes[name])
+        return False
 
 
 class Contents(NamedTuple):
@@ -106,7 +147,7 @@ def plan_changes(contents: Contents, place: Place) -> Changes:
     for name in contents.attachments:
         if not _is_inside(name) or name in (*files, CONFIG_FILE):
             raise ValueError(f"an attachment cannot be called {name!r}")
-    attachments = harmless({name: text.encode() for name, text in contents.attachments.items()}, place)
+    attachments = place.harmless({name: text.encode() for name, text in contents.attachments.items()})
     for name in sorted(contents.attachments.keys() - attachments.keys()):
         warnings.warn(f"kept the {name} that was there, instead of the tokenizer's own", stacklevel=2)
 
@@ -115,37 +156,7 @@ def plan_changes(contents: Contents, place: Place) -> Changes:
         section[key] = {name: _digest(data) for name, data in group.items()}
     config = json.dumps({**contents.config, SECTION: section}, indent=2, sort_keys=True, ensure_ascii=False)
     writes = {**files, **attachments, CONFIG_FILE: f"{config}\n".encode()}
-    return Changes(writes, outdated(writes, place))
-
-
-def harmless(attachments: Mapping[str, bytes], place: Place) -> dict[str, bytes]:
-    """The attachments that would replace nothing of the user's."""
-    earlier = section_in(place)
-    return {
-        name: data
-        for name, data in attachments.items()
-        if (present := place.read(name)) in (None, data) or is_ours(earlier, name, present)
-    }
-
-
-def outdated(writes: Mapping[str, bytes], place: Place) -> list[str]:
-    """The files of an earlier tokenizer that a new one, made of `writes`, does not replace."""
-    earlier = section_in(place)
-    stale = {name for name in recorded(earlier).keys() - writes if is_ours(earlier, name, place.read(name))}
-    stale.update(place.matching(*SETTINGS_FILES, *TABLE_FILES))
-    # Where nothing else tells of a tokenizer or a model, a vocab.txt is the user's own.
-    others = place.matching(*OTHER_TABLE_FILES) if stale or "config.json" in place.names else []
-    if others and not keeps_table(writes, place):
-        stale.update(others)
-    return sorted(stale - writes.keys())
-
-
-def keeps_table(writes: Mapping[str, bytes], place: Place) -> bool:
-    """Whether the place has the table of `writes` already, whatever its added tokens and its settings."""
-    for name in place.matching(*TABLE_FILES, *OTHER_TABLE_FILES):
-        if name in writes:
-            return _tokens_in(place.read(name) or b"") == _tokens_in(writes[name])
-    return False
+    return Changes(writes, place.outdated(writes))
 
 
 def _tokens_in(table: bytes) -> object:
@@ -167,7 +178,7 @@ def write_folder(contents: Contents, folder: Path) -> tuple[str, ...]:
         steps: list[tuple[str, bytes | None]] = [(name, None) for name in changes.removals]
         steps += [(name, data) for name, data in changes.writes.items() if place.read(name) != data]
         if any(name != CONFIG_FILE for name, _ in steps):
-            notice = _interruption_notice(section_in(place), changes)
+            notice = _interruption_notice(place.section(), changes)
             others = (step for step in steps if step[0] != CONFIG_FILE)
             steps = [(CONFIG_FILE, notice), *others, (CONFIG_FILE, changes.writes[CONFIG_FILE])]
         _apply(steps, folder)
@@ -202,14 +213,6 @@ def _interruption_notice(earlier: Mapping[str, Any], changes: Changes) -> bytes:
     hashes = recorded(earlier)
     hashes |= {name: f"{hashes.get(name, '')} {_digest(data)}" for name, data in changes.writes.items()}
     return (_INTERRUPTED + json.dumps({SECTION: {"files": hashes}})).encode()
-
-
-def section_in(place: Place) -> dict[str, Any]:
-    config = place.read(CONFIG_FILE) or b"{}"
-    try:
-        return dict(json.loads(config.removeprefix(_INTERRUPTED.encode()))[SECTION])
-    except (ValueError, KeyError, TypeError):  # The place holds no save of ours that can be trusted.
-        return {}
 
 
 def recorded(section: Mapping[str, Any], groups: Sequence[str] = ("files", "attachments")) -> dict[str, str]:
