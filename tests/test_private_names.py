@@ -1,4 +1,4 @@
-"""docs/private-names.md lists every name that we use and its library does not promise to keep."""
+"""The page of private names lists every name that we use and its library does not promise to keep."""
 
 import ast
 import inspect
@@ -11,7 +11,7 @@ from numba.core.codegen import JITCodeLibrary
 
 import hf_tokenizers_ext
 
-PAGE = Path(__file__).parents[1] / "docs/private-names.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/private-names.md"
 PRIVATE = re.compile(r"_[a-zA-Z]\w*")
 LIBRARIES = ("transformers", "tokenizers", "numba", "llvmlite")
 INNER_MODULE = re.compile(r"numba\.core(\.\w+)+|llvmlite\.binding(\.\w+)+")

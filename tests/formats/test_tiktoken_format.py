@@ -88,7 +88,7 @@ def test_an_empty_token_keeps_its_id_as_in_tiktoken(tmp_path, monkeypatch):
 
 
 def test_the_documented_snippet_reads_the_latest_export(tmp_path, monkeypatch):
-    page = PROJECT / "docs/formats.md"
+    page = PROJECT / "docs/guides/import-and-export.md"
     (snippet,) = (block.code for block in blocks(page) if "load_tiktoken_bpe" in block.code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "cache"))
