@@ -3,6 +3,8 @@
 import io
 import os
 
+from huggingface_hub import try_to_load_from_cache
+
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.folder.files import Place, plan_changes
 from ...runtime.jit.collector import paused_collector
@@ -36,13 +38,17 @@ def for_trainer(
 
 
 def _is_on_the_hub(tokenizer: PipelineTokenizer) -> bool:
-    """Whether its name loads an equal tokenizer from the Hub's cache. Nothing is sent to the Hub."""
+    """Whether its name loads an equal tokenizer from the Hub's cache. The name is never sent to the Hub."""
     name = tokenizer.name_or_path
     if not name or os.path.exists(name):
         return False
     from transformers import AutoTokenizer  # It takes seconds to import.
 
     try:
+        # The Hub's client can go online even under `local_files_only`, so an uncached name stops here.
+        cached = (try_to_load_from_cache(name, file) for file in ("tokenizer_config.json", "config.json"))
+        if not any(isinstance(path, str) for path in cached):
+            return False
         stock = AutoTokenizer.from_pretrained(name, local_files_only=True, trust_remote_code=False)
         tables = PipelineTokenizer(tokenizer_object=stock.backend_tokenizer).to_tokenizer_json()
     except Exception:  # Whatever fails here would fail in the trainer, and transformers raises many kinds.
