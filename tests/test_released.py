@@ -94,6 +94,8 @@ def test_recipes_keep_their_settings(release):
             }
         else:
             written.pop("version", None)  # The recipe has been upgraded.
+            if written.get("algorithm") == "wordpiece" and "backend" in written:
+                written["backend"] = "tokenizers"  # A null stood for the only trainer of the time.
             assert holds(TrainingConfig.from_file(path).model_dump(mode="json"), written), path
 
 

@@ -34,7 +34,12 @@ def train(
     pattern: Annotated[
         str | None, typer.Option(help="qwen35 (default), gpt2, cl100k, qwen, o200k or a regex.")
     ] = None,
-    backend: Annotated[str | None, typer.Option(help="native (default for bpe) or tokenizers.")] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(
+            help="native (default), tokenizers (for bpe and wordpiece) or sentencepiece (for unigram)."
+        ),
+    ] = None,
     superwords_after: Annotated[
         int | None,
         typer.Option(metavar="N", help="Past N tokens, let merges span words. Try 60% of the size."),

@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 
 class Algorithm(NamedTuple):
-    settings: frozenset[str]  # that it has a use for, of those that some other algorithm has none for
-    roles: dict[str, str]  # the usual special tokens, in the order of their ids
-    subword_prefix: str | None = None  # the default of one that cannot do without
-    has_bytes: bool = True  # among its tokens, so that any text comes back; or else it needs an unk_token
+    """The traits of one algorithm."""
+
+    settings: frozenset[str]  # the settings that it uses, apart from those that all algorithms use
+    roles: dict[str, str]  # its usual special tokens, in the order of their ids
+    subword_prefix: str | None = None  # its default prefix, if it cannot do without one
+    has_bytes: bool = True  # Without tokens for the bytes, it loses text and needs an unk_token.
     is_byte_level: bool = False  # whether it spells bytes as GPT-2 does, and splits by a pattern
-    has_stock_twin: bool = True  # whether the stock backend gives the same ids
+    has_stock_twin: bool = True  # whether `tokenizers` can encode to the same ids
     can_be_cut: bool = False  # whether a smaller vocabulary is the beginning of a larger one
 
 
 _TEMPLATE = frozenset({"add_bos_token", "add_eos_token"})
-_MERGING = frozenset({"min_frequency", "continuing_subword_prefix", "backend"})
+_MERGING = frozenset({"min_frequency", "continuing_subword_prefix"})
 _CHARACTERS = frozenset({"initial_alphabet", "limit_alphabet"})
 _BPE = {
     *("pattern", "normalizer", "add_prefix_space", "split_digits"),
@@ -37,9 +39,12 @@ ALGORITHMS = {
         _MERGING | _CHARACTERS | {"lowercase", "strip_accents"}, _BERT_ROLES, "##", has_bytes=False
     ),
 }
-# All other settings apply to every algorithm.
+# Each backend has the algorithms that it can learn.
+BACKENDS = {"native": tuple(ALGORITHMS), "tokenizers": ("bpe", "wordpiece"), "sentencepiece": ("unigram",)}
+# A setting that no algorithm lists applies to all of them.
 PARTICULAR_SETTINGS = frozenset[str]().union(*(each.settings for each in ALGORITHMS.values()))
 
 
 def is_used_by(name: str, algorithm: str) -> bool:
+    """Whether the setting `name` applies to the algorithm."""
     return name not in PARTICULAR_SETTINGS or name in ALGORITHMS[algorithm].settings

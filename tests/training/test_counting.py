@@ -8,13 +8,13 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext import TrainingConfig
+from hf_tokenizers_ext import TrainingConfig, train
 from hf_tokenizers_ext.corpus import Source
 from hf_tokenizers_ext.corpus.reading import line_blocks, parts
 from hf_tokenizers_ext.runtime.steps.patterns.named import PATTERNS
 from hf_tokenizers_ext.training import count_pieces, counting
 from hf_tokenizers_ext.training.pre_token_table import WORD, PreTokenTable
-from tests.training.samples import ENGLISH, JAPANESE, LINES
+from tests.training.samples import ENGLISH, JAPANESE, LINES, saved_files
 
 
 def counted(texts, scheduler=None, **settings):
@@ -129,7 +129,7 @@ def test_sample_bytes_draws_from_the_whole_corpus_by_the_seed():
     assert first == again != other
 
 
-def test_a_cluster_counts_the_same(tmp_path, monkeypatch):
+def test_a_cluster_counts_and_trains_the_same(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(counting, "plan_parts", lambda sources: parts.plan_parts(sources, 50_000))
     path = tmp_path / "text.txt"
@@ -139,5 +139,8 @@ def test_a_cluster_counts_the_same(tmp_path, monkeypatch):
         for cap in (None, 300):
             there = counted(path, cluster.scheduler_address, max_pieces=cap)
             assert list(there.items()) == list(counted(path, max_pieces=cap).items())
+        unigram = TrainingConfig(algorithm="unigram", vocab_size=600, data=path, show_progress=False)
+        there = train(unigram, scheduler=cluster.scheduler_address)
+        assert saved_files(there, tmp_path / "there") == saved_files(train(unigram), tmp_path / "here")
         with pytest.raises(ValueError, match="no texts from Python"):
             counted(ENGLISH, cluster.scheduler_address)

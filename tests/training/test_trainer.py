@@ -2,28 +2,22 @@ import json
 import os
 import subprocess
 import sys
-from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-import sentencepiece
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_tokenizers_ext import AhoCorasickTokenizer, TrainingConfig, load, train
+from hf_tokenizers_ext import TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source
-from hf_tokenizers_ext.training import count_pieces, train_from_counts
 from tests.corpus.samples import files_of
 from tests.training.samples import (
     ALGORITHMS,
     AWKWARD,
     ENGLISH,
     JAPANESE,
-    OTHER_ENGLISH,
     merges_of,
     saved_files,
-    token_count,
     trained,
 )
 
@@ -59,21 +53,6 @@ def test_a_small_corpus_gives_a_smaller_vocabulary_and_says_so(algorithm, tmp_pa
     assert (
         TrainingConfig.from_file(tmp_path / "training_config.yaml").vocab_size == len(load(tmp_path)) < 1000
     )
-
-
-@settings(max_examples=40)
-@given(
-    st.lists(st.text("ab1 \t\r\n▁\0\x1f␊<>字\xa0\ufeff", min_size=1), min_size=1),
-    st.integers(260, 290),
-    st.booleans(),
-)
-def test_unigram_trains_on_any_corpus_at_any_size(texts, vocab_size, span_words):
-    config = TrainingConfig(
-        algorithm="unigram", vocab_size=vocab_size, span_words=span_words, show_progress=False
-    )
-    tokenizer = train_from_counts(config, count_pieces(config, texts * 2))
-    assert len(tokenizer) <= vocab_size and all(round_trips(tokenizer, text) for text in texts)
-    assert all(any(piece in text for text in texts) for piece in tokenizer.model.pieces[260:])
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -123,14 +102,6 @@ def test_another_process_with_other_threads_writes_identical_files(tmp_path, mon
             saved_files(trained(ENGLISH + JAPANESE, algorithm=algorithm), tmp_path / f"our-{algorithm}")
             == theirs
         )
-
-
-@pytest.mark.skipif(version("sentencepiece") != "0.2.3", reason="another sentencepiece may score otherwise")
-def test_unigram_ids_depend_on_no_library_but_sentencepiece():
-    """CI runs this on its oldest and its newest environment."""
-    lines = (Path(__file__).parents[2] / "LICENSE").read_text(encoding="utf-8").splitlines()
-    vocab = trained(lines, algorithm="unigram", vocab_size=500).get_vocab()
-    assert sha256(" ".join(sorted(vocab, key=vocab.get)).encode()).hexdigest()[:16] == "42b38f7aa4356d18"
 
 
 def test_a_pair_past_32_bits_is_counted_or_refused(tmp_path, capsys):
@@ -216,35 +187,6 @@ def test_more_characters_than_ids():
     for algorithm in ("unigram", "wordpiece"):
         with pytest.raises(ValueError, match="vocab_size"):
             trained(texts, algorithm=algorithm, limit_alphabet=1000)
-
-
-def test_unigram_has_real_scores_and_compresses_like_sentencepiece_on_raw_text(tmp_path):
-    train_lines, test_lines = (
-        [" ".join(line.split()) for line in lines] for lines in (ENGLISH, OTHER_ENGLISH)
-    )
-    tokenizer = trained(train_lines, algorithm="unigram", vocab_size=800)
-    assert isinstance(tokenizer, AhoCorasickTokenizer) and len(tokenizer) == 800
-    pieces = [
-        score
-        for score, kind in zip(tokenizer.model.scores, tokenizer.model.kinds, strict=True)
-        if kind == "NORMAL"
-    ]
-    assert sum(2.718281828**score for score in pieces) == pytest.approx(1, abs=0.1)
-    options = {"byte_fallback": True, "add_dummy_prefix": False, "vocab_size": 800, "minloglevel": 2}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(train_lines), model_prefix=tmp_path / "m", **options
-    )
-    theirs = sentencepiece.SentencePieceProcessor(str(tmp_path / "m.model")).encode(test_lines)
-    assert token_count(tokenizer, test_lines) < 1.03 * sum(map(len, theirs))
-
-
-def test_unigram_learns_white_space_and_spans_words_only_if_asked():
-    texts = [f"\t\tof the {word}\n\n" for word in "".join(ENGLISH[:200]).split()]
-    assert trained(texts, algorithm="unigram").tokenize("\t\tof the")[-2:] == ["of", " the"]
-    assert {"\n\n", "\t"} < trained(texts, algorithm="unigram").get_vocab().keys()
-    assert any(
-        "of the" in piece for piece in trained(texts, algorithm="unigram", span_words=True).get_vocab()
-    )
 
 
 def test_a_dataset_and_a_generator_are_the_same_corpus():

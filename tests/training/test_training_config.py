@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -58,11 +57,10 @@ def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
             {"algorithm": "unigram", "pattern": "gpt2", "dropout": 0.1},
             "unigram has no use for dropout, pattern",
         ),
-        ({"algorithm": "unigram", "backend": "native"}, "no use for backend"),
+        ({"algorithm": "unigram", "backend": "tokenizers"}, "unigram is native or sentencepiece, not tok"),
+        ({"backend": "sentencepiece"}, "the backend of bpe is native or tokenizers, not sentencepiece"),
         ({"algorithm": "wordpiece", "end_of_word_suffix": "</w>"}, "no use for end_of_word_suffix"),
         ({"limit_alphabet": 100}, "bpe has no use for limit_alphabet"),
-        ({"algorithm": "wordpiece", "backend": "native"}, "wordpiece needs backend tokenizers"),
-        ({"end_of_word_suffix": "</w>", "backend": "native"}, "needs backend tokenizers"),
         ({"log_merges": True, "backend": "tokenizers"}, "log_merges needs backend native"),
         ({"algorithm": "wordpiece", "special_tokens": []}, "needs an unk_token"),
         ({"special_tokens": ["<a>", "<a>"]}, "twice"),
@@ -100,7 +98,7 @@ def test_special_tokens_and_roles_complete_each_other(settings, tokens, roles):
             {"chat_template": "missing.jinja"},
             "chat_template: 'missing.jinja' is not Jinja, nor a readable file",
         ),
-        ({"version": 4, "novelty": 1}, "version 4 is newer"),
+        ({"version": 5, "novelty": 1}, "version 5 is newer"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(settings, message):
@@ -128,7 +126,7 @@ def test_a_damaged_recipe_is_named(content, tmp_path):
 )
 def test_a_recipe_is_written_in_todays_format_without_the_features_that_are_off(settings):
     plain, config = TrainingConfig(pattern="gpt2"), TrainingConfig(version=1, **settings)
-    assert (plain.version, config.version) == (3, 3)
+    assert (plain.version, config.version) == (4, 4)
     assert settings.keys().isdisjoint(plain.to_dict())
     assert TrainingConfig.from_yaml(config.to_yaml()) == config
     switch = next(iter(settings))
@@ -180,9 +178,34 @@ def test_a_recipe_is_what_its_name_says(path):
     assert config.data and config.card.data_license
 
 
-def test_the_manual_lists_every_setting():
-    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "training.md").read_text(encoding="utf-8")))
-    assert TrainingConfig.model_fields.keys() - listed == set()
+def test_every_setting_has_a_description():
+    assert [name for name, field in TrainingConfig.model_fields.items() if not field.description] == []
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("settings", "backend"),
+    [
+        ({"algorithm": "unigram"}, "sentencepiece"),
+        ({"algorithm": "wordpiece"}, "tokenizers"),
+        ({"algorithm": "wordpiece", "backend": None, "continuing_subword_prefix": "@@"}, "tokenizers"),
+        ({"end_of_word_suffix": "</w>"}, "tokenizers"),
+        ({"superwords_after": 999}, None),
+    ],
+    ids=str,
+)
+def test_a_stored_recipe_keeps_the_trainer_that_made_it(version, settings, backend):
+    stored = TrainingConfig(version=version, **settings)
+    assert stored.backend == stored.replace(seed=1).backend == backend
+    assert TrainingConfig.from_yaml(stored.to_yaml()) == stored
+    assert TrainingConfig(version=version, **settings | {"backend": "native"}).backend == "native"
+    assert TrainingConfig.from_yaml(TrainingConfig(**settings).to_yaml()).backend is None
+
+
+def test_a_change_of_algorithm_keeps_the_backend_only_if_it_can():
+    stored = TrainingConfig(version=3, algorithm="wordpiece")
+    assert stored.replace(algorithm="bpe").backend == "tokenizers"
+    assert stored.replace(algorithm="unigram").backend is None
 
 
 def test_a_repeated_setting_is_refused():
