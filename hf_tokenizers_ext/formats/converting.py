@@ -23,14 +23,7 @@ from .vocabularies.settings import SettingsFolder
 if TYPE_CHECKING:
     from ..corpus.reading import Corpus
 
-# Each module has a function `write`. It is imported on use, because some need further libraries.
-_WRITERS = {
-    "tokenizers": ".vocabularies.tokenizers_format",
-    "tiktoken": ".vocabularies.tiktoken_format",
-    "plamo": ".vocabularies.plamo_format",
-    "sentencepiece": ".vocabularies.sentencepiece_format",
-    "gguf": ".gguf.entries",
-}
+_FORMATS = ("tokenizers", "tiktoken", "plamo", "sentencepiece", "gguf")
 
 
 def import_tokenizer(
@@ -114,12 +107,14 @@ def export_tokenizer(
     vocabulary without all 256 bytes for `tiktoken`. Checking `tiktoken` needs that package, and writing
     `gguf` needs the extra `gguf`.
     """
-    if format not in _WRITERS:
-        raise ValueError(f"unknown format {format!r}; choose from {', '.join(_WRITERS)}")
+    if format not in _FORMATS:
+        raise ValueError(f"unknown format {format!r}; choose from {', '.join(_FORMATS)}")
     out, is_file = Path(out), format != "plamo"
     check_destination(out, overwrite=overwrite, is_file=is_file)
     tokenizer = open_tokenizer(tokenizer, "pipeline", allow_different_ids=allow_different_ids)
-    files, reader = import_module(_WRITERS[format], __package__).write(tokenizer, out)
+    # A writer is imported only for its own format, because some need further libraries.
+    writer = ".gguf.entries" if format == "gguf" else f".vocabularies.{format}_format"
+    files, reader = import_module(writer, __package__).write(tokenizer, out)
     for path in files:
         check_destination(path, overwrite=overwrite, is_file=True)
     comparison = _check(tokenizer, reader, data, allow_different_ids)

@@ -40,6 +40,12 @@ def write_json(path, content):
     return path
 
 
+def write_backend(folder, backend, **config):
+    backend.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
 def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
 

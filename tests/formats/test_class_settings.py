@@ -8,15 +8,10 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import load, speed_up
 from hf_tokenizers_ext.formats import import_tokenizer
+from tests.formats.samples import write_backend
 from tests.runtime.tiny_tokenizers import BERT_ROLES, BPE_ROLES, bpe_backend, tiny, wordpiece_backend
 
 TEXT = "The café 日本語 is  12"
-
-
-def write(folder, backend, **config):
-    backend.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
 
 
 def with_eos():
@@ -54,13 +49,15 @@ def cased():
     ],
 )
 def test_a_setting_has_the_effect_that_it_has_on_auto_tokenizer(make, name, config, tmp_path):
-    write(tmp_path, make(), tokenizer_class=name, **config, **(BERT_ROLES if make is cased else BPE_ROLES))
+    write_backend(
+        tmp_path, make(), tokenizer_class=name, **config, **(BERT_ROLES if make is cased else BPE_ROLES)
+    )
     text = f"{TEXT}<s>"
     assert load(tmp_path).encode(text) == AutoTokenizer.from_pretrained(tmp_path).encode(text)
 
 
 def test_an_import_saves_the_template_of_the_class(tmp_path):
-    write(tmp_path, with_eos(), tokenizer_class="GPTNeoXTokenizer", add_eos_token=False, **BPE_ROLES)
+    write_backend(tmp_path, with_eos(), tokenizer_class="GPTNeoXTokenizer", add_eos_token=False, **BPE_ROLES)
     assert not import_tokenizer(tmp_path, tmp_path / "out").differing
     assert load(tmp_path / "out").encode(TEXT) == bpe_backend().encode(TEXT).ids
 
@@ -69,7 +66,7 @@ def test_an_import_saves_the_template_of_the_class(tmp_path):
     "settings", [{"language": "french", "task": "transcribe"}, {"fix_mistral_regex": True}]
 )
 def test_what_only_the_class_can_do_is_refused(settings, tmp_path):
-    write(tmp_path, bpe_backend(), tokenizer_class="WhisperTokenizer", **BPE_ROLES)
+    write_backend(tmp_path, bpe_backend(), tokenizer_class="WhisperTokenizer", **BPE_ROLES)
     with pytest.raises(ValueError, match=f"{' and '.join(settings)}; use speed_up"):
         load(tmp_path, **settings)
 

@@ -179,6 +179,14 @@ def test_other_sentencepiece_models_are_refused_by_name(tmp_path, options, name)
         load(tmp_path / "a.model")
 
 
+@pytest.mark.parametrize("name", [name for name in TEXT_FILES if name != "lines/vocab.txt"])
+def test_a_cut_last_line_names_file_and_line(samples, name):
+    file = samples / name
+    file.write_bytes(file.read_bytes().rstrip()[:-2])
+    with pytest.raises(ValueError, match=rf"{file.name}.*line \d+"):
+        load(file)
+
+
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [

@@ -1,6 +1,5 @@
 """A class that has code of its own is never dropped silently."""
 
-import json
 from importlib import import_module
 
 import pytest
@@ -8,15 +7,10 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import load, speed_up
 from hf_tokenizers_ext.formats import import_tokenizer
+from tests.formats.samples import write_backend
 from tests.runtime.tiny_tokenizers import BPE_ROLES, bpe_backend, tiny
 
 TEXT = "The café 日本語 is  12"
-
-
-def write(folder, backend, **config):
-    backend.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -31,7 +25,7 @@ def write(folder, backend, **config):
     ],
 )
 def test_a_class_with_code_of_its_own_is_never_dropped(config, advice, tmp_path):
-    write(tmp_path, bpe_backend(), **config, **BPE_ROLES)
+    write_backend(tmp_path, bpe_backend(), **config, **BPE_ROLES)
     with pytest.raises(ValueError, match=advice):
         load(tmp_path)
     with pytest.raises(ValueError, match=advice):

@@ -11,16 +11,6 @@ from tests.formats.samples import PROSE, TEXTS, ids_of, write_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*ids can change:UserWarning")
 
-TEXT_FILES = [
-    "bpe/tokenizer.json",
-    "wordpiece/tokenizer.json",
-    "merges/vocab.json",
-    "merges/merges.txt",
-    "lines/vocab.txt",
-    "ranks/tiny.tiktoken",
-    "plamo/tokenizer.jsonl",
-]
-
 
 @pytest.mark.parametrize(
     ("name", "stock"),
@@ -62,14 +52,6 @@ def test_a_repeated_line_of_vocab_txt_moves_no_id(samples):
     size = len(file.read_text().split())
     file.write_text(file.read_text() + "a\nzebra\n")
     assert ids_of(load(file), ["a zebra"]) == [[size, size + 1]]
-
-
-@pytest.mark.parametrize("name", [name for name in TEXT_FILES if name != "lines/vocab.txt"])
-def test_a_cut_last_line_names_file_and_line(samples, name):
-    file = samples / name
-    file.write_bytes(file.read_bytes().rstrip()[:-2])
-    with pytest.raises(ValueError, match=rf"{file.name}.*line \d+"):
-        load(file)
 
 
 def test_merges_cut_into_other_valid_merges_are_noticed(tmp_path):
