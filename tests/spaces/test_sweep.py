@@ -60,6 +60,13 @@ def test_each_algorithm_takes_the_settings_it_has_a_use_for():
     assert [run.config.lowercase for run in runs] == [False, False, True]
 
 
+def test_a_backend_goes_only_to_the_algorithms_that_it_can_learn():
+    runs = plan_sweep({"algorithm": ["bpe", "unigram"], "backend": "tokenizers"})
+    assert [run.config.backend for run in runs] == ["tokenizers", None]
+    with pytest.raises(ValueError, match="the backend of unigram is"):
+        plan_sweep({"algorithm": "unigram", "backend": "tokenizers"})
+
+
 def test_a_setting_that_is_a_list_varies_as_a_list_of_lists():
     def specials(given):
         return [run.config.special_tokens for run in plan_sweep({"special_tokens": given})]
@@ -105,7 +112,7 @@ def test_a_sample_is_seeded_and_grows():
         ),
         ("held_out: [[a.txt], [b.txt]]", "held_out cannot vary"),
         ("sample: 0", "sample must be a positive"),
-        ("version: 4", "version 4 is newer"),
+        ("version: 99", "version 99 is newer"),
         (f"seed: {list(range(1001))}", "1,001 runs are over the limit"),
         (f"seed: {list(range(400))}\nmin_frequency: {list(range(400))}", "160,000 combinations"),
     ],
@@ -231,9 +238,25 @@ def test_a_sweep_that_was_begun_with_gpt2_goes_on_with_it(recipe, tmp_path, call
     assert load(run_sweep(runs, tmp_path / "new")[0].folder).model.pattern == "qwen35"
 
 
-def test_a_run_keeps_the_name_that_earlier_releases_gave_it():
-    (run,) = plan_sweep({"pattern": "gpt2", "data": "corpus/"})
-    assert running._folder_name(run.config, [("/corpus/a.txt", 9, "1.5")]) == "bpe-32000-8b78262bcb8b9758"
+def test_a_sweep_that_was_begun_with_sentencepiece_goes_on_with_it(recipe, tmp_path, calls):
+    recipe |= {"algorithm": "unigram", "vocab_size": 290}
+    (begun,) = run_sweep(plan_sweep(recipe | {"version": 3}), tmp_path / "out")
+    calls.clear()
+    assert (run_sweep(plan_sweep(recipe), tmp_path / "out"), calls) == ([begun], [])
+    assert run_sweep(plan_sweep(recipe | {"backend": "native"}), tmp_path / "out")[0].folder != begun.folder
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"pattern": "gpt2"}, "bpe-32000-8b78262bcb8b9758"),
+        ({"algorithm": "unigram", "backend": "sentencepiece"}, "unigram-32000-81d77f80b25aa2ac"),
+        ({"algorithm": "wordpiece"}, "wordpiece-32000-40a8739b366936d1"),
+    ],
+)
+def test_a_run_keeps_the_name_that_earlier_releases_gave_it(settings, name):
+    (run,) = plan_sweep(settings | {"data": "corpus/"})
+    assert running._folder_name(run.config, [("/corpus/a.txt", 9, "1.5")]) == name
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NamedTuple, get_origin
 
 from ...training import TrainingConfig
-from ...training.algorithms import is_used_by
+from ...training.algorithms import BACKENDS, is_used_by
 from ...training.recipe_files import read_recipe
 from ...training.training_config import FEATURES, SWITCH_OF
 from ..composites import Product, Union
@@ -67,6 +67,8 @@ def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
     used = {name: _settings_of(name) for name in algorithms}
     if unused := sorted({*fixed, *varied}.difference(*used.values())):
         raise ValueError(f"{' and '.join(used)} can make no use of {', '.join(unused)}")
+    for name in _without_backend(list(algorithms), varied.get("backend") or [fixed.get("backend")]):
+        used[name].remove("backend")
     space = Union(*(Product(algorithm=Choice(name), **_only(used[name], varied)) for name in algorithms))
 
     def configure(settings: dict[str, Any]) -> TrainingConfig:
@@ -88,6 +90,12 @@ def plan_sweep(recipe: Mapping[str, Any]) -> list[Run]:
 def _settings_of(algorithm: str) -> set[str]:
     TrainingConfig.from_dict({"algorithm": algorithm})  # This refuses an unknown algorithm.
     return {field for field in TrainingConfig.model_fields if is_used_by(field, algorithm)}
+
+
+def _without_backend(algorithms: list[str], backends: Iterable[Any]) -> list[str]:
+    """The algorithms that none of `backends` can learn. They take their default if the others are served."""
+    served = {name for backend in backends for name in BACKENDS.get(str(backend), algorithms)}
+    return [name for name in algorithms if name not in served] if served.intersection(algorithms) else []
 
 
 def _varies(field: str, value: Any) -> bool:

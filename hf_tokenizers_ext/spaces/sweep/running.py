@@ -21,6 +21,7 @@ from ...destination import STAGING_PREFIX, check_destination, replacing
 from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...training import TrainingConfig, count_pieces, cut_bpe, train_from_counts
+from ...training.algorithms import BACKENDS
 from ...training.counting import PreTokenCounts
 from ...training.held_out import refuse_overlap, require_text
 from ...training.learning.trainer import check_chat_template
@@ -33,6 +34,16 @@ EVALUATION_FILE = "sweep_evaluation.json"
 _RUN_FOLDER = re.compile(r"[a-z]+-\d+-[0-9a-f]{16}")
 
 Report = Callable[[str], None]
+
+# Each entry has a setting, an earlier default for it, and a test of whether a recipe takes the default.
+_EARLIER_DEFAULTS: list[tuple[str, str, Callable[[TrainingConfig], bool]]] = [
+    ("pattern", "gpt2", lambda config: config.has_default_pattern),
+    (
+        "backend",
+        "sentencepiece",
+        lambda config: not config.backend and config.algorithm in BACKENDS["sentencepiece"],
+    ),
+]
 
 
 def run_sweep(
@@ -55,7 +66,7 @@ def run_sweep(
 
     What an earlier call finished is kept. A run's folder is named after its recipe and the path, size and
     time of each data file, so changed data is trained on again, and changed held-out text is only measured
-    again. No folder is ever deleted. A sweep that names no `pattern` goes on with `gpt2` if it was begun so.
+    again. No folder is ever deleted. A sweep that was begun under earlier defaults goes on with them.
 
     All runs need the same `held_out`, and a `ValueError` refuses a run that would train on one of its files.
     A run is left out, with a warning, if it repeats another or cannot be trained on the corpus. The files of
@@ -83,7 +94,7 @@ def run_sweep(
         return Path(out, _folder_name(run.config, files(run)))
 
     folders: dict[Path, Run] = {}
-    for run in _with_pattern_begun(runs, lambda run: folder_of(run).exists(), report):
+    for run in _as_begun(runs, lambda run: folder_of(run).exists(), report):
         check_chat_template(run.config)
         refuse_overlap(files(run), held_out_files)
         if (first := folders.setdefault(folder_of(run), run)) is not run:
@@ -117,19 +128,18 @@ def _is_sweep(out: Path) -> bool:
     return is_begun and names.isdisjoint((FIGURES, PAGE, PLOT))
 
 
-def _with_pattern_begun(
-    runs: Sequence[Run], is_trained: Callable[[Run], bool], report: Report
-) -> Sequence[Run]:
-    """A sweep that names no pattern, and was begun when gpt2 was the default, goes on with gpt2."""
-    twins = {
-        number: run._replace(config=run.config.replace(pattern="gpt2"))
-        for number, run in enumerate(runs)
-        if run.config.has_default_pattern
-    }
-    if not any(map(is_trained, twins.values())) or any(is_trained(runs[number]) for number in twins):
-        return runs
-    report("Going on with the pattern gpt2, which this sweep was begun with")
-    return [twins.get(number, run) for number, run in enumerate(runs)]
+def _as_begun(runs: Sequence[Run], is_trained: Callable[[Run], bool], report: Report) -> Sequence[Run]:
+    """A sweep that was begun under an earlier default goes on with it, unless its file names the setting."""
+    for setting, value, takes_default in _EARLIER_DEFAULTS:
+        twins = {
+            number: run._replace(config=run.config.replace(**{setting: value}))
+            for number, run in enumerate(runs)
+            if takes_default(run.config)
+        }
+        if any(map(is_trained, twins.values())) and not any(is_trained(runs[number]) for number in twins):
+            report(f"Going on with the {setting} {value}, which this sweep was begun with")
+            runs = [twins.get(number, run) for number, run in enumerate(runs)]
+    return runs
 
 
 def train_missing(folders: Mapping[Path, Run], report: Report) -> None:
@@ -181,6 +191,8 @@ def _folder_name(config: TrainingConfig, files: list[FileState]) -> str:
     # Stored sweeps hashed the first format that had their settings, and their runs must keep their names.
     has_languages = any(source.language for source in (*config.data, *config.held_out))
     recipe["version"] = 2 if has_languages or any(getattr(config, name) for name in FEATURES) else 1
+    if config.backend == "sentencepiece":  # It was unigram's only trainer before a recipe could name one.
+        del recipe["backend"]
     return f"{config.algorithm}-{config.vocab_size}-{config_hash([recipe, files]):016x}"
 
 
