@@ -59,27 +59,22 @@ class AroundTiktoken(EngineMethods, PreTrainedTokenizer):
     def _sampling(self) -> None:
         return None
 
-    def _decode_at_once(self, rows: list[list[int]], skip_special_tokens: bool) -> None:
-        return None
-
 
 def holds_encoding(tokenizer: Any) -> bool:
     return isinstance(tokenizer, PreTrainedTokenizer) and any(map(_is_encoding, vars(tokenizer).values()))
 
 
 def state_on_kernels(tokenizer: PreTrainedTokenizer, fast: AroundTiktoken | None) -> dict[str, Any]:
-    """The attributes, with every `Encoding` replaced. They are copies if they are for another tokenizer."""
+    """The attributes, with every `Encoding` replaced. If `fast` is given, they are copied for it."""
     state = vars(tokenizer)
-    twins: dict[int, Any] = {
-        id(each): _kernel_encoding(each) for each in state.values() if _is_encoding(each)
-    }
+    twins = {id(each): _kernel_encoding(each) for each in state.values() if _is_encoding(each)}
     if fast is None:
         return {name: twins.get(id(each), each) for name, each in state.items()}
     return copy.deepcopy(state, twins | {id(tokenizer): fast})
 
 
 def _is_encoding(value: Any) -> bool:
-    """A subclass does not count, since it may encode another way."""
+    """Whether this is a `tiktoken.Encoding`. A subclass does not count, since it may encode another way."""
     return type(value) is getattr(sys.modules.get("tiktoken"), "Encoding", None)
 
 

@@ -38,13 +38,13 @@ _REPEATS = ("vocab.json", "merges.txt", "vocab.txt", "added_tokens.json", "speci
 
 
 class Changeable(OnKernels):
-    """Until it is changed or has attachments, it saves exactly the original's files."""
+    """A sped-up tokenizer with `with_model`. Unchanged and without attachments, it saves as the original."""
 
     _is_changed = False
 
     @cached_property
     def attachments(self) -> dict[str, str]:
-        """By file name: texts, such as id_map.json, that are saved beside the tokenizer."""
+        """The texts, such as id_map.json, that are saved beside the tokenizer, by their file names."""
         return attachments_of(self)
 
     def with_model(
@@ -77,6 +77,7 @@ class Changeable(OnKernels):
         return other
 
     def _check_own_code(self, new: Codec, renamed: Mapping[str, str]) -> None:
+        """Refuse a change that would break what the methods of the model's class assume."""
         if spelled := sorted({old for old in renamed if renamed[old] != old} & set(_spelled_by(type(self)))):
             raise ValueError(f"its code looks up {spelled[0]!r}")
         if hasattr(self, "timestamp_ids") and new.size - 1 not in new.added:
@@ -87,8 +88,8 @@ class Changeable(OnKernels):
         config = renamed_roles(config, renamed)
         config["added_tokens_decoder"] = {id_: token._asdict() for id_, token in new.added.items()}
         files = {name: data for name, data in files.items() if name not in _REPEATS and _is_text(name)}
-        files |= {CONFIG_FILE: json.dumps(config).encode()}
-        files |= {"tokenizer.json": json.dumps(write_tokenizer_json(new)).encode()}
+        files[CONFIG_FILE] = json.dumps(config).encode()
+        files["tokenizer.json"] = json.dumps(write_tokenizer_json(new)).encode()
         with TemporaryDirectory() as folder:
             write_files(files, Path(folder))
             try:
@@ -146,7 +147,7 @@ class Changeable(OnKernels):
 
 
 def attachments_of(tokenizer: PreTrainedTokenizerBase) -> dict[str, str]:
-    """A stock tokenizer holds none, but remembers the config that lists them and where it came from."""
+    """Any tokenizer's attachments. Those of a stock tokenizer are read from where it was loaded."""
     if "attachments" in vars(tokenizer):
         return vars(tokenizer)["attachments"]
     section, place = read_section(tokenizer.init_kwargs.get(SECTION)), tokenizer.name_or_path
@@ -170,7 +171,7 @@ def _spelled_by(kind: type) -> Iterator[object]:
 
 
 def _description(codec: Codec) -> dict[str, Any]:
-    """Unigram scores are left out, because `tokenizers` reads their last digit in its own way."""
+    """A codec's parts, to compare. Unigram scores are left out, since `tokenizers` may round them."""
     pipeline, model = codec.pipeline, write_tokenizer_json(codec)["model"]
     return {
         "normalizer": pipeline.normalizers,

@@ -13,7 +13,7 @@ _MAX_VERDICTS = 1024  # A template can take the names of attributes from a messa
 
 
 def quicken(template: str) -> None:
-    """Change the sandbox in which transformers keeps this template compiled, unless that has been done."""
+    """Give quicker look-ups to the sandbox in which transformers keeps this template compiled."""
     with suppress(Exception):  # Rendering reports a broken template, and works without our change.
         sandbox = chat_template_utils._compile_jinja_template(template).environment
         if "getattr" not in vars(sandbox):

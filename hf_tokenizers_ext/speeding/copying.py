@@ -8,13 +8,13 @@ from tokenizers import AddedToken, Tokenizer
 from transformers import PreTrainedTokenizerFast
 
 from ..runtime.api.backend_reading import read_backend
-from .on_kernels import Follower, OnKernels
+from .follower import Follower
 
 _CONSTANT_TABLES = ("_vocab", "_vocab_scores", "_merges")  # transformers 5 keeps these, and they copy slowly.
 
 
-def copied_state(tokenizer: PreTrainedTokenizerFast, fast: OnKernels) -> dict[str, Any]:
-    """As in `copy.deepcopy`, a method that is bound to the original is bound to the copy instead."""
+def copied_state(tokenizer: PreTrainedTokenizerFast, fast: PreTrainedTokenizerFast) -> dict[str, Any]:
+    """Copies of the attributes, for `fast`. A method that is bound to the original is bound to `fast`."""
     state, follower = vars(tokenizer), _follower_of_copy(tokenizer._tokenizer)
     copies = {id(state[name]): state[name] for name in _CONSTANT_TABLES if name in state}
     copies |= {id(tokenizer): fast, id(tokenizer._tokenizer): follower.backend}
@@ -22,7 +22,7 @@ def copied_state(tokenizer: PreTrainedTokenizerFast, fast: OnKernels) -> dict[st
 
 
 def _follower_of_copy(backend: Tokenizer) -> Follower:
-    """A copy goes through JSON, which rounds scores and forgets the flags that a token once had."""
+    """Copy a backend, and restore what the way through JSON loses: exact scores and a token's old flags."""
     source, twin = read_backend(backend), copy.deepcopy(backend)
     twin.encode_special_tokens = backend.encode_special_tokens
     if source.pipeline.model.has_exact_scores:
@@ -34,13 +34,11 @@ def _follower_of_copy(backend: Tokenizer) -> Follower:
             twin.add_tokens([AddedToken(listed.content, normalized=True)])
             twin.add_tokens([listed])
     vars(twin).update({name: _moved(value, backend, twin) for name, value in vars(backend).items()})
-    follower = Follower(Follower.codec_of(source.pipeline, source.added_tokens))
-    follower.lend(lambda _: twin)
-    return follower
+    return Follower(Follower.codec_of(source.pipeline, source.added_tokens), twin)
 
 
 def _moved(value: Any, backend: Tokenizer, twin: Tokenizer) -> Any:
-    """CLIP's class puts a function on the backend, with the backend's own `decode` in its closure."""
+    """An attribute of the backend, made to refer to `twin`. CLIP's class keeps `decode` in a closure."""
     if getattr(value, "__self__", None) is backend:
         return (getattr(value, "__func__", None) or getattr(Tokenizer, value.__name__)).__get__(twin)
     if isinstance(value, FunctionType) and value.__closure__:

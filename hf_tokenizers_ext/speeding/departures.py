@@ -22,6 +22,10 @@ _last_added: WeakKeyDictionary[Model, tuple[dict[int, Added], dict[int, str]]] =
 
 def refuse_departures(codec: Codec, backend: Tokenizer) -> None:
     """A `ValueError` says why the codec's ids or offsets would not be the backend's."""
+    if sampling := codec.model.sampling:
+        raise ValueError(f"its ids are random ({sampling}), and we would draw others")
+    if "encode_batch" in vars(backend):
+        raise ValueError("its backend's encode_batch has been replaced by Python code")
     if codec not in _accepted:
         _check_insertions(codec.pipeline)
         check_normalized_tokens(codec, backend)
@@ -51,9 +55,9 @@ def check_normalized_tokens(codec: Codec, backend: Tokenizer) -> None:
 
 
 def _check_insertions(pipeline: Pipeline) -> None:
-    """The backend gives text that it inserts at the start the span (0, 0), which only `Replace` can follow.
+    """Text that the backend inserts at the start gets the span (0, 0), which upsets any step but `Replace`.
 
-    LLM-jp's pipeline inserts first and then only replaces.
+    LLM-jp's pipeline is accepted, because it inserts first and then only replaces.
     """
     steps = pipeline.normalizers
     only_replaces = not pipeline.pre_tokenizers and all(isinstance(step, Replace) for step in steps)

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from tiktoken import Encoding
 
-from ..ranks import from_tiktoken, pipeline_of_ranks
+from ..ranks.patterns import from_tiktoken
+from ..ranks.pipelines import pipeline_of_ranks
 from ..runtime.engine.codec import Codec
 from ..runtime.engine.engine import NOTHING
 from ..runtime.jit.collector import paused_collector
@@ -30,7 +31,7 @@ class KernelEncoding(Encoding):
 
     @classmethod
     def like(cls, encoding: Encoding) -> Self:
-        """It shares the original's Rust tables. A `ValueError` says why the kernels cannot run it."""
+        """A twin with the encoding's own Rust tables. A `ValueError` says why the kernels cannot run it."""
         _check_tables(encoding)
         twin = object.__new__(cls)
         tables = {name: dict(vars(encoding)[name]) for name in ("_mergeable_ranks", "_special_tokens")}
@@ -55,28 +56,16 @@ class KernelEncoding(Encoding):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
-    def encode(
-        self, text: str, *, allowed_special: Any = frozenset(), disallowed_special: Any = "all"
-    ) -> list[int]:
-        plain = self._plain_ids([text], allowed_special, disallowed_special)
-        if plain is not None:
+    def encode(self, text: str, **special: Any) -> list[int]:
+        if (plain := self._plain_ids([text], **special)) is not None:
             with suppress(BadInput):  # tiktoken mends surrogates.
                 return self.engine.encode_one(text, plain)
-        return super().encode(text, allowed_special=allowed_special, disallowed_special=disallowed_special)
+        return super().encode(text, **special)
 
-    def encode_batch(
-        self,
-        text: list[str],
-        *,
-        num_threads: int = 8,
-        allowed_special: Any = frozenset(),
-        disallowed_special: Any = "all",
-    ) -> list[list[int]]:
-        plain = self._plain_ids(texts := list(text), allowed_special, disallowed_special)
-        if plain is not None:
+    def encode_batch(self, text: list[str], *, num_threads: int = 8, **special: Any) -> list[list[int]]:
+        if (plain := self._plain_ids(texts := list(text), **special)) is not None:
             with suppress(BadInput):
                 return self.engine.encode_lists(texts, plain=plain)
-        special = {"allowed_special": allowed_special, "disallowed_special": disallowed_special}
         return super().encode_batch(texts, num_threads=num_threads, **special)
 
     def encode_ordinary(self, text: str) -> list[int]:
@@ -85,16 +74,15 @@ class KernelEncoding(Encoding):
     def encode_ordinary_batch(self, text: list[str], *, num_threads: int = 8) -> list[list[int]]:
         return self.encode_batch(text, num_threads=num_threads, disallowed_special=())
 
-    def _plain_ids(self, texts: Sequence[Any], allowed: Any, disallowed: Any) -> frozenset[int] | None:
+    def _plain_ids(
+        self, texts: Sequence[Any], allowed_special: Any = frozenset(), disallowed_special: Any = "all"
+    ) -> frozenset[int] | None:
         """The special tokens that the kernels should read as text, or None if tiktoken has to answer."""
-        if not all(isinstance(text, str) for text in texts):
-            return None
-        if allowed == "all":
-            allowed = self.special_tokens_set
-        elif not isinstance(allowed, set | frozenset):
+        allowed = self.special_tokens_set if allowed_special == "all" else allowed_special
+        if not (isinstance(allowed, set | frozenset) and all(isinstance(text, str) for text in texts)):
             return None
         allows_all = allowed is self.special_tokens_set or allowed >= self.special_tokens_set
-        if disallowed == "all":
+        if (disallowed := disallowed_special) == "all":
             disallowed = () if allows_all else self.special_tokens_set - allowed
         if disallowed and (not isinstance(disallowed, Collection) or _holds_any(texts, disallowed)):
             return None
@@ -105,11 +93,8 @@ class KernelEncoding(Encoding):
 
 def _holds_any(texts: Sequence[str], tokens: Collection[str]) -> bool:
     """Special tokens start in few ways, so most texts are cleared without a search for each token."""
-    for start in {token[:2] for token in tokens}:
-        suspects = [text for text in texts if start in text]
-        if any(token in text for text in suspects for token in tokens):
-            return True
-    return False
+    suspects = (text for start in {token[:2] for token in tokens} for text in texts if start in text)
+    return any(token in text for text in suspects for token in tokens)
 
 
 def _check_tables(encoding: Encoding) -> None:

@@ -2,84 +2,41 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial, wraps
-from types import NoneType
+from functools import wraps
 from typing import Any, ClassVar
 
 from tokenizers import Tokenizer
-from transformers import BatchEncoding, PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast
 
 from ..runtime.api.call_inputs import is_batch
 from ..runtime.api.call_options import CallOptions, usual_options
 from ..runtime.api.calls import call
-from ..runtime.api.live import Live
 from ..runtime.api.methods import EngineMethods
 from ..runtime.engine.codec import Codec
 from ..runtime.engine.decoding import Decoding
-from ..runtime.engine.pipeline import Pipeline
 from ..runtime.folder.transformers_versions import IS_V4
-from ..runtime.steps.added_tokens import Added
 from ..runtime.text.errors import BadInput
 from .chat_templates import quicken
-from .departures import refuse_departures
-from .original import Original, decoding_like
-from .results import new_result
-from .sharing import codec_of_copy
+from .follower import Follower
+from .original import decoding_like
+from .results import BatchEncoding
 
 # A shorter row is not worth building our table for, which takes as long as decoding thousands of them.
 IDS_WORTH_A_CHECK = 32
 
 _V4_OPTIONS = inspect.signature(PreTrainedTokenizerFast._encode_plus).parameters.keys()
 # A call goes through these methods on its way to the backend, in one version of transformers or the other.
-_CALL_STEPS = frozenset(
-    {"_switch_to_input_mode", "_call_one"}
-    | {"encode_plus", "batch_encode_plus", "_encode_plus", "_batch_encode_plus"}
-)
+_CALL_STEPS = frozenset({"encode_plus", "batch_encode_plus", "_encode_plus", "_batch_encode_plus"})
+_CALL_STEPS |= {"_switch_to_input_mode", "_call_one"}
 _DECODE_STEPS = frozenset({"decode", "_decode"})
 _LOOK_UP_STEPS = frozenset({"_convert_token_to_id_with_added_voc"})
-
-
-class Follower(Live):
-    """A pickle of the tokenizer leaves its follower behind, since the backend is the only record."""
-
-    original: Any = None  # This is the `Original` of the current codec.
-    refusal: str | None = None  # The user has been warned of this reason already.
-    left_on_backend: Any = None  # These are the last call's options, with what they made of the backend.
-
-    def _accept(self, codec: Codec) -> None:
-        if sampling := codec.model.sampling:
-            raise ValueError(f"its ids are random ({sampling}), and we would draw others")
-        if "encode_batch" in vars(self.backend):
-            raise ValueError("its backend's encode_batch has been replaced by Python code")
-        refuse_departures(codec, self.backend)
-        if self.original is None or self.original.codec is not codec:
-            self.original = Original(codec, self.backend)
-
-    @staticmethod
-    def codec_of(pipeline: Pipeline, added: Mapping[int, Added]) -> Codec:
-        return Codec(pipeline.with_stock_offsets(), added)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return NoneType, ()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Follower | None":
-        """If the backend has just been copied, this follows the copy without reading its table again."""
-        if (twin := memo.get(id(self.backend))) is None:
-            return None
-        try:
-            follower = Follower(codec_of_copy(twin, self.backend, self.current(), self.codec_of))
-        except ValueError:  # The copy will find the fault for itself, and warn of it.
-            return None
-        follower.lend(lambda _: twin)
-        return follower
 
 
 class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     """Goes between a model's class and the stock one, so that the model's overrides run, and then reach it.
 
-    All other methods read and change the backend as ever.
+    Every method that is not overridden here reads and changes the stock backend, as in the original.
     """
 
     _follower: Any = None
@@ -100,9 +57,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
             if not isinstance(self._tokenizer, Tokenizer):  # A server may put fastokens in its place.
                 self._follower = follower or Follower(None)
                 raise ValueError(f"its backend is a {type(self._tokenizer).__name__} of another library")
-            follower = Follower(None)
-            follower.lend(lambda _: self._tokenizer)
-            self._follower = follower
+            follower = self._follower = Follower(None, self._tokenizer)
         return follower.current()
 
     def _codec_or_warning(self) -> Codec | None:
@@ -116,7 +71,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
 
     @property
     def engine(self) -> str:
-        """What encodes now: "kernels", their "stand-in", or "stock" while it has a part that neither runs."""
+        """What encodes now: "kernels", "stand-in", or "stock" while the pipeline has a part that we lack."""
         return codec.engine.name if (codec := self._codec_or_warning()) else "stock"
 
     # Encoding
@@ -136,7 +91,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
     @wraps(PreTrainedTokenizerFast.tokenize)
     def tokenize(self, text: Any, *arguments: Any, **keywords: Any) -> list[str]:
         is_plain = type(text) is str and not (arguments or keywords)
-        result = self._call_usually(text, None, {"add_special_tokens": False}) if is_plain else None
+        result: Any = self._call_usually(text, None, {"add_special_tokens": False}) if is_plain else None
         if result is None:
             return super().tokenize(text, *arguments, **keywords)
         ids, original = result.data["input_ids"], result._call[0]
@@ -148,7 +103,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
         return template
 
     def _call_usually(self, text: Any, text_pair: Any, keywords: dict[str, Any]) -> BatchEncoding | None:
-        """Skip transformers' own steps. None means that the call has to take them."""
+        """Answer a usual call without transformers' own steps, or return None if it has to take them."""
         if not (self._may_skip(_CALL_STEPS) and self._codec_or_warning()) or "allowed_special" in keywords:
             return None
         try:
@@ -158,7 +113,7 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
             return None
 
     def _call_kernels(self, text: Any, text_pair: Any, keywords: dict[str, Any]) -> BatchEncoding | None:
-        """At the end of transformers' own steps. None means that the stock backend has to answer."""
+        """Answer a call that has taken transformers' own steps, or return None to leave it to the backend."""
         if (isinstance(text, list | tuple) and not text) or not self._codec_or_warning():
             return None
         keywords = keywords | {"allowed_special": None}  # The original does not know this option.
@@ -179,7 +134,10 @@ class OnKernels(EngineMethods, PreTrainedTokenizerFast):
             if backend.encode_special_tokens != options.splits_special:
                 backend.encode_special_tokens = options.splits_special
             follower.left_on_backend = options, backend.truncation, backend.padding, options.splits_special
-        result = call(self, original.codec, text, text_pair, options, partial(new_result, original))
+        result = call(self, original.codec, text, text_pair, options, BatchEncoding)
+        result._call = original, result._encodings
+        if original.look_ups_differ(options):
+            del result._encodings  # The stock backend makes them at the first look-up.
         may_differ = options.has_overflow or options.has_offsets
         return None if may_differ and original.columns_differ(result, options) else result
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from tokenizers import AddedToken, Encoding, Tokenizer
 from transformers import BatchEncoding
 
-from ..runtime.api.backend_reading import entry_of
+from ..runtime.api.backend_reading import entry_of, may_panic
 from ..runtime.api.call_inputs import Inputs
 from ..runtime.api.call_options import CallOptions
 from ..runtime.engine.codec import Codec
@@ -23,15 +23,17 @@ _decodes_alike: WeakKeyDictionary[Decoding, bool] = WeakKeyDictionary()
 
 
 class Original:
-    """It holds the backend's table without copying it, so a later change of the backend does not reach it."""
+    """A record of a backend that later changes do not reach. It shares the backend's table."""
 
     def __init__(self, codec: Codec, backend: Tokenizer) -> None:
         self.codec, self._table = codec, backend.model
         self._post_processor = entry_of(backend, "post_processor")
+        self._processors = flattened(self._post_processor, "processors")
+        self._renumbers_texts = any(step["type"] == "ByteLevel" for step in self._processors[1:])
         self._idle_backends: list[Tokenizer] = []
 
     def columns_differ(self, result: BatchEncoding, options: CallOptions) -> bool:
-        """Whether the stock backend could give other columns than these of ours."""
+        """Whether the stock backend could give other columns than our result has."""
         if options.has_overflow and options.truncation:
             # It pads to the longest first row, although an overflow row can be longer.
             if options.padding and len(result["input_ids"][0]) > options.truncation.max_length:
@@ -43,15 +45,10 @@ class Original:
         return options.has_offsets and self._trims_otherwise
 
     def look_ups_differ(self, options: CallOptions) -> bool:
-        """Whether `sequence_ids`, `char_to_token` and their kin could."""
+        """Whether the stock backend could answer look-ups such as `sequence_ids` differently."""
         if self._post_processor is None:  # Padding then counts as text, and overflow rows lose track.
             return bool(options.padding or options.has_overflow)
-        return not self.look_ups_always_agree
-
-    @lazy
-    def look_ups_always_agree(self) -> bool:
-        kinds = [step["type"] for step in self._processors]
-        return not (self._post_processor is None or self._trims_otherwise or "ByteLevel" in kinds[1:])
+        return self._renumbers_texts or self._trims_otherwise
 
     @lazy
     def respelled_ids(self) -> frozenset[int]:
@@ -90,21 +87,15 @@ class Original:
         return [row for first in firsts for row in (first, *first.overflowing)]
 
     @lazy
-    def _processors(self) -> list[dict[str, Any]]:
-        return flattened(self._post_processor, "processors")
-
-    @lazy
     def _trims_otherwise(self) -> bool:
         """The backend trims a token by the text that it covers, which we know only in plain cases."""
         codec = self.codec
-        return codec.template.trim_offsets and (
-            isinstance(codec.model, Unigram)
-            or any(
-                added.content != added.content.strip() or (added.normalized and codec.pipeline.normalizers)
-                for added in codec.added.values()
-                if added.lstrip or added.rstrip
-            )
+        is_irregular = (
+            added.content != added.content.strip() or (added.normalized and codec.pipeline.normalizers)
+            for added in codec.added.values()
+            if added.lstrip or added.rstrip
         )
+        return codec.template.trim_offsets and (isinstance(codec.model, Unigram) or any(is_irregular))
 
     def _new_backend(self) -> Tokenizer:
         steps = {
@@ -120,12 +111,12 @@ class Original:
 
 
 def decoding_like(backend: Tokenizer, codec: Codec, skip_special_tokens: bool) -> Decoding | None:
-    """None where ours differs: it mends added tokens that the backend garbles, and supplies a decoder."""
+    """Our decoding, or None where it is not the backend's: we mend garbled tokens, and supply a decoder."""
     if "decode" in vars(backend):  # CLIP's class replaces this method.
         return None
     decoding = codec.decoding(skip_special_tokens)
     if (is_alike := _decodes_alike.get(decoding)) is None:
-        if any(getattr(step, "stop", 0) for step in codec.pipeline.decoders):  # `Strip` could panic below.
+        if may_panic(codec.pipeline):
             return None
         ids = [*codec.added, *islice(codec.model.tokens, 2)] * 2
         (text,) = backend.decode_batch([ids], skip_special_tokens=bool(skip_special_tokens))

@@ -20,10 +20,8 @@ class BatchEncoding(transformers.BatchEncoding):
 
     @lazy
     def _encodings(self) -> Any:
-        """`new_result` sets this at once, unless our look-ups could differ."""
-        assert self._call
-        original, ours = self._call
-        return self.encodings if original.look_ups_differ(ours.options) else ours
+        """A call sets this attribute to our own encodings, unless their look-ups could differ."""
+        return self.encodings
 
     @property
     def encodings(self) -> Any:
@@ -48,11 +46,3 @@ class BatchEncoding(transformers.BatchEncoding):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return transformers.BatchEncoding, (), {"data": self.data, "encodings": self.encodings}
-
-
-def new_result(original: Original, data: dict[str, Any], ours: Any, n_sequences: int) -> BatchEncoding:
-    result = BatchEncoding.__new__(BatchEncoding)
-    result.data, result._call, result._n_sequences = data, (original, ours), n_sequences
-    if original.look_ups_always_agree:
-        result._encodings = ours
-    return result

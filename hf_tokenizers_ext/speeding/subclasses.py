@@ -20,9 +20,29 @@ SomeTokenizer = TypeVar("SomeTokenizer", bound=PreTrainedTokenizerBase)
 def speed_up(tokenizer: SomeTokenizer) -> SomeTokenizer:
     """A copy of a fast tokenizer that encodes and decodes on our kernels, and has the methods of our classes.
 
-    It is an instance of the original's class, gives the original's answers, and saves as the original would.
-    A slow tokenizer around a `tiktoken.Encoding` is taken too.
-    A tokenizer that the kernels cannot run comes back as it is, with a warning that says why.
+    It is an instance of the original's class, gives the original's answers, and saves the original's files.
+    You can copy it and share it between threads. A process that loads its pickle needs this package. Its
+    class and the class of its results are subclasses with the original names, so test them with `isinstance`.
+
+    A slow tokenizer around a `tiktoken.Encoding` is taken too. Its own Python code still runs, and only the
+    `Encoding` moves to the kernels. Of our methods it has `engine`, `encode_flat`, `count_tokens` and
+    `split_text`, and the others raise `ValueError`. tiktoken still decodes, and encodes a text that has
+    surrogates, or a special token when the call allows only some.
+
+    In these cases the tokenizer comes back as it is, with a warning that says why:
+
+    - It is a slow tokenizer that holds no `tiktoken.Encoding`.
+    - Its tiktoken pattern can skip a character, can match no text, or needs backtracking.
+    - Its pipeline has a component that the kernels do not run, such as one written in Python.
+    - Its ids are random, as those of BPE with dropout are.
+    - Its class calls the backend's `encode_batch` itself, as LayoutLMv3's does.
+    - An added token normalizes to nothing, to the same text as another, or to other text than it once did.
+    - A `Replace` can match no text, unless it comes first and only other replacements follow, as in LLM-jp.
+
+    If you give the copy such a component later, it warns once and uses the stock backend until the component
+    is gone. Meanwhile `engine` is `"stock"`, and `encode_flat` raises `ValueError`.
+
+    Anything but a tokenizer of transformers raises `TypeError`.
     """
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         raise TypeError(f"speed_up takes a tokenizer of transformers, not a {type(tokenizer).__name__}")
@@ -30,7 +50,7 @@ def speed_up(tokenizer: SomeTokenizer) -> SomeTokenizer:
 
 
 def sped_up(tokenizer: SomeTokenizer, is_shared: bool) -> SomeTokenizer:
-    """Unless `is_shared`, nobody will use the original again, so it is changed in place."""
+    """`speed_up`, but the tokenizer is changed in place unless it `is_shared` with other code."""
     try:
         return on_kernels(tokenizer, is_shared)
     except ValueError as error:
@@ -53,18 +73,17 @@ def on_kernels(tokenizer: Any, is_shared: bool = True) -> Any:
             return wrap(*(on_kernels(each) if id(each) in held else each for each in arguments))
     fast = new_instance(original)
     if wraps_tiktoken:
-        state = state_on_kernels(tokenizer, fast if is_shared else None)
-        result = fast if is_shared else tokenizer
-        vars(result).update(state)
-        result.__class__ = type(fast)
-        return result
-    with paused_collector():
-        vars(fast).update(copied_state(tokenizer, fast) if is_shared else vars(tokenizer))
-        fast.encode_flat([])  # This plans the pipeline, which may refuse it.
+        vars(fast).update(state_on_kernels(tokenizer, fast if is_shared else None))
+    else:
+        with paused_collector():
+            vars(fast).update(copied_state(tokenizer, fast) if is_shared else vars(tokenizer))
+            fast.encode_flat([])  # This plans the pipeline, which may refuse it.
+        if is_shared:
+            check_normalized_tokens(fast._codec(), tokenizer._tokenizer)  # A copy normalizes them anew.
     if is_shared:
-        check_normalized_tokens(fast._codec(), tokenizer._tokenizer)  # A copy normalizes them anew.
         return fast
-    tokenizer.__class__, tokenizer._follower = type(fast), fast._follower
+    vars(tokenizer).update(vars(fast))
+    tokenizer.__class__ = type(fast)
     return tokenizer
 
 
@@ -86,7 +105,7 @@ def _check_class(kind: type) -> None:
 
 @cache
 def _subclass_of(original: Any) -> type:
-    """It has the original's name and module, which are what transformers saves."""
+    """The sped-up subclass. It has the original's name and module, because transformers saves them."""
     mixin = Changeable if issubclass(original, PreTrainedTokenizerFast) else AroundTiktoken
 
     def __reduce__(self: Any) -> tuple[Any, ...]:

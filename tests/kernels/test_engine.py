@@ -3,7 +3,7 @@ import mmap
 import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken
 
 from hf_tokenizers_ext.runtime.engine import long_texts
-from hf_tokenizers_ext.runtime.engine.cache_entries import FIRST_CACHE_BYTES, MOST_CACHE_BYTES
 from hf_tokenizers_ext.runtime.engine.kernel_engine import split_texts
 from hf_tokenizers_ext.runtime.jit.structs import address_of
 from hf_tokenizers_ext.runtime.text.batch import TextBatch, measure
@@ -21,6 +20,7 @@ from tests.kernels.vocabularies import (
     SAMPLE,
     bpe_from,
     engine_for,
+    rows_of,
     sample_bpe,
     sample_unigram,
     sample_wordpiece,
@@ -45,10 +45,6 @@ RANDOM_MODELS = {
 @pytest.fixture(params=MODELS)
 def model(request):
     return MODELS[request.param]()
-
-
-def rows_of(ids, offsets):
-    return [ids[start:stop].tolist() for start, stop in pairwise(offsets)]
 
 
 def shuffled_text(fragments, count, seed=0):
@@ -188,12 +184,7 @@ def test_millions_of_distinct_words_stay_within_the_cache(monkeypatch):
     expected = stock_bpe(model).encode(last[1] + last[2]).ids
     assert ids[-len(expected) :].tolist() == expected
     (workspace,) = engine._kernels._plan(frozenset()).workspaces.idle
-    assert (
-        workspace.cache.entries.nbytes + workspace.cache.spill.nbytes
-        == MOST_CACHE_BYTES
-        == 4 * FIRST_CACHE_BYTES
-        == 40 << 20
-    )
+    assert workspace.cache.entries.nbytes + workspace.cache.spill.nbytes == 40 << 20
 
 
 @pytest.mark.parametrize("name", RANDOM_MODELS)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from tokenizers import AddedToken
 
-from hf_tokenizers_ext.runtime.engine import cache_entries, flat_output, kernel_engine
+from hf_tokenizers_ext.runtime.engine import cache, flat_output, kernel_engine
 from hf_tokenizers_ext.runtime.engine.pipeline import Plan
 from tests.kernels.vocabularies import (
     SAMPLE,
     bpe_from,
     engine_for,
+    rows_of,
     sample_bpe,
     sample_unigram,
     sample_wordpiece,
@@ -27,10 +28,6 @@ MODELS = {
 }
 LINES = [f"{SAMPLE[row % 50 :]}{row}<s>" * (row % 7) for row in range(4000)]
 FRAME = {"before": [1], "after": [2, 3]}
-
-
-def rows_of(ids, offsets):
-    return [row.tolist() for row in np.split(ids, offsets[1:-1])]
 
 
 def by_python(model, added, texts):
@@ -66,7 +63,7 @@ def test_python_takes_over_in_the_middle_of_a_run(unusual, threads, monkeypatch)
 
 def test_a_cache_grows_only_in_large_batches_and_keeps_what_it_knew(monkeypatch):
     monkeypatch.setenv("HFTOK_THREADS", "1")
-    monkeypatch.setattr(cache_entries, "_GROWN_AFTER", 1000)
+    monkeypatch.setattr(cache, "_GROWN_AFTER", 1000)
     engine, texts = (
         engine_for(model := bpe_from([(b"t", b"h"), (b"th", b"e")]), {}),
         [f"{SAMPLE} {'x' * 40}"] * 100,
@@ -75,13 +72,13 @@ def test_a_cache_grows_only_in_large_batches_and_keeps_what_it_knew(monkeypatch)
     for _ in range(3):
         engine.encode_flat(texts)
     (workspace,) = engine._kernels._plan(frozenset()).workspaces.idle
-    cache = workspace.cache
-    assert cache.entries.nbytes + cache.spill.nbytes == cache_entries.FIRST_CACHE_BYTES
+    table = workspace.cache
+    assert table.entries.nbytes + table.spill.nbytes == 10 << 20
     monkeypatch.setattr(kernel_engine, "_LARGE_BATCH", 1000)
-    spill_used = cache.spill_used
+    spill_used = table.spill_used
     assert rows_of(*engine.encode_flat(texts)) == [expected] * 100
-    assert cache.entries.nbytes + cache.spill.nbytes == cache_entries.MOST_CACHE_BYTES
-    assert cache.spill_used == spill_used > 0
+    assert table.entries.nbytes + table.spill.nbytes == 40 << 20
+    assert table.spill_used == spill_used > 0
 
 
 @pytest.mark.parametrize("count", [2, 4000])

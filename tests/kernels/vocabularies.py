@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from itertools import pairwise
 
 from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
@@ -24,6 +25,10 @@ SAMPLE = (
 
 def engine_for(preset, added):
     return Engine(preset.pipeline, {id_: as_added(token) for id_, token in added.items()})
+
+
+def rows_of(ids, offsets):
+    return [ids[start:stop].tolist() for start, stop in pairwise(offsets)]
 
 
 def texts_of(*fragments, max_size=40):

@@ -242,10 +242,10 @@ def test_truncation_stops_early_with_the_stock_result(monkeypatch, pieces, conve
             assert result == fields_of(stock(*texts, **options))
         # Releases of the stock backend differ on which text of a long pair gets the odd token.
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(shortening, "_piece", lambda *_: None)
+            patch.setattr(shortening, "_piece", lambda engine, plain, text, *_: (0, text, []))
             assert result == fields_of(ours(*texts, **options))
     assert len(pieces) >= 20
-    assert None not in pieces
+    assert all(ids for _, _, ids in pieces)
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sped-up bpe"])

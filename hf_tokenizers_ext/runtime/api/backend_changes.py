@@ -51,7 +51,7 @@ def change_marks() -> dict[str, object] | None:
 
 
 def sign_of(backend: Tokenizer, part: str) -> Any:
-    """A value that differs if this part of this backend does."""
+    """A value to compare with an earlier one, to see whether one part of a backend has changed."""
     if part == "model_options":
         model = backend.model
         return tuple(getattr(model, name) for name in _MODEL_OPTIONS.get(type(model), ()))
@@ -71,6 +71,8 @@ def state_of(component: Any) -> Any:
 
 
 def _watch(marks: dict[str, Any]) -> None:
+    """Wrap every method of `tokenizers` that changes a backend, so that it renews the marks of its parts."""
+
     def mark_calls(kind: type, name: str, parts_of: Callable[..., tuple[str, ...]]) -> None:
         method = getattr(kind, name)
 

@@ -16,8 +16,8 @@ class Inputs(NamedTuple):
     strings: tuple[str, ...]
     samples: int
     is_pair: bool = False
-    word_counts: tuple[int, ...] | None = None  # of each text, if pre-split
-    starts: tuple[int, ...] | None = None  # Each string stands here in its text, if any has lost its start.
+    word_counts: tuple[int, ...] | None = None  # Pre-split texts have so many words each.
+    starts: tuple[int, ...] | None = None  # Shortening dropped so many characters before each string.
 
 
 def is_batch(text: Any, is_split_into_words: bool) -> bool:
@@ -29,7 +29,7 @@ def is_batch(text: Any, is_split_into_words: bool) -> bool:
 
 
 def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool, long_text: int) -> Inputs:
-    """A text longer than `long_text` is not read, since truncation may drop most of it."""
+    """A call's texts as `Inputs`. One longer than `long_text` is not checked, since most may be dropped."""
     if not is_batch(text, is_split_into_words):
         texts, samples = ([text, text_pair] if text_pair else [text]), 1
     elif text_pair is not None:
@@ -48,7 +48,7 @@ def read_inputs(text: Any, text_pair: Any, is_split_into_words: bool, long_text:
 
 
 def check_texts(texts: Any, samples: int, is_split_into_words: bool, long_text: int = sys.maxsize) -> None:
-    """The engine refuses the same, but would count words and second texts as rows."""
+    """Refuse what is not text. The engine would too, but would number words and second texts as rows."""
     for index, text in enumerate(texts):
         if type(text) is str and len(text) > long_text:
             continue

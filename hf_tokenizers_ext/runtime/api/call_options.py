@@ -20,7 +20,7 @@ from .live import Live
 from .truncation import Truncation
 
 _NO_PADDING, _NO_TRUNCATION = PaddingStrategy.DO_NOT_PAD, TruncationStrategy.DO_NOT_TRUNCATE
-ALWAYS_READ = 8192  # Encoding so many characters takes as long as finding out where to stop.
+ALWAYS_READ = 8192  # Encoding this many characters takes as long as finding out where to stop.
 _MOST_CHARACTERS_PER_TOKEN = 10  # This bound is for usual text, and only speed depends on it.
 
 
@@ -71,23 +71,19 @@ class CallOptions:
         verbose: bool = True,
         **_: Any,
     ) -> None:
-        if type(add_special_tokens) is not bool or type(is_split_into_words) is not bool:
-            _require_flags(add_special_tokens=add_special_tokens, is_split_into_words=is_split_into_words)
-        self.add_special_tokens, self.is_split_into_words = add_special_tokens, is_split_into_words
-        self.splits_special = (
-            tokenizer.split_special_tokens if split_special_tokens is None else split_special_tokens
-        )
+        self.add_special_tokens = _checked_flag("add_special_tokens", add_special_tokens)
+        self.is_split_into_words = _checked_flag("is_split_into_words", is_split_into_words)
+        self.splits_special = _or_default(split_special_tokens, tokenizer.split_special_tokens)
         self.allowed_special, self.is_marked_chat = allowed_special, sanitize_control_tokens
         self.warns_if_long, self.tensor_type = verbose and max_length is None, return_tensors
 
         names = tokenizer.model_input_names
-        self.has_type_ids = (
-            "token_type_ids" in names if return_token_type_ids is None else return_token_type_ids
-        )
-        self.has_mask = "attention_mask" in names if return_attention_mask is None else return_attention_mask
+        self.has_type_ids = _or_default(return_token_type_ids, "token_type_ids" in names)
+        self.has_mask = _or_default(return_attention_mask, "attention_mask" in names)
         self.has_special_mask, self.has_offsets = return_special_tokens_mask, return_offsets_mapping
         self.has_lengths, self.has_overflow = return_length, return_overflowing_tokens
         has_more_columns = return_special_tokens_mask or return_length or return_overflowing_tokens
+        # The two quick ways of a call serve only plain options.
         self.are_plain = not (has_more_columns or is_split_into_words or sanitize_control_tokens)
 
         # This is what the stock class gives to its `set_truncation_and_padding`.
@@ -161,10 +157,14 @@ def usual_options(
     return options
 
 
-def _require_flags(**flags: Any) -> None:
-    for name, value in flags.items():
-        if not isinstance(value, bool | np.bool_):
-            raise BadInput(f"{name} must be True or False, not {value!r}")
+def _or_default(given: bool | None, default: bool) -> bool:
+    return default if given is None else given
+
+
+def _checked_flag(name: str, flag: bool) -> bool:
+    if not isinstance(flag, (bool, np.bool_)):
+        raise BadInput(f"{name} must be True or False, not {flag!r}")
+    return flag
 
 
 def _checked_side(name: str, side: str) -> str:

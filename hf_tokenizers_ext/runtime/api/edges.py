@@ -1,7 +1,7 @@
 """`add_bos_token` and `add_eos_token`: a template whose first and last token follow their roles."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -12,42 +12,30 @@ _ROLES = ("bos_token", "eos_token")
 _ROLE_NAMES = frozenset({*_ROLES, *(f"{role}_id" for role in _ROLES)})
 
 
+def _edge_switch(role: str, description: str) -> property:
+    def switch(tokenizer: "TemplateEdges", wanted: bool) -> None:
+        # As in the stock backend, a request for a token that is not set is no request.
+        if (id_ := tokenizer._role_id(role) if wanted else None) != tokenizer._edge(role):
+            tokenizer._set_edges(*(id_ if each == role else tokenizer._edge(each) for each in _ROLES))
+
+    return property(lambda tokenizer: tokenizer._edge(role) is not None, switch, doc=description)
+
+
 class TemplateEdges(EngineMethods):
     """The template is the only record of whether BOS and EOS are added."""
 
+    add_bos_token = _edge_switch("bos_token", "Whether each text starts with `bos_token`. You can set it.")
+    add_eos_token = _edge_switch("eos_token", "Whether each text ends with `eos_token`. You can set it.")
+
     def _set_template(self, template: Template) -> None:
         raise NotImplementedError
-
-    @property
-    def add_bos_token(self) -> bool:
-        """Whether the template starts with the BOS token. Changing it makes a new template."""
-        return self._edge("bos_token") is not None
-
-    @add_bos_token.setter
-    def add_bos_token(self, wanted: bool) -> None:
-        # As in the stock backend, a request for a token that is not set is no request.
-        if (id_ := self._role_id("bos_token") if wanted else None) != self._edge("bos_token"):
-            self._set_edges(id_, self._edge("eos_token"))
-
-    @property
-    def add_eos_token(self) -> bool:
-        """Whether the template ends with the EOS token."""
-        return self._edge("eos_token") is not None
-
-    @add_eos_token.setter
-    def add_eos_token(self, wanted: bool) -> None:
-        if (id_ := self._role_id("eos_token") if wanted else None) != self._edge("eos_token"):
-            self._set_edges(self._edge("bos_token"), id_)
 
     def add_special_tokens(self, special_tokens_dict: Any, *arguments: Any, **options: Any) -> int:
         with self._following_roles():
             return super().add_special_tokens(special_tokens_dict, *arguments, **options)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _ROLE_NAMES:
-            with self._following_roles():
-                super().__setattr__(name, value)
-        else:
+        with self._following_roles() if name in _ROLE_NAMES else nullcontext():
             super().__setattr__(name, value)
 
     @contextmanager
@@ -67,10 +55,8 @@ class TemplateEdges(EngineMethods):
             return
         # RoBERTa's template holds CLS and SEP, which only happen to be its BOS and EOS too.
         kept = (self._role_id("cls_token"), self._role_id("sep_token"))
-        moved = {
-            old: new for old, new in zip(edges, wanted, strict=True) if new is not None and old not in kept
-        }
-        self._set_template(template.renumbered(lambda id_: moved.get(id_, id_)))
+        moved = {old: new for old, new in zip(edges, wanted, strict=True) if new is not None}
+        self._set_template(template.renumbered(lambda id_: id_ if id_ in kept else moved.get(id_, id_)))
 
     def _role_id(self, role: str) -> int | None:
         token = getattr(self, role)

@@ -9,36 +9,33 @@ from ..engine.codec import Codec
 from ..jit.lazy_attributes import lazy
 from .call_inputs import Inputs
 from .spans import Span, as_tuples, edge_spaces, trimmed
-from .tensors import Kind, sequence_of
+from .tensors import Kind
+
+KnownIds = list[list[int]] | None  # A call may have the ids of each text already.
 
 
 class EncodedTexts:
-    """Text i is `ids[bounds[i]:bounds[i + 1]]`, in the order of `Inputs`. `known` has each text's ids."""
+    """Text i is `ids[bounds[i]:bounds[i + 1]]`, in the order of `Inputs`."""
 
     def __init__(
-        self,
-        codec: Codec,
-        inputs: Inputs,
-        plain: frozenset[int],
-        kind: Kind = list,
-        align: bool = False,
-        known: list[list[int]] | None = None,
+        self, codec: Codec, inputs: Inputs, plain: frozenset[int], kind: Kind, align: bool, known: KnownIds
     ) -> None:
         self.codec, self.inputs, self._plain = codec, inputs, plain
         engine, strings, word_counts = codec.engine, inputs.strings, inputs.word_counts
-        align = align or engine.is_random  # asked later, a random encoder would align other tokens
+        align = align or engine.is_random  # If it were asked later, a random encoder would give other tokens.
         if known is None and inputs.samples == 1 and word_counts is None and not align:
             known = [engine.encode_one(string, plain) for string in strings]
         if known is None:
             ids, bounds = self._alignment[:2] if align else engine.encode_flat(strings, plain=plain)
-            self.ids, self.bounds, self._string_bounds = sequence_of(kind, ids), bounds.tolist(), bounds
+            self.ids = ids.tolist() if kind is list else kind(ids.astype(np.int64).tobytes())
+            self.bounds, self._string_bounds = bounds.tolist(), bounds
         else:
             self.ids, self.bounds = kind(chain.from_iterable(known)), [0, *accumulate(map(len, known))]
         if word_counts is not None:
             self.bounds = [self.bounds[word] for word in accumulate(word_counts, initial=0)]
 
     def spans(self) -> list[Span]:
-        """In characters of the text, or of the word if the text came pre-split."""
+        """Each token's span, in characters of its text, or of its word if the text came pre-split."""
         spans, template = self._alignment.spans, self.codec.template
         if template.trim_offsets:
             spans = trimmed(spans, self._edge_spaces, template.keep_prefix_space & (spans[:, 0] == 0))
@@ -64,7 +61,7 @@ class EncodedTexts:
 
     @lazy
     def _shifts(self) -> np.ndarray:
-        """[tokens, 1]: how many characters were dropped before each token's string."""
+        """A column that says, for each token, how many characters were dropped before its string."""
         return np.array(self.inputs.starts).repeat(np.diff(self.bounds))[:, None]
 
     @lazy

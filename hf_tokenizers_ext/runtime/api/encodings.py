@@ -2,22 +2,20 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
-
-from transformers import BatchEncoding
 
 from ..engine.codec import Codec
 from ..jit.lazy_attributes import lazy
 from .call_inputs import Inputs
 from .call_options import CallOptions
-from .encoded_texts import EncodedTexts
+from .encoded_texts import EncodedTexts, KnownIds
 from .rows import Rows
 from .shortening import shortened
 
-SCANNED_TOKENS = 32  # a shorter row is searched sooner than it is indexed
+SCANNED_TOKENS = 32  # A shorter row is searched sooner than it is indexed.
 
 
 @dataclass(init=False)
@@ -34,8 +32,8 @@ class Encoding:
     sequence_ids: list[int | None]
     n_sequences: int
 
-    def __init__(self, columns: Mapping[str, Sequence[Any]], row: int) -> None:
-        self._columns, self._row = columns, row
+    def __init__(self, rows: Rows, row: int) -> None:
+        self._rows, self._row = rows, row
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -60,12 +58,8 @@ class Encoding:
         return tokens and (self.offsets[tokens[0]][0], self.offsets[tokens[1] - 1][1])
 
     def char_to_token(self, char_pos: int, sequence_index: int = 0) -> int | None:
-        offsets, char_pos, sequence_index = (
-            self.offsets,
-            operator.index(char_pos),
-            operator.index(sequence_index),
-        )
-        is_short = len(offsets) <= SCANNED_TOKENS
+        char_pos, sequence_index = operator.index(char_pos), operator.index(sequence_index)
+        is_short = len(offsets := self.offsets) <= SCANNED_TOKENS
         for index in range(len(offsets)) if is_short else self._tokens_near(char_pos, sequence_index):
             start, end = offsets[index]
             if start <= char_pos < end and self.sequence_ids[index] == sequence_index:
@@ -88,7 +82,7 @@ class Encoding:
 
     @lazy
     def _reaches(self) -> dict[int, tuple[int, list[int], list[int]]]:
-        """By text: its first token, the least start from each token on, and the greatest end up to each.
+        """For each text: its first token, the least start from each token on, and the greatest end up to it.
 
         The two lists are sorted, which the spans themselves need not be.
         """
@@ -102,7 +96,7 @@ class Encoding:
 
 
 class _Field:
-    """The first row to read a field has it made for all the rows of the call."""
+    """A field of `Encoding`. The first row to read it has it made for all the rows of the call."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -110,7 +104,7 @@ class _Field:
     def __get__(self, encoding: Encoding | None, owner: type) -> Any:
         if encoding is None:
             return self
-        setattr(encoding, self._name, value := encoding._columns[self._name][encoding._row])
+        setattr(encoding, self._name, value := encoding._rows.kept_column(self._name)[encoding._row])
         return value
 
 
@@ -118,57 +112,32 @@ for _name in Encoding.__dataclass_fields__:
     setattr(Encoding, _name, _Field(_name))
 
 
-class _Columns(dict[str, Sequence[Any]]):
-    def __init__(self, rows: Rows) -> None:
-        self._rows = rows
-
-    def __missing__(self, name: str) -> Sequence[Any]:
-        return self.setdefault(name, getattr(self._rows, name)())
-
-
+@dataclass(eq=False, repr=False, slots=True)
 class LazyEncodings(Sequence[Encoding]):
     """The encodings of a call. Nothing is aligned until one is read, so other calls do not pay for them.
 
     A pickle or a copy is a plain list, free of the tokenizer.
     """
 
-    __slots__ = ("_count", "_known", "_made", "codec", "inputs", "options")
-
-    def __init__(
-        self,
-        count: int,
-        codec: Codec,
-        inputs: Inputs,
-        options: CallOptions,
-        known: Rows | list[list[int]] | None,
-    ) -> None:
-        """`known` is what the call has worked out already: its rows, or the ids of each whole text."""
-        self._count, self._known = count, known
-        self.codec, self.inputs, self.options = codec, inputs, options
-        self._made: list[Encoding] | None = None
+    row_count: int
+    codec: Codec
+    inputs: Inputs
+    options: CallOptions
+    known: Rows | KnownIds  # The call may have made its rows, or the ids of each whole text.
+    _made: list[Encoding] | None = None
 
     def __len__(self) -> int:
-        return self._count
+        return self.row_count
 
     def __getitem__(self, index: Any) -> Any:
         if self._made is None:
-            if not isinstance(rows := self._known, Rows):
-                plain = self.options.plain_ids(self.codec)
-                inputs = shortened(self.codec, self.inputs, self.options, plain, keep_starts=True)
-                rows = Rows(EncodedTexts(self.codec, inputs, plain, align=True, known=rows), self.options)
-            columns = _Columns(rows)
-            self._made = [Encoding(columns, row) for row in range(self._count)]
+            codec, options, rows = self.codec, self.options, self.known
+            if not isinstance(rows, Rows):
+                plain = options.plain_ids(codec)
+                inputs = shortened(codec, self.inputs, options, plain, keep_starts=True)
+                rows = Rows(EncodedTexts(codec, inputs, plain, list, align=True, known=rows), options)
+            self._made = [Encoding(rows, row) for row in range(self.row_count)]
         return self._made[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)
-
-
-NewResult = Callable[[dict[str, Any], LazyEncodings | None, int], BatchEncoding]
-
-
-def batch_encoding(data: dict[str, Any], encodings: LazyEncodings | None, n_sequences: int) -> BatchEncoding:
-    # The constructor copies `data` key by key in Python, which costs as much as encoding a short text.
-    result = BatchEncoding.__new__(BatchEncoding)
-    result.data, result._encodings, result._n_sequences = data, encodings, n_sequences
-    return result

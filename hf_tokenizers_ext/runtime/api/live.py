@@ -33,21 +33,25 @@ _changing = fork_safe(RLock())
 
 
 class Live:
-    """Without a backend this only holds a codec. A pickle or a copy has the codec, and no backend."""
+    """Holds a tokenizer's codec, and keeps it up to date with its backend if it has one.
 
-    def __init__(self, codec: Codec | None) -> None:
+    A pickle or a copy has the codec, and no backend.
+    """
+
+    def __init__(self, codec: Codec | None, backend: Tokenizer | None = None) -> None:
         self.codec: Any = codec  # It is None until the backend could be read.
         self.backend: Any = None
         self.last_call: Any = None  # `usual_options` keeps the options that it read last here.
         self._fault: str | None = None  # This says why the backend, as last seen, cannot be followed.
+        if backend is not None:
+            self._follow(backend)
 
     def lend(self, build: Build) -> Tokenizer:
         """The backend, which is built and followed from the first request on."""
         if self.backend is None:
             with _changing:
                 if self.backend is None:
-                    self._start_from(backend := build(self.codec))
-                    self.backend = backend
+                    self._follow(build(self.codec))
         return self.backend
 
     def current(self) -> Codec:
@@ -65,37 +69,36 @@ class Live:
             self.codec = codec
             if self.backend is not None:
                 self.backend.__setstate__(build(codec).__getstate__())
-                self._start_from(self.backend)
+                self._follow(self.backend)
 
     def add_tokens(self, tokens: Sequence[Added], build: Build) -> int:
-        """Returns how many were new or changed."""
+        """Add tokens to the codec and to the backend, and return how many were new or changed."""
         with _changing:
             self.codec, count = self.current().with_tokens(tokens)
             if count and self.backend is not None:
                 texts = [token.content for token in tokens]
-                self.backend.add_tokens(
-                    [AddedToken(**self.codec.added[self.codec.id_of(text)]._asdict()) for text in texts]
-                )
-                if list(map(self.backend.token_to_id, texts)) == list(map(self.codec.id_of, texts)):
-                    self._start_from(self.backend)
+                ids = list(map(self.codec.id_of, texts))
+                self.backend.add_tokens([AddedToken(**self.codec.added[id_]._asdict()) for id_ in ids])
+                if list(map(self.backend.token_to_id, texts)) == ids:
+                    self._follow(self.backend)
                 else:  # The backend numbers added tokens another way where the ids have gaps.
                     self.change(self.codec, build)
         return count
 
-    @staticmethod
-    def codec_of(pipeline: Pipeline, added: Mapping[int, Added]) -> Codec:
-        return Codec(pipeline, added)
+    # A subclass may make its codecs another way.
+    codec_of: Callable[[Pipeline, Mapping[int, Added]], Codec] = Codec
 
     def _accept(self, codec: Codec) -> None:
-        """For a subclass: refuse the backend as it is now with a `ValueError`."""
+        """A subclass raises `ValueError` here to refuse the backend as it is now."""
 
-    def _start_from(self, backend: Tokenizer) -> None:
-        """Take the backend to be what the codec describes, if there is a codec yet."""
+    def _follow(self, backend: Tokenizer) -> None:
+        """Watch a backend for changes from now on. The codec, if there is one yet, must describe it."""
         self._marks = change_marks() or {}
         self._marks_seen = self._marks | {ANY: object()}
         self._seen = self._read = tuple(sign_of(backend, part) for part in PARTS)
         self._listed = backend.get_added_tokens_decoder()
         self._recent: dict[tuple[Any, ...], Codec] = {self._read: self.codec}
+        self.backend = backend  # This comes last, because other threads look at it without the lock.
 
     def _catch_up(self) -> None:
         with _changing:
@@ -127,24 +130,19 @@ class Live:
         if codec is None:
             source = read_backend(backend)
             return self.codec_of(source.pipeline, source.added_tokens)
-        fields = {
-            STEP_FIELDS[part]: _STEP_READERS[part](entry_of(backend, part))
-            for part in changed & {*STEP_FIELDS}
-        }
+        steps = changed & STEP_FIELDS.keys()
+        fields = {STEP_FIELDS[part]: _STEP_READERS[part](entry_of(backend, part)) for part in steps}
         # The pre-tokenizer decides whether a BPE table is of bytes or of characters.
         is_byte_level = ends_as_bytes(fields.get("pre_tokenizers", codec.pipeline.pre_tokenizers))
         is_other_kind = codec.model.has_stock_twin and is_byte_level != codec.pipeline.is_byte_level
         if is_other_kind or changed & {"table", "model_options"}:
             source = read_backend(backend)
-            codec = self.codec_of(
-                replace(codec.pipeline, model=source.pipeline.model, **fields), source.added_tokens
-            )
+            fields["model"] = source.pipeline.model
+            codec = self.codec_of(replace(codec.pipeline, **fields), source.added_tokens)
         else:
             codec = self.codec_of(replace(codec.pipeline, **fields), codec.added) if fields else codec
             if "added_tokens" in changed:
-                codec = _grown(
-                    codec, {id_: new for id_, new in listed.items() if new != self._listed.get(id_)}
-                )
+                codec = _grown(codec, self._listed, listed)
         if "post_processor" in changed:
             codec = codec.with_template(read_template(entry_of(backend, "post_processor")))
             codec.check_template()
@@ -154,8 +152,9 @@ class Live:
         return Live, (self.current(),)
 
 
-def _grown(codec: Codec, listed: Mapping[int, AddedToken]) -> Codec:
-    tokens = {id_: as_added(listed[id_]) for id_ in sorted(listed)}
+def _grown(codec: Codec, old: Mapping[int, AddedToken], new: Mapping[int, AddedToken]) -> Codec:
+    """The codec with the tokens that a backend has gained or changed between two listings."""
+    tokens = {id_: as_added(new[id_]) for id_ in sorted(new) if new[id_] != old.get(id_)}
     grown, _ = codec.with_tokens(tokens.values())
     if all(grown.id_of(token.content) == id_ for id_, token in tokens.items()):
         return grown

@@ -18,7 +18,7 @@ from .presets import Preset, local_preset
 def with_table(
     codec: Codec, model: Preset | Model | Pipeline, added_tokens: Mapping[int, AddedToken] | None
 ) -> Codec:
-    """The template keeps its old ids, which `moved_template` replaces once the roles have their tokens."""
+    """The codec on another model. Its template keeps the old ids, until `moved_template` replaces them."""
     model = local_preset(model)
     if isinstance(model, Pipeline):
         pipeline = model
@@ -56,6 +56,7 @@ def renamed_roles(settings: Mapping[str, Any], renamed: Mapping[str, str]) -> di
 
 
 def _carried_tokens(codec: Codec, model: Model) -> dict[int, Added]:
+    """The added tokens by their new ids: each takes its row in the new table, or else an id after it."""
     if model.vocab == codec.model.vocab:
         return codec.added
     added, next_id = {}, model.id_count

@@ -15,7 +15,7 @@ from ..folder.files import CONFIG_FILE, SECTION, is_ours, read_attachments, read
 from ..models.plamo import PlamoUnigram, unmatchable_score
 from ..models.plamo_jsonl import read_tokenizer_jsonl, write_tokenizer_jsonl
 from ..models.unigram import Unigram
-from ..steps.decoders import DECODERS, ByteFallback, ByteLevelDecoder, Fuse, WordPieceDecoder
+from ..steps.decoders import DECODERS, ByteFallback, ByteLevelDecoder, Fuse
 from ..steps.normalizers import NORMALIZERS, Lowercase
 from ..steps.pre_tokenizers import PRE_TOKENIZERS, ByteLevel
 from ..steps.templates import Template, bert_template, bos_eos_template, read_template, write_template
@@ -40,6 +40,7 @@ class _NamedTokenizer(PipelineTokenizer):
 
     @property
     def model(self) -> Any:
+        """The vocabulary and this class's options, as a frozen dataclass for `replace` and `with_model`."""
         codec = self._codec()
         if type(codec.model) is not self._view.table_class:  # Another kind was assigned to the backend.
             return codec.model
@@ -55,7 +56,14 @@ class _NamedTokenizer(PipelineTokenizer):
 
 
 class RegexBPETokenizer(_NamedTokenizer):
-    """Byte-level BPE behind a split pattern, as in GPT-2, tiktoken, Llama 3 and Qwen."""
+    """Byte-level BPE behind a split pattern, as in GPT-2, tiktoken, Llama 3 and Qwen.
+
+    Decoding gives the text back, unless the tokenizer has a normalizer or adds a prefix space. The
+    constructor takes what `PipelineTokenizer`'s does, and `add_prefix_space`.
+
+    The options of its `model` are `pattern`, `normalizer` (`"nfc"` or `"nfkc"`), `add_prefix_space`,
+    `split_digits` (`"individual"` or `"contiguous"`), `ignore_merges`, `dropout` and `seed`.
+    """
 
     _view = BpeModel
 
@@ -69,6 +77,7 @@ class RegexBPETokenizer(_NamedTokenizer):
 
     @property
     def add_prefix_space(self) -> bool:
+        """Whether a text gets a space in front. You can set it, unless digits are split first."""
         return _has_prefix_space(self.pipeline)
 
     @add_prefix_space.setter
@@ -78,7 +87,17 @@ class RegexBPETokenizer(_NamedTokenizer):
 
 
 class WordPieceTokenizer(_NamedTokenizer):
-    """WordPiece behind BERT's normaliser. With a `model`, `cls_token` and `sep_token` make the template."""
+    """WordPiece behind BERT's normalizer. Decoding loses the spacing and any unknown words.
+
+    The constructor takes what `PipelineTokenizer`'s does, and `do_lower_case`, `strip_accents` and
+    `tokenize_chinese_chars`. If it is given a `model`, `cls_token` and `sep_token` make the template.
+
+    The options of its `model` are `lowercase`, `strip_accents`, `handle_chinese_chars`, `clean_text`,
+    `unk_token`, `continuing_subword_prefix` and `max_input_chars_per_word`.
+
+    A WordPiece token does not say whether a space comes before it. So, as with transformers' own class,
+    llguidance refuses the vocabulary, and xgrammar constrains the tokens but not the spaces between them.
+    """
 
     _view = WordPieceModel
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]  # noqa: RUF012
@@ -90,16 +109,14 @@ class WordPieceTokenizer(_NamedTokenizer):
         if strip_accents is None and lowercase != model.lowercase:
             strip_accents = lowercase  # BERT's own class does this too.
         wanted = {"lowercase": lowercase, "strip_accents": strip_accents, "handle_chinese_chars": chinese}
-        if changes := {
-            key: value for key, value in wanted.items() if value not in (None, getattr(model, key))
-        }:
+        changes = {key: value for key, value in wanted.items() if value not in (None, getattr(model, key))}
+        if changes:
             return replace(model, **changes).put_into(pipeline)
-        return replace(
-            pipeline, decoders=pipeline.decoders or (WordPieceDecoder(table.continuing_subword_prefix),)
-        )
+        return replace(pipeline, decoders=model.pipeline.decoders)
 
     @property
     def do_lower_case(self) -> bool:
+        """Whether a normalizer puts the text in lower case."""
         steps = self.pipeline.normalizers
         return any(isinstance(step, Lowercase) or getattr(step, "lowercase", False) for step in steps)
 
@@ -110,9 +127,19 @@ class WordPieceTokenizer(_NamedTokenizer):
 
 
 class AhoCorasickTokenizer(_NamedTokenizer):
-    """A drop-in for PLaMo 2's class. Give it a `vocab_file` (tokenizer.jsonl) or `model=UnigramModel(...)`.
+    """A drop-in for PLaMo 2's class. Give it a `vocab_file`, which is a tokenizer.jsonl, or a `model`.
 
-    A role that is not given takes PLaMo's token, such as `<|plamo:bos|>`, if the table has it.
+    It finds the segmentation with the highest score, falls back on bytes, and decodes to the same text.
+    `from_pretrained` reads a PLaMo 2 folder as it is, and runs none of its code.
+
+    - The unknown, BOS, EOS and padding tokens default to `<|plamo:unk|>`, `<|plamo:bos|>`, `<|plamo:eos|>`
+      and `<|plamo:pad|>`, if the table has them. Every `CONTROL` or `UNKNOWN` row is a special token.
+    - `add_bos_token` and `add_eos_token` are off by default. In a pair, each text gets its own BOS and EOS.
+    - The offsets cover the text without gaps. The byte tokens of one character all have its span.
+    - The options of its `model` are `alpha`, the inverse temperature at which it samples segmentations,
+      and `seed`.
+    - Its `backend_tokenizer` decodes correctly, but do not encode with that object: of two segmentations
+      with the same score, it can pick the other one.
     """
 
     _view = UnigramModel
@@ -154,28 +181,18 @@ class AhoCorasickTokenizer(_NamedTokenizer):
     def _saved_settings(self) -> dict[str, Any]:
         # PLaMo's class reads the plain keys. transformers 5 drops them at times, so we keep a copy.
         edges = {"add_bos_token": self.add_bos_token, "add_eos_token": self.add_eos_token}
-        pipeline = self.pipeline
-        assigned = {field: kind.write(getattr(pipeline, field)) for field, kind in _STEP_KINDS.items()}
-        ids = (
-            self.bos_token_id if self.add_bos_token else None,
-            self.eos_token_id if self.add_eos_token else None,
-        )
-        if pipeline.template != bos_eos_template(*ids):
-            assigned["template"] = write_template(pipeline.template, self._codec().token_of)
-        return {
-            "tokenizer_class": type(self).__name__,
-            **edges,
-            SECTION: {
-                **edges,
-                **{name: entry for name, entry in assigned.items() if entry},
-                "alpha": self.model.alpha,
-                **({} if self.model.seed is None else {"seed": self.model.seed}),
-                "rows": len(self.model.pieces),
-            },
-        }
+        pipeline, model = self.pipeline, self.model
+        steps = {field: kind.write(getattr(pipeline, field)) for field, kind in _STEP_KINDS.items()}
+        section = edges | {field: entry for field, entry in steps.items() if entry}
+        bos = self.bos_token_id if self.add_bos_token else None
+        if pipeline.template != bos_eos_template(bos, self.eos_token_id if self.add_eos_token else None):
+            section["template"] = write_template(pipeline.template, self._codec().token_of)
+        section |= {"alpha": model.alpha} | ({} if model.seed is None else {"seed": model.seed})
+        section["rows"] = len(model.pieces)
+        return {"tokenizer_class": type(self).__name__, **edges, SECTION: section}
 
     def _build_backend(self, codec: Codec) -> Tokenizer:
-        """The nearest that `tokenizers` comes. Its own encoding settles ties another way."""
+        """The nearest backend that `tokenizers` can build. Its own encoding settles ties another way."""
         pipeline = codec.pipeline
         if not isinstance(table := pipeline.model, PlamoUnigram):
             return super()._build_backend(codec)
@@ -185,8 +202,9 @@ class AhoCorasickTokenizer(_NamedTokenizer):
             for piece, score, kind in zip(table.pieces, table.scores, table.kinds, strict=True)
         ]
         if sum(id_ >= len(rows) for id_ in codec.added) < codec.size - len(rows):
+            # The stock backend would close the gaps among the added ids, so rows fill them.
             later = (codec.token_of(id_) or f"<unused {id_}>" for id_ in range(len(rows), codec.size))
-            rows += [(piece, unmatchable_score(piece)) for piece in later]  # or else it would close the gaps
+            rows += [(piece, unmatchable_score(piece)) for piece in later]
         # Byte fallback leaves the unknown token unused, but the library insists on an id for it.
         pieces, scores = zip(*rows, strict=True)
         model = Unigram(pieces, scores, unk_id=table.vocab.get(self.unk_token, 0), byte_fallback=True)

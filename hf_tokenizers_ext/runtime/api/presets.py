@@ -21,7 +21,7 @@ from ..steps.templates import NO_TEMPLATE
 
 Given = TypeVar("Given")
 
-WHOLE_TEXT = r"[\s\S]+"  # the pattern that does not split
+WHOLE_TEXT = r"[\s\S]+"  # This pattern does not split a text.
 
 _FORMS: dict[str | None, tuple[Normalizer, ...]] = {None: (), "nfc": (NFC(),), "nfkc": (NFKC(),)}
 _DIGITS: dict[str | None, tuple[Digits, ...]] = {
@@ -32,7 +32,7 @@ _DIGITS: dict[str | None, tuple[Digits, ...]] = {
 
 
 class Preset(ABC):
-    """Whatever else the table has, such as `token_bytes`, can be read here too."""
+    """A table with the options of the steps around it. The table's other members can be read here too."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     table_class: ClassVar[type[Model]]
@@ -44,13 +44,13 @@ class Preset(ABC):
         """Whether the options say all that there is to say about the steps. Then `load` picks the class."""
 
     @classmethod
-    @abstractmethod
     def _options_of(cls, pipeline: Pipeline) -> dict[str, Any]:
-        """The fields that the table does not have."""
+        """The fields that describe the steps, and that the table therefore does not have."""
+        return {}
 
     @abstractmethod
     def _around(self, table: Any, steps: Pipeline | None) -> Pipeline:
-        """The table with these options, and with those `steps` about which the options say nothing."""
+        """A pipeline of the table and this preset's steps. It keeps any `steps` that no option describes."""
 
     def __post_init__(self) -> None:
         table = self.table_class(**{name: getattr(self, name) for name in self._table_fields()})
@@ -60,9 +60,8 @@ class Preset(ABC):
     def of(cls, pipeline: Pipeline) -> Self:
         """The view of a pipeline that has this kind of table, which is not checked again."""
         preset, table = object.__new__(cls), pipeline.model
-        vars(preset).update(
-            {name: getattr(table, name) for name in cls._table_fields()}, **cls._options_of(pipeline)
-        )
+        vars(preset).update({name: getattr(table, name) for name in cls._table_fields()})
+        vars(preset).update(cls._options_of(pipeline))
         vars(preset)["pipeline"] = preset._around(table, pipeline)
         return preset
 
@@ -103,7 +102,7 @@ class BpeModel(Preset):
 
     vocab: dict[str, int] = field(repr=False)
     merges: Sequence[Sequence[str]] = field(repr=False)
-    pattern: Any = "gpt2"  # a name or any regular expression
+    pattern: Any = "gpt2"  # It is a pattern's name, or any regular expression.
     normalizer: Any = None
     add_prefix_space: bool = False
     split_digits: str | None = None
@@ -130,23 +129,16 @@ class BpeModel(Preset):
     def _options_of(cls, pipeline: Pipeline) -> dict[str, Any]:
         normalizers, steps = pipeline.normalizers, pipeline.pre_tokenizers
         digits = next((name for name in _DIGITS if _DIGITS[name] == steps[:1]), None)
-        pattern: Any
-        match steps[len(_DIGITS[digits]) :]:
-            case [ByteLevel(use_regex=True, add_prefix_space=prefix_space)]:
-                pattern = "gpt2"
-            case [ByteLevel(add_prefix_space=False as prefix_space)]:
-                pattern = WHOLE_TEXT
-            case [Split(only_splits=True) as split, ByteLevel(use_regex=False, add_prefix_space=False)]:
-                pattern, prefix_space = split.pattern, False
-            case _:
-                pattern, prefix_space, digits = steps, False, None
         form = next((name for name in _FORMS if _FORMS[name] == normalizers), normalizers)
-        return {
-            "pattern": pattern,
-            "normalizer": form,
-            "add_prefix_space": prefix_space,
-            "split_digits": digits,
-        }
+        options = {"normalizer": form, "add_prefix_space": False, "split_digits": digits}
+        match steps[len(_DIGITS[digits]) :]:
+            case [ByteLevel(use_regex=True) as step]:
+                return options | {"pattern": "gpt2", "add_prefix_space": step.add_prefix_space}
+            case [ByteLevel(add_prefix_space=False)]:
+                return options | {"pattern": WHOLE_TEXT}
+            case [Split(only_splits=True) as split, ByteLevel(use_regex=False, add_prefix_space=False)]:
+                return options | {"pattern": split.pattern}
+        return options | {"pattern": steps, "split_digits": None}
 
     def _around(self, table: Bpe, steps: Pipeline | None) -> Pipeline:
         has_normalizers, has_splits = isinstance(self.normalizer, tuple), isinstance(self.pattern, tuple)
@@ -165,9 +157,8 @@ class BpeModel(Preset):
 def bert_steps(
     lowercase: bool, strip_accents: bool, clean_text: bool = True, handle_chinese_chars: bool = True
 ) -> Preparation:
-    return Preparation(
-        (BertNormalizer(clean_text, handle_chinese_chars, lowercase, strip_accents),), (BertPreTokenizer(),)
-    )
+    normalizer = BertNormalizer(clean_text, handle_chinese_chars, lowercase, strip_accents)
+    return Preparation((normalizer,), (BertPreTokenizer(),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,10 +195,8 @@ class WordPieceModel(Preset):
         normalizers = list(steps.normalizers)
         at = [*map(type, normalizers), BertNormalizer].index(BertNormalizer)
         normalizers[at : at + 1] = own.normalizers
-        joins_alike = (
-            getattr(steps.model, "continuing_subword_prefix", None) == self.continuing_subword_prefix
-        )
-        kept = steps.decoders if joins_alike else ()
+        old_prefix = getattr(steps.model, "continuing_subword_prefix", None)
+        kept = steps.decoders if old_prefix == self.continuing_subword_prefix else ()
         return Pipeline(tuple(normalizers), steps.pre_tokenizers, table, decoders=kept or decoders)
 
 
@@ -226,16 +215,12 @@ class UnigramModel(Preset):
         has_steps = pipeline.normalizers or pipeline.pre_tokenizers or pipeline.decoders
         return type(pipeline.model) is PlamoUnigram and not has_steps
 
-    @classmethod
-    def _options_of(cls, pipeline: Pipeline) -> dict[str, Any]:
-        return {}
-
     def _around(self, table: PlamoUnigram, steps: Pipeline | None) -> Pipeline:
         return replace(steps, model=table, template=NO_TEMPLATE) if steps else Pipeline((), (), table)
 
 
 def preset_of(pipeline: Pipeline) -> Preset | None:
-    """The view that says all about this pipeline's steps, if there is one."""
+    """The view whose options describe all of this pipeline's steps, if there is one."""
     return next((kind.of(pipeline) for kind in Preset.__subclasses__() if kind.fits(pipeline)), None)
 
 

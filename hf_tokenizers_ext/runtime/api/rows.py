@@ -16,13 +16,14 @@ from .truncation import Truncation
 class Rows:
     """A row is one run of tokens for each slot of the template, and one for padding.
 
-    Each public method makes a new column: a list with the field of that name of every row's `Encoding`.
+    A method that is named after a field of `Encoding` makes a new column: a list of that field for every row.
     """
 
     lengths: list[int]
+    _kept: dict[str, list[Any]]
 
     def __init__(self, texts: EncodedTexts, options: CallOptions) -> None:
-        self._texts, self._template = texts, texts.codec.template
+        self._texts, self._template, self._kept = texts, texts.codec.template, {}
         truncation, padding = options.truncation, options.padding
         count, is_pair = texts.inputs.samples, texts.inputs.is_pair
         self._slots = self._template.slots(is_pair, options.add_special_tokens)
@@ -87,6 +88,10 @@ class Rows:
 
     def n_sequences(self) -> list[int]:
         return [len(self._windows)] * len(self.lengths)
+
+    def kept_column(self, name: str) -> list[Any]:
+        """The column of this name that all the `Encoding`s share. It is made only once."""
+        return self._kept.get(name) or self._kept.setdefault(name, getattr(self, name)())
 
     def _column(self, kind: Kind, value: Callable[[Slot], Any], tokens: Any = None) -> list[Any]:
         """Each run repeats the value of its slot, unless `tokens` has a value for each token of the texts."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from operator import length_hint
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..engine.codec import Codec
 from ..engine.engine import Engine
@@ -21,11 +21,7 @@ _BYTES_PER_TOKEN = 5  # English has about 4.5, so the first guess is usually eno
 _SEARCHED = 2048  # A place is sought among so many characters.
 _CHARACTERS_PER_TRY = 4096  # Judging a place takes about as long as encoding so many.
 
-
-class _Piece(NamedTuple):
-    start: int
-    text: str
-    ids: list[int]
+_Piece = tuple[int, str, list[int]]  # A piece is where it starts in its text, its own text, and its ids.
 
 
 def any_long(texts: Sequence[Any], options: CallOptions) -> bool:
@@ -33,10 +29,10 @@ def any_long(texts: Sequence[Any], options: CallOptions) -> bool:
 
 
 def enough_ids(engine: Engine, text: str, options: CallOptions, plain: frozenset[int]) -> list[int]:
-    """Ids that truncation cuts to the same row as all those of the text."""
+    """The ids of enough of a text that truncating them gives the row of the whole text."""
     assert options.truncation
-    piece = _piece(engine, plain, text, options.truncation.max_length, options.truncation.side)
-    return piece.ids if piece else engine.encode_one(text, plain)
+    _, _, ids = _piece(engine, plain, text, options.truncation.max_length, options.truncation.side)
+    return ids or engine.encode_one(text, plain)
 
 
 def shortened(
@@ -58,15 +54,14 @@ def shortened(
         rival = texts[row - inputs.samples] if is_contest else ""
         if type(text) is str and len(text) > options.long_text >= len(rival):
             tokens = max(truncation.max_length, len(engine.encode_one(rival, plain)) if rival else 0)
-            if piece := _piece(engine, plain, text, tokens, truncation.side):
-                starts[row], strings[row], _ = piece
+            starts[row], strings[row], _ = _piece(engine, plain, text, tokens, truncation.side)
     if inputs.is_pair:
         check_texts(strings, inputs.samples, False)
     return inputs._replace(strings=tuple(strings), starts=tuple(starts) if any(starts) else None)
 
 
-def _piece(engine: Engine, plain: frozenset[int], text: str, tokens: int, side: str) -> _Piece | None:
-    """A piece with more than `tokens` of the text's tokens, for truncation on this side."""
+def _piece(engine: Engine, plain: frozenset[int], text: str, tokens: int, side: str) -> _Piece:
+    """A piece with more than `tokens` of the text's tokens, or else the whole text, without its ids."""
     shields, size = partial(engine.shields, plain=plain), _BYTES_PER_TOKEN * tokens + 4 * CONTEXT
     sample = text[-size:] if side == "left" else text[:size]
     length = size * len(sample) // len(sample.encode(errors="replace"))
@@ -79,6 +74,6 @@ def _piece(engine: Engine, plain: frozenset[int], text: str, tokens: int, side: 
                 start, stop = (at - CONTEXT, None) if side == "left" else (0, at)
                 wrong = len(engine.encode_one(text[start:at], plain)) if side == "left" else 0
                 if len(ids := engine.encode_one(piece := text[start:stop], plain)) - wrong > tokens:
-                    return _Piece(start, piece, ids)
+                    return start, piece, ids
             length *= 2
-    return None
+    return 0, text, []

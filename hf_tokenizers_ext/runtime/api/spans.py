@@ -18,11 +18,10 @@ MANY_SPANS = 4096
 _unpack: Callable[[Any], Iterator[Span]] = struct.Struct("2q").iter_unpack
 _SHARED_STARTS, _SHARED_WIDTHS = 4096, 16
 
-# What the stock backend trims from a span: Unicode's White_Space, and the byte-level spelling of a space.
-_SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
-_VARIES = -1  # the token swallows the white space beside it, so only the text can tell
+# The stock backend trims Unicode's White_Space from a span, and the byte-level spelling of a space.
+_SPACES = "Ġ\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
+_SPACES += "".join(map(chr, range(0x2000, 0x200B)))
+_VARIES = -1  # This marks a token that swallows the white space beside it, so only the text can tell.
 _spaces_by_id: WeakKeyDictionary[Engine, np.ndarray] = WeakKeyDictionary()
 
 
@@ -54,7 +53,7 @@ def trimmed(spans: np.ndarray, spaces: np.ndarray, keeps_space: np.ndarray | boo
 
 
 def edge_spaces(codec: Codec, alignment: Alignment, strings: Sequence[str]) -> np.ndarray:
-    """[tokens, 2]: how many spaces each token starts and ends with."""
+    """How many spaces each token starts and ends with, as two columns."""
     ids, bounds, spans, _ = alignment
     if (table := _spaces_by_id.get(codec.engine)) is None:
         table = _spaces_by_id[codec.engine] = _space_table(codec)

@@ -37,6 +37,7 @@ _LONGEST_BLOCK, _LONGEST_WORD = 1024, 16
 
 
 def split_spans(text: str, count: Count, max_tokens: int, overlap: int) -> list[Span]:
+    """The start and end of each part of `split_text`."""
     if not isinstance(text, str):
         raise BadInput(f"split_text takes one str, not {type(text).__name__}")
     if not (isinstance(max_tokens, Integral) and isinstance(overlap, Integral)):
@@ -103,7 +104,7 @@ class _Splitter:
         return self._room - self._overlap if start else self._room
 
     def _reach(self, start: int) -> int:
-        """About where a part is full."""
+        """The position at which a part that begins at `start` is about full."""
         return max(self._moved(start, self._room_at(start)), start + 1)
 
     def _end(self, start: int, limit: int) -> int:
@@ -121,7 +122,7 @@ class _Splitter:
         return self._grapheme_edge(start, limit, -1) or limit
 
     def _earlier_end(self, start: int, end: int, size: int) -> int:
-        """Each try goes back twice as far from the first guess, so a part needs few."""
+        """A new end for a part that is too long. Each try goes back twice as far, so a part needs few."""
         excess = (end - start) * (size - self._room_at(start)) // size
         return self._end(start, max(end - max(excess, self._reach(start) - end, 1), (start + end) // 2))
 
@@ -153,7 +154,8 @@ class _Splitter:
         return min(self._grapheme_edge(max(lowest - _LONGEST_GRAPHEME, 0), lowest, 1) or highest, highest)
 
     def _grapheme_edge(self, start: int, at: int, step: int) -> int | None:
-        """The nearest from `at` in one direction. `regex` looks back a long way, so it sees only a part."""
+        """The nearest edge of a grapheme from `at`, in the direction of `step`."""
+        # `regex` looks back a long way, so it is shown only a part of the text.
         part = self._text[start : at + _LONGEST_GRAPHEME]
         for edge in range(at - start, max(at - start + step * _LONGEST_GRAPHEME, 0), step):
             if (found := _GRAPHEME.match(part, edge - 1, edge + 1)) and found.end() == edge:

@@ -12,19 +12,15 @@ from typing import Any
 import numpy as np
 from transformers import BatchEncoding
 
-TENSOR_TYPES = ("np", "pt")  # transformers makes the others
+TENSOR_TYPES = ("np", "pt")  # We make these two kinds of tensor, and transformers makes any other.
 
-# What a row is made of. Lists and arrays are sliced, repeated and joined alike, so the same code builds both.
+# A row is a list or a packed array. Both are sliced, repeated and joined alike, so one code builds either.
 Kind = Callable[[Any], Any]
 PACKED: Kind = partial(array, "q")
 
 
-def sequence_of(kind: Kind, values: np.ndarray) -> Any:
-    return values.tolist() if kind is list else kind(values.astype(np.int64).tobytes())
-
-
 def packed_matrix(rows: list[Any]) -> Any:
-    """Rows of several lengths come back as lists, which transformers knows how to report."""
+    """Packed rows as a matrix. Ragged rows come back as lists, which transformers knows how to report."""
     if len(set(map(len, rows))) != 1:
         return list(map(list, rows))
     return _joined(rows, len(rows), len(rows[0]))
@@ -37,7 +33,7 @@ def span_matrix(rows: list[list[tuple[int, int]]]) -> Any:
 
 
 def matrix_if_integers(rows: Any) -> Any:
-    """Anything but lists of `int` of one length comes back as it is."""
+    """Lists of `int` of one length as a matrix. Anything else comes back as it is."""
     if type(rows) is not list or set(map(type, rows)) != {list} or not is_int_list(rows[0]):
         return rows
     try:
@@ -54,13 +50,10 @@ def to_tensors(batch: BatchEncoding, tensor_type: Any) -> BatchEncoding:
     """`convert_to_tensors`, but quicker for the columns that are arrays already."""
     if tensor_type != "pt" or not (torch := sys.modules.get("torch")):
         return batch.convert_to_tensors(tensor_type)
-    data, is_done = batch.data, True
-    for key, column in data.items():
-        if type(column) is np.ndarray:
-            data[key] = torch.asarray(column, copy=True)  # a borrowed buffer could not be resized
-        else:
-            is_done = False
-    return batch if is_done else batch.convert_to_tensors(tensor_type)
+    arrays = [key for key, column in batch.data.items() if type(column) is np.ndarray]
+    for key in arrays:
+        batch.data[key] = torch.asarray(batch.data[key], copy=True)  # A borrowed buffer could not be resized.
+    return batch if len(arrays) == len(batch.data) else batch.convert_to_tensors(tensor_type)
 
 
 def _packed(rows: Iterable[Iterable[int]], *row_shape: int) -> np.ndarray:

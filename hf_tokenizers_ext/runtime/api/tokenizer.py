@@ -38,6 +38,7 @@ from .call_options import CallOptions, usual_options
 from .calls import call
 from .edges import TemplateEdges
 from .live import Live
+from .methods import EngineMethods
 from .new_models import moved_template, renamed_roles, with_table
 from .presets import Preset, local_preset
 
@@ -45,9 +46,15 @@ _TEXT_OPTIONS = ("allowed_special", "is_split_into_words", "split_special_tokens
 
 
 class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
-    """Runs any pipeline. Give it a `model`, a `tokenizer_file` or a `tokenizer_object`, read as data only.
+    """A tokenizer of transformers that runs any pipeline on our kernels. `load` and `train` make one for you.
 
-    It takes transformers' usual arguments too, `add_bos_token` and `add_eos_token` among them.
+    It takes the arguments of a fast tokenizer and gives its results, and is an instance of both
+    `PreTrainedTokenizer` and `PreTrainedTokenizerFast`. Threads may share it, even with different options.
+    You can pickle it, copy it and use it after a fork. Using it does not change its `datasets` fingerprint.
+
+    The constructor needs one source: a `model`, a `tokenizer_file`, or a `tokenizer_object`, which is a
+    `tokenizers.Tokenizer` that is only read as data. It also takes transformers' usual settings, such as
+    `bos_token`, `add_bos_token`, `add_eos_token` and `model_max_length`.
     """
 
     # `datasets` fingerprints `__dict__`, so what changes with use stays out of it.
@@ -64,18 +71,22 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         **settings: Any,
     ) -> None:
         section, model = read_section(settings.pop(SECTION, None)), local_preset(model)
-        source = self._read_source(model, tokenizer_file, tokenizer_object, section)
+        if model is not None:
+            source = TokenizerJson(model.pipeline if isinstance(model, Preset) else model, {}, {})
+        elif isinstance(tokenizer_object, TokenizerJson):
+            source = tokenizer_object
+        elif tokenizer_object is not None:
+            source = read_backend(tokenizer_object)
+        elif tokenizer_file is not None:
+            source = read_tokenizer_json(tokenizer_file, section)
+        else:
+            name, file = type(self).__name__, self._table_name()
+            raise ValueError(f"{name} needs a {file} or a model; hf_tokenizers_ext.load reads other files")
         edges = {key: settings.pop(key, None) for key in ("add_bos_token", "add_eos_token")}
         listed = settings.pop("added_tokens_decoder", None) or {}
         added = source.added_tokens | {int(id_): as_added(token) for id_, token in listed.items()}
-        pipeline = self._configure(source.pipeline, settings)
-        table = pipeline.model
-        kept = {name: section[name] for name in section.keys() & table.beside_json & vars(table).keys()}
-        if kept.get("seed") == 0 and not table.is_random:  # Folders hold this where nobody chose a seed.
-            del kept["seed"]
-        if changes := {name: value for name, value in kept.items() if value != getattr(table, name)}:
-            pipeline = replace(pipeline, model=replace(table, **changes))
-        if not isinstance(type(self)._needs_code, str):  # such a class never meets the stock backend
+        pipeline = _with_stored_options(self._configure(source.pipeline, settings), section)
+        if not isinstance(type(self)._needs_code, str):  # The stock backend may load this class's folder.
             _refuse_second_ids(pipeline.model, added)
         self._live = Live(Codec(pipeline, added))
         self.attachments = read_attachments(section, Path(tokenizer_file).parent) if tokenizer_file else {}
@@ -102,28 +113,8 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
                 options.setdefault("tokenizer_file", files.pop("tokenizer_file"))
         return super()._from_pretrained(files, *arguments, **options)
 
-    def _read_source(
-        self,
-        model: Preset | Pipeline | None,
-        file: Any,
-        backend: Tokenizer | TokenizerJson | None,
-        section: Mapping[str, Any],
-    ) -> TokenizerJson:
-        if model is not None:
-            return TokenizerJson(model.pipeline if isinstance(model, Preset) else model, {}, {})
-        if isinstance(backend, TokenizerJson):
-            return backend
-        if backend is not None:
-            return read_backend(backend)
-        if file is not None:
-            return read_tokenizer_json(file, section)
-        name = type(self).__name__
-        raise ValueError(
-            f"{name} needs a {self._table_name()} or a model; hf_tokenizers_ext.load reads other files"
-        )
-
     def _configure(self, pipeline: Pipeline, settings: dict[str, Any]) -> Pipeline:
-        """For a subclass: take out of `settings` those that belong to the pipeline, and apply them."""
+        """A subclass removes its own arguments from `settings` here, and applies them to the pipeline."""
         return pipeline
 
     def _default_template(self) -> Template:
@@ -143,7 +134,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     @property
     def model(self) -> Preset | Model:
-        """The table, as immutable data. In the three named classes it has the options of the steps too."""
+        """The vocabulary and the options of the model in tokenizer.json, as a frozen dataclass."""
         return self.pipeline.model
 
     def with_model(
@@ -152,11 +143,21 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         added_tokens: Mapping[int, AddedToken] | None = None,
         renamed: Mapping[str, str] | None = None,
     ) -> Self:
-        """A tokenizer with these settings, roles and templates on another model, or on a whole pipeline.
+        """A tokenizer with the same settings, special tokens and templates on another model or pipeline.
+
+        To change an option, pass `dataclasses.replace(tokenizer.model, ...)`. Steps that the model's options
+        do not describe, such as a normalizer that you assigned to the backend, stay as they are.
 
         Unless `added_tokens` gives them by id, the added tokens come along: each takes its row in the new
         table, or else an id after it. Roles and the template follow `renamed`, from old spelling to new.
-        Attachments describe the old model and are left behind.
+        Attachments describe the old model and are left behind. It raises `ValueError` if the new vocabulary
+        lacks a token that the template needs.
+
+        The options `dropout` and `alpha` make the ids random, and are saved with the tokenizer. Without a
+        `seed`, each call draws from Python's `random`, so every DataLoader worker and epoch gets new
+        segmentations, and `transformers.set_seed` makes a run repeatable. With a `seed`, a text's ids depend
+        only on the seed and on how many texts were encoded before it. That count starts again after loading,
+        unpickling or `add_tokens`, and forked workers all continue from the same count.
         """
         old, names = self._codec(), renamed or {}
         new = with_table(old, model, added_tokens)
@@ -181,7 +182,9 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     def backend_tokenizer(self) -> Tokenizer:
         """The same pipeline as a `tokenizers.Tokenizer`, built on first use. It takes no part in encoding.
 
-        It is live: what is assigned to it, changed in it or added to it takes effect on the next call.
+        What you assign to it, change in it or add to it takes effect on the next call, and is saved. If that
+        is a component that we cannot run, such as one written in Python, the next call raises `ValueError`.
+        As in transformers, a call's own arguments override any truncation and padding that is set on it.
         """
         return self._live.lend(self._build_backend)
 
@@ -200,28 +203,27 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     @property
     def _has_own_components(self) -> bool:
         steps = (*self.pipeline.normalizers, *self.pipeline.decoders)
-        return bool(self.pipeline.model.own_entries()) or any(
-            step.nearest_entries() is not None for step in steps
-        )
+        has_own_steps = any(step.nearest_entries() is not None for step in steps)
+        return has_own_steps or bool(self.pipeline.model.own_entries())
 
     def _build_backend(self, codec: Codec) -> Tokenizer:
         return Tokenizer.from_str(json.dumps(write_tokenizer_json(codec, for_stock=True)))
 
     def _table_text(self) -> str:
-        return json.dumps(self.to_tokenizer_json(), ensure_ascii=False) + "\n"
+        return json.dumps(self.to_tokenizer_json(), ensure_ascii=False, check_circular=False) + "\n"
 
     def _saved_settings(self) -> dict[str, Any]:
-        self._configure(self.pipeline, {})  # refuses an assigned model that this class cannot reload
+        self._configure(self.pipeline, {})  # This refuses an assigned model that the class could not reload.
         table = self.pipeline.model
         section = {name: value for name in table.beside_json if (value := getattr(table, name)) is not None}
         # AutoTokenizer asks for trust_remote_code when it does not know the class.
         class_name = type(self).__name__ if self._has_own_components else "PreTrainedTokenizerFast"
         saved = {"tokenizer_class": class_name, SECTION: section}
         # The stock class of transformers 4 overrides tokenizer.json with this setting, or with False.
-        spaces = [
-            step.add_prefix_space for step in self.pipeline.pre_tokenizers if isinstance(step, ByteLevel)
-        ]
-        return saved | ({"add_prefix_space": spaces[0]} if spaces else {})
+        for step in self.pipeline.pre_tokenizers:
+            if isinstance(step, ByteLevel):
+                return saved | {"add_prefix_space": step.add_prefix_space}
+        return saved
 
     # The vocabulary
 
@@ -247,7 +249,6 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     def added_tokens_decoder(self) -> dict[int, AddedToken]:
         return {id_: AddedToken(**token._asdict()) for id_, token in self._live.current().added.items()}
 
-    vocab = property(get_vocab)
     added_tokens_encoder = _added_tokens_encoder = property(get_added_vocab)
     _added_tokens_decoder = added_tokens_decoder
 
@@ -276,28 +277,24 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     _convert_token_to_id_with_added_voc = _convert_token_to_id
 
-    def _add_tokens(
-        self, new_tokens: Sequence[str | AddedToken | Added], special_tokens: bool = False
-    ) -> int:
+    def _add_tokens(self, new_tokens: Sequence[Any], special_tokens: bool = False) -> int:
         """Returns how many tokens were new or changed, as the stock backend counts them."""
         with paused_collector():
             tokens = [as_added(token, special_tokens) for token in new_tokens]
             tokens = [token for token in tokens if token.content.isascii() or self._can_add(token)]
             # Following the roles reads all added tokens, which would make many single calls quadratic.
-            roles = (self.bos_token, self.eos_token)
-            with (
-                self._following_roles() if any(token.content in roles for token in tokens) else nullcontext()
-            ):
+            has_role = not {self.bos_token, self.eos_token}.isdisjoint(token.content for token in tokens)
+            with self._following_roles() if has_role else nullcontext():
                 return self._live.add_tokens(tokens, self._build_backend)
 
     def _can_add(self, token: Added) -> bool:
         # "é" also spells the byte 0xE9. tokenizer.json would give both one id, and one would decode wrongly.
         text, codec = token.content, self._live.current()
-        if not codec.model.spells_other_bytes(text) or text in codec.added_ids:
+        if not codec.model.spells_other_bytes(text) or codec.has_added(text):
             return True
         outcome = f"{text!r} will not decode to itself" if token.special else f"did not add {text!r}"
         warnings.warn(f"{outcome}: the vocabulary uses that spelling for other bytes", stacklevel=4)
-        return token.special  # a role needs its token
+        return token.special  # A role cannot do without its token.
 
     def _add_role_tokens(self) -> None:
         """Every special token in the settings becomes an added token, and keeps the flags it has."""
@@ -310,9 +307,6 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         self._add_tokens(named + unnamed, special_tokens=True)
 
     # The template
-
-    def num_special_tokens_to_add(self, pair: bool = False) -> int:
-        return sum(slot.sequence is None for slot in self.pipeline.template.slots(pair))
 
     def build_inputs_with_special_tokens(
         self, token_ids_0: list[int], token_ids_1: list[int] | None = None
@@ -334,9 +328,8 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
             return super().get_special_tokens_mask(token_ids_0, token_ids_1, already_has_special_tokens=True)
         return self._framed(token_ids_0, token_ids_1, lambda slot, id_: int(slot.sequence is None))
 
-    def _framed(
-        self, first: list[int], second: list[int] | None, value: Callable[[Slot, int], int]
-    ) -> list[int]:
+    def _framed(self, first: list[int], second: Any, value: Callable[[Slot, int], int]) -> list[int]:
+        """One value for each id of the row that the template makes of one text's ids, or of two."""
         texts = (first, second or [])
         return [
             value(slot, id_)
@@ -359,22 +352,31 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
     def __call__(
         self, text: Any = None, text_pair: Any = None, *arguments: Any, **keywords: Any
     ) -> BatchEncoding:
-        """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`."""
+        """Encode a text, a pair or a batch, with all the options of `PreTrainedTokenizerFast`.
+
+        With truncation, a long text is encoded only as far as needed, and the dropped part is not checked.
+        All of it is still encoded for overflow, pre-split words or random ids, for `word_ids` after
+        truncation on the left, for two long texts that share an odd number of tokens, and if the text has no
+        end of a word or line at which a cut is provably safe.
+        """
         is_ours = not arguments and type(self)._encode_plus is PipelineTokenizer._encode_plus
         if is_ours and (options := usual_options(self, self._live, text, text_pair, keywords)):
             return call(self, self._live.codec, text, text_pair, options)
         return super().__call__(text, text_pair, *arguments, **keywords)
 
     def encode(self, text: Any, *arguments: Any, **options: Any) -> Any:
-        """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`."""
+        """The ids of one text. Besides transformers' options it takes tiktoken's `allowed_special`.
+
+        That option says which special tokens in the text are recognized: `"all"`, `"none"`, or a set of them.
+        The others are plain text. With `"none_raise"`, any special token in the text raises `ValueError`.
+        """
         is_framed = options.get("add_special_tokens", True)
         has_more = arguments or len(options) > ("add_special_tokens" in options)
         if has_more or type(text) is not str or type(is_framed) is not bool:
             return super().encode(text, *arguments, **options)
         codec = self._live.current()
-        ids = codec.engine.encode_one(
-            text, codec.engine.special_ids if self.split_special_tokens else NOTHING
-        )
+        plain = codec.engine.special_ids if self.split_special_tokens else NOTHING
+        ids = codec.engine.encode_one(text, plain)
         if is_framed and (codec.template.before or codec.template.after):
             ids = [*codec.template.before, *ids, *codec.template.after]
         if len(ids) > self.model_max_length:
@@ -399,7 +401,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         codec = self._codec()
         return codec.engine.encode_one(text, codec.engine.special_ids.union(codec.added))
 
-    # Decoding. An id past the vocabulary decodes to nothing, and a negative one is a ValueError.
+    # Decoding
 
     def decode(
         self,
@@ -408,12 +410,13 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         clean_up_tokenization_spaces: bool | None = None,
         **_: Any,
     ) -> Any:
-        """The text of one row of ids, or the texts of several. Bytes that are not UTF-8 become U+FFFD."""
-        ids = as_id_list(token_ids)
-        if is_nested(ids):
-            return PipelineTokenizer.batch_decode(
-                self, ids, skip_special_tokens, clean_up_tokenization_spaces
-            )
+        """The text of one row of ids, or the texts of several.
+
+        Bytes that are not UTF-8 become U+FFFD. An id past the vocabulary decodes to nothing, and a negative
+        one raises `ValueError`.
+        """
+        if is_nested(ids := as_id_list(token_ids)):
+            return EngineMethods.batch_decode(self, ids, skip_special_tokens, clean_up_tokenization_spaces)
         text = self._live.current().decoding(skip_special_tokens).text(ids)
         return self.clean_up_tokenization(text) if self._cleans_up(clean_up_tokenization_spaces) else text
 
@@ -431,8 +434,18 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
         return self._codec().join(tokens)
 
 
+def _with_stored_options(pipeline: Pipeline, section: Mapping[str, Any]) -> Pipeline:
+    """Apply the model's options that tokenizer.json cannot hold, which a folder keeps in its config."""
+    table = pipeline.model
+    kept = {name: section[name] for name in section.keys() & table.beside_json & vars(table).keys()}
+    if kept.get("seed") == 0 and not table.is_random:  # Folders hold this where nobody chose a seed.
+        del kept["seed"]
+    changes = {name: value for name, value in kept.items() if value != getattr(table, name)}
+    return replace(pipeline, model=replace(table, **changes)) if changes else pipeline
+
+
 def _refuse_second_ids(model: Model, added: Mapping[int, Added]) -> None:
-    """The stock backend would give such a token the table's id, so the two loaders would disagree."""
+    """An added token that the table has too must keep the table's id, as it does in the stock backend."""
     for id_, token in added.items():
         if (row := model.vocab.get(token.content, id_)) != id_:
             raise ValueError(

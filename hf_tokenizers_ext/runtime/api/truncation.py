@@ -8,7 +8,7 @@ from ..text.errors import BadInput
 
 
 class Truncation(NamedTuple):
-    strategy: str  # longest_first, only_first or only_second
+    strategy: str  # It is "longest_first", "only_first" or "only_second".
     max_length: int
     side: str
     stride: int
@@ -17,18 +17,16 @@ class Truncation(NamedTuple):
     def room(self, special_count: int) -> int:
         """How many tokens of text fit in a row beside those of the template."""
         if self.max_length < special_count:
-            raise BadInput(
-                f"max_length={self.max_length} leaves no room for the {special_count} special tokens"
-            )
+            raise BadInput(f"max_length={self.max_length} leaves no room for {special_count} special tokens")
         return self.max_length - special_count
 
     def shown(self, length: int, special_count: int) -> slice:
-        """What a row shows of a single text."""
+        """The tokens that a row keeps of a single text of this length."""
         whole, room = slice(0, length), self.room(special_count)
         return whole if length <= room else self._window(whole, self._kept([length], room, 0)[0])
 
     def cut(self, row: list[int], before: int, after: int) -> list[int]:
-        """A single text's row, which starts and ends with so many special tokens."""
+        """Truncate a single text's row, which has `before` and `after` special tokens at its two ends."""
         if len(row) <= self.max_length:
             return row
         stop = len(row) - after
@@ -48,6 +46,7 @@ class Truncation(NamedTuple):
         return [head, *product(first[1:], *second), *rest]
 
     def _kept(self, lengths: Sequence[int], room: int, sample: int) -> Sequence[int]:
+        """How many tokens each text keeps. `sample` is the number of the row, for an error message."""
         if room == 0:
             return [0] * len(lengths)
         if len(lengths) == 1:

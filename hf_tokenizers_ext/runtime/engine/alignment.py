@@ -22,7 +22,7 @@ class Alignment(NamedTuple):
 
 
 class Widths(Struct):
-    """What `Encoder` says of its tokens, for the kernel."""
+    """The facts of an `Encoder` from which the kernel works out spans and words."""
 
     first: Int32s
     later: Int32s

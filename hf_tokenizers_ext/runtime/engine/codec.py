@@ -19,6 +19,8 @@ from .engine import Engine
 from .pipeline import Pipeline
 from .special_pieces import without_special_pieces
 
+_MARKING_STEPS = (Prepend, Replace, ByteLevelNormalizer, SentencePieceNormalizer)
+
 
 class Codec:
     """Immutable: adding a token makes a new one, so threads and lazy encodings never see a change.
@@ -36,13 +38,11 @@ class Codec:
         for id_, token in self._log:
             self._check_added(id_, token)
             if (other := self._latest[token.content][0]) != id_:
-                raise ValueError(
-                    f"the added token {token.content!r} (id {id_}) is listed again with id {other}"
-                )
+                raise _bad_token(id_, token, f"is listed again with id {other}")
 
     def with_tokens(self, tokens: Iterable[Added]) -> tuple["Codec", int]:
-        """With these added too, and how many were new or changed. Only one thread at a time may call it."""
-        if self._length < len(self._log):  # a copy of the tokenizer has grown another way
+        """A codec with more tokens, and how many were new or changed. Only one thread at a time may call."""
+        if self._length < len(self._log):  # A copy of the tokenizer has grown another way.
             return Codec(self.pipeline, self.added).with_tokens(tokens)
         size, changed, count, vocab = self.size, dict[str, tuple[int, Added]](), 0, self.model.vocab
         for token in tokens:
@@ -67,25 +67,25 @@ class Codec:
         grown._log, grown._length, grown._latest = self._log, len(self._log), self._latest
         return grown, count
 
+    def has_added(self, text: str) -> bool:
+        """Like `text in added_ids`, but the newest codec answers without building that dict."""
+        return text in (self._latest if self._length == len(self._log) else self.added_ids)
+
     def _check_added(self, id_: int, token: Added) -> None:
         if not token.content:
-            fault = "is empty"
-        elif not 0 <= id_ <= MAX_ID:
-            fault = f"needs an id between 0 and {MAX_ID:,}"
-        elif id_ >= self.model.id_count or self.model.vocab.get(token.content) == id_:
-            return
-        elif (holder := self.model.tokens.get(id_, token.content)) != token.content:
-            fault = f"takes an id that is already in use by {holder!r}"
-        else:
-            return
-        raise ValueError(f"the added token {token.content!r} (id {id_}) {fault}")
+            raise _bad_token(id_, token, "is empty")
+        if not 0 <= id_ <= MAX_ID:
+            raise _bad_token(id_, token, f"needs an id between 0 and {MAX_ID:,}")
+        may_clash = id_ < self.model.id_count and self.model.vocab.get(token.content) != id_
+        if may_clash and (holder := self.model.tokens.get(id_, token.content)) != token.content:
+            raise _bad_token(id_, token, f"takes an id that is already in use by {holder!r}")
 
     def with_template(self, template: Template) -> "Codec":
         """The new codec shares this one's engine and decoding tables, which no template affects."""
         return self._with(pipeline=replace(self.pipeline, template=template), template=template)
 
     def strict(self) -> "Codec":
-        """For `allowed_special`: a twin that gives a special token only as an added token, not as a piece."""
+        """A twin for `allowed_special`, whose model never finds a special token among its own pieces."""
         return self._with(engine=self.strict_engine)
 
     def _with(self, **changes: Any) -> "Codec":
@@ -143,12 +143,13 @@ class Codec:
     def join(self, tokens: Sequence[str]) -> str:
         """The text of tokens given by their spelling, which need not be in the vocabulary."""
         decoding = self.decoding(skip_special_tokens=False)
-        return decoding.join(
-            [
-                self._unlisted(token) if (id_ := self.id_of(token)) is None else decoding.tokens[id_] or ""
-                for token in tokens
-            ]
-        )
+
+        def spelling(token: str) -> str:
+            if (id_ := self.id_of(token)) is not None:
+                return decoding.tokens[id_] or ""
+            return spell(token.encode()) if self._decodes_to_bytes else token
+
+        return decoding.join(list(map(spelling, tokens)))
 
     def decoding(self, skip_special_tokens: bool) -> Decoding:
         return self._decodings[bool(skip_special_tokens)]
@@ -156,48 +157,39 @@ class Codec:
     @lazy
     def _decodings(self) -> tuple[Decoding, Decoding]:
         tokens = list(map(self.model.tokens.get, range(self.size)))
+        decoders = (ByteLevelDecoder(),) if self._decodes_to_bytes else self.pipeline.decoders
         if self._decodes_to_bytes:
             tokens[: self.model.id_count] = [spell(data or b"") for data in self.model.token_bytes()]
-        for id_, token in self._added_spellings().items():
-            tokens[id_] = token
         ordinary = tokens.copy()
-        for id_, added in self.added.items():
-            if added.special:
-                ordinary[id_] = None
-        return Decoding(tokens, self._decoders), Decoding(ordinary, self._decoders)
+        for id_, token in self._added_spellings(decoders).items():
+            tokens[id_], ordinary[id_] = token, None if self.added[id_].special else token
+        return Decoding(tokens, decoders), Decoding(ordinary, decoders)
 
     @property
     def _decodes_to_bytes(self) -> bool:
         return not (self.model.needs_decoder or self.pipeline.decoders)
 
-    @property
-    def _decoders(self) -> tuple[Decoder, ...]:
-        return (ByteLevelDecoder(),) if self._decodes_to_bytes else self.pipeline.decoders
-
-    def _unlisted(self, token: str) -> str:
-        return spell(token.encode()) if self._decodes_to_bytes else token
-
-    def _added_spellings(self) -> dict[int, str]:
+    def _added_spellings(self, decoders: Sequence[Decoder]) -> dict[int, str]:
         """The added tokens as the decoders should see them.
 
         Each stands for its own text, unless ordinary text needs its id for other bytes. One that matches
-        normalised text gets the marks, such as `▁`, that it took from there, but keeps its case and accents.
+        normalized text gets the marks, such as `▁`, that it took from there, but keeps its case and accents.
         """
         texts = {id_: token.content for id_, token in self.added.items()}
-        marking = [
-            step
-            for step in self.pipeline.normalizers
-            if isinstance(step, Prepend | Replace | ByteLevelNormalizer | SentencePieceNormalizer)
-        ]
+        marking = [step for step in self.pipeline.normalizers if isinstance(step, _MARKING_STEPS)]
         marked = [id_ for id_, token in self.added.items() if token.normalized and marking]
         for step in marking:
             texts |= {id_: step.applied_to(texts[id_]) for id_ in marked}
-        if isinstance(next(iter(self._decoders), None), ByteLevelDecoder):
+        if decoders and isinstance(decoders[0], ByteLevelDecoder):
             spelled = set(marked if ByteLevelNormalizer() in marking else ())
             for id_, text in texts.items():
                 if id_ not in spelled and not self.model.spells_other_bytes(text):
                     texts[id_] = spell(text.encode())
         return texts
+
+
+def _bad_token(id_: int, token: Added, fault: str) -> ValueError:
+    return ValueError(f"the added token {token.content!r} (id {id_}) {fault}")
 
 
 def _unpickled(content: bytes) -> Codec:

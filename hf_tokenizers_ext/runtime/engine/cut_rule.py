@@ -23,7 +23,7 @@ class TokenEdges:
     """Tells where added tokens might be, by the first two and the last two characters of each."""
 
     def __init__(self, tokens: Sequence[tuple[str, Added]]) -> None:
-        """Each token comes after the text to look for."""
+        """`tokens` pairs the text that is searched for, which may be normalized, with its token."""
         sought = [text for text, _ in tokens if text]
         self._pairs = {pair for text in sought for pair in pairwise(text)}
         self._heads, self._tails = {text[:2] for text in sought}, {text[-2:] for text in sought}
@@ -41,11 +41,8 @@ class TokenEdges:
             start -= 1
         while stop < len(after) - 1 and self._heads.isdisjoint((after[stop], after[stop : stop + 2])):
             stop += 1
-        before, after = before[start:], after[:stop]
-        return (
-            before.lstrip() if self._strips_right else before,
-            after.rstrip() if self._strips_left else after,
-        )
+        before = before[start:].lstrip() if self._strips_right else before[start:]
+        return before, after[:stop].rstrip() if self._strips_left else after[:stop]
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,7 @@ class CutRule:
     def shields(self, before: str, after: str) -> bool:
         """Whether the text may end here, or start with `before`, and keep its tokens on the other side.
 
-        Neither starts a text at the place itself, so a prefix that every text gets is no obstacle.
+        In neither case does a text start at the cut itself, so a prefix that every text gets is no obstacle.
         """
         return not self._needs_origins and self._without_prefixes.cut(before, after) is not Cut.UNSAFE
 
@@ -124,6 +121,6 @@ class CutRule:
 
 
 def needs_origins(normalizers: Sequence[Normalizer], pre_tokenizers: Sequence[PreTokenizer]) -> bool:
-    """A text starts at its first segment, unless an earlier step has dropped or split some of it."""
+    """Whether a step can find the start of a text only by offsets, since an earlier one may have moved it."""
     ordinary = [step for step in pre_tokenizers if not isinstance(step, MarksToSpaces)]
     return any(step.minds_origins for step in ordinary[0 if normalizers else 1 :])

@@ -1,7 +1,7 @@
 """Ids back to bytes and text, all at once or one token at a time.
 
-Any chain of decoders can run on the tokens themselves. In most published ones each token stands for bytes of
-its own, so a text is a join of entries from a table.
+Any chain of decoders can run on the tokens themselves. In most published chains each token stands for bytes
+of its own, so a text is a join of entries from a table.
 """
 
 import codecs
@@ -29,7 +29,7 @@ from ..text.byte_alphabet import unspell
 from ..text.errors import BadInput
 from .batch_decoding import DecodingTable, Spellings
 
-TokenById = Sequence[str | None]  # None for an id that decodes to nothing
+TokenById = Sequence[str | None]  # An id that decodes to nothing has None.
 
 
 class TokenRule(NamedTuple):
@@ -37,7 +37,7 @@ class TokenRule(NamedTuple):
 
     steps: Sequence[TokenDecoder]
     encode: Callable[[str], bytes]
-    stripped: bytes  # from the start of a text
+    stripped: bytes  # These bytes are removed from the start of a text.
 
     def __call__(self, tokens: list[str], are_first: bool) -> list[bytes]:
         for step in self.steps:
@@ -47,6 +47,7 @@ class TokenRule(NamedTuple):
 
 
 def _token_rule(chain: Sequence[Decoder], tokens: TokenById) -> TokenRule | None:
+    """The rule that equals a chain of decoders, or None if a token's bytes depend on its neighbours."""
     rest, stripped = list(chain), b""
     encode: Callable[[str], bytes] = str.encode
     match rest:
@@ -62,10 +63,8 @@ def _token_rule(chain: Sequence[Decoder], tokens: TokenById) -> TokenRule | None
             rest, encode = rest[:-1], _fallback_bytes
     steps = [step for step in rest if isinstance(step, TokenDecoder)]
     # An empty token would hide the start of the text, or the border between two runs of bytes.
-    never_empty = (
-        all(isinstance(step, ReplaceDecoder) and step.content for step in steps) and "" not in tokens
-    )
-    if (stripped or encode is _fallback_bytes) and not never_empty:
+    keeps_text = all(isinstance(step, ReplaceDecoder) and step.content for step in steps)
+    if (stripped or encode is _fallback_bytes) and (not keeps_text or "" in tokens):
         return None
     return TokenRule(steps, encode, stripped) if len(steps) == len(rest) else None
 
@@ -114,7 +113,7 @@ class TextById(dict[int, bytes]):
 
     @lazy
     def table(self) -> DecodingTable:
-        """All ids at once, for batches."""
+        """The bytes of all ids, laid out for the kernel that decodes batches."""
         tokens = [token or "" for token in self._tokens]
         first = later = Spellings(self._rule(tokens, False))
         if not self._only_encodes:
@@ -134,9 +133,7 @@ class Decoding:
         rule = _token_rule(self.chain, tokens)
         self._texts = None if rule is None else TextById(tokens, rule)
         # One bad byte spoils its whole run, which the table cannot know.
-        self._has_byte_runs = any(
-            isinstance(step, ByteFallback | SentencePieceDecoder) for step in self.chain
-        )
+        self._has_byte_runs = not {ByteFallback, SentencePieceDecoder}.isdisjoint(map(type, self.chain))
         # The table takes a space from the first token only.
         self._strips_spaces = any(getattr(step, "remove_extra_whitespaces", False) for step in self.chain)
 
@@ -148,14 +145,12 @@ class Decoding:
         return self.join(self.shown(ids))
 
     def texts(self, rows: Sequence[list[int]]) -> list[str]:
-        """For many rows."""
+        """The texts of many rows, from a kernel if it is ready."""
         by_id = self._texts
         texts = None if by_id is None else as_allowed(lambda: by_id.table.decode(rows))
         if texts is None:
             return list(map(self.text, rows))
-        return [
-            text if self._is_sure(text) else self.text(row) for text, row in zip(texts, rows, strict=True)
-        ]
+        return [text if self._is_sure(text) else self.text(rows[at]) for at, text in enumerate(texts)]
 
     def data(self, ids: Sequence[int]) -> bytes:
         return self.text(ids).encode() if self._texts is None else self._texts.decode(ids)
@@ -172,6 +167,7 @@ class Decoding:
         return "".join(tokens)
 
     def _is_sure(self, text: str) -> bool:
+        """Whether a text that was joined from the table is certainly what the decoders would give."""
         if self._strips_spaces and text.startswith(" "):
             return False
         return not (self._has_byte_runs and REPLACEMENT_CHARACTER in text)

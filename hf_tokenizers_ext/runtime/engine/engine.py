@@ -43,10 +43,8 @@ class Engine:
     def __init__(self, pipeline: Pipeline, added_tokens: Mapping[int, Added]) -> None:
         for id_ in min(added_tokens, default=0), max(added_tokens, default=0):
             if not 0 <= id_ <= MAX_ID:
-                raise ValueError(
-                    f"token {added_tokens[id_].content!r} has id {id_}; ids run from 0 to {MAX_ID:,}"
-                )
-        self._added, self._model, self._forced = dict(added_tokens), pipeline.model, forced_engine()
+                raise ValueError(f"{added_tokens[id_].content!r} has id {id_}; ids run from 0 to {MAX_ID:,}")
+        self._added, self._model, self._forced = added_tokens, pipeline.model, forced_engine()
         self.special_ids = self._model.control_ids | {i for i, token in self._added.items() if token.special}
         self.is_random = self._model.is_random
         self._id_count = max(self._model.id_count, max(self._added, default=-1) + 1)
@@ -55,7 +53,7 @@ class Engine:
 
     @property
     def name(self) -> str:
-        """Which of the two would answer now."""
+        """Whether the "kernels" or the "stand-in" would answer now."""
         return self._serve(lambda engine: engine.name(), ())
 
     def encode_flat(
@@ -68,7 +66,7 @@ class Engine:
         dtype: DTypeLike = np.int32,
     ) -> tuple[Int32s, Int64s]:
         """Text i has `ids[offsets[i]:offsets[i + 1]]`. The caller sees to it that `dtype` holds every id."""
-        texts, frame = _reusable(texts), self._frame(before, after)
+        texts, frame = _reusable(texts), _frame(tuple(before), tuple(after), self._id_count)
         return self._serve(lambda engine: engine.encode_flat(texts, plain, frame, dtype), texts)
 
     def encode_lists(
@@ -79,7 +77,7 @@ class Engine:
         before: Sequence[int] = (),
         after: Sequence[int] = (),
     ) -> list[list[int]]:
-        texts, frame = _reusable(texts), self._frame(before, after)
+        texts, frame = _reusable(texts), _frame(tuple(before), tuple(after), self._id_count)
         return self._serve(lambda engine: engine.encode_lists(texts, plain, frame), texts)
 
     def encode_one(self, text: str | bytes, plain: frozenset[int] = NOTHING) -> list[int]:
@@ -100,7 +98,7 @@ class Engine:
         return self._serve(lambda engine: engine.count(texts, plain), texts)
 
     def shields(self, before: str, after: str, *, plain: frozenset[int] = NOTHING) -> bool:
-        """See `CutRule.shields`."""
+        """Whether a text may be cut off between `before` and `after`, as `CutRule.shields` defines it."""
         return self._serve(lambda engine: engine.cut_rule(plain).shields(before, after), ())
 
     def ones_like(self, rows: list[list[int]]) -> list[list[int]]:
@@ -123,6 +121,7 @@ class Engine:
         return TurnCache(sought_tokens(self._model, self._added))
 
     def _serve(self, call: Callable[[KernelEngine | StandIn], Answer], texts: Texts) -> Answer:
+        """Answer on the kernels if they are ready or worth waiting for, and otherwise on the stand-in."""
         if self._forced == KERNELS:
             return call(self._kernels)
         on_kernels, may_compile = partial(call, self._kernels), self._forced != STAND_IN
@@ -141,18 +140,15 @@ class Engine:
             return answer
         raise KernelsUnavailable(f"only the kernels can encode {reason}, but {why_unavailable()}")
 
-    def _frame(self, before: Sequence[int], after: Sequence[int]) -> Frame:
-        for token_id in (*before, *after):
-            if not 0 <= token_id < self._id_count:
-                raise ValueError(f"the template has id {token_id}, which is not in the vocabulary")
-        return _frame_of(tuple(before), tuple(after)) if before or after else NO_FRAME
-
 
 @lru_cache(maxsize=64)
-def _frame_of(before: tuple[int, ...], after: tuple[int, ...]) -> Frame:
+def _frame(before: tuple[int, ...], after: tuple[int, ...], id_count: int) -> Frame:
+    for token_id in before + after:
+        if not 0 <= token_id < id_count:
+            raise ValueError(f"the template has id {token_id}, which is not in the vocabulary")
     return Frame(before=before, after=after)
 
 
 def _reusable(texts: Texts) -> Texts:
-    """Both engines may read them in turn."""
+    """The texts in a form that can be read twice, since the stand-in may take over from the kernels."""
     return texts if isinstance(texts, (list, tuple, TextBatch)) else checked_texts(texts)

@@ -1,8 +1,8 @@
 """Respelling a model's table once, in place of every text.
 
 Many pipelines rewrite all of the text just before the model: each byte as a printable character, or each
-space as `▁`. Here those steps are taken out, and the model's encoder reads its tokens the other way round.
-Where that would not give the same ids, they are written out as the file says.
+space as `▁`. We take the rewriting out, and the model's encoder reads its tokens the other way round.
+Where that would change any id, the rewriting runs as the file says.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ Steps = tuple[tuple[Normalizer, ...], tuple[PreTokenizer, ...]]
 
 @dataclass(frozen=True)
 class MarksToSpaces(Normalizer, PreTokenizer):
-    """What is left of writing spaces as a mark: the two must still be one character to the model."""
+    """Turns a text's own marks into spaces, since a folded table takes the two for one character."""
 
     mark: str
 
@@ -38,11 +38,8 @@ class MarksToSpaces(Normalizer, PreTokenizer):
 class _SpacedSplit:
     def __init__(self, split: Stage, mark: SpaceMark, splits_at_marks: bool) -> None:
         # Room is made first, because a chunk that grows keeps no pre-tokens.
-        self._split, self._mark, space = (
-            KernelStage((ask_for_room, 2, 0), *calls_of(split)),
-            mark,
-            SpaceMark(" "),
-        )
+        self._split = KernelStage((ask_for_room, 2, 0), *calls_of(split))
+        self._mark, space = mark, SpaceMark(" ")
         last = space.split if splits_at_marks else whole_segments
         self._in_full = InTurn([pre_tokens_to_segments, mark.to_spaces, space.prefix, last])
 
@@ -102,16 +99,19 @@ def fold_spelling(steps: Steps, model: Model, added: Iterable[Added]) -> tuple[S
         case _, [*earlier, Metaspace(mark) as last] if can_fold(mark):
             folded = (*earlier, MarksToSpaces(mark), replace(last, replacement=" "))
             return (normalizers, folded), Spelling(space=mark)
-        # Llama 2's and Gemma's. With no space left, a split on spaces does nothing.
+        # Llama 2 and Gemma replace every space, after which a split on spaces does nothing.
         case [*first, Replace({"String": " "}, mark)], [] | [Split(" ", invert=False)] if can_fold(mark):
-            looks_around = (
-                token.lstrip or token.rstrip or token.single_word for token in added if token.normalized
-            )
-            if not any(looks_around):  # such a token would tell a space from a mark
+            # A token that looks at the text beside it would tell a space from a mark.
+            if not any(looks_around(token) for token in added if token.normalized):
                 if first[-1:] == [Prepend(mark)]:
                     first[-1] = Prepend(" ")
                 return ((*first, MarksToSpaces(mark)), ()), Spelling(space=mark)
     return (normalizers, pre_tokenizers), Spelling()
+
+
+def looks_around(token: Added) -> bool:
+    """Whether the text beside an added token decides how it matches."""
+    return token.lstrip or token.rstrip or token.single_word
 
 
 def _written_out(step: PreTokenizer) -> tuple[PreTokenizer, ...]:

@@ -1,6 +1,6 @@
 """tokenizer.json of version 2.0, which `tokenizers` 1.0 saves, in the terms of version 1.0.
 
-It spells three things otherwise. What `Metaspace` and `ByteLevel` write into the text is a piece normaliser,
+It spells three things otherwise. What `Metaspace` and `ByteLevel` write into the text is a piece normalizer,
 and their cuts are plain splits. A regular expression names its syntax. A template holds its ids in place.
 """
 
@@ -12,26 +12,19 @@ from ..steps.patterns.printer import translate_pattern
 from ..steps.step import Json, flattened
 
 _NO_LIMIT = 2**31 - 1
+_HAVE_PATTERNS = ("normalizer", "pre_tokenizer", "decoder")
 
 
 def from_version_2(document: Json) -> Json:
     model = dict(document["model"])
     if model.get("max_input_chars_per_word", _NO_LIMIT) is None:
         model["max_input_chars_per_word"] = _NO_LIMIT
-    normalizer, splits, decoder = (
-        _with_plain_patterns(document.get(key)) for key in ("normalizer", "pre_tokenizer", "decoder")
-    )
-    steps = _pre_tokenizers(
-        document.get("piece_normalizer"), flattened(splits, "pretokenizers"), model.get("byte_level", False)
-    )
-    return document | {
-        "version": "1.0",
-        "normalizer": normalizer,
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
-        "post_processor": _template_by_name(document.get("post_processor")),
-        "decoder": decoder,
-        "model": model,
-    }
+    plain = {key: _with_plain_patterns(document.get(key)) for key in _HAVE_PATTERNS}
+    splits = flattened(plain["pre_tokenizer"], "pretokenizers")
+    steps = _pre_tokenizers(document.get("piece_normalizer"), splits, model.get("byte_level", False))
+    plain["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}
+    template = _template_by_name(document.get("post_processor"))
+    return document | plain | {"version": "1.0", "post_processor": template, "model": model}
 
 
 def _with_plain_patterns(entry: Any) -> Any:
@@ -66,10 +59,7 @@ def _pre_tokenizers(marker: Json | None, steps: list[Json], is_byte_level: bool)
 
     mark, scheme, matched = marker["replacement"], marker["prepend"], marker["whitespace_match"]
     splits = steps[:1] == [_split({"String": mark}, "MergedWithNext")]
-    steps = [
-        {"type": "Metaspace", "replacement": mark, "prepend_scheme": scheme, "split": splits},
-        *steps[splits:],
-    ]
+    steps[:splits] = [{"type": "Metaspace", "replacement": mark, "prepend_scheme": scheme, "split": splits}]
     if matched == "only_space":
         return steps
     if (matched, scheme, splits) != ("any_unicode", "always", True):
@@ -95,8 +85,5 @@ def _template_by_name(template: Json | None) -> Json | None:
         runs[name := str(piece["ids"])] = piece
         return {"SpecialToken": {"id": name, "type_id": piece.get("type_id", 0)}}
 
-    return (
-        template
-        | {key: list(map(named, template[key])) for key in ("single", "pair")}
-        | {"special_tokens": runs}
-    )
+    layouts = {key: list(map(named, template[key])) for key in ("single", "pair")}
+    return template | layouts | {"special_tokens": runs}

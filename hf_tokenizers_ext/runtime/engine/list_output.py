@@ -1,4 +1,4 @@
-"""Building the lists that a call returns. `tolist` would make a new int for every id; these share them.
+"""Building the lists that a call returns. They share their ints, where `tolist` would make one for each id.
 
 The rows are hidden from the cycle collector, which would otherwise visit every id and take longer than the
 encoding. They are ordinary lists, freed when their last reference goes; only a row that a caller makes part
@@ -23,6 +23,7 @@ from ..jit.python_objects import (
 )
 from ..jit.structs import Int64s, Struct
 from ..text.chunk import Chunk
+from .flat_output import flat_copy
 
 _ONE = [1]
 _IDS_AHEAD = 16
@@ -48,12 +49,12 @@ class ListOutput:
         self._ints, self._builder = ints, get_ident()
         self._waiting: list[tuple[int, Chunk]] = []
 
-    def add(self, first_row: int, chunk: Chunk, count: int) -> None:
+    def add(self, first_row: int, chunk: Chunk) -> None:
         if get_ident() == self._builder:
             fill_rows(self._ints, id(self._rows), first_row, chunk)
             self.finish()
         else:
-            ids, ends = chunk.ids[:count].copy(), chunk.row_ends[: chunk.row_count + 1].copy()
+            ids, ends = flat_copy(chunk)
             self._waiting.append((first_row, Chunk(ids=ids, row_ends=ends, row_count=chunk.row_count)))
 
     def finish(self) -> list[list[int]]:

@@ -16,20 +16,20 @@ _PART_LENGTH = 64 << 10
 # Python finds the cuts, before any other thread starts. A batch with work enough for them all gets few.
 _AMPLE_BATCH, _LONGEST_PART = 16 * LONG_TEXT, 7 * LONG_TEXT // 8
 
-# The places that the steps are asked about.
+# The steps are asked only about the places that these patterns find.
 _WORD_END = re.compile(r"(?<=\w)(?= )|(?<=[a-zぁ-ゖ一-龥])(?=[\n、。])|(?<=[0-9])(?=,)")
-_LINE_START = re.compile(r"\n(?=\w)")  # for a pattern that keeps phrases whole
-_LINE_END = re.compile(r"[.。」](?=\r?\n)")  # for text without spaces
+_LINE_START = re.compile(r"\n(?=\w)")  # A split pattern that keeps phrases whole still splits here.
+_LINE_END = re.compile(r"[.。」](?=\r?\n)")  # Even text without spaces has the ends of lines.
 _NO_CHARACTER = re.compile("[\ud800-\udfff]")
-_SEARCHED = 2048  # units after the place where a cut is wanted
-CONTEXT = 16  # characters on either side of it
+_SEARCHED = 2048  # A cut is sought among so many units after the place where it is wanted.
+CONTEXT = 16  # The steps see so many characters on either side of a place.
 _TRIES = 32
 
 CutTest = Callable[[str, str], bool]
 
 
 def cut_long_rows(batch: TextBatch, can_cut: CutTest, threads: int = 1) -> TextBatch:
-    """The batch itself, or one that has in parts the rows that are long, or more than a thread's share."""
+    """Cut the rows that are long, or more than a thread's share. A batch without any comes back as it is."""
     longest = min(LONG_TEXT, max(batch.size // threads, SHARED_TEXT))
     if batch.largest <= longest:
         return batch
@@ -76,6 +76,7 @@ def _edges(batch: TextBatch, row: int, can_cut: CutTest) -> list[int]:
 
 
 def out_of_memory(error: MemoryError, size: int) -> MemoryError:
+    """The error to raise when memory has run out on a chunk of this size."""
     if size <= LONG_TEXT:
         return error
     return MemoryError(

@@ -1,12 +1,12 @@
 """The whole job: a tokenizer as data, and the stages that a chunk of text takes through it.
 
-    "Hi there<s>"   gather → added tokens → normalise → added tokens that are normalised
-    "Hi there" <s>  → pre-tokenise → safe cuts
+    "Hi there<s>"   gather → added tokens → normalize → added tokens that are normalized
+    "Hi there" <s>  → pre-tokenize → safe cuts
     "Hi" " there"   → look up in the cache → the model, for the misses → assemble
     17250 612 1
 
 A stage is one kernel, or a few, that read tables and write to the chunk. No code is made for a tokenizer.
-`split` and `encode` call the stages from Python. A usual chunk takes the same stages on a `Route`.
+`Plan.encode` calls the stages from Python. A usual chunk takes the same stages on a `Route`.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 from weakref import WeakKeyDictionary
 
+from ..jit.collector import paused_collector
 from ..jit.compiler import ENTRY_POINTS
 from ..jit.lazy_attributes import lazy
 from ..models.model import Model, Spelling
@@ -32,8 +33,9 @@ from ..text.gathering import load_chunk
 from .alignment import Widths, number_characters
 from .cache import fill_holes, look_up_pre_tokens, miss_everything
 from .cut_rule import CutRule, TokenEdges, needs_origins
-from .folding import ends_as_bytes, fold_spelling
+from .folding import ends_as_bytes, fold_spelling, looks_around
 from .route import Route, follow_route
+from .scheduling import Piece
 from .workspace import Workspace, Workspaces
 
 
@@ -54,7 +56,7 @@ class Preparation:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """The parts of tokenizer.json, but for the added tokens."""
+    """A tokenizer as immutable data: the parts of tokenizer.json, except for the added tokens."""
 
     normalizers: tuple[Normalizer, ...]
     pre_tokenizers: tuple[PreTokenizer, ...]
@@ -86,7 +88,7 @@ def plan_stages(
 ) -> list[Stage]:
     """The stages from gathered text to pre-tokens. The added tokens in `plain` are read as ordinary text."""
     planned = [added.raw.matcher(plain), *_normalizing(steps), added.normalized.matcher(plain)]
-    last_split: Stage | None = None  # held back until it is known what follows it
+    last_split: Stage | None = None  # A split is held back until it is known what follows it.
     is_spelled = False
     for step in steps.pre_tokenizers:
         rewriter, splitter = step.rewriter(), step.byte_splitter() if is_spelled else step.splitter()
@@ -106,7 +108,7 @@ def _normalizing(steps: Preparation) -> list[Stage]:
 
 
 class SplitPlan:
-    """Takes a chunk as far as its pre-tokens."""
+    """Takes a chunk as far as its pre-tokens. It reuses `earlier`, the tables of a plan with equal steps."""
 
     def __init__(
         self,
@@ -114,7 +116,7 @@ class SplitPlan:
         added: Mapping[int, Added],
         plain: frozenset[int] = frozenset(),
         cuts: SafeCuts | None = None,
-        earlier: AddedTokens | None = None,  # of a plan with the same steps
+        earlier: AddedTokens | None = None,
     ) -> None:
         self._steps, self._cuts = steps, cuts
         self._added = (earlier or AddedTokens()).changed_to(added, _normalizing(steps))
@@ -122,10 +124,8 @@ class SplitPlan:
         self._needs_origins = needs_origins(steps.normalizers, steps.pre_tokenizers)
         self.splits = any(step.splitter() for step in steps.pre_tokenizers)
 
-    def split(
-        self, chunk: Chunk, batch: TextBatch, first_row: int, stop_row: int, size: int, aligned: bool = False
-    ) -> None:
-        load_chunk(chunk, batch, first_row, stop_row, size)
+    def split(self, chunk: Chunk, batch: TextBatch, piece: Piece, aligned: bool = False) -> None:
+        load_chunk(chunk, batch, *piece)
         chunk.aligned = aligned = aligned or self._needs_origins
         if aligned:
             number_characters(chunk)
@@ -145,17 +145,13 @@ class SplitPlan:
 
 
 def sought_tokens(model: Model, added: Mapping[int, Added]) -> Mapping[int, Added]:
-    """The added tokens but for those that the model finds by itself."""
-    if not model.control_ids:
+    """The added tokens that a plan has to search for, because the model does not find them by itself."""
+    if not (own := model.control_ids):
         return added
-    return {
-        id_: token
-        for id_, token in added.items()
-        if id_ not in model.control_ids or token.lstrip or token.rstrip or token.single_word
-    }
+    return {id_: token for id_, token in added.items() if id_ not in own or looks_around(token)}
 
 
-KEPT_PLANS = 4  # each may have tables and caches of its own
+KEPT_PLANS = 4  # An engine keeps few plans, because each may have tables and caches of its own.
 
 # Adding a token makes a new plan, which should not cost the model's tables and caches, nor the other tokens.
 _compiled: WeakKeyDictionary[Model, dict[Spelling, Workspaces]] = WeakKeyDictionary()
@@ -165,17 +161,16 @@ _last_added: WeakKeyDictionary[Model, dict[Preparation, AddedTokens]] = WeakKeyD
 class Plan(SplitPlan):
     """Takes a chunk to its ids."""
 
+    @paused_collector()
     def __init__(self, pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int]) -> None:
         model, steps = pipeline.model, (pipeline.normalizers, pipeline.pre_tokenizers)
         steps, spelling = fold_spelling(steps, model, added.values())
-        banned = plain & model.control_ids
+        banned, left = plain & model.control_ids, Preparation(*steps)
         kept = {} if banned else _compiled.setdefault(model, {})
-        self.workspaces = kept.get(spelling) or kept.setdefault(
-            spelling, Workspaces(model.encoder(spelling, banned))
-        )
-        self.encoder, self._is_random = self.workspaces.encoder, model.is_random
-        left = Preparation(*steps)
-        earlier = _last_added.get(model, {}).get(left)
+        if spelling not in kept:
+            kept.setdefault(spelling, Workspaces(model.encoder(spelling, banned)))
+        self.workspaces, self.encoder = kept[spelling], kept[spelling].encoder
+        self._is_random, earlier = model.is_random, _last_added.get(model, {}).get(left)
         super().__init__(left, sought_tokens(model, added), plain, self.encoder.cuts, earlier)
         _last_added[model] = {left: self._added}
         are_kernels = all(call[0] in ENTRY_POINTS for call in calls_of(*self._stages))
@@ -194,33 +189,38 @@ class Plan(SplitPlan):
     def widths(self) -> Widths:
         return Widths(self.encoder)
 
-    def encode(self, workspace: Workspace, frame: Frame, aligned: bool = False) -> int:
-        """Take a split chunk to its ids, and count them."""
+    def encode(
+        self, workspace: Workspace, batch: TextBatch, frame: Frame, piece: Piece, aligned: bool
+    ) -> None:
+        """Take some rows through all the stages from Python. Their ids are left in the workspace's chunk."""
         chunk, cache = workspace.chunk, workspace.cache
+        chunk.whole_pre_tokens = aligned or self._is_random
+        self.split(chunk, batch, piece, aligned)
         if workspace.scratch_capacity != chunk.capacity:
             workspace.fit_scratch(self.encoder)
         if self._is_random:
             self.encoder.sample(chunk, workspace.rng, workspace.scratch)
-            return assemble(chunk, frame)
-        for run, tables in workspace.before_cache:
-            run(chunk, tables)
-        if aligned and self.encoder.widths is None:
-            miss_everything(chunk)
         else:
-            look_up_pre_tokens(chunk, cache)
-        encode_misses, tables = workspace.miss_call
-        if chunk.miss_count and encode_misses(chunk, tables):
-            chunk.lossy = True
-            self.encoder.report_loss()
-        fill_holes(chunk, cache)
-        for run, tables in workspace.after_cache:
-            run(chunk, tables)
-        return assemble(chunk, frame)
+            for run, tables in workspace.before_cache:
+                run(chunk, tables)
+            if aligned and self.encoder.widths is None:
+                miss_everything(chunk)
+            else:
+                look_up_pre_tokens(chunk, cache)
+            encode_misses, tables = workspace.miss_call
+            if chunk.miss_count and encode_misses(chunk, tables):
+                chunk.lossy = True
+                self.encoder.report_loss()
+            fill_holes(chunk, cache)
+            for run, tables in workspace.after_cache:
+                run(chunk, tables)
+        assemble(chunk, frame)
+        chunk.whole_pre_tokens = False
 
     def follow_route(
         self, workspace: Workspace, batch: TextBatch, frame: Frame, first_row: int, stop_row: int
     ) -> int:
-        """`split` and `encode` in one call, for as many rows as need no Python. Returns the next row."""
+        """Do the work of `encode` in one kernel, for as many rows as need no Python. Returns the next row."""
         if not self.has_route:
             return first_row
         chunk, cache = workspace.chunk, workspace.cache
@@ -228,9 +228,6 @@ class Plan(SplitPlan):
             workspace.fit_scratch(self.encoder)
         if workspace.route is None or workspace.route_stages is not self._stages:
             cached = [(look_up_pre_tokens, cache), workspace.miss_call, (fill_holes, cache)]
-            splitting = calls_of(*self._stages)
-            route = Route(
-                [*splitting, *workspace.before_cache, *cached, *workspace.after_cache], chunk, cache
-            )
-            workspace.route, workspace.route_stages = route, self._stages
+            calls = [*calls_of(*self._stages), *workspace.before_cache, *cached, *workspace.after_cache]
+            workspace.route, workspace.route_stages = Route(calls, chunk, cache), self._stages
         return follow_route(workspace.route, batch, frame, first_row, stop_row)

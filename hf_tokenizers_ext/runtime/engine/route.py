@@ -15,8 +15,7 @@ from ..jit.structs import Int64s, Struct
 from ..text.batch import COLUMNS, RUNNING_SIZE, TextBatch
 from ..text.chunk import MARGIN, Call, Chunk, Frame, lacking_capacity, lay_out_rows
 from ..text.gathering import NO_ROW, gather_rows
-from .cache import forget_misses
-from .cache_entries import PreTokenCache
+from .cache import PreTokenCache, forget_misses
 
 ROUTE_CHUNK = 32 << 10
 

@@ -9,11 +9,13 @@ from ..text.batch import RUNNING_SIZE, TextBatch
 SMALLEST_CHUNK, USUAL_CHUNK, LONGEST_RUN = 48 << 10, 256 << 10, 4 << 20
 _PIECES_PER_THREAD = 2
 
+Piece = tuple[int, int, int]  # A piece is its first row, the row after its last, and its size.
+
 
 def plan_chunks(
     batch: TextBatch, extra: int, threads: int, largest: int = USUAL_CHUNK, rows: range | None = None
-) -> list[tuple[int, int, int]]:
-    """The first row of each piece, the one after its last, and its size.
+) -> list[Piece]:
+    """Cut the rows into pieces of about `largest` bytes at most.
 
     Every row counts `extra` bytes more than its text. The last pieces are the smallest, so that the threads
     finish together. Searching for the edges, where summing would be simpler, keeps a batch of a million lines

@@ -12,7 +12,7 @@ _PRIVATE_USE = range(0xF0000, 0xFFFFE)
 
 
 def without_special_pieces(model: Model, added: Mapping[int, Added]) -> Model:
-    """The model with a spelling that no text has for each special piece, or itself if it can find none.
+    """The model with its special pieces respelled so that no text holds them, or itself if it has none.
 
     A single character or the result of a merge stays, since it is an ordinary token that was given a role.
     """

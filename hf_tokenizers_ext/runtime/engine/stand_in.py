@@ -43,25 +43,23 @@ class NeedsKernels(Exception):
 
 
 class _Backend(NamedTuple):
-    tokenizer: Any  # a `tokenizers.Tokenizer`
-    our_ids: Int32s  # by the stock backend's id, which has no gaps
-
-
-_Backends = tuple[StockModel, _Backend, _Backend | None]
+    tokenizer: Any  # This is a `tokenizers.Tokenizer`.
+    our_ids: Int32s  # The index is the stock backend's id, and its ids have no gaps.
 
 
 class StandIn:
     def __init__(self, pipeline: Pipeline, added_tokens: Mapping[int, Added]) -> None:
         self._pipeline, self._model, self._added = pipeline, pipeline.model, added_tokens
-        self._backends: dict[frozenset[int], _Backends] = {}
+        self._backends = lru_cache(KEPT_PLANS)(partial(_backends, pipeline, added_tokens))
 
     def name(self) -> str:
+        """Raises `NeedsKernels` if the stand-in cannot run this pipeline."""
         if self._obstacle:
             raise NeedsKernels(self._obstacle)
         return STAND_IN
 
     def seconds_for(self, texts: Any) -> float:
-        """Roughly."""
+        """A rough guess at how long the stand-in would take to encode the texts."""
         sizes = (len(text) for text in texts if isinstance(text, str | bytes))
         return (texts.nbytes if hasattr(texts, "nbytes") else sum(sizes)) / self._model.stand_in_speed
 
@@ -86,7 +84,7 @@ class StandIn:
         return np.diff(self._encode(texts, plain, aligned=False).offsets)
 
     def cut_rule(self, plain: frozenset[int]) -> CutRule:
-        """It knows no cuts inside a pre-token, which take the kernels' tables."""
+        """This rule allows no cut inside a pre-token, because judging one takes the kernels' tables."""
         self.name()
         return self._cut_rule
 
@@ -115,17 +113,14 @@ class StandIn:
     def _encode(self, texts: Any, plain: frozenset[int], aligned: bool) -> Alignment:
         self.name()
         strings = _as_strings(texts.to_pylist() if hasattr(texts, "to_pylist") else texts)
-        stock, backend, finder = self._backends.get(plain) or self._build(plain)
-        encodings = _encodings(backend.tokenizer, strings, aligned or stock.finish is not None)
-        rows: list[Any] = encodings
+        stock, backend, finder = self._backends(plain)
+        rows = _encodings(backend.tokenizer, strings, aligned or stock.finish is not None)
         if stock.finish:
             rows = [
-                stock.finish(string, backend.our_ids[encoding.ids].tolist(), encoding.offsets)
-                for string, encoding in zip(strings, encodings, strict=True)
+                stock.finish(string, backend.our_ids[row.ids].tolist(), row.offsets)
+                for string, row in zip(strings, rows, strict=True)
             ]
-        if finder and any(
-            LOSS in finder.our_ids[row.ids] for row in _encodings(finder.tokenizer, strings, False)
-        ):
+        if finder and any(LOSS in finder.our_ids[row.ids] for row in _encodings(finder.tokenizer, strings)):
             stock.report_loss()
 
         def column(name: str) -> Any:
@@ -139,14 +134,16 @@ class StandIn:
             np.fromiter(column("word_ids"), np.int64),
         )
 
-    def _build(self, plain: frozenset[int]) -> _Backends:
-        model, banned = self._model, plain & self._model.control_ids
-        kept = WeakKeyDictionary() if banned else _stock_models
-        stock = kept.get(model) or kept.setdefault(model, model.stock_model(banned))
-        around = partial(_stock_backend, self._pipeline, sought_tokens(model, self._added), plain)
-        built = stock, around(stock), around(stock.loss_finder) if stock.loss_finder else None
-        self._backends = dict([*self._backends.items(), (plain, built)][-KEPT_PLANS:])
-        return built
+
+def _backends(
+    pipeline: Pipeline, added: Mapping[int, Added], plain: frozenset[int]
+) -> tuple[StockModel, _Backend, _Backend | None]:
+    """The model, the backend that encodes with it, and the one that finds text which it would drop."""
+    model, banned = pipeline.model, plain & pipeline.model.control_ids
+    kept = WeakKeyDictionary() if banned else _stock_models
+    stock = kept.get(model) or kept.setdefault(model, model.stock_model(banned))
+    around = partial(_stock_backend, pipeline, sought_tokens(model, added), plain)
+    return stock, around(stock), around(stock.loss_finder) if stock.loss_finder else None
 
 
 class _StockCutRule(CutRule):
@@ -183,7 +180,7 @@ def _stock_backend(
 ) -> _Backend:
     library = stock_library()
     tokenizer = _stock_steps(pipeline.preparation.normalizers_as_run, pipeline.pre_tokenizers)
-    # The special tokens are the ones that it can read as plain text.
+    # The backend can read only special tokens as plain text, so exactly the `plain` ones are marked special.
     tokenizer.model, tokenizer.encode_special_tokens = stock.table, True
     order = _findable(added, tokenizer.normalizer.normalize_str)
     tokens = (added[id_]._replace(special=id_ in plain) for id_ in order)
@@ -203,16 +200,16 @@ def _findable(added: Mapping[int, Added], normalize: Callable[[str], str]) -> li
     return list(owners.values())
 
 
-def _encodings(tokenizer: Any, strings: list[str], aligned: bool) -> list[Any]:
+def _encodings(tokenizer: Any, strings: list[str], aligned: bool = False) -> list[Any]:
     is_serial = len(strings) == 1 or thread_count() == 1 or _was_forked.is_set()
     try:
         if is_serial:
             return list(map(tokenizer.encode, strings))
         return (tokenizer.encode_batch if aligned else tokenizer.encode_batch_fast)(strings)
-    except Exception as error:  # the library raises nothing narrower
+    except Exception as error:  # The library raises nothing narrower.
         raise ValueError(f"the text needs the unknown token, which has no id ({error})") from None
     except BaseException as error:
-        if type(error).__name__ != "PanicException":  # which cannot be imported
+        if type(error).__name__ != "PanicException":  # That class cannot be imported.
             raise
         raise NeedsKernels(f"this text, on which `tokenizers` gives up ({error})") from None
 

@@ -21,20 +21,19 @@ from ..jit.forks import after_fork
 State = TypeVar("State")
 
 _MAX_THREADS = 256
-_FALSE = {"", "0", "f", "false", "n", "no", "off"}  # as `tokenizers` reads it
+_FALSE = {"", "0", "f", "false", "n", "no", "off"}  # `tokenizers` reads these values as false.
 
 
 def thread_count() -> int:
-    """One for each core that the process may use, unless the environment says otherwise."""
+    """One thread for each core that the process may use, unless the environment says otherwise."""
     if os.environ.get("TOKENIZERS_PARALLELISM", "true").lower() in _FALSE:
         return 1
     if setting := os.environ.get("HFTOK_THREADS"):
         if not (setting.isdecimal() and 1 <= int(setting) <= _MAX_THREADS):
             raise ValueError(f"HFTOK_THREADS must be a number from 1 to {_MAX_THREADS}, not {setting!r}")
         return int(setting)
-    if (setting := os.environ.get("RAYON_NUM_THREADS", "")).isdecimal() and int(
-        setting
-    ):  # else rayon ignores it
+    # rayon ignores any value but a positive number.
+    if (setting := os.environ.get("RAYON_NUM_THREADS", "")).isdecimal() and int(setting):
         return min(int(setting), _MAX_THREADS)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, cpu_quota() or cores)
@@ -44,7 +43,7 @@ def thread_count() -> int:
 def cpu_quota(root: Path = Path("/")) -> int | None:
     """How many cores' worth of time a container allows, rounded up. Each enclosing cgroup may set a limit."""
     limits = []
-    with suppress(OSError):  # not Linux
+    with suppress(OSError):  # Only Linux has this file.
         for line in (root / "proc/self/cgroup").read_text(encoding="utf-8", errors="replace").splitlines():
             _, controllers, own = line.split(":", 2)
             if controllers and "cpu" not in controllers.split(","):
@@ -52,11 +51,11 @@ def cpu_quota(root: Path = Path("/")) -> int | None:
             names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
             for group in Path(own.lstrip("/")), *Path(own.lstrip("/")).parents:
                 folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / group
-                with suppress(OSError, ValueError):  # no limit is written as "max" in version 2,
-                    quota, period = map(
-                        int, " ".join((folder / name).read_text(encoding="ascii") for name in names).split()
-                    )
-                    if quota > 0:  # and as -1 in version 1
+                # Version 2 of cgroups writes "max" for no limit, and version 1 writes -1.
+                with suppress(OSError, ValueError):
+                    numbers = b" ".join((folder / name).read_bytes() for name in names)
+                    quota, period = map(int, numbers.split())
+                    if quota > 0:
                         limits.append(ceil(quota / period))
     return min(limits, default=None)
 
@@ -75,11 +74,11 @@ def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int],
     if count == 1:
         run(states[0], 0)
         return
-    tasks = deque(range(count))  # without a GIL, threads cannot share an iterator
+    tasks = deque(range(count))  # Without a GIL, threads cannot share an iterator.
     failures: dict[int, BaseException] = {}
 
     def work(state: State) -> None:
-        with suppress(IndexError):  # no task is left
+        with suppress(IndexError):  # No task is left.
             while not failures:
                 task = tasks.popleft()
                 try:
@@ -89,7 +88,7 @@ def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int],
 
     pool, helpers = _pool(), list[_Helper]()
     try:
-        with suppress(RuntimeError):  # no new threads while Python shuts down
+        with suppress(RuntimeError):  # No thread can start while Python shuts down.
             for state in states[1:]:
                 helpers.append(pool.take())
                 helpers[-1].begin(partial(work, state))
@@ -101,7 +100,7 @@ def share_tasks(count: int, states: Sequence[State], run: Callable[[State, int],
         if failures:
             raise failures[min(failures)]
     finally:
-        failures.clear()  # their tracebacks lead back here, and the cycle would keep every thread's arrays
+        failures.clear()  # A traceback leads back here, and that cycle would keep every thread's arrays.
 
 
 @contextmanager
@@ -157,7 +156,7 @@ class _Pool:
             return helper
 
     def give_back(self, helpers: Sequence[_Helper]) -> None:
-        for helper in reversed(helpers):  # so that each thread finds its own state again
+        for helper in reversed(helpers):  # In this order, each thread finds its own state again.
             helper.end()
             self._idle.append(helper)
 
@@ -170,4 +169,4 @@ class _Pool:
 _pool = cache(_Pool)
 
 atexit.register(lambda: _pool().end())
-after_fork(_pool.cache_clear)  # a child inherits the pool without its threads
+after_fork(_pool.cache_clear)  # A child inherits the pool without its threads.

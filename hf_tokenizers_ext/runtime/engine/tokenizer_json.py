@@ -31,7 +31,7 @@ _JSON_VERSION = "1.0"
 class TokenizerJson:
     pipeline: Pipeline
     added_tokens: dict[int, Added]
-    settings: Json  # the defaults that its entries for roles, padding and truncation imply
+    settings: Json  # The file's entries for roles, padding and truncation imply these constructor arguments.
 
 
 @paused_collector()
@@ -94,11 +94,9 @@ def _parse(document: Json) -> TokenizerJson:
     )
     added: dict[int, Added] = {}
     for entry in document.get("added_tokens") or []:
-        if type(entry["id"]) is not int or entry["id"] in added:
-            raise ValueError(
-                f"the added token {entry['content']!r} has the invalid or repeated id {entry['id']!r}"
-            )
-        added[entry["id"]] = _read_added(entry)
+        if type(id_ := entry["id"]) is not int or id_ in added:
+            raise ValueError(f"the added token {entry['content']!r} has the invalid or repeated id {id_!r}")
+        added[id_] = _read_added(entry)
     Codec(pipeline, added).check_template()
 
     roles = document.get("role_to_token") or {}
@@ -124,9 +122,9 @@ def _read_added(entry: Json) -> Added:
 
 
 def write_tokenizer_json(codec: Codec, for_stock: bool = False) -> Json:
-    """The document that gives the same ids.
+    """The tokenizer.json that gives the codec's ids.
 
-    The stock backend cannot read it if it has components of our own. `for_stock` writes the nearest ones.
+    The stock backend cannot read components of our own, so `for_stock` writes the nearest stock components.
     """
     pipeline, model = codec.pipeline, codec.model
     wholes = {model.vocab[piece]: Added(piece, normalized=False) for piece in model.whole_pieces if for_stock}

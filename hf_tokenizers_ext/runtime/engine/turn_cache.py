@@ -26,7 +26,7 @@ class TurnCache:
         self._older, self._newer_bytes = self._newer.copy(), 0
 
     def ids_of(self, text: str, encode: Callable[[list[str]], list[list[int]]]) -> list[int] | None:
-        """None for a text that does not end as a chat does."""
+        """The ids of a chat, whose new turns `encode` gives. None if the text does not end as a chat does."""
         if len(text) > MAX_BYTES:  # Its turns could not be kept, and taking it apart would copy it.
             return None
         try:
@@ -60,6 +60,7 @@ class TurnCache:
         return ids
 
     def _marker(self, id_: int) -> str | None:
+        """The spelling of this id, if it is a special token at which a chat may be taken apart."""
         if not ((token := self._tokens.get(id_)) and token.special):
             return None
         if id_ not in self._separates:
