@@ -86,3 +86,7 @@ def tiny(kind, **settings):
     if kind == "bpe":
         return RegexBPETokenizer(tokenizer_object=bpe_backend(), **settings)
     return AhoCorasickTokenizer(model=unigram_model(), **settings)
+
+
+def bare(tokenizer, text, **options):
+    return tokenizer.encode(text, add_special_tokens=False, **options)
