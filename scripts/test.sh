@@ -38,5 +38,5 @@ pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The stand-in must give the kernels' results, so the tests that state results run on it too.
 pytest --numprocesses auto --maxprocesses 4 --dist loadfile --engine stand-in -m "not slow" \
     tests/kernels/test_{added_tokens,bpe,decoders,normalizer_chains,pipelines,post_processors,unigram,wordpiece,superwords}.py \
-    tests/runtime/test_{stock_parity,kernel_tokenizer,tokenization_aho_corasick,tokenizer_json,live_backend,chat_and_generation}.py \
+    tests/runtime/test_{stock_parity,calls,decoding,adding_tokens,with_model,tokenization_aho_corasick,tokenizer_json,live_backend,chat_and_generation}.py \
     tests/runtime/test_budgets.py
