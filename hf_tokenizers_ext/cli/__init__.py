@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ..runtime.jit.machine_code import KernelsUnavailable
+from .adapt import adapt
 from .check import check
 from .compile import compile_
 from .convert import export, import_
@@ -57,6 +58,7 @@ app.command("encode")(encode)
 app.command("count")(count)
 app.command("extend")(extend)
 app.command("prune")(prune)
+app.command("adapt")(adapt)
 app.command("import")(import_)
 app.command("export")(export)
 app.command("gguf")(gguf)

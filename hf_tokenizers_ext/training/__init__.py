@@ -1,5 +1,7 @@
 """Training tokenizers, and changing the vocabulary of trained ones."""
 
+from .adapting.adapting import adapt
+from .adapting.report import Adaptation, Figures
 from .changing.embeddings import Resized, resize_embeddings
 from .changing.extending import extend
 from .changing.pruning import cut_bpe, prune
@@ -10,8 +12,11 @@ from .recommendation import recommend
 from .training_config import TrainingConfig
 
 __all__ = [
+    "Adaptation",
+    "Figures",
     "Resized",
     "TrainingConfig",
+    "adapt",
     "count_pieces",
     "cut_bpe",
     "extend",
