@@ -129,6 +129,6 @@ def test_both_backends_learn_the_same_merges_with_affixes(texts, prefix, suffix,
         vocab_size=1060, min_frequency=min_frequency, pattern=r" ?\S+", show_progress=False, **affixes
     )
     counts = count_pieces(config, ["a", *texts])
-    ours = train_from_counts(config, counts)
+    ours = train_from_counts(config.replace(backend="native"), counts)
     theirs = train_from_counts(config.replace(backend="tokenizers"), counts)
     assert (ours.get_vocab(), merges_of(ours)) == (theirs.get_vocab(), merges_of(theirs))

@@ -38,7 +38,7 @@ def test_both_backends_equal_the_tokenizers_library_on_real_text(data, name, siz
         texts = file.readlines(size)
     config = TrainingConfig(algorithm="wordpiece", vocab_size=vocab_size, show_progress=False)
     counts = count_pieces(config, texts)
-    ours = train_from_counts(config, counts)
+    ours = train_from_counts(config.replace(backend="native"), counts)
     theirs = train_from_counts(config.replace(backend="tokenizers"), counts)
     assert len(ours) == vocab_size
     assert (
@@ -64,7 +64,7 @@ def test_both_backends_equal_the_tokenizers_library_on_real_text(data, name, siz
 def test_native_settles_ties_and_limits_like_the_tokenizers_library(texts, chosen):
     config = TrainingConfig(algorithm="wordpiece", show_progress=False, **chosen)
     counts = count_pieces(config, ["a", *texts])
-    ours = train_from_counts(config, counts)
+    ours = train_from_counts(config.replace(backend="native"), counts)
     theirs = train_from_counts(config.replace(backend="tokenizers"), counts)
     assert ours.get_vocab() == theirs.get_vocab()
 

@@ -20,6 +20,7 @@ from ...runtime.models.unigram import Unigram
 from ..learning.characters import characters_of, rank_characters
 from ..learning.pair_index import Limits
 from ..learning.pre_token_ids import count_uses
+from ..learning.unigram_trainer import DEFAULT_PIECE_LENGTH
 from ..pre_token_table import PreTokenTable
 from ..progress import stage
 from .candidates import Candidate, frequent_merges, missing_characters
@@ -27,7 +28,6 @@ from .id_map import OldIds
 
 CANDIDATES_PER_PIECE = 2
 SHRINK = 0.75  # Each round keeps this share of the candidates.
-MAX_PIECE_LENGTH = 16  # in characters, as in training
 # A multiple of this step is exact in 32 bits and in decimal, so every loader reads a new score alike.
 SCORE_STEP = 2**-10
 
@@ -54,7 +54,7 @@ def grow_unigram(
         table = with_scored({each.token: each.uses for each in characters})
         candidates, wanted = {each.token: each for each in characters}, CANDIDATES_PER_PIECE * add
         merged = frequent_merges(pipeline, table, characters, words, wanted, limits)
-        short = (each for each in merged if len(each.token) <= MAX_PIECE_LENGTH)
+        short = (each for each in merged if len(each.token) <= DEFAULT_PIECE_LENGTH)
         for each in islice((each for each in short if each.token not in model.vocab), wanted):
             candidates.setdefault(each.token, each)
 

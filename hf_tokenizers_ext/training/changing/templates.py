@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date
+from datetime import datetime
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
-from ...corpus.chats.dates import on_day
+from ...corpus.chats.dates import with_stopped_clock
 
 _JINJA_SYNTAX = re.compile(r"""['"\\\r\n]|\{[{%#]|[}%#]\}|\{$""")
 _CALL = {"type": "function", "function": {"name": "f", "arguments": {"x": 1}}, "id": "123456789"}
@@ -102,11 +102,11 @@ def _chat_template(
 
 def _rendered(tokenizer: PreTrainedTokenizerBase, source: str) -> Iterator[str | None]:
     """A few chats as the template renders them at a fixed date, with None for each that it refuses."""
-    source = on_day(source, date(2000, 1, 1))
     for chat in _CHATS:
         try:
+            template = with_stopped_clock(source, datetime(2000, 1, 1))
             yield tokenizer.apply_chat_template(
-                chat, chat_template=source, tokenize=False, add_generation_prompt=True
+                chat, chat_template=template, tokenize=False, add_generation_prompt=True
             )
         except Exception:  # A template may raise anything.
             yield None
