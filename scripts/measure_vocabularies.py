@@ -33,7 +33,7 @@ PLOT = Path(__file__).resolve().parent.parent / "docs" / "images" / "superwords.
 PLOTTED_SIZES = (4000, 8000, 16_000, 32_000, 64_000, 128_000)
 SIZES = (32_000, 64_000)
 PATTERNS = ("qwen35", "o200k", "cl100k", "qwen", "gpt2")
-TRANSITION = 0.6  # the share of the vocabulary that is filled before merges may span words
+TRANSITION = 0.6  # This share of the vocabulary is filled before merges may span words.
 VARIANTS: dict[str, dict[str, Any]] = {
     "The defaults, with the transition at 60%": {},
     **{f"Transition at {share:.0%}": {"transition": share} for share in (0.4, 0.75, 0.9)},

@@ -76,7 +76,7 @@ def isolated_by(splitter: pre_tokenizers.PreTokenizer) -> list[str]:
 
 
 def word_characters() -> list[str]:
-    """Those that keep a `single_word` token from matching beside them."""
+    """The characters that keep a `single_word` token from matching beside them."""
     tokenizer = Tokenizer(models.WordLevel({"?": 0}, unk_token="?"))
     tokenizer.add_tokens([AddedToken("<x>", single_word=True)])
     return [c for c in CHARACTERS if 1 not in tokenizer.encode(f"<x>{c}").ids]
@@ -164,7 +164,7 @@ def grapheme_tables() -> Tables:
         return [c for c, result in zip(among, results, strict=True) if len(result) == length]
 
     def joining(before: str, last: str, among: list[str]) -> list[str]:
-        """Those with which `last` does not open a cluster, and so leaves a mark after it alone."""
+        """The characters after which `last` does not open a cluster, and so leaves a following mark alone."""
         return giving(len(before.format("x")) + 2, f"{before}{last}\u0301", among)
 
     marks, prefixes = giving(1, "a{}"), giving(1, "{}a")

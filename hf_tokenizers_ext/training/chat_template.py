@@ -15,10 +15,10 @@ _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _BARRED_MARKER = re.compile(r"""<[|｜][^\s<>|｜'"{}]+[|｜]>""")
 # Instructions for tools quote tags as prose, so <end_of_turn>, <<SYS>> and [INST] count only in a plain chat.
 _MARKER = re.compile(rf"{_BARRED_MARKER.pattern}|<+[/|]?[^\W\d][\w:.-]*\|?>+|\[/?[A-Z][A-Z_]+\]")
-_UNSET = "\0{}\0"  # stands for the token of a role that has none
+_UNSET = "\0{}\0"  # This spelling stands for the token of a role that has none.
 _PLAIN_CHATS = (("user",), ("user", "assistant", "user"), ("system", "user", "assistant"))
 
-Roles = Mapping[str, str | None]  # "eos_token" to its token
+Roles = Mapping[str, str | None]  # A role such as "eos_token" maps to its token.
 
 
 def is_jinja(given: object) -> bool:

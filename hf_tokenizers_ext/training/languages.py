@@ -9,7 +9,8 @@ from ..corpus.reading.listing import file_states
 from ..corpus.reading.rows import byte_lengths
 from .counting import MAX_DISTINCT_BYTES, PreTokenCounter, PreTokenCounts
 
-MAX_TRANSLATED_BYTES = 16_000_000  # in all languages together, since translations are never sampled
+# The limit is for all languages together, since translations are never sampled.
+MAX_TRANSLATED_BYTES = 16_000_000
 
 
 def by_language(sources: Sequence[Source], parity: Mapping[str, Source]) -> dict[str, list[Source]]:

@@ -18,11 +18,11 @@ from .learning.trainer import count_pieces, train_from_counts
 from .training_config import DEFAULT_PATTERN, TrainingConfig
 
 SIZES = tuple(1000 << doubling for doubling in range(9))
-WORTHWHILE_GAIN = 0.05  # in bytes per token, for doubling the vocabulary
+WORTHWHILE_GAIN = 0.05  # A larger vocabulary must raise the bytes per token by this share.
 MIN_SAMPLE_BYTES = 20_000
 HELD_OUT_ONE_IN = 10
 PASSAGE_CHARACTERS = 2000
-COMMON_MARKS = 0.01  # combining marks per letter
+COMMON_MARKS = 0.01  # Marks are common if there are this many for each letter.
 
 
 @dataclass(frozen=True)

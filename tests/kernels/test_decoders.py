@@ -148,7 +148,7 @@ def test_strip_at_the_end_of_tokens():
 
 
 @pytest.mark.skipif(tokenizers.__version__.startswith("0.22"), reason="tokenizers 0.22 loses the space")
-def test_a_normalised_added_token_decodes_with_the_space_that_it_took():
+def test_a_normalized_added_token_decodes_with_the_space_that_it_took():
     marks = [{"type": "Prepend", "prepend": "▁"}, {**SPACES, "pattern": {"String": " "}, "content": "▁"}]
     ours, stock = both(sequence(LLAMA), {"type": "Sequence", "normalizers": marks}, normalized=True)
     ids = ours.encode("a <s>")

@@ -1,4 +1,4 @@
-"""Every normaliser of tokenizer.json, alone and in chains: the text, where each byte came from, and cuts."""
+"""Every normalizer of tokenizer.json, alone and in chains: the text, where each byte came from, and cuts."""
 
 import json
 from base64 import b64decode, b64encode
@@ -77,7 +77,7 @@ def t5_normalizer():
 @pytest.mark.parametrize("kind", NORMALIZER_COMPONENTS)
 @settings(max_examples=40)
 @given(drawn=st.data(), texts=texts)
-def test_each_normaliser_gives_the_stock_text_and_offsets(kind, drawn, texts):
+def test_each_normalizer_gives_the_stock_text_and_offsets(kind, drawn, texts):
     assert_same_offsets(drawn.draw(NORMALIZER_COMPONENTS[kind]), texts)
 
 

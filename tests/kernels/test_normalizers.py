@@ -36,7 +36,7 @@ def normalized(step, text):
 
 @pytest.mark.parametrize("name", NORMALIZERS)
 @pytest.mark.parametrize("separator", ["", "|"])
-def test_every_code_point_normalises_as_in_the_stock_backend(name, separator):
+def test_every_code_point_normalizes_as_in_the_stock_backend(name, separator):
     if name == "uncased" and tokenizers.__version__.startswith("0.22."):
         pytest.skip("tokenizers 0.22 lower-cases by an older Unicode than 0.23, which we follow")
     ours, stock = NORMALIZERS[name]
@@ -55,14 +55,14 @@ def test_every_decomposed_character_composes_again(form):
 @pytest.mark.parametrize("form", ["nfc", "nfkc"])
 @settings(max_examples=300)
 @given(text=marked_texts)
-def test_offsets_through_unicode_normalisation(form, text):
+def test_offsets_through_unicode_normalization(form, text):
     model = sample_bpe(normalizer=form)
     assert_same_as_stock(engine_for(model, {}), stock_bpe(model), [text])
 
 
 @settings(max_examples=400)
 @given(text=marked_texts, steps=st.tuples(*[st.booleans()] * 4))
-def test_each_step_of_berts_normaliser_is_its_own_setting(text, steps):
+def test_each_step_of_berts_normalizer_is_its_own_setting(text, steps):
     ours = BertNormalizer(*steps[:2], strip_accents=steps[2], lowercase=steps[3])
     assert normalized(ours, text) == normalizers.BertNormalizer(*steps).normalize_str(text)
     names = "clean_text", "handle_chinese_chars", "strip_accents", "lowercase"

@@ -1,4 +1,4 @@
-"""Each pre-tokeniser, alone and in chains, against the stock backend."""
+"""Each pre-tokenizer, alone and in chains, against the stock backend."""
 
 import json
 

@@ -69,7 +69,7 @@ def test_a_token_of_the_table_cannot_be_added_under_a_second_id(kind):
         tiny(kind, added_tokens_decoder={900: AddedToken("a")})
 
 
-def test_a_normalised_added_token_keeps_its_spelling():
+def test_a_normalized_added_token_keeps_its_spelling():
     tokenizer = tiny("wordpiece")
     tokenizer.add_tokens(["Foo"])
     assert tokenizer.do_lower_case

@@ -127,6 +127,6 @@ def test_words_of_any_length(tmp_path):
         ({"decoder": {"type": "Replace", "pattern": {"Regex": {"pattern": "a", "syntax": "pcre"}}}}, "pcre"),
     ],
 )
-def test_what_the_first_format_cannot_say_is_refused_by_name(entries, message):
+def test_what_version_1_cannot_say_is_refused_by_name(entries, message):
     with pytest.raises(ValueError, match=message):
         parse_tokenizer_json(second_format(wordpiece_backend(), **entries))

@@ -12,7 +12,7 @@ from transformers import PreTrainedTokenizerFast
 
 from hf_tokenizers_ext import PipelineTokenizer, load
 from hf_tokenizers_ext.maze import MazeTokenizer
-from hf_tokenizers_ext.runtime.steps.patterns.first_format import VERBATIM
+from hf_tokenizers_ext.runtime.steps.patterns.folder_format_1 import VERBATIM
 from hf_tokenizers_ext.runtime.steps.pre_tokenizers import Split
 from tests.runtime.fresh_process import folder_from, run_fresh
 from tests.runtime.tiny_tokenizers import LINES, bpe_backend, tiny

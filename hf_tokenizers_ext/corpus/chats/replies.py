@@ -33,7 +33,7 @@ class ReplyFinder:
         self._units = re.compile(
             rf"{control.pattern.pattern}|{REASONING_TAG.pattern}|\w+|.", re.DOTALL
         ).findall
-        # The same text between the same roles is divided in the same way, so few gaps need a rendering.
+        # Equal text between equal roles is divided in one way, so few gaps need a rendering.
         self._known: dict[tuple[object, ...], int] = {}
 
     def spans(self, skeleton: Skeleton, text: str) -> list[Span]:

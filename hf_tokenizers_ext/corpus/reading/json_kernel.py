@@ -38,7 +38,7 @@ OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 ZERO, NINE, SMALL_A, SMALL_E, SMALL_F, SMALL_U = b"09aefu"
 TRUE, FALSE, NULL = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
 
-GIVE_UP = -1  # in place of a position
+GIVE_UP = -1  # A kernel returns this in place of a position.
 _FIRST_LOW_SURROGATE = 0xDC00
 _MAX_DEPTH = 60  # One integer has a bit for each open bracket.
 _MAX_NUMBER_LENGTH = 100  # Python refuses an integer of very many digits.
@@ -53,7 +53,7 @@ _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 class _Scan(Struct):
     lines: Bytes
     key: Bytes
-    unescaped: Bytes  # what each letter stands for after a backslash, or 0
+    unescaped: Bytes  # Each letter has the byte that it stands for after a backslash, or 0.
     texts: Bytes
     offsets: Int64s
     row_count: int

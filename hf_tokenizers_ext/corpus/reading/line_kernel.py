@@ -19,7 +19,7 @@ _SHORTEST_ROW = len("a\n")
 
 class _Scan(Struct):
     lines: Bytes
-    is_space: Bytes  # by code point; the last entry stands for all higher ones
+    is_space: Bytes  # The index is a code point, and the last entry stands for all higher ones.
     texts: Bytes
     offsets: Int64s
     row_count: int

@@ -8,7 +8,7 @@ from typing import Any
 from ...runtime.api.presets import Preset, preset_of
 from ...runtime.api.tokenizer import PipelineTokenizer
 from ...runtime.jit.collector import paused_collector
-from ...runtime.steps.patterns.first_format import VERBATIM
+from ...runtime.steps.patterns.folder_format_1 import VERBATIM
 from ...runtime.steps.patterns.named import pattern_name, pattern_source
 from .manifest import TokenizerIdentity
 

@@ -44,8 +44,8 @@ class _Rules(BaseModel):
 
 # A file is known by the start of its SHA-256, because a name such as "tokenizer.model" says nothing.
 _PUBLISHED = {
-    "306cd27f03c1a714": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # r50k_base
-    "94b5ca7dff4d0076": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # p50k_base
+    "306cd27f03c1a714": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # This is r50k_base.
+    "94b5ca7dff4d0076": _Rules(pat_str="gpt2", special_tokens={_END_OF_TEXT: 50256}),  # This is p50k_base.
     "223921b76ee99bde": _Rules(
         pat_str="cl100k",
         special_tokens={

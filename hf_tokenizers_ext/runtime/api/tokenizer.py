@@ -180,7 +180,7 @@ class PipelineTokenizer(TemplateEdges, SelfSavingTokenizer, EitherVersion):
 
     @property
     def backend_tokenizer(self) -> Tokenizer:
-        """The same pipeline as a `tokenizers.Tokenizer`, built on first use. It takes no part in encoding.
+        """This pipeline as a `tokenizers.Tokenizer`, built on first use. It takes no part in encoding.
 
         What you assign to it, change in it or add to it takes effect on the next call, and is saved. If that
         is a component that we cannot run, such as one written in Python, the next call raises `ValueError`.

@@ -17,8 +17,8 @@ class Alignment(NamedTuple):
 
     ids: Int32s
     offsets: Int64s
-    spans: Int64s  # by token: its first character, and the one after its last
-    words: Int64s  # by token: the number of its word in the text
+    spans: Int64s  # Each token has its first character, and the one after its last.
+    words: Int64s  # Each token has the number of its word in the text.
 
 
 class Widths(Struct):

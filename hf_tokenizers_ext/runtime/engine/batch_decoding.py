@@ -27,8 +27,8 @@ class Spellings(Struct):
 
 
 class DecodingTable(Struct):
-    shown: Bytes  # by id
-    first: Spellings  # at the start of a text
+    shown: Bytes  # An id that decodes to nothing has 0.
+    first: Spellings  # These bytes stand for an id at the start of a text.
     later: Spellings
 
     def decode(self, rows: Iterable[list[int]]) -> list[str] | None:
@@ -52,9 +52,9 @@ class DecodingTable(Struct):
 
 class _Batch(Struct):
     ids: Int64s
-    id_ends: Int64s  # by row
+    id_ends: Int64s  # Each row has the end of its ids.
     text: Bytes
-    text_ends: Int64s  # after a leading zero
+    text_ends: Int64s  # The first entry is zero.
 
 
 @kernel

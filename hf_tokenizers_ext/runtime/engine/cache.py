@@ -58,8 +58,9 @@ class PreTokenCache(Struct):
     bytes_seen: int
     spill: Int32s
     spill_used: int
-    heads: Int64s  # the first two words of each pre-token in a batch
-    batch: Int64s  # the low words of their keys, then the high words, and then the buckets
+    heads: Int64s  # Each pre-token of a batch has its first two words here.
+    # The array holds the low words of a batch's keys, then the high words, and then the buckets.
+    batch: Int64s
 
     def __init__(self) -> None:
         super().__init__(

@@ -72,7 +72,7 @@ class CutRule:
                 return answer
             if step.spells_bytes:
                 seen = spell(before.encode()), spell(after.encode())
-        return Cut.HARMLESS if self.model_cuts and self.model_cuts.separate(before, after) else Cut.UNSAFE
+        return Cut.HARMLESS if self.model_cuts and self.model_cuts.separates(before, after) else Cut.UNSAFE
 
     def shields(self, before: str, after: str) -> bool:
         """Whether the text may end here, or start with `before`, and keep its tokens on the other side.

@@ -33,7 +33,7 @@ class Route(Struct):
             words = [each._address if isinstance(each, Struct) else each for each in arguments]
             row[: 1 + len(words)] = kernel_address(entry_point, arguments), *words
         super().__init__(calls=table.ravel(), chunk=chunk, cache=cache, chunk_size=ROUTE_CHUNK)
-        self._owner = calls  # keeps the addresses valid
+        self._owner = calls  # The reference keeps the addresses valid.
 
 
 @inlined

@@ -14,7 +14,7 @@ from ..steps.added_tokens import Added
 from ..steps.decoders import DECODERS, Decoder, Fuse
 from ..steps.normalizers import NORMALIZERS
 from ..steps.patterns.dialects import ONIGURUMA, OURS, REGEX_MODULE
-from ..steps.patterns.first_format import VERBATIM
+from ..steps.patterns.folder_format_1 import VERBATIM
 from ..steps.patterns.printer import translate_pattern
 from ..steps.pre_tokenizers import PRE_TOKENIZERS, upgraded_split
 from ..steps.step import Json, flattened

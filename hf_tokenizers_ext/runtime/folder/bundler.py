@@ -20,7 +20,7 @@ from typing import NamedTuple
 from ..fallback.stock_class import StockLoader
 from ..jit.collector import paused_collector
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"
 PACKAGE = "hf_tokenizers_ext"
 
 _PREFIX = "hftok_"  # The prefix keeps our files apart from a model's own.

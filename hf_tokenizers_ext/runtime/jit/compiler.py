@@ -15,7 +15,8 @@ from .libraries import codegen, extending, numba, numba_compiler, registry
 from .machine_code import Helper, compilable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Typer = Callable[..., tuple[object, Callable[..., Any]]]  # argument types to a signature and a code generator
+# A typer takes the types of the arguments, and gives a signature and a code generator.
+Typer = Callable[..., tuple[object, Callable[..., Any]]]
 
 ENTRY_POINTS: list[Any] = []
 

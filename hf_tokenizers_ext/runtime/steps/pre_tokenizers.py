@@ -11,7 +11,7 @@ from .bert_scanner import bert_scanner
 from .patterns.automaton import BEHAVIORS
 from .patterns.character_sets import Points, complement, pinned_set, points_of, union
 from .patterns.dialects import ONIGURUMA, OURS
-from .patterns.first_format import VERBATIM, as_verbatim, upgraded_pattern
+from .patterns.folder_format_1 import VERBATIM, as_verbatim, upgraded_pattern
 from .patterns.named import PATTERNS, pattern_name, pattern_source
 from .patterns.parser import MAX_COUNT, escaped
 from .patterns.printer import translate_pattern

@@ -116,7 +116,7 @@ class SafeCuts(Struct):
     def calls(self) -> list[Call]:
         return [(_cut_pre_tokens, self)]
 
-    def separate(self, before: str, after: str) -> bool:
+    def separates(self, before: str, after: str) -> bool:
         if len(self.lost) or self.has_wholes:
             return False
         if after[0].isascii():

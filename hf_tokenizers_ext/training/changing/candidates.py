@@ -20,9 +20,10 @@ from ..pre_token_table import PreTokenTable
 
 class Candidate(NamedTuple):
     token: str
-    parts: list[int]  # the old ids that it replaces
-    uses: int = 0  # how often the text has it
-    saving: float = 1  # in tokens, for each use; infinite for a character that would be unknown
+    parts: list[int]  # The candidate replaces these old ids.
+    uses: int = 0  # The text has the candidate this many times.
+    # Each use saves this many tokens, or infinitely many for a character that would be unknown.
+    saving: float = 1
     merge: tuple[str, str] | None = None
 
     @property

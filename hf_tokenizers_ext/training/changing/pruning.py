@@ -34,9 +34,10 @@ SHRINK = 0.8  # A unigram table is cut to this share at a time, and then its pie
 class _Pruner(NamedTuple):
     """How one kind of model is pruned."""
 
-    steps: Callable[[Pipeline], Preparation]  # that split the text for counting
-    droppable: Callable[[Pipeline, Any], set[int]]  # the ids that no text needs
-    choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]  # the droppable ids to keep
+    steps: Callable[[Pipeline], Preparation]  # These steps split the text for counting.
+    droppable: Callable[[Pipeline, Any], set[int]]  # The function gives the ids that no text needs.
+    # The function picks the droppable ids to keep.
+    choose: Callable[[Pipeline, Any, PreTokenTable, set[int], int], set[int]]
 
 
 def prune(tokenizer: AnyTokenizer, texts: Corpus, vocab_size: int, *, show_progress: bool = False) -> Opened:

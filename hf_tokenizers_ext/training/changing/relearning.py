@@ -28,11 +28,13 @@ from .word_steps import spans_words, word_steps
 class Relearner(NamedTuple):
     """How one kind of model is learned anew."""
 
-    settings_of: Callable[[Any], dict[str, Any]]  # the recipe's settings that follow from the old model
+    # The function gives the recipe's settings that follow from the old model.
+    settings_of: Callable[[Any], dict[str, Any]]
     learn: Callable[[Pipeline, Any, TrainingConfig, PreTokenCounts], Model]
     steps: Callable[[Pipeline, TrainingConfig], Preparation] = lambda pipeline, _: pipeline.preparation
-    refused: tuple[str, ...] = ()  # settings of its algorithm that it has no use for
-    has_bytes: Callable[[Any], bool] = lambda _: True  # whether its table needs room for all 256 bytes
+    refused: tuple[str, ...] = ()  # Retraining has no use for these settings of the algorithm.
+    # The function tells whether the table needs room for all 256 bytes.
+    has_bytes: Callable[[Any], bool] = lambda _: True
 
 
 def _bytes_bpe(pipeline: Pipeline, old: Bpe, config: TrainingConfig, counts: PreTokenCounts) -> Model:

@@ -10,7 +10,7 @@ from ...runtime.models.model import Model
 from .id_map import ID_MAP_FILE
 from .templates import follow_names
 
-BERT_RESERVED = re.compile(r"\[unused\d+\]")  # rows of the table that no text produces
+BERT_RESERVED = re.compile(r"\[unused\d+\]")  # No text produces these rows of the table.
 
 
 def rename_tokens(tokenizer: AnyTokenizer, names: Mapping[str, str]) -> Opened:

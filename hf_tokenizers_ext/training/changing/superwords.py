@@ -17,8 +17,9 @@ _SPANS_WORDS = re.compile(rb"\S +\S")
 
 
 class Superwords(NamedTuple):
-    word_steps: Preparation  # of the first stage; the tokenizer's own steps give the phrases of the second
-    word_share: float  # of the vocabulary, which the first stage fills
+    # These steps give the words of the first stage. The tokenizer's own give the phrases of the second.
+    word_steps: Preparation
+    word_share: float  # The first stage fills this share of the vocabulary.
     max_words: int | None
 
 

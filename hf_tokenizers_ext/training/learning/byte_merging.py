@@ -31,7 +31,7 @@ WORDS, PHRASES = range(2)  # places in `PreTokenCounts.tables`
 class LearnedBpe(NamedTuple):
     vocab: dict[str, int]
     merges: Merges
-    word_tokens: int  # how many tokens there were before any could span words
+    word_tokens: int  # There were this many tokens before any could span words.
 
 
 def merge_bytes(config: TrainingConfig, counts: PreTokenCounts) -> LearnedBpe:

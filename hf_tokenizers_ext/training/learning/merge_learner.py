@@ -12,7 +12,7 @@ from .pair_index import NONE, Limits, PairIndex, Words, index_pairs, merge_pair
 
 MERGES_PER_CALL = 500  # Between calls of a kernel, Python can show progress and hear Ctrl-C.
 
-Merge = tuple[int, int, int]  # the left id, the right id, and how often they were found together
+Merge = tuple[int, int, int]  # A merge is the left id, the right id, and how often they were found together.
 
 # Most pairs are too rare ever to be merged, so the heap holds only those whose count reaches `floor`.
 # The pairs from number `seen` on have not been looked at yet.

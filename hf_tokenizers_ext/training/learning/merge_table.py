@@ -10,7 +10,7 @@ from .merge_learner import Merge
 
 Merges = list[tuple[str, str]]
 
-TOKENS_PER_UPDATE = 100  # of the progress bar
+TOKENS_PER_UPDATE = 100  # The progress bar moves after this many tokens.
 
 
 class MergeTable:

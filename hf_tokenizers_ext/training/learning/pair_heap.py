@@ -13,7 +13,7 @@ from ...runtime.jit.compiler import skeleton
 
 ENTRY = np.dtype([("count", "i8"), ("pair", "i4")])
 
-TieRule = Callable[[Any, int, int], bool]  # takes the learner's `state`, a pair and its rival
+TieRule = Callable[[Any, int, int], bool]  # A tie rule takes the learner's `state`, a pair and its rival.
 
 
 @skeleton

@@ -85,12 +85,12 @@ class Limits(NamedTuple):
 
 class PairIndex(NamedTuple):
     nodes: np.ndarray
-    weights: np.ndarray  # int64, by word
+    weights: np.ndarray  # Each word has its count, as an int64.
     tokens: np.ndarray
     pairs: np.ndarray
     occurrences: np.ndarray
-    changed: np.ndarray  # scratch: the nodes that start a new pair
-    sizes: np.ndarray  # one record
+    changed: np.ndarray  # A merge notes here the nodes that start a new pair.
+    sizes: np.ndarray  # The array holds one record.
     min_count: int
     max_length: int
     max_words: int

@@ -32,11 +32,12 @@ _SPELLING_ORDER = bytes(map(sorted(ALPHABET).index, ALPHABET))
 class _Learner(NamedTuple):
     shared: PairIndex
     languages: np.ndarray
-    heaps: np.ndarray  # one for each language
-    seen: np.ndarray  # one number: the pairs from this one on are on no heap yet
-    language_of: np.ndarray  # by word
-    in_translation: np.ndarray  # by word: how often it occurs in a translation
-    spellings: np.ndarray  # of all tokens, end to end, in bytes that sort as the alphabet's characters do
+    heaps: np.ndarray  # Each language has a heap.
+    seen: np.ndarray  # The array holds one number, and the pairs from that one on are on no heap yet.
+    language_of: np.ndarray  # Each word has the number of its language.
+    in_translation: np.ndarray  # Each word has the number of times that it occurs in a translation.
+    # All tokens lie here end to end, in bytes that sort as the alphabet's characters do.
+    spellings: np.ndarray
     spelling_starts: np.ndarray
 
 

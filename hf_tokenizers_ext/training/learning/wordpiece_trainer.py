@@ -50,7 +50,8 @@ def _choose_alphabet(config: TrainingConfig, words: Words, continuing: set[str])
     """The characters that get a token. A `continuing` character takes a second id, for its marked form."""
     counts = rank_characters(words, config.initial_alphabet)
     ranked = list(counts)[: config.limit_alphabet]
-    rows_needed = [0, *accumulate(1 + (char in continuing) for char in ranked)]  # by the first n characters
+    # Entry n is the number of rows that the first n characters need.
+    rows_needed = [0, *accumulate(1 + (char in continuing) for char in ranked)]
     room = config.vocab_size - len(config.first_tokens)
     if rows_needed[-1] <= room:
         return set(ranked)

@@ -15,7 +15,7 @@ from ...text.unicode_tables import CATEGORIES, class_table, code_point_ranges
 from ...text.utf8 import NOT_A_CHARACTER
 from .automaton import BEHAVIORS
 from .dialects import OURS, REGEX_MODULE
-from .first_format import VERBATIM
+from .folder_format_1 import VERBATIM
 from .parser import parse_pattern
 from .printer import translate_pattern
 from .tree import ATOMIC, LOOKS, Group, Opaque, Tree, essence

@@ -8,7 +8,7 @@ from ...text.chunk import Stage
 from ..step import Cut
 from .automaton import Automaton
 from .backtracking import RegexSplitter, compile_pattern
-from .first_format import VERBATIM
+from .folder_format_1 import VERBATIM
 from .graph import NoAutomaton
 from .parser import parse_pattern
 from .scanners import Scanner
