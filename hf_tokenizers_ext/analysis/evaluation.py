@@ -108,9 +108,9 @@ class Evaluation:
 
 
 class _Reading(NamedTuple):
-    tallies: dict[str, Tally]  # by tokenizer
+    tallies: dict[str, Tally]  # The keys are the tokenizers' names.
     texts: int
-    opening: list[str]  # The first texts, from which a sample is drawn.
+    opening: list[str]  # A sample is drawn from these first texts.
 
 
 def evaluate(tokenizers: Mapping[str, AnyTokenizer], data: Corpus | Mapping[str, Corpus]) -> list[Evaluation]:

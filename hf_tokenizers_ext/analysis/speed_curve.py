@@ -36,7 +36,7 @@ class Pass(NamedTuple):
 class Point(NamedTuple):
     threads: int
     ours: Pass
-    peer: Pass | None  # None if it is not installed, or refuses the tokenizer
+    peer: Pass | None  # The peer may not be installed, or may refuse the tokenizer.
 
 
 def thread_counts(most: int) -> list[int]:

@@ -18,7 +18,7 @@ class Token(NamedTuple):
     id: int
     piece: str
     content: bytes
-    span: tuple[int, int] | None  # in characters; None where the tokenizer gives no offsets
+    span: tuple[int, int] | None  # A span counts characters. Some tokenizers give none.
 
 
 class Run(NamedTuple):

@@ -27,8 +27,8 @@ class _ModelFacts(NamedTuple):
     algorithm: str
     read_contents: Callable[[], dict[int, bytes]]
     byte_rows: set[int]
-    prefix: str  # marks a token that continues a word
-    suffix: str  # marks a token that ends a word
+    prefix: str  # The prefix marks a token that continues a word.
+    suffix: str  # The suffix marks a token that ends a word.
     # This id comes from the model and not from `unk_token`, which in GPT-2 is the end-of-text marker.
     unknown_id: int | None
 
@@ -41,9 +41,10 @@ class Vocabulary:
     ) -> None:
         self._model, self._added = model, added
         self.algorithm, self.unknown_id, self.added_ids = model.algorithm, model.unknown_id, frozenset(added)
-        self.pieces = dict(sorted((pieces | added).items()))  # as it spells them: "Ġthe", "##ing", "<0xE3>"
+        # A piece is a token as the vocabulary spells it, such as "Ġthe", "##ing" or "<0xE3>".
+        self.pieces = dict(sorted((pieces | added).items()))
         self.byte_rows = frozenset(model.byte_rows)
-        self.own = own  # the tokenizer, if it runs on our kernels
+        self.own = own  # This is None if the tokenizer cannot run on our kernels.
 
     def __len__(self) -> int:
         return len(self.pieces)

@@ -23,7 +23,7 @@ Original = Annotated[
     str, typer.Argument(help="The tokenizer to change: a folder, a vocabulary file or a Hub id.")
 ]
 
-_MEASURED_BYTES = 50_000_000  # of each source
+_MEASURED_BYTES = 50_000_000  # Tokens are counted on this much of each source.
 
 
 @reads_sources

@@ -3,7 +3,7 @@
 from itertools import product
 from string import ascii_uppercase
 
-Cell = tuple[int, int]  # row, column
+Cell = tuple[int, int]  # A cell is its row and its column.
 
 ONE_TOKEN_SIDE = 50  # Cells up to (49,49) have a token of their own.
 ROW_COLUMN_SIDE = 128

@@ -13,7 +13,7 @@ from .names import config_hash, config_name
 from .space import Space
 
 FORMAT_VERSION = 1
-MAX_HASHES = 100_000_000  # 800 MB
+MAX_HASHES = 100_000_000  # That many hashes take 800 MB.
 
 
 def save_hashes(space: Space[Any], path: str | os.PathLike[str], *, show_progress: bool = True) -> np.ndarray:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 # A model's config records its vocabulary under this name, as the fingerprint. After a move from `old`, a plus
 # sign and a checksum of the added tokens follow, because two tokenizers may differ in nothing else.
 RECORD = "hftok_vocabulary"
-MAX_PADDING = 4096  # rows beyond the tokenizer's ids, or a tenth more in a large vocabulary
+# A model may have this many rows beyond its tokenizer's ids, or a tenth of a large vocabulary.
+MAX_PADDING = 4096
 ROUND = 64  # The size of a padded table is nearly always a multiple of this number.
 
 
@@ -45,7 +46,7 @@ class _Plan(NamedTuple):
     kept: dict[int, int]
     old_ids: OldIds
     record: str
-    is_new: bool  # False if the model has this vocabulary already, and so keeps its padding.
+    is_new: bool  # A model that has the vocabulary already keeps its padding.
     change_tokenizer: Callable[[], None] = lambda: None
 
 

@@ -10,7 +10,7 @@ import transformers
 
 from .id_map import OldIds
 
-Assignment = tuple[object, str, Any]  # the arguments of `setattr`
+Assignment = tuple[object, str, Any]  # An assignment holds the arguments of `setattr`.
 
 _SIZES = re.compile(r"_?vocab_size")
 # A model can follow only while each of these sizes equals its `vocab_size`.
@@ -36,7 +36,7 @@ class Move:
     """A change of vocabulary for a model that has `rows` rows and will have `new_rows`."""
 
     old_ids: OldIds
-    kept: dict[int, int]  # the old id of each shared token, by its new id
+    kept: dict[int, int]  # This maps the new id of each shared token to its old id.
     rows: int
     new_rows: int
 

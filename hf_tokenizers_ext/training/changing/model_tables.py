@@ -16,7 +16,7 @@ from transformers import PreTrainedModel
 from .model_settings import Assignment, Move, apply, changed_settings
 
 # Any other table of integers is refused, because its values may be token ids themselves.
-_ROUTING_TABLES = ("tid2eid",)  # DeepSeek V4's experts for each token
+_ROUTING_TABLES = ("tid2eid",)  # DeepSeek V4 lists the experts for each token there.
 
 
 def changed_tables(move: Move, model: PreTrainedModel) -> list[Assignment]:
