@@ -6,19 +6,25 @@ from functools import partial
 from itertools import chain, product
 from pathlib import Path
 
+import regex
+
 from .cells import Cell, Goal
 from .engines import import_engine
 from .jobs import WARM_UP, Figures
 from .timing import batches, memory_gauge, read_lines, timed
 
 HELD_OUT = 10  # One batch of lines in this many is kept for counting tokens.
+# Our pieces never join a digit to a symbol, as in `[0]`. sentencepiece has no setting for that, but it keeps
+# its pieces from crossing a delimiter, which goes into its text before the clock starts.
+DELIMITER = "\ue000"
+DIGIT_BY_SYMBOL = regex.compile(r"(?<=\p{N})(?=[^\s\p{L}\p{M}\p{N}])|(?<=[^\s\p{L}\p{M}\p{N}])(?=\p{N})")
 
 CELLS = [
     *(
         Cell(
             f"unigram training: {corpus}, {size:,}",
             {
-                "ours": ("unigram_training.unigram", "native", corpus, str(size)),
+                "ours": ("unigram_training.unigram", corpus, str(size)),
                 "sentencepiece": ("unigram_training.by_sentencepiece", corpus, str(size)),
             },
             [
@@ -40,11 +46,9 @@ CELLS = [
 ]
 
 
-def unigram(backend: str, corpus: str, size: str) -> Figures:
+def unigram(corpus: str, size: str) -> Figures:
     library, (lines, held_out) = import_engine("ours"), _split(corpus)
-    config = library.TrainingConfig(
-        algorithm="unigram", backend=backend, vocab_size=int(size), show_progress=False
-    )
+    config = library.TrainingConfig(algorithm="unigram", vocab_size=int(size), show_progress=False)
     library.train(config.replace(vocab_size=300), WARM_UP)
     peak = memory_gauge()
     seconds, tokenizer = timed(partial(library.train, config, iter(lines)))
@@ -56,7 +60,8 @@ def by_sentencepiece(corpus: str, size: str) -> Figures:
     library, (lines, held_out), model = import_engine("sentencepiece"), _split(corpus), io.BytesIO()
     run = partial(
         library.SentencePieceTrainer.train,
-        sentence_iterator=iter(lines),
+        sentence_iterator=iter([DIGIT_BY_SYMBOL.sub(DELIMITER, line) for line in lines]),
+        pretokenization_delimiter=DELIMITER,
         model_writer=model,
         vocab_size=int(size),
         hard_vocab_limit=False,
