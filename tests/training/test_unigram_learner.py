@@ -1,6 +1,7 @@
 """The kernels of unigram training, against the algorithm stated in plain Python."""
 
 import math
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -58,21 +59,25 @@ def one_round(words, counts, size):
 
 
 def seeds(words, max_length):
-    """Every substring that may be a seed, with its count. The empty string stands for the end of a word."""
+    """Every substring that may be a seed, with its count."""
     counts, befores, afters = Counter(), defaultdict(set), defaultdict(set)
     for word, count in words.items():
         for start in range(len(word)):
             for end in range(start + 2, min(start + max_length, len(word)) + 1):
                 counts[word[start:end]] += count
-                befores[word[start:end]].add(word[:start][-1:])
+                befores[word[start:end]].add(word[:start])
                 afters[word[start:end]].add(word[end:][:1])
 
     def is_seed(text):
         starts_word, ends_word = text[0] == " " or "" in befores[text], afters[text] & {"", " "}
         if " " in text[1:]:
             return starts_word and ends_word
-        is_varied = (starts_word or len(befores[text]) > 1) and (ends_word or len(afters[text]) > 1)
-        return is_varied or len(text) == max_length
+        one = min(befores[text], key=len)
+        endings = (one[start:] for start in range(len(one) + 1))
+        context = next(end for end in endings if all(before.endswith(end) for before in befores[text]))
+        always_within = re.search(" ?[^ ]*$", context + text).group()
+        is_free_before = always_within == text or len(always_within) > max_length
+        return len(text) == max_length or (is_free_before and (ends_word or len(afters[text]) > 1))
 
     return {text: count for text, count in counts.items() if count >= 2 and is_seed(text)}
 
@@ -132,6 +137,11 @@ def test_the_longest_pieces_overflow_nothing():
     words = {word: 2, "x": 2**50}
     scores = learn_pieces(as_words(words), dict.fromkeys(word, 2) | {"x": 2**50}, 1030, 512)
     assert len(scores) == 1030 and all(-50 < score <= 0 for score in scores.values())
+
+
+def test_a_word_longer_than_a_piece_has_a_piece_for_each_part():
+    scores = learn_pieces(as_words({"abcdefghijk": 9}), dict.fromkeys("abcdefghijk", 9), 14, 4)
+    assert [piece for piece in sorted(scores) if len(piece) > 1] == ["abcd", "efgh", "ijk"]
 
 
 def test_no_piece_holds_a_character_outside_the_alphabet():

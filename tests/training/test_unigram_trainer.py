@@ -101,6 +101,11 @@ def test_the_alphabet_and_the_length_are_obeyed(backend):
     assert "é" in alphabet and alphabet == set("".join(pieces))
 
 
+def test_indentation_is_learned_natively():
+    texts = ["if x:\n", " " * 8 + "return y\n"] * 9
+    assert trained(texts, algorithm="unigram").tokenize(texts[1])[:2] == [" " * 7, " return"]
+
+
 def test_characters_that_sentencepiece_reserves_are_learned_natively():
     tokenizer = trained(["a ▁▅\0 b"] * 9, algorithm="unigram")
     assert " ▁▅\0" in tokenizer.get_vocab()

@@ -4,7 +4,7 @@ from itertools import accumulate, islice
 
 from ..training_config import TrainingConfig
 
-COVERAGE = 0.9999  # the share of the text that the alphabet should cover
+COVERAGE = 0.9999  # The alphabet should cover this share of the text.
 
 
 def choose_alphabet(config: TrainingConfig, ranked: dict[str, int], room: int) -> dict[str, int]:

@@ -14,10 +14,10 @@ from ...runtime.jit.compiler import inlined, kernel
 from ...runtime.jit.intrinsics import prefetch
 from ...runtime.jit.structs import Floats, Int32s, Int64s, Struct, UInt16s
 
-GAP = 0  # the symbol, and the piece, that stands between words and for characters outside the alphabet
+GAP = 0  # This symbol, which is also a piece, stands between words and for characters outside the alphabet.
 NONE = -1
 SOON = 12  # A loop asks for the memory that it will need this many steps later.
-TASK_SIZE = 1 << 15  # the characters or pieces that a thread takes at a time
+TASK_SIZE = 1 << 15  # A thread takes this many characters or pieces at a time.
 # The probability of a long word would underflow, so it is scaled back to 1 whenever it falls below `SMALL`.
 # Scaling stops at `LARGE`, which keeps every sum finite.
 SMALL, LARGE = 2.0**-256, 2.0**900
@@ -38,25 +38,23 @@ class Lattice(Struct):
     """The first pieces are the symbols, under their own numbers. A piece comes after all its prefixes."""
 
     text: Text
-    longest: Int32s  # by position: the longest piece that starts there
-    # The rest is by piece.
-    shorter: Int32s  # its longest prefix that is a piece, or NONE
+    longest: Int32s  # Each position holds the longest piece that starts there.
+    shorter: Int32s  # Each piece has its longest prefix that is a piece, or NONE.
     lengths: UInt16s
-    places: Int32s  # one position where it starts
+    places: Int32s  # Each piece has one of the positions where it starts.
 
 
 class _Sums(Struct):
     """What one thread needs to find the expected counts."""
 
-    expected: Int64s  # by piece
-    # These two are by position in a word.
-    onward: Floats  # the probability of the rest of the word, in all its segmentations, times some scale
-    arriving: Floats  # how many of the word's occurrences have a piece that starts here
-    # The rest is by edge.
+    expected: Int64s  # Each piece has its expected count, in fixed point.
+    onward: Floats  # Each position of a word has the scaled probability of all segmentations of the rest.
+    arriving: Floats  # Each position has the expected number of pieces that start there.
+    # The remaining arrays have an entry for each edge of a word.
     pieces: Int32s
     starts: Int32s
     ends: Int32s
-    chances: Floats  # of taking the edge, for a segmentation that has reached its start
+    chances: Floats  # A segmentation that has reached the edge's start takes it with this chance.
 
 
 class _Search(Struct):
@@ -110,7 +108,8 @@ def replacement_sizes(lattice: Lattice, scores: Floats) -> Int32s:
 
 def keep_pieces(lattice: Lattice, keep: np.ndarray) -> None:
     """Remove the pieces where the mask `keep` is false, and renumber the others. All symbols must stay."""
-    heirs = np.where(keep, np.arange(len(keep)), lattice.shorter)  # by piece: its longest prefix that stays
+    # A removed piece passes its positions to its longest prefix that stays.
+    heirs = np.where(keep, np.arange(len(keep)), lattice.shorter)
     while not keep[heirs].all():
         heirs = heirs[heirs]
     numbers = np.append((keep.cumsum() - 1)[heirs], NONE).astype(np.int32)

@@ -15,7 +15,7 @@ from .unigram_seeds import seed_lattice
 
 # With fewer seeds, common word endings are missed. With more, rare strings crowd out the parts they share.
 SEEDS_PER_PIECE, EXTRA_SEEDS = 3, 80_000
-SURVIVING = 0.75  # the share of the pieces that a round of pruning leaves
+SURVIVING = 0.75  # A round of pruning leaves this share of the pieces.
 LEAST_COUNT = 0.01  # A piece that is hardly used still needs a probability.
 LOG_2 = 0.6931471805599453
 
@@ -30,14 +30,14 @@ def learn_pieces(
 ) -> dict[str, float]:
     """Up to `size` pieces with their log probabilities, from the highest down.
 
-    Args:
-        words: Their ids are code points. A piece stays within one word.
-        alphabet: The characters that become pieces, with their counts. No piece holds another character.
-        max_length: Of a piece, in characters.
-        space: How the words spell a space.
-        advance: Is told after each round how many pieces are left.
+    The ids of `words` are code points, and `space` is how they spell a space. A piece stays within one word,
+    and has at most `max_length` characters. `alphabet` has the characters that become pieces, with their
+    counts; no piece holds any other. `advance` is told after each round how many pieces are left.
+
+    Beside the arguments, this takes at most 120 bytes for each character and each word, 1 kB for each piece,
+    and 20 MB. Each thread adds 8 bytes for each seed, and 82 kB for each character of `max_length`.
     """
-    code_points = np.array([0, *map(ord, alphabet)], "<i4")  # by symbol
+    code_points = np.array([0, *map(ord, alphabet)], "<i4")  # A symbol is an index into this array.
     space_symbol = 1 + list(alphabet).index(space) if space in alphabet else GAP
     wanted = SEEDS_PER_PIECE * size + EXTRA_SEEDS
     lattice, seed_counts = seed_lattice(
@@ -49,7 +49,8 @@ def learn_pieces(
         counts = prune_and_refit(lattice, counts, max(int(SURVIVING * left), size))
         advance(len(counts) - 1)
     pieces = [*alphabet, *_spellings(lattice, code_points)]
-    scores = log(probabilities_of(counts))[1:].astype(np.float32)  # as sentencepiece and GGUF files hold them
+    # sentencepiece and GGUF files hold scores in 32 bits, so an export rounds nothing.
+    scores = log(probabilities_of(counts))[1:].astype(np.float32)
     return dict(sorted(zip(pieces, scores.tolist(), strict=True), key=lambda row: (-row[1], row[0])))
 
 
@@ -86,10 +87,10 @@ def log(values: Floats) -> Floats:
 
 
 def _as_text(words: Words, code_points: np.ndarray) -> Text:
-    symbols = np.full(max(words.ids.max(), code_points.max()) + 1, GAP, np.int32)  # by code point
-    symbols[code_points[1:]] = np.arange(1, len(code_points))
+    symbol_of = np.full(max(words.ids.max(), code_points.max()) + 1, GAP, np.int32)
+    symbol_of[code_points[1:]] = np.arange(1, len(code_points))
     return Text(
-        symbols=np.insert(symbols[words.ids], words.offsets, GAP),
+        symbols=np.insert(symbol_of[words.ids], words.offsets, GAP),
         offsets=words.offsets + np.arange(1, len(words.offsets) + 1),
         counts=words.counts,
     )

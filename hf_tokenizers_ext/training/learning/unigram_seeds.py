@@ -20,10 +20,10 @@ MIN_COUNT = 2
 
 class _Suffixes(Struct):
     text: Text
-    words: Int32s  # by position
-    positions: Int32s  # as far as they are sorted
-    spare: Int32s  # scratch, as long as `positions`
-    space: int  # the symbol of a space, or GAP if the alphabet has none
+    words: Int32s  # Each position has the number of its word.
+    positions: Int32s  # The positions are sorted by as many symbols as have been looked at.
+    spare: Int32s  # Sorting uses this copy of `positions`.
+    space: int  # This is the symbol of a space, or GAP if the alphabet has none.
     max_length: int
 
 
@@ -39,9 +39,9 @@ class _Substrings(Struct):
 class _Followers(Struct):
     """One thread's tally of the symbols that follow a substring. It is all zero between substrings."""
 
-    listed: Int32s  # in order of first appearance
-    sizes: Int32s  # by symbol: at how many positions it follows
-    counts: Int64s  # by symbol: how often it follows in the corpus
+    listed: Int32s  # The symbols are listed in order of first appearance.
+    sizes: Int32s  # Each symbol has the number of positions at which it follows.
+    counts: Int64s  # Each symbol has the number of times that it follows in the corpus.
 
 
 def seed_lattice(
@@ -184,23 +184,45 @@ def _can_be_piece(
 ) -> bool:
     """Whether a substring is worth trying, given the tally of its followers.
 
-    If `ecause` only ever follows a `b`, then `because` serves wherever it would. So a seed must have varied
-    neighbours, or a word's edge, on each side. A seed that spans words must have a word's edge on each side.
+    If `ecause` only ever follows a `b`, then `because` serves wherever it would. So a seed has varied
+    neighbours or a word's edge on each side, unless it is part of a string that is too long for one piece.
+    A seed that spans words has a word's edge on each side.
     """
-    symbols, positions, space = suffixes.text.symbols, suffixes.positions, suffixes.space
-    start, spans_words = positions[low], False
-    for position in range(start + 1, start + length):
-        spans_words |= symbols[position] == space
+    symbols, start, space = suffixes.text.symbols, suffixes.positions[low], suffixes.space
     ends_word = followers.sizes[GAP] > 0 or followers.sizes[space] > 0
-    if length == suffixes.max_length and not spans_words:
+    for position in range(start + 1, start + length):
+        if symbols[position] == space:
+            return ends_word and _starts_word(suffixes, low, high)
+    room = suffixes.max_length - length
+    if room == 0:
         return True
-    if not ends_word and (spans_words or kinds == 1):
+    if kinds == 1 and not ends_word:
         return False
+    before = _always_before(suffixes, low, high, room + 1)
+    return before == 0 or before > room
+
+
+@inlined
+def _starts_word(suffixes: _Suffixes, low: int, high: int) -> bool:
+    symbols, positions = suffixes.text.symbols, suffixes.positions
     for index in range(low, high):
-        before = symbols[positions[index] - 1]
-        if symbols[start] == space or before == GAP or (before != symbols[start - 1] and not spans_words):
+        if symbols[positions[index]] == suffixes.space or symbols[positions[index] - 1] == GAP:
             return True
     return False
+
+
+@inlined
+def _always_before(suffixes: _Suffixes, low: int, high: int, limit: int) -> int:
+    """How many symbols of its word, up to `limit`, are the same before every occurrence of a substring."""
+    symbols, positions = suffixes.text.symbols, suffixes.positions
+    for shared in range(limit):
+        start = positions[low] - shared
+        if symbols[start] == suffixes.space or symbols[start - 1] == GAP:
+            return shared
+        for index in range(low + 1, high):
+            if symbols[positions[index] - shared - 1] != symbols[start - 1]:
+                return shared
+    return limit
 
 
 @kernel

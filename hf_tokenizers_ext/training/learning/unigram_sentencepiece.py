@@ -19,9 +19,8 @@ from .merge_learner import learn_merges
 from .pair_index import Limits, Words, symbols
 from .unigram_alphabet import choose_alphabet
 
-ROUNDED_AWAY = (
-    5_000_000  # sentencepiece's 32-bit sums can lose a character that is rarer than one in this many
-)
+# sentencepiece's 32-bit sums can lose a character that is rarer than one in this many.
+ROUNDED_AWAY = 5_000_000
 CANDIDATES_PER_PIECE = 3
 THREADS = 8  # The number is fixed, because the order in which threads' sums are added changes the scores.
 
