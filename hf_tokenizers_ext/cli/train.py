@@ -27,17 +27,23 @@ def train(
     out: Out,
     flags: SourceFlags,
     config: Annotated[
-        Path | None, typer.Argument(help="A recipe in YAML or JSON. Flags override it.")
+        Path | None,
+        typer.Argument(help="A recipe in YAML or JSON. A flag overrides the setting of its name."),
     ] = None,
-    algorithm: Annotated[str | None, typer.Option(help="bpe (default), unigram or wordpiece.")] = None,
-    vocab_size: Annotated[int | None, typer.Option(help="Special tokens included. Default: 32000.")] = None,
+    algorithm: Annotated[
+        str | None, typer.Option(help="The kind of vocabulary: bpe (default), unigram or wordpiece.")
+    ] = None,
+    vocab_size: Annotated[
+        int | None, typer.Option(help="The number of tokens, the special ones included. Default: 32000.")
+    ] = None,
     pattern: Annotated[
-        str | None, typer.Option(help="qwen35 (default), gpt2, cl100k, qwen, o200k or a regex.")
+        str | None,
+        typer.Option(help="How bpe splits text: qwen35 (default), gpt2, cl100k, qwen, o200k or a regex."),
     ] = None,
     backend: Annotated[
         str | None,
         typer.Option(
-            help="native (default), tokenizers (for bpe and wordpiece) or sentencepiece (for unigram)."
+            help="The trainer: native (default), tokenizers (bpe, wordpiece) or sentencepiece (unigram)."
         ),
     ] = None,
     superwords_after: Annotated[
@@ -51,13 +57,28 @@ def train(
         int | None, typer.Option(metavar="N", help="Set N special tokens aside, to be named later.")
     ] = None,
     held_out: Annotated[
-        list[str] | None, typer.Option(metavar="SOURCE", help="Other text to measure on. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="Other text to measure on. A source that is also trained on "
+            "stands for its validation split. Repeatable.",
+        ),
     ] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Count on a Dask cluster.")] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Read and count the corpus on the workers of this Dask scheduler."
+        ),
+    ] = None,
     no_code: NoCode = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a tokenizer, save it with its recipe and model card, and check it."""
+    """Train a tokenizer, save it with its recipe and model card, and check it.
+
+    The check shows the special ids, some sample encodings, the bytes per token, and whether texts come back
+    unchanged. `--data` replaces the recipe's sources, and drops its `held_out` and `card`, which describe the
+    old sources. `--no-code` is for bpe and wordpiece only.
+    """
     from .. import training
     from ..destination import check_destination
 
@@ -77,7 +98,7 @@ def train(
         else training.TrainingConfig.from_dict(settings)
     )
     recipe = flags.applied_to(recipe, held_out)
-    if no_code and not recipe.traits.has_stock_twin:  # before hours of training
+    if no_code and not recipe.traits.has_stock_twin:  # Saving would refuse it only after the training.
         raise ValueError(f"--no-code is not for {recipe.algorithm}: the stock backend would give other ids")
     check_destination(out, overwrite=overwrite)
     tokenizer = training.train(recipe, scheduler=scheduler)
@@ -86,6 +107,7 @@ def train(
 
 
 def save(tokenizer: "PipelineTokenizer", out: Path, no_code: bool) -> None:
+    """Save the tokenizer in `out`, and say so."""
     tokenizer.save_pretrained(out, remote_code=not no_code)
     results.print(printable(f"Saved {len(tokenizer):,} tokens in {out}"), end="\n\n")
 

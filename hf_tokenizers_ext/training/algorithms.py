@@ -6,13 +6,13 @@ from typing import NamedTuple
 class Algorithm(NamedTuple):
     """The traits of one algorithm."""
 
-    settings: frozenset[str]  # the settings that it uses, apart from those that all algorithms use
-    roles: dict[str, str]  # its usual special tokens, in the order of their ids
-    subword_prefix: str | None = None  # its default prefix, if it cannot do without one
+    settings: frozenset[str]  # It uses these settings, beside the ones that all algorithms use.
+    roles: dict[str, str]  # Its usual special tokens are listed in the order of their ids.
+    subword_prefix: str | None = None  # An algorithm that needs a prefix has this default.
     has_bytes: bool = True  # Without tokens for the bytes, it loses text and needs an unk_token.
-    is_byte_level: bool = False  # whether it spells bytes as GPT-2 does, and splits by a pattern
-    has_stock_twin: bool = True  # whether `tokenizers` can encode to the same ids
-    can_be_cut: bool = False  # whether a smaller vocabulary is the beginning of a larger one
+    is_byte_level: bool = False  # A byte-level algorithm spells bytes as GPT-2 does, and splits by a pattern.
+    has_stock_twin: bool = True  # With a stock twin, `tokenizers` can encode to the same ids.
+    can_be_cut: bool = False  # It can be cut if a smaller vocabulary is the beginning of a larger one.
 
 
 _TEMPLATE = frozenset({"add_bos_token", "add_eos_token"})

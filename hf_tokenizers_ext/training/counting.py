@@ -1,6 +1,6 @@
 """The first half of all training: split a corpus into pre-tokens, "words" for short, and count them.
 
-Every trainer learns from these counts alone, so memory follows the distinct words and not the corpus.
+Every trainer learns from the counts alone, so memory follows the distinct words and not the corpus.
 For superwords, the same pass splits and counts the text a second time, as phrases.
 Batches are counted on any thread or machine, but added up in order, so the result is always the same.
 """
@@ -35,31 +35,34 @@ from .pre_token_table import PreTokenTable
 from .progress import stage
 from .totals import Bounds, room_in_sample
 
-MAX_PIECE_BYTES = 4096  # a longer word is cut
-MAX_DISTINCT_BYTES = 1 << 29  # past this the rarest words go; it keeps the learner's indices in 32 bits
-BYTES_PER_ID = 4  # in a usual phrase. Words are learned from at one id a byte, so they get less room
+MAX_PIECE_BYTES = 4096  # A longer word is cut.
+MAX_DISTINCT_BYTES = 1 << 29  # Past this the rarest words go, so that the learners' indices fit in 32 bits.
+# A phrase has about this many bytes for each id. A word has an id for each byte, so words get less room.
+BYTES_PER_ID = 4
 THREADS_PER_READER = 3  # Reading a batch and adding it up takes about a third as long as counting it.
 
-Tables = list[PreTokenTable]  # the words, and then the phrases if they are counted
+Tables = list[PreTokenTable]  # The words come first, and then the phrases if they are counted.
 
 
 @dataclass(frozen=True)
 class PreTokenCounts:
-    """A corpus as the trainers see it. For parity, it is the sum of its `languages`."""
+    """A corpus as the trainers see it: what `count_pieces` gives, and `train_from_counts` takes."""
 
-    pieces: PreTokenTable
-    phrases: PreTokenTable | None = None
+    pieces: PreTokenTable  # This table holds the words.
+    phrases: PreTokenTable | None = None  # Phrases are counted only for superwords.
     read: Tally = field(default_factory=Tally)
-    languages: tuple["PreTokenCounts", ...] = ()
-    translations: tuple["PreTokenCounts", ...] = ()  # one for each language
+    languages: tuple["PreTokenCounts", ...] = ()  # Under parity, the other counts are the sums of these.
+    translations: tuple["PreTokenCounts", ...] = ()  # Each language has one translation.
+    steps: Preparation | None = None  # `count_pieces` records the steps that split the words.
 
     @property
     def tables(self) -> Tables:
+        """The table of words, and then that of phrases if there is one."""
         return [self.pieces] if self.phrases is None else [self.pieces, self.phrases]
 
     @property
     def room_taken(self) -> int:
-        """Of a counter's `max_bytes`."""
+        """How much of a counter's `max_bytes` the tables use up."""
         if self.phrases is None:
             return len(self.pieces.text)
         return max(room_in_sample(self.pieces) * BYTES_PER_ID, room_in_sample(self.phrases))
@@ -75,7 +78,7 @@ class PreTokenCounter:
     sample_bytes: int | None = None
     seed: int = 0
     phrase_steps: Preparation | None = None
-    max_bytes: int | None = None  # of distinct phrases, or else of distinct words
+    max_bytes: int | None = None  # This bounds the distinct phrases, or without phrases the distinct words.
 
     def count(
         self,
@@ -85,6 +88,7 @@ class PreTokenCounter:
         show_progress: bool = False,
         title: str = "Counting pieces",
     ) -> PreTokenCounts:
+        """Read and count `corpus`, here or on the workers of a Dask `scheduler`."""
         sources, read, tallying = as_sources(corpus), Tally(), Lock()
         if scheduler and (sources is None or self.sample_bytes):
             raise ValueError(
@@ -115,7 +119,7 @@ class PreTokenCounter:
                 tables = self._count_here([batches])
             elif scheduler:
                 tables = self._add_up(from_cluster(plan_parts(sources)))
-            else:  # part by part, as a cluster does, so that a cap drops the same words
+            else:  # Counting goes part by part, as on a cluster, so that a bound drops the same words.
                 tables = self._count_here([watched(read_part, part) for part in plan_parts(sources)])
         if read.bad_rows:
             warnings.warn(f"skipped {read.bad_rows:,} bad rows", stacklevel=2)
@@ -126,6 +130,7 @@ class PreTokenCounter:
         return counts
 
     def sum_of(self, parts: Sequence[PreTokenCounts]) -> PreTokenCounts:
+        """The counts of all `parts` together, within this counter's bounds."""
         read = Tally()
         for part in parts:
             read.add(part.read)
@@ -133,7 +138,7 @@ class PreTokenCounter:
 
     @property
     def bounds(self) -> list[Bounds]:
-        """One for each table."""
+        """The bounds of each table."""
         max_bytes = self.max_bytes or MAX_DISTINCT_BYTES
         if self.phrase_steps is None:
             return [Bounds(max_bytes, self.max_pieces, seed=self.seed)]
@@ -167,9 +172,8 @@ class PreTokenCounter:
             counted = in_order(lambda part: reading.submit(count_part, part), parts, lambda: readers + 1)
             return self._add_up(counted)
         finally:
-            counting.shutdown(
-                cancel_futures=True
-            )  # After an error, this stops each reader at its next batch.
+            # After an error, shutting the counters down stops each reader at its next batch.
+            counting.shutdown(cancel_futures=True)
             reading.shutdown(cancel_futures=True)
 
     def _reader_count(self, threads: int, parts: int) -> int:
@@ -207,12 +211,12 @@ def _release_freed_memory() -> None:
 
 
 def _count_batch(splitters: Sequence[_Splitter], batch: Batch) -> Tables:
-    size = batch.texts.nbytes  # with this much room, a table of words seldom has to grow
+    size = batch.texts.nbytes  # With room in proportion to it, a table of words seldom has to grow.
     tables = [PreTokenTable(size // 40 + 1, size // 4) for _ in splitters]
     for texts, count in _grouped_by_count(batch):
         for splitter, table in zip(splitters, tables, strict=True):
             for text, starts, ends in splitter.split(texts):
-                table.count(text, *_cut_long_pieces(text, starts, ends), count)
+                table.count(text, *_cut_long_words(text, starts, ends), count)
     return _finished(tables)
 
 
@@ -223,6 +227,7 @@ def _finished(tables: Tables) -> Tables:
 
 
 def _grouped_by_count(batch: Batch) -> Iterator[tuple[Any, int]]:
+    """The batch's texts in groups, each with the number of times that its texts count."""
     if batch.counts is None:
         yield batch.texts, 1
         return
@@ -231,14 +236,14 @@ def _grouped_by_count(batch: Batch) -> Iterator[tuple[Any, int]]:
         yield batch.texts.take(rows), int(batch.counts[rows[0]])
 
 
-def _cut_long_pieces(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cut_long_words(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not len(starts) or np.diff(starts[::64], append=ends[-1]).max() <= MAX_PIECE_BYTES:
         return starts, ends  # Even 64 words together are short enough.
     cuts = []
     for word in np.flatnonzero(ends - starts > MAX_PIECE_BYTES):
         cut = int(starts[word])
         while (cut := cut + MAX_PIECE_BYTES) < ends[word]:
-            while 0x80 <= text[cut] < 0xC0:  # inside a character
+            while 0x80 <= text[cut] < 0xC0:  # The cut would be inside a character.
                 cut -= 1
             cuts.append(cut)
     if not cuts:

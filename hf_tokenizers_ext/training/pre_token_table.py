@@ -19,21 +19,21 @@ from ..runtime.jit.intrinsics import (
 from ..runtime.jit.structs import Bytes, Int32s, Int64s, Struct
 
 EMPTY, NOT_FOUND = 0, -1
-NO_KEY = 2  # a short word's key is 1, or else above 255, and a long word's is negative
-WORD = 8  # bytes are hashed and compared a word at a time, so buffers are readable a word past their end
-SPREAD = 0x2545F4914F6CDD1D  # an odd multiplier with well-mixed bits
+NO_KEY = 2  # No word has this key: a short word's is 1 or above 255, and a long word's is negative.
+WORD = 8  # Bytes are hashed and compared this many at a time, so each buffer has as many spare at its end.
+SPREAD = 0x2545F4914F6CDD1D  # Hashing multiplies by this odd number, whose bits are well mixed.
 BLOCK = 512  # The slots of this many words are fetched together, so that the waits for memory overlap.
 
 
 class _Arrays(Struct):
-    slots: Int64s  # by hash, two numbers each: a word's key, or EMPTY, and its number
+    slots: Int64s  # A slot is two numbers: a word's key, or EMPTY, and the word's number.
     text: Bytes
     offsets: Int64s
     counts: Int64s
     size: int
     # The rest is scratch for one block.
-    found: Int64s  # by span: the number of its word, or NOT_FOUND
-    unsettled: Int64s  # the spans that were not found
+    found: Int64s  # Each span has the number of its word, or NOT_FOUND.
+    unsettled: Int64s  # This lists the spans that were not found.
     keys: Int64s
 
 
@@ -74,6 +74,7 @@ class PreTokenTable:
 
     @classmethod
     def of(cls, text: Bytes, starts: Int64s, ends: Int64s, counts: Int64s) -> "PreTokenTable":
+        """A table of the spans `text[start:end]`, with their `counts`."""
         table = cls(len(starts), int((ends - starts).sum()))
         table.add(text, starts, ends, counts)
         return table
@@ -104,12 +105,12 @@ class PreTokenTable:
     def count(self, text: Bytes, starts: Int32s, ends: Int32s, weight: int) -> None:
         """Count each text[start:end] `weight` times. It is quick for running text, where words repeat.
 
-        The spans ascend and do not overlap, and `text` is readable for a word past the last.
+        The spans ascend and do not overlap, and `text` has `WORD` spare bytes after the last.
         """
         self._fill(_count, _PreTokens(text=text, starts=starts, ends=ends, weight=weight))
 
     def add(self, text: Bytes, starts: Int64s, ends: Int64s, counts: Int64s) -> None:
-        """As `count`, for a list of words that each have a count of their own."""
+        """Add each `text[start:end]` with its own count. `text` has `WORD` spare bytes at its end."""
         self._fill(_add, _Spans(text=text, starts=starts, ends=ends, counts=counts))
 
     def free_slots(self) -> None:
@@ -117,6 +118,7 @@ class PreTokenTable:
         self._arrays.slots = np.empty(0, np.int64)
 
     def update(self, other: "PreTokenTable") -> None:
+        """Add the words and counts of `other`."""
         self.add(*other._spans())
 
     def select(self, keep: np.ndarray) -> "PreTokenTable":
@@ -124,7 +126,7 @@ class PreTokenTable:
         return self if keep.all() else self.recounted(self.counts * keep, self.share)
 
     def recounted(self, counts: Int64s, share: float) -> "PreTokenTable":
-        """The same words with other counts, but for those that are now 0."""
+        """A table with new `counts` for the words. A word whose count is 0 is left out."""
         text, starts, ends, _ = self._spans()
         keep = counts > 0
         table = PreTokenTable.of(text, starts[keep], ends[keep], counts[keep])
@@ -138,7 +140,7 @@ class PreTokenTable:
             self._make_room(len(self.text) + int(spans.ends[done : done + BLOCK][-1] - spans.starts[done]))
 
     def _make_room(self, size: int) -> None:
-        """For a block of new words, which would bring the text to `size` bytes."""
+        """Grow to take a block of new words, which would bring the text to `size` bytes."""
         if size + WORD > len(self._arrays.text):
             text = np.empty(2 * size + WORD, np.uint8)
             text[: len(self.text)] = self.text
@@ -278,7 +280,7 @@ def _short_key(text: Bytes, start: int, length: int) -> int:
 
 @inlined
 def _key(text: Bytes, start: int, length: int) -> int:
-    """Most words are short, and are their own key: the bytes and a closing 1. Others get a negative hash."""
+    """A short word is its own key: its bytes and a closing 1. A long word's key is a negative hash."""
     if length < WORD:
         return _short_key(text, start, length)
     state = length

@@ -12,7 +12,8 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 def stage(
     title: str, shown: bool, total: int | None = None, amount: str = "{:,}"
 ) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes how much is done so far, which the format `amount` spells."""
+    """Show a stage of work. Yields a function to call with the amount done, which is shown in the format
+    `amount`."""
     if not shown:
         yield lambda done: None
         return

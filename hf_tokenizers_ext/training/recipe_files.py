@@ -1,6 +1,7 @@
 """Recipes in YAML and JSON.
 
-Both parsers let the last of two equal keys win, so a second `data` would drop the first. Here it is refused.
+Both parsers let the last of two equal keys win, so a second `data` would drop the first. Here a repeat is
+refused.
 """
 
 import json
@@ -19,7 +20,7 @@ Settings = dict[str, Any]
 def read_recipe(
     path: str | os.PathLike[str], build: Callable[[Settings], Built], bare_list: str | None = None
 ) -> Built:
-    """What `build` makes of the file's settings. A mistake that either finds names the file.
+    """What `build` makes of the file's settings. Any `ValueError` is raised again with the file's name.
 
     `bare_list` is the setting that a file stands for if it is only a list.
     """
@@ -31,13 +32,15 @@ def read_recipe(
 
 
 def parse_json(text: str | bytes, bare_list: str | None = None) -> Settings:
+    """The settings in a JSON text. `bare_list` is as for `read_recipe`."""
     return _as_settings(json.loads(text, object_pairs_hook=_object_without_repeats), bare_list)
 
 
 def parse_yaml(text: str | bytes, bare_list: str | None = None) -> Settings:
+    """The settings in a YAML text. `bare_list` is as for `read_recipe`."""
     try:
         return _as_settings(yaml.load(text, _LoaderWithoutRepeats), bare_list)
-    except yaml.MarkedYAMLError as mistake:  # its own message takes several lines, and names no file
+    except yaml.MarkedYAMLError as mistake:  # PyYAML's own message takes several lines.
         place = f"line {mistake.problem_mark.line + 1}: " if mistake.problem_mark else ""
         raise ValueError(f"{place}not valid YAML: {mistake.problem}") from None
     except yaml.YAMLError as mistake:

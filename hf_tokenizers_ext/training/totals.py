@@ -7,11 +7,14 @@ import numpy as np
 
 from .pre_token_table import PreTokenTable
 
-SMALLEST_STEP = 0.95  # by which a sample shrinks
-LEAST_ROOM = 16  # bytes that a word counts for in a sample, since even a short one takes an entry
+SMALLEST_STEP = 0.95  # A sample that is too large shrinks to at most this share of its size.
+LEAST_ROOM = (
+    16  # A word counts for at least this many bytes of a sample, since even a short one takes an entry.
+)
 
 
 def room_in_sample(table: PreTokenTable) -> int:
+    """How many bytes of its bound a sampled table uses up."""
     return int(np.maximum(np.diff(table.offsets), LEAST_ROOM).sum())
 
 
@@ -29,16 +32,17 @@ class Bounds:
     seed: int = 0
 
     def add(self, total: PreTokenTable, table: PreTokenTable) -> PreTokenTable:
-        """The sum of the two. It may be `total` itself, changed."""
+        """The sum of `total` and `table`, within twice the bounds. It may be `total` itself, changed."""
         share = min(total.share, table.share)
         total = self._thinned(total, share)
         total.update(self._thinned(table, share))
-        # Room for as many again gives a late word the time to prove frequent.
+        # Twice the room gives a late word the time to prove frequent.
         if len(total) > 2 * (self.max_pieces or len(total)) or self._size(total) > 2 * self.max_bytes:
             return self.apply(total)
         return total
 
     def apply(self, table: PreTokenTable) -> PreTokenTable:
+        """What stays of `table` within the bounds."""
         while self.samples and room_in_sample(table) > self.max_bytes:
             table = self._thinned(
                 table, table.share * min(self.max_bytes / room_in_sample(table), SMALLEST_STEP)
@@ -51,12 +55,12 @@ class Bounds:
     def _thinned(self, table: PreTokenTable, share: float) -> PreTokenTable:
         if share == table.share:
             return table
-        # Seeded by the table too, since the same lots drawn twice would keep the same occurrences twice.
+        # The table is part of the seed, or else each thinning would draw the lots of the one before.
         chance = np.random.default_rng([self.seed, len(table), int(table.counts.sum())])
         return table.recounted(chance.binomial(table.counts, share / table.share), share)
 
     def _most_frequent(self, words: PreTokenTable) -> PreTokenTable:
-        """Among equally frequent words, a seeded sample."""
+        """The most frequent words that fit. Seeded lots decide among equally frequent ones."""
         if len(words) <= (self.max_pieces or len(words)) and len(words.text) <= self.max_bytes:
             return words
         lots = np.random.default_rng(self.seed).random(len(words))

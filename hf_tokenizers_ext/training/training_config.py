@@ -77,7 +77,8 @@ class TrainingConfig(pydantic.BaseModel):
     """What learns the vocabulary. The default is `native`, this package's kernels. BPE and WordPiece can use
     `tokenizers`, which learns the same tokens but refuses a corpus in which a pair occurs 2³¹ times. (The two
     can differ if a word begins with the subword prefix, or a learned token spells a special one.) Unigram can
-    use `sentencepiece`, which learns other pieces, and whose scores and ids change between its versions."""
+    use `sentencepiece`, which learns no runs of spaces and so suits code badly, and whose scores and ids
+    change between its versions."""
     data: list[Source] = []
     """The paths or sources to train on. Each line of a text file keeps its line end. The saved recipe and the
     model card name no local folder and no host: `clients/acme/mail.txt` becomes `.../mail.txt`, and a folder
@@ -454,7 +455,7 @@ def _upgraded(settings: dict[str, Any], version: int, algorithm: str) -> dict[st
     """A recipe of an older format, with the defaults of its time spelled out. It is not validated yet."""
     settings = dict(settings)
     if settings.get("backend") is None:
-        if algorithm == "unigram":
+        if algorithm in BACKENDS["sentencepiece"]:
             settings["backend"] = "sentencepiece"
         elif settings.get("continuing_subword_prefix") or settings.get("end_of_word_suffix"):
             settings["backend"] = "tokenizers"

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from hf_tokenizers_ext import TrainingConfig, load, train
 from hf_tokenizers_ext.corpus import Source
+from hf_tokenizers_ext.training import count_pieces, train_from_counts
 from tests.corpus.samples import files_of
 from tests.training.samples import (
     ALGORITHMS,
@@ -207,3 +208,14 @@ def test_missing_held_out_text_stops_before_the_corpus_is_read():
     assert next(texts) == ENGLISH[0]
     with pytest.raises(ValueError, match="nothing to train on"):
         train(TrainingConfig())
+
+
+@pytest.mark.parametrize(
+    "other", [{"pattern": "gpt2"}, {"normalizer": "nfc"}, {"algorithm": "unigram"}], ids=str
+)
+def test_counts_of_text_that_was_split_otherwise_are_refused(other):
+    config = TrainingConfig(vocab_size=300, show_progress=False)
+    counts = count_pieces(config, ENGLISH)
+    assert len(train_from_counts(config.replace(vocab_size=280), counts)) == 280
+    with pytest.raises(ValueError, match="split in another way"):
+        train_from_counts(config.replace(**other), counts)

@@ -1,4 +1,4 @@
-"""`train`: count the pieces of a corpus, learn a model from the counts, and make it a tokenizer."""
+"""`train`: count the pre-tokens of a corpus, learn a model from the counts, and make it a tokenizer."""
 
 import warnings
 from collections.abc import Callable
@@ -31,8 +31,8 @@ CARD_FILE = "README.md"
 class Learner(NamedTuple):
     """How an algorithm learns. `ALGORITHMS` has what a recipe needs to know of it."""
 
-    steps: Callable[[TrainingConfig], Preparation]  # that split the corpus
-    # Gives the pipeline, and the recipe as it came true: the corpus may fill fewer tokens than were wanted.
+    steps: Callable[[TrainingConfig], Preparation]  # `steps` gives the steps that split the corpus.
+    # `learn` gives the pipeline, and the recipe with any setting that the corpus could not meet corrected.
     learn: Callable[[TrainingConfig, PreTokenCounts], tuple[Pipeline, TrainingConfig]]
 
 
@@ -50,11 +50,18 @@ LEARNERS = {
 def train(
     config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None
 ) -> PipelineTokenizer:
-    """Train a tokenizer on `texts`, or else on `config.data`. It carries its recipe and its model card.
+    """Train a tokenizer by the recipe `config`. Its `save_pretrained` also writes the recipe and a model
+    card.
 
-    Args:
-        texts: Any iterable of `str`, a `Dataset`, a path, or one or more `Source`s. It is read once.
-        scheduler: The address of a Dask scheduler whose workers read and count the sources.
+    `texts` is any iterable of `str`, a `Dataset`, a path, or one or more `Source`s; without it, the recipe's
+    `data` is used. The corpus is read once, and is split and counted on all cores. Memory follows the
+    distinct pre-tokens, not the size of the corpus. If the corpus cannot fill `vocab_size`, a warning says
+    so.
+
+    `scheduler` is the address of a Dask scheduler. Its workers then read and count the sources, to the same
+    result as on one machine. It cannot be combined with texts from Python or with `sample_bytes`.
+
+    A corpus without text, or a `held_out` that is missing or is also trained on, raises a `ValueError`.
     """
     check_chat_template(config)
     if config.held_out:
@@ -65,7 +72,7 @@ def train(
     if texts is not None:
         config = config.replace(data=[])
     tokenizer, read = train_from_counts(config, counts), counts.read
-    del counts  # frees the pieces before the card's evaluation
+    del counts  # The card's evaluation can then use their memory.
     tokenizer.attachments[CARD_FILE] = model_card(
         tokenizer,
         TrainingConfig.from_yaml(tokenizer.attachments[RECIPE_FILE]).to_dict(),
@@ -77,7 +84,10 @@ def train(
 
 
 def check_chat_template(config: TrainingConfig) -> None:
-    """Not part of the recipe's own checks, since a stored recipe must open whatever its template writes."""
+    """Refuse a template that writes a marker which is no token.
+
+    `TrainingConfig` does not check this, because a stored recipe must open whatever its template writes.
+    """
     if config.chat_template:
         require_markers(config.chat_template, config.first_tokens, config.model_dump(include={*ROLES}))
 
@@ -85,11 +95,16 @@ def check_chat_template(config: TrainingConfig) -> None:
 def count_pieces(
     config: TrainingConfig, texts: Corpus | None = None, *, scheduler: str | None = None
 ) -> PreTokenCounts:
-    """Read the corpus. The counts serve every config with the same `counting_key()`."""
+    """The first half of `train`: read the corpus, split it into pre-tokens and count them.
+
+    It takes the arguments of `train`. Pass the result to `train_from_counts`, with any recipe that has the
+    same `counting_key()`.
+    """
     if texts is None and not config.data:
         raise ValueError("there is nothing to train on: pass texts, or name sources under `data`")
     steps = LEARNERS[config.algorithm].steps(config)
-    return count_with(steps, config, config.data if texts is None else texts, scheduler)
+    counts = count_with(steps, config, config.data if texts is None else texts, scheduler)
+    return replace(counts, steps=steps)
 
 
 def count_with(
@@ -99,6 +114,7 @@ def count_with(
     scheduler: str | None = None,
     phrase_steps: Preparation | None = None,
 ) -> PreTokenCounts:
+    """Count the pre-tokens that `steps` make, within the limits of `config`."""
     counter = PreTokenCounter(
         steps, _added_tokens(config), config.max_pieces, config.sample_bytes, config.seed
     )
@@ -119,11 +135,18 @@ def count_with(
 
 
 def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> PipelineTokenizer:
-    """The tokenizer that `train` gives, without a model card."""
+    """The second half of `train`: learn a tokenizer from the result of `count_pieces`.
+
+    The tokenizer is the one that `train` gives, without a model card. `counts` is left unchanged, and can be
+    used again. Counts of text that was split otherwise than `config` says raise a `ValueError`.
+    """
+    learner = LEARNERS[config.algorithm]
+    if counts.steps != learner.steps(config):
+        raise ValueError("these counts are of text that was split in another way: call count_pieces")
     if (config.superwords_after and counts.phrases is None) or len(config.parity) != len(counts.languages):
         raise ValueError("these counts are for other settings of superwords or parity: call count_pieces")
     check_chat_template(config)
-    pipeline, recipe = LEARNERS[config.algorithm].learn(config, frequent(config, counts))
+    pipeline, recipe = learner.learn(config, frequent(config, counts))
     tokenizer = _tokenizer(config, pipeline)
     warn_if_short(tokenizer, config.vocab_size)
     sources: dict[str, Any] = {
@@ -136,12 +159,14 @@ def train_from_counts(config: TrainingConfig, counts: PreTokenCounts) -> Pipelin
 
 
 def warn_if_short(tokenizer: PreTrainedTokenizerBase, vocab_size: int) -> None:
+    """Warn the caller's caller if the corpus filled fewer tokens than were wanted."""
     if len(tokenizer) < vocab_size:
         warnings.warn(f"the corpus fills only {len(tokenizer):,} of the {vocab_size:,} tokens", stacklevel=3)
 
 
 def frequent(config: TrainingConfig, counts: PreTokenCounts) -> PreTokenCounts:
-    """Without the rare words. Phrases all stay, since few of them repeat."""
+    """The counts without the words below `min_piece_frequency`. Phrases all stay, since few of them
+    repeat."""
 
     def common(each: PreTokenCounts) -> PreTokenCounts:
         return replace(each, pieces=each.pieces.select(each.pieces.counts >= config.min_piece_frequency))
