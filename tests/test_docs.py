@@ -100,8 +100,28 @@ def test_links_lead_to_files_and_headings(page):
     ] == []
 
 
-def test_the_page_for_contributors_quotes_the_source_as_it_is():
-    source = "".join(path.read_text(encoding="utf-8") for path in PROJECT.glob("hf_tokenizers_ext/**/*.py"))
+@pytest.fixture(scope="module")
+def source():
+    return "".join(path.read_text(encoding="utf-8") for path in PROJECT.glob("hf_tokenizers_ext/**/*.py"))
+
+
+def test_the_page_for_contributors_quotes_the_source_as_it_is(source):
     quotes = [block.code for block in blocks(PROJECT / "CONTRIBUTING.md") if block.language == "py"]
-    definitions = [definition for quote in quotes for definition in quote.split("\n\n\n")]
-    assert definitions and [each for each in definitions if each not in source] == []
+    assert quotes and [quote for quote in quotes if quote not in source] == []
+
+
+def test_the_page_for_contributors_names_only_what_exists(source):
+    page = prose(PROJECT / "CONTRIBUTING.md").partition("## Tests")[0]
+    files = [
+        path.as_posix()
+        for folder in ("hf_tokenizers_ext", "scripts", "tests")
+        for path in (PROJECT / folder).rglob("*.py")
+    ]
+    named = re.findall(r"`([\w/]+/\w+\.py)`", page)
+    assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+    assert set(re.findall(r"`@?(\w+)`", page)) - set(re.findall(r"\w+", " ".join([source, *files]))) == set()
+
+
+def test_troubleshooting_quotes_real_messages(source):
+    messages = re.findall(r'"([^"]+)"', re.sub(r"`[^`]*`", "", prose(PROJECT / "docs/troubleshooting.md")))
+    assert messages and [message for message in messages if message not in source] == []
