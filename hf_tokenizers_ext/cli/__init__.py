@@ -5,6 +5,7 @@ so that `hftok --help` answers at once.
 """
 
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -30,7 +31,15 @@ from .vocabulary import extend, prune
 USAGE_ERROR = 2
 MEMORY_ADVICE = "cut up the longest documents, lower HFTOK_THREADS, or allow the process more memory"
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(train, check, encode, count, extend, prune, adapt),
+    *(import_, export, gguf, sweep, evaluate, inspect, push, speed, compile_),
+)
+
+# The help is plain text, because rich's tables leave the descriptions a fifth of the screen.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -52,22 +61,10 @@ def hftok(
     """
 
 
-app.command("train")(train)
-app.command("check")(check)
-app.command("encode")(encode)
-app.command("count")(count)
-app.command("extend")(extend)
-app.command("prune")(prune)
-app.command("adapt")(adapt)
-app.command("import")(import_)
-app.command("export")(export)
-app.command("gguf")(gguf)
-app.command("sweep")(sweep)
-app.command("evaluate")(evaluate)
-app.command("inspect")(inspect)
-app.command("push")(push)
-app.command("speed")(speed)
-app.command("compile")(compile_)
+for _command in _COMMANDS:
+    # Without `short_help`, the list of commands would cut each summary off at the end of a line.
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(_command.__name__.removesuffix("_"), short_help=_summary)(_command)
 
 
 def main() -> None:

@@ -16,7 +16,6 @@ SourcesOption = Annotated[
         "--sources",
         metavar="FILE",
         help="A YAML list of sources, with weights or shares of tokens, in place of --data.",
-        rich_help_panel="Source",
     ),
 ]
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _flag(name: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Source", show_default=False)
+    return typer.Option(name, help=help, metavar=metavar, show_default=False)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class EitherVersion(PreTrainedTokenizer, PreTrainedTokenizerFast):
 
     @classmethod
     def convert_to_native_format(cls, **settings: Any) -> dict[str, Any]:
-        """Leave the settings as they are. Version 5 would take tokenizer.json apart for the constructor."""
+        # Without this override, transformers 5 would take tokenizer.json apart for the constructor.
         return settings
 
     def apply_chat_template(self, *arguments: Any, **options: Any) -> Any:
