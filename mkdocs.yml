@@ -35,6 +35,7 @@ nav:
   - Home: index.md
   - Tutorial: tutorial.md
   - Concepts: concepts.md
+  - Troubleshooting: troubleshooting.md
   - Use a tokenizer:
       - guides/speed-up-a-tokenizer.md
       - guides/encode-and-decode.md
@@ -58,7 +59,6 @@ nav:
       - guides/save-and-publish.md
       - guides/import-and-export.md
       - guides/convert-to-gguf.md
-  - Troubleshooting: troubleshooting.md
   - Reference:
       - reference/commands.md
       - reference/api.md

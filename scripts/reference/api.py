@@ -47,10 +47,15 @@ def public_entries() -> dict[str, list[Entry]]:
     entries: dict[str, list[Entry]] = {}
     seen: set[str] = set()
     for package in _public_packages():
-        names = [name for name in import_module(package).__all__ if name not in seen]
+        names = [name for name in _exported(package) if name not in seen]
         seen.update(names)
         entries[package] = [entry for name in names for entry in _entries(package, name)]
     return entries
+
+
+def _exported(package: str) -> list[str]:
+    """The functions come before the classes, because most users start with one."""
+    return sorted(import_module(package).__all__, key=lambda name: (name[0].isupper(), name))
 
 
 def _public_packages() -> list[str]:
@@ -65,7 +70,7 @@ def _source() -> griffe.ModulesCollection:
 
 
 def _overview(package: str) -> str:
-    return ", ".join(f"[`{name}`](#{name.lower()})" for name in import_module(package).__all__)
+    return ", ".join(f"[`{name}`](#{name.lower()})" for name in _exported(package))
 
 
 def _entries(package: str, name: str) -> Iterator[Entry]:

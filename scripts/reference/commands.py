@@ -22,7 +22,8 @@ def commands_page() -> str:
         for name, command in commands.items()
     ]
     source_rows = _source_rows()
-    parts = [_help(program), table(["Command", "What it does"], overview), _table(_rows(program))]
+    overview += [(f"`hftok {_spelling(option)}`", _meaning(option)) for option in _parameters(program)]
+    parts = [_help(program), table(["Command", "What it does"], overview)]
     for name, command in commands.items():
         parts += _section(name, command, source_rows)
     return page("Commands", [*parts, "## Source options", _table(source_rows)])

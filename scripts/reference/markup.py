@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-NOTICE = "<!-- Made by scripts/make_reference.py. Edit the code, and run that script. -->"
+_NOTICE = "<!-- Made by scripts/make_reference.py. Edit the code, and run that script. -->"
 
 
 def page(title: str, parts: Iterable[str]) -> str:
-    return "\n\n".join([NOTICE, f"# {title}", *filter(None, parts)]) + "\n"
+    return "\n\n".join([f"# {title}", _NOTICE, *filter(None, parts)]) + "\n"
 
 
 def literal(text: str) -> str:

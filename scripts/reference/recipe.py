@@ -30,11 +30,16 @@ def recipe_page() -> str:
 
 
 def _table(settings: dict[str, Any]) -> str:
-    rows = [
-        (f"`{name}`", _values(setting), _default(setting), setting.get("description", ""))
-        for name, setting in settings.items()
-    ]
-    return table(["Setting", "Value", "Default", "Meaning"], rows)
+    rows = [(f"`{name}`", _meaning(setting)) for name, setting in settings.items()]
+    return table(["Setting", "Meaning"], rows)
+
+
+def _meaning(setting: dict[str, Any]) -> str:
+    default = setting.get("default")
+    facts = _values(setting)
+    if default is not None and not isinstance(default, list | dict):
+        facts += f"; default `{default if isinstance(default, str) else json.dumps(default)}`"
+    return f"*{facts}*<br>{setting.get('description', '')}"
 
 
 def _values(schema: dict[str, Any]) -> str:
@@ -60,10 +65,3 @@ def _range(schema: dict[str, Any]) -> str:
     return "".join(
         f" {word} {schema[key]:,.0f}" for key, word in words.items() if schema.get(key, 2**63) < 2**62
     )
-
-
-def _default(schema: dict[str, Any]) -> str:
-    default = schema.get("default")
-    if default is None or isinstance(default, list | dict):
-        return ""
-    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
