@@ -15,6 +15,7 @@ from benchmarking import (
     serving,
     shard_formats,
     shard_jobs,
+    unigram_training,
     vocabularies,
 )
 from benchmarking.cells import basic_cells, headline_cells
@@ -54,6 +55,7 @@ def main(
         cells = [
             *basic_cells(),
             *large_training.CELLS,
+            *unigram_training.CELLS,
             *chats.CELLS,
             *real_calls.CELLS,
             *scaling.CELLS,

@@ -139,8 +139,8 @@ class TrainingConfig(pydantic.BaseModel):
     pattern is `gpt2`."""
     span_words: bool = False
     """Whether a piece may be several whole words, such as `" of the"`. Otherwise a piece stays within a word,
-    a number, a run of symbols or a run of white space. Runs of words seldom repeat, so memory then grows with
-    the corpus: set `sample_bytes` for a large one."""
+    a run of digits and symbols, or a run of white space. Runs of words seldom repeat, so memory then grows
+    with the corpus: set `sample_bytes` for a large one."""
     lowercase: bool = False
     """Whether text is lower-cased. By itself it removes no accents, so ガ and カ stay different."""
     strip_accents: bool = False

@@ -6,23 +6,17 @@ from functools import partial
 from itertools import chain, product
 from pathlib import Path
 
-import regex
-
 from .cells import Cell, Goal
 from .engines import import_engine
 from .jobs import WARM_UP, Figures
 from .timing import batches, memory_gauge, read_lines, timed
 
 HELD_OUT = 10  # One batch of lines in this many is kept for counting tokens.
-# Our pieces never join a digit to a symbol, as in `[0]`. sentencepiece has no setting for that, but it keeps
-# its pieces from crossing a delimiter, which goes into its text before the clock starts.
-DELIMITER = "\ue000"
-DIGIT_BY_SYMBOL = regex.compile(r"(?<=\p{N})(?=[^\s\p{L}\p{M}\p{N}])|(?<=[^\s\p{L}\p{M}\p{N}])(?=\p{N})")
 
 CELLS = [
     *(
         Cell(
-            f"unigram training: {corpus}, {size:,}",
+            f"training: unigram, {corpus}, {size:,}",
             {
                 "ours": ("unigram_training.unigram", corpus, str(size)),
                 "sentencepiece": ("unigram_training.by_sentencepiece", corpus, str(size)),
@@ -36,7 +30,7 @@ CELLS = [
         for corpus, size in product(("English", "Japanese", "code"), (16_000, 64_000))
     ),
     Cell(
-        "WordPiece training: English",
+        "training: WordPiece",
         {
             "ours": ("unigram_training.wordpiece", "native"),
             "backend tokenizers": ("unigram_training.wordpiece", "tokenizers"),
@@ -60,8 +54,7 @@ def by_sentencepiece(corpus: str, size: str) -> Figures:
     library, (lines, held_out), model = import_engine("sentencepiece"), _split(corpus), io.BytesIO()
     run = partial(
         library.SentencePieceTrainer.train,
-        sentence_iterator=iter([DIGIT_BY_SYMBOL.sub(DELIMITER, line) for line in lines]),
-        pretokenization_delimiter=DELIMITER,
+        sentence_iterator=iter(lines),
         model_writer=model,
         vocab_size=int(size),
         hard_vocab_limit=False,

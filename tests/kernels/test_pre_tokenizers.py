@@ -15,7 +15,6 @@ from hf_tokenizers_ext.runtime.steps.patterns.automaton import BEHAVIORS
 from hf_tokenizers_ext.runtime.steps.patterns.rule import automaton_of
 from hf_tokenizers_ext.runtime.steps.pre_tokenizers import PRE_TOKENIZERS, Split
 from hf_tokenizers_ext.runtime.text.batch import locate_texts
-from hf_tokenizers_ext.training.learning.unigram_trainer import PHRASES, WORDS
 from tests.kernels.published_patterns import PUBLISHED
 from tests.kernels.splitting import assert_read_as_stock, in_sequence, split_on
 from tests.kernels.vocabularies import EVERY_CHARACTER
@@ -125,7 +124,13 @@ def test_a_setting_that_cannot_work_is_refused(component, message):
         PRE_TOKENIZERS.read(component)
 
 
-@pytest.mark.parametrize("pattern", [PHRASES, WORDS, PUBLISHED["kimi"], PUBLISHED["superbpe-numbers"]])
+RUNS_OF_WORDS = r"(?: ?[\p{L}\p{M}]+){1,64}| ?[^\s\p{L}\p{M}]+|\s+(?!\S)|\s+"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [RUNS_OF_WORDS, RUNS_OF_WORDS.replace("{1,64}", ""), PUBLISHED["kimi"], PUBLISHED["superbpe-numbers"]],
+)
 def test_the_patterns_that_training_counts_with_have_automata(pattern):
     assert automaton_of(Split(pattern).rule())
     assert_read_as_stock(PRE_TOKENIZERS.write([Split(pattern)]), TEXTS)

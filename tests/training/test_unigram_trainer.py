@@ -115,4 +115,4 @@ def test_native_ids_and_scores_depend_on_no_library_or_machine():
     """CI runs this on its oldest and its newest environment."""
     lines = (Path(__file__).parents[2] / "LICENSE").read_text(encoding="utf-8").splitlines()
     model = trained(lines, algorithm="unigram", vocab_size=500).model
-    assert sha256(json.dumps([model.pieces, model.scores]).encode()).hexdigest()[:16] == "7618cb3e56782bdd"
+    assert sha256(json.dumps([model.pieces, model.scores]).encode()).hexdigest()[:16] == "74a27a266ebb1c32"

@@ -25,7 +25,7 @@ from .pair_index import Limits, Words
 from .parity_learner import learn_parity_merges
 from .pre_token_ids import encode_pre_tokens
 
-WORDS, PHRASES = range(2)  # places in `PreTokenCounts.tables`
+WORDS, PHRASES = range(2)  # These are places in `PreTokenCounts.tables`.
 
 
 class LearnedBpe(NamedTuple):

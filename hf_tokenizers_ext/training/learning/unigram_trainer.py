@@ -13,17 +13,20 @@ from .unigram_alphabet import choose_alphabet
 from .unigram_learner import learn_pieces
 from .unigram_sentencepiece import learn_with_sentencepiece
 
-# No piece reaches out of a word (or of a run of words), a number, a run of symbols or one of white space.
-_NOT_WORDS = r" ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
-WORDS = r" ?[\p{L}\p{M}]+|" + _NOT_WORDS
-PHRASES = r"(?: ?[\p{L}\p{M}]+){1,64}|" + _NOT_WORDS
+# No piece reaches out of a word (or of a run of words), a run of digits and symbols, or one of white space.
+_WORD, _SPACES = r" ?[\p{L}\p{M}]+", r"\s+(?!\S)|\s+"
+# Stored recipes name the backend "sentencepiece", and were trained with digits and symbols kept apart.
+_NOT_LETTERS = {"native": r" ?[^\s\p{L}\p{M}]+", "sentencepiece": r" ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+"}
 
 DEFAULT_PIECE_LENGTH = 16
 
 
 def unigram_steps(config: TrainingConfig) -> Preparation:
     """How the corpus is split for counting."""
-    return Preparation(pre_tokenizers=(Split(PHRASES if config.span_words else WORDS),))
+    words = f"(?:{_WORD}){{1,64}}" if config.span_words else _WORD
+    return Preparation(
+        pre_tokenizers=(Split(f"{words}|{_NOT_LETTERS[config.backend or 'native']}|{_SPACES}"),)
+    )
 
 
 def unigram_pipeline(config: TrainingConfig, words: PreTokenTable) -> Pipeline:
