@@ -347,6 +347,11 @@ def test_a_resumed_job_keeps_the_time_at_which_it_began(stock, chats, tmp_path, 
     assert "2001" not in tokenizer.apply_chat_template([user("a")], tokenize=False)
 
 
+def test_a_template_that_only_mentions_the_clock_stores_no_moment(stock, chats, tmp_path):
+    tokenizer = chat_tokenizer(stock, "{# It needs no strftime_now. #}" + TEMPLATE)
+    assert encode_corpus(tokenizer, chats, tmp_path, format="parquet").options.chats.moment is None
+
+
 def test_a_worker_renders_chats_with_tools_at_the_time_of_the_job(chatting):
     records = ChatRecords(chatting, ("{{ strftime_now('%Y' ~ ' %M') }}" + TEMPLATE,) * 2, BEGAN)
     chat = {"messages": [user("a"), reply("b")], "tools": [TOOL]}

@@ -5,10 +5,21 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime
 
+from jinja2 import TemplateSyntaxError
+from jinja2.nodes import Name
 from transformers.utils import chat_template_utils
 
 CLOCK = "strftime_now"
 _LITERAL_CALL = re.compile(rf"""\b{CLOCK}\(\s*(?:format\s*=\s*)?(["'])([^"'\\]*)\1\s*\)""")
+
+
+def reads_clock(template: str) -> bool:
+    """Whether the template uses the clock, and does not only mention it in a comment or in its text."""
+    try:
+        tree = chat_template_utils._compile_jinja_template("").environment.parse(template)
+    except TemplateSyntaxError:  # Rendering reports a broken template, with its line.
+        return False
+    return any(node.name == CLOCK for node in tree.find_all(Name))
 
 
 def stopped_clock(moment: datetime) -> Callable[[str], str]:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ..chats.dates import CLOCK
+from ..chats.dates import reads_clock
 from ..chats.documents import ChatRecords
 from ..chats.finding import chat_templates, python_has_chats, sources_have_chats
 from ..reading import Corpus, as_sources
@@ -80,7 +80,7 @@ def prepare(
         flags["--no-split-special-tokens"] = None if split_special_tokens else True
         check_chat_request(format := format or "parquet", flags)
         templates, moment = chat_templates(tokenizer, chat_template), None
-        if any(CLOCK in template for template in templates):
+        if any(map(reads_clock, templates)):
             # A chat's text decides whether it is held out, so a job whose clock ran on would leak chats.
             moment = (out.moment_of_chats() if out else None) or datetime.now()
         chats = ChatRecords(tokenizer, templates, moment)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
+from ...runtime.models.plamo_rule import PlamoRule
 from ..comparison import Encode
-from ..vocabularies.unigram_rule import plain_segmenter
 from .splits import SPLITS, patterns_as_run
 
 Entries = dict[str, Any]  # Each key NAME is written by GGUFWriter's method add_NAME.
@@ -84,5 +84,5 @@ def _merging(entries: Entries) -> Callable[[str], list[int]]:
 def _segmenting(entries: Entries) -> Callable[[str], list[int]]:
     scores = np.array(entries["token_scores"], np.float32).tolist()
     byte_rows = [i for i, kind in enumerate(entries["token_types"]) if kind == TokenType.BYTE]
-    segment = plain_segmenter(entries["token_list"], scores, byte_rows)
+    segment = PlamoRule(entries["token_list"], scores, byte_rows).ids_of
     return lambda text: segment(text.removeprefix(BYTE_ORDER_MARK))

@@ -9,12 +9,12 @@ from ...runtime.folder.files import CONFIG_FILE
 from ...runtime.folder.transformers_versions import USUAL_ROLES
 from ...runtime.models.plamo import PlamoUnigram
 from ...runtime.models.plamo_jsonl import write_tokenizer_jsonl
+from ...runtime.models.plamo_rule import PlamoRule
 from ..comparison import Counterpart, Encode
 from ..files import json_bytes
 from ..kinds import require_model
 from .reading import Reading
 from .settings import EDGES
-from .unigram_rule import plain_segmenter
 
 _KEPT_SETTINGS = (
     *USUAL_ROLES,
@@ -47,8 +47,9 @@ def write(tokenizer: PipelineTokenizer, out: Path) -> tuple[dict[Path, bytes], C
 
 
 def _plain_encoder(tokenizer: PipelineTokenizer) -> Encode:
+    """PLaMo's own encoder is remote code, which is never run, so its rule is followed in plain Python."""
     model = require_model(tokenizer, PlamoUnigram, "follow the PLaMo rule")
-    segment = plain_segmenter(model.pieces, model.scores, model.byte_rows)
+    segment = PlamoRule(model.pieces, model.scores, model.byte_rows).ids_of
     added = {token: id_ for token, id_ in tokenizer.get_added_vocab().items() if id_ >= len(model.pieces)}
     around_added = re.compile(f"({'|'.join(map(re.escape, sorted(added, key=len, reverse=True))) or '(?!)'})")
 

@@ -48,10 +48,9 @@ class Live:
 
     def lend(self, build: Build) -> Tokenizer:
         """The backend, which is built and followed from the first request on."""
-        if self.backend is None:
-            with _changing:
-                if self.backend is None:
-                    self._follow(build(self.codec))
+        with _changing:
+            if self.backend is None:
+                self._follow(build(self.codec))
         return self.backend
 
     def current(self) -> Codec:

@@ -70,7 +70,7 @@ def _require_sanitizing() -> None:
 
 def _skips_sanitizing(tokenizer: PreTrainedTokenizer, options: dict[str, Any]) -> bool:
     """Whether the tokenizer's setting asks for sanitizing, and transformers would make ids without it."""
-    is_on = _setting(tokenizer, "sanitize_control_tokens") and options.get("tokenize", True)
+    is_on = setting_of(tokenizer, "sanitize_control_tokens") and options.get("tokenize", True)
     return bool(is_on and (options.get("return_assistant_tokens_mask") or not _CAN_SANITIZE))
 
 
@@ -78,7 +78,7 @@ def _refuse_quoted_markers(
     tokenizer: PreTrainedTokenizer, arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> None:
     template = str(options.get("chat_template") or tokenizer.chat_template)
-    listed = _setting(tokenizer, "chat_control_tokens") or ()
+    listed = setting_of(tokenizer, "chat_control_tokens") or ()
     inputs = [arguments[:3], *map(options.get, ("conversation", "tools", "documents"))]
     given = "\0".join(_strings_in(inputs))
     for token in tokenizer.added_tokens_decoder.values():
@@ -93,7 +93,7 @@ def _refuse_quoted_markers(
             )
 
 
-def _setting(tokenizer: PreTrainedTokenizer, name: str) -> Any:
+def setting_of(tokenizer: PreTrainedTokenizer, name: str) -> Any:
     """A setting's value. A version that does not know the setting keeps it only in `init_kwargs`."""
     return getattr(tokenizer, name, tokenizer.init_kwargs.get(name))
 

@@ -26,7 +26,7 @@ from .model import (
     StockModel,
     check_options,
 )
-from .plamo_rule import WHOLE_STRETCH, PlamoRule
+from .plamo_rule import WHOLE_STRETCH, PlamoRule, reachable
 from .plamo_search import (
     FALLBACK_SCORE,
     PIECE,
@@ -113,20 +113,11 @@ class PlamoUnigram(ScoredModel):
         return table
 
     def encoder(self, spelling: Spelling, banned: frozenset[int]) -> "PlamoEncoder":
-        return PlamoEncoder(self, *self._reachable(banned))
+        return PlamoEncoder(self, *reachable(self.pieces, self.byte_rows, banned))
 
     def stock_model(self, banned: frozenset[int]) -> StockModel:
-        matching, byte_ids = self._reachable(banned)
-        rule = PlamoRule(matching, list(map(float, self.scores)), byte_ids)
+        rule = PlamoRule(self.pieces, self.scores, self.byte_rows, banned)
         return StockModel(stock_library().models.WordLevel({"": 0}, ""), [WHOLE_STRETCH], rule.finish)
-
-    def _reachable(self, banned: frozenset[int]) -> tuple[dict[str, int], list[int]]:
-        """The id of each piece that text can produce, and of each byte."""
-        byte_rows = self.byte_rows
-        byte_ids = {BYTE_TOKENS[self.pieces[row]]: row for row in byte_rows}
-        never = banned.union(byte_rows)
-        matching = {piece: row for row, piece in enumerate(self.pieces) if piece and row not in never}
-        return matching, [byte_ids[byte] for byte in range(256)]
 
     def _check_rows(self) -> None:
         all_strings = set(map(type, [*self.pieces, *self.kinds])) <= {str}

@@ -1,8 +1,9 @@
-"""PLaMo's rule in plain Python, for the stand-in. `plamo_search` states it, and does the same quickly."""
+"""PLaMo's rule in plain Python, for the stand-in and for checking conversions. plamo_search.py states it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from .model import BYTE_TOKENS
 from .plamo_search import FALLBACK_SCORE, SCORE_SCALE
 
 WHOLE_STRETCH = -1  # This id stands for all the text between two added tokens.
@@ -25,10 +26,29 @@ class PlamoTokens:
         self.word_ids.append((self.word_ids[-1] if self.word_ids else -1) + starts_word)
 
 
+def reachable(
+    pieces: Sequence[str], byte_rows: Sequence[int], banned: Collection[int]
+) -> tuple[dict[str, int], list[int]]:
+    """The id of each piece that text can produce, and of each byte. Of equal pieces the last counts."""
+    byte_ids, never = {BYTE_TOKENS[pieces[row]]: row for row in byte_rows}, {*banned, *byte_rows}
+    matching = {piece: row for row, piece in enumerate(pieces) if piece and row not in never}
+    return matching, [byte_ids[byte] for byte in range(256)]
+
+
 class PlamoRule:
-    def __init__(self, matching: Mapping[str, int], scores: Sequence[float], byte_ids: Sequence[int]) -> None:
-        self._matching, self._scores, self._byte_ids = matching, scores, byte_ids
-        self._longest = {piece[:2]: len(piece) for piece in sorted(matching, key=len)}
+    def __init__(
+        self,
+        pieces: Sequence[str],
+        scores: Sequence[float],
+        byte_rows: Sequence[int],
+        banned: Collection[int] = (),
+    ) -> None:
+        self._matching, self._byte_ids = reachable(pieces, byte_rows, banned)
+        self._scores = list(map(float, scores))
+        self._longest = {piece[:2]: len(piece) for piece in sorted(self._matching, key=len)}
+
+    def ids_of(self, text: str) -> list[int]:
+        return self.finish(text, [WHOLE_STRETCH], [(0, len(text))]).ids
 
     def finish(self, text: str, ids: Sequence[int], spans: Sequence[tuple[int, int]]) -> PlamoTokens:
         """The tokens of a text whose added tokens have been found."""

@@ -10,7 +10,12 @@ from transformers import PreTrainedTokenizerBase
 
 from ...analysis.vocabulary import SPACE_MARK, Vocabulary
 from ...runtime.api.tokenizer import PipelineTokenizer
-from ...runtime.folder.transformers_versions import USUAL_ROLES, named_special_tokens, unnamed_special_tokens
+from ...runtime.folder.transformers_versions import (
+    USUAL_ROLES,
+    named_special_tokens,
+    setting_of,
+    unnamed_special_tokens,
+)
 from ...runtime.steps.templates import Slot
 from .templates import follow_names
 
@@ -37,7 +42,7 @@ class Markers:
         self._add_tokens(new)
         self._assign_roles(new)
         for name in _MODEL_SETTINGS + (_CHAT_SETTINGS if self._old.chat_template else ()):
-            if (value := _setting(self._old, name)) != _setting(new, name):
+            if (value := setting_of(self._old, name)) != setting_of(new, name):
                 setattr(new, name, deepcopy(value))
                 # A stock tokenizer saves only the settings that it was constructed with.
                 new.init_kwargs[name] = deepcopy(value)
@@ -139,11 +144,6 @@ def markers_of(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
         "roles": {role: str(token) for role, token in named_special_tokens(tokenizer).items()},
         "tokens around a text": _layouts(tokenizer),
     }
-
-
-def _setting(tokenizer: PreTrainedTokenizerBase, name: str) -> Any:
-    """A version of transformers that does not know a setting keeps it among the constructor's arguments."""
-    return getattr(tokenizer, name, tokenizer.init_kwargs.get(name))
 
 
 def _layouts(tokenizer: PreTrainedTokenizerBase) -> list[list[Slot]]:
