@@ -37,6 +37,7 @@ from .totals import Bounds, room_in_sample
 
 MAX_PIECE_BYTES = 4096  # A longer word is cut.
 MAX_DISTINCT_BYTES = 1 << 29  # Past this the rarest words go, so that the learners' indices fit in 32 bits.
+MAX_COUNTED_BYTES = 1 << 62  # Up to this, the learners' counts of characters and pairs fit in 64 bits.
 # A phrase has about this many bytes for each id. A word has an id for each byte, so words get less room.
 BYTES_PER_ID = 4
 THREADS_PER_READER = 3  # Reading a batch and adding it up takes about a third as long as counting it.
@@ -193,6 +194,9 @@ class PreTokenCounter:
 
     def _bounded(self, tables: Tables, read: Tally) -> PreTokenCounts:
         words, *phrases = map(Bounds.apply, self.bounds, _finished(tables))
+        # A count that has overflowed already may be negative.
+        if (np.abs(words.counts, dtype=np.float64) * np.diff(words.offsets)).sum() > MAX_COUNTED_BYTES:
+            raise ValueError("the counts are too large: they stand for over 2**62 bytes; scale them down")
         return PreTokenCounts(words, next(iter(phrases), None), read)
 
 
@@ -237,8 +241,6 @@ def _grouped_by_count(batch: Batch) -> Iterator[tuple[Any, int]]:
 
 
 def _cut_long_words(text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if not len(starts) or np.diff(starts[::64], append=ends[-1]).max() <= MAX_PIECE_BYTES:
-        return starts, ends  # Even 64 words together are short enough.
     cuts = []
     for word in np.flatnonzero(ends - starts > MAX_PIECE_BYTES):
         cut = int(starts[word])

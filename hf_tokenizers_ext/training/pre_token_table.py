@@ -105,7 +105,7 @@ class PreTokenTable:
     def count(self, text: Bytes, starts: Int32s, ends: Int32s, weight: int) -> None:
         """Count each text[start:end] `weight` times. It is quick for running text, where words repeat.
 
-        The spans ascend and do not overlap, and `text` has `WORD` spare bytes after the last.
+        The spans may come in any order, and `text` has `WORD` spare bytes after each of them.
         """
         self._fill(_count, _PreTokens(text=text, starts=starts, ends=ends, weight=weight))
 
@@ -137,7 +137,8 @@ class PreTokenTable:
     def _fill(self, add_from: Callable[[_Arrays, Any, int], int], spans: _PreTokens | _Spans) -> None:
         done = 0
         while (done := add_from(self._arrays, spans, done)) < len(spans.starts):
-            self._make_room(len(self.text) + int(spans.ends[done : done + BLOCK][-1] - spans.starts[done]))
+            block = slice(done, done + BLOCK)
+            self._make_room(len(self.text) + int((spans.ends[block] - spans.starts[block]).sum()))
 
     def _make_room(self, size: int) -> None:
         """Grow to take a block of new words, which would bring the text to `size` bytes."""
@@ -161,7 +162,7 @@ def _count(table: _Arrays, spans: _PreTokens, first: int) -> int:
     text, starts, ends, unsettled = spans.text, spans.starts, spans.ends, table.unsettled
     for block in range(first, len(starts), BLOCK):
         stop = min(block + BLOCK, len(starts))
-        if not _has_room(table, ends[stop - 1] - starts[block]):
+        if not _has_room(table, starts, ends, block, stop):
             return block
         left = _count_at_home(table, spans, block, stop)
         for index in range(left):
@@ -199,10 +200,8 @@ def _add(table: _Arrays, spans: _Spans, first: int) -> int:
     """Add the spans from number `first` on, until the table is full. Return the number of the next."""
     text, starts, ends = spans.text, spans.starts, spans.ends
     for block in range(first, len(starts), BLOCK):
-        stop, size = min(block + BLOCK, len(starts)), 0
-        for number in range(block, stop):
-            size += ends[number] - starts[number]
-        if not _has_room(table, size):
+        stop = min(block + BLOCK, len(starts))
+        if not _has_room(table, starts, ends, block, stop):
             return block
         for number in range(block, stop):
             _prepare_key(table, number - block, text, starts[number], ends[number])
@@ -216,8 +215,11 @@ def _add(table: _Arrays, spans: _Spans, first: int) -> int:
 
 
 @inlined
-def _has_room(table: _Arrays, size: int) -> bool:
-    """Whether a block of new words, with `size` bytes in all, would fit."""
+def _has_room(table: _Arrays, starts: np.ndarray, ends: np.ndarray, first: int, stop: int) -> bool:
+    """Whether a block of spans would fit if all were new words."""
+    size = 0
+    for number in range(first, stop):
+        size += ends[number] - starts[number]
     is_half_empty = 4 * (table.size + BLOCK) <= len(table.slots)
     return is_half_empty and table.offsets[table.size] + size + WORD <= len(table.text)
 

@@ -48,6 +48,19 @@ def test_running_text_is_counted_in_order_of_first_appearance_while_the_table_gr
     assert list(table) == [(piece, (2**40 + 1) * count) for piece, count in Counter(pieces).items()]
 
 
+def test_the_table_makes_room_for_spans_in_any_order():
+    """A normalizer writes the texts that it changes after all the others, so their spans come out of turn."""
+    text, table = np.frombuffer(bytearray(b"ab" + b"c" * 30 + b"\xff" * WORD), np.uint8), PreTokenTable(1, 20)
+    table.count(text, [1, 2, 0], [2, 32, 1], 1)
+    assert list(table) == [(b"b", 1), (b"c" * 30, 1), (b"a", 1)]
+
+
+@given(st.lists(st.text("aAÉ字 .", min_size=1).map("{}b".format), min_size=1, max_size=8))
+def test_normalized_and_unchanged_texts_are_counted_together(texts):
+    words = regex.findall(r"[aéb]+|字|\.", " ".join(texts).lower())
+    assert counted(texts, algorithm="wordpiece", lowercase=True) == Counter(words)
+
+
 @pytest.fixture
 def many_parts(tmp_path, monkeypatch):
     monkeypatch.setattr(counting, "plan_parts", lambda sources: parts.plan_parts(sources, 10_000))
@@ -94,6 +107,16 @@ def test_word_counts_and_weights_multiply(tmp_path):
 
 def test_a_long_piece_is_cut_between_characters():
     assert counted(["字" * 10_000]) == {"字" * 1365: 7, "字" * 445: 1}
+
+
+def test_a_long_piece_is_cut_in_a_text_that_the_normalizer_changed():
+    assert max(map(len, counted(["a", "e\u0301" + "x" * 5000, "b"], normalizer="nfc"))) < 4096
+
+
+def test_counts_whose_sums_would_overflow_are_refused(tmp_path):
+    (path := tmp_path / "words.counts").write_text(f"{'a' * 99}\t{10**17}\n", encoding="utf-8")
+    with pytest.raises(ValueError, match="counts are too large"):
+        counted(path, algorithm="unigram")
 
 
 def test_text_without_spaces_takes_bounded_memory(monkeypatch):
