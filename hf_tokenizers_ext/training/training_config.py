@@ -72,13 +72,17 @@ class TrainingConfig(pydantic.BaseModel):
     then its subwords."""
     vocab_size: int = Field(default=32_000, gt=0, le=MAX_VOCAB_SIZE)
     """The number of tokens, the special ones included. If the corpus cannot fill it, training warns, and the
-    saved recipe records the size that was reached."""
+    saved recipe records the size that was reached, and `limit_alphabet` where that size would change it."""
     backend: Literal["native", "tokenizers", "sentencepiece"] | None = None
     """What learns the vocabulary. The default is `native`, this package's kernels. BPE and WordPiece can use
     `tokenizers`, which learns the same tokens but refuses a corpus in which a pair occurs 2³¹ times. (The two
     can differ if a word begins with the subword prefix, or a learned token spells a special one.) Unigram can
     use `sentencepiece`, which learns no runs of spaces and so suits code badly, and whose scores and ids
-    change between its versions."""
+    change between its versions.
+
+    Beside the counts, native unigram learning takes at most 120 bytes for each distinct pre-token and for
+    each of its characters, 1 kB for each token, and 20 MB. Each thread adds 24 bytes for each token, 1 MB,
+    and 82 kB for each character of `max_token_length`."""
     data: list[Source] = []
     """The paths or sources to train on. Each line of a text file keeps its line end. The saved recipe and the
     model card name no local folder and no host: `clients/acme/mail.txt` becomes `.../mail.txt`, and a folder
@@ -282,7 +286,8 @@ class TrainingConfig(pydantic.BaseModel):
 
     def counting_key(self) -> Hashable:
         """A value that is equal for recipes that can be trained from one result of `count_pieces`."""
-        return self.model_dump_json(include=set(_COUNTING))
+        # Unigram's two backends split text differently. The backends of the other algorithms split it alike.
+        return self.model_dump_json(include=set(_COUNTING)), self.backend == "sentencepiece"
 
     @property
     def traits(self) -> Algorithm:

@@ -179,6 +179,23 @@ def test_the_alphabet_is_the_initial_and_the_most_frequent_characters(algorithm)
     assert {token for token in tokenizer.get_vocab() if len(token) == 1} == {"a", "b", "é"}
 
 
+@pytest.mark.filterwarnings("ignore:vocab_size 90 has no room")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"algorithm": "unigram"},
+        {"algorithm": "unigram", "backend": "sentencepiece"},
+        {"algorithm": "wordpiece", "vocab_size": 90},
+    ],
+    ids=str,
+)
+def test_the_saved_recipe_repeats_a_small_vocabulary_that_is_mostly_characters(settings):
+    texts = ["the cat"] * 9 + list(map(chr, range(0x4E00, 0x4E64)))
+    first = trained(texts, **settings)
+    recipe = TrainingConfig.from_yaml(first.attachments["training_config.yaml"])
+    assert train(recipe, texts).get_vocab() == first.get_vocab()
+
+
 def test_more_characters_than_ids():
     texts = ["".join(map(chr, range(0x4E00, 0x4E00 + size))) for size in (2000, 50)]
     unigram = trained(texts, algorithm="unigram")

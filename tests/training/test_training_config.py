@@ -1,8 +1,11 @@
+from itertools import combinations
 from pathlib import Path
 
 import pytest
 
 from hf_tokenizers_ext import TrainingConfig
+from hf_tokenizers_ext.training.algorithms import BACKENDS
+from hf_tokenizers_ext.training.learning.trainer import LEARNERS
 from tests.training.samples import ALGORITHMS
 
 ROOT = Path(__file__).parents[2]
@@ -169,6 +172,14 @@ def test_counting_key_ignores_what_only_the_learner_reads():
     config = TrainingConfig()
     assert config.counting_key() == config.replace(vocab_size=999, min_piece_frequency=3).counting_key()
     assert config.counting_key() != config.replace(pattern="cl100k").counting_key()
+
+
+@pytest.mark.parametrize("algorithm", LEARNERS)
+def test_backends_share_a_counting_key_exactly_if_they_split_alike(algorithm):
+    backends = [None, *(name for name, learned in BACKENDS.items() if algorithm in learned)]
+    for one, other in combinations([TrainingConfig(algorithm=algorithm, backend=b) for b in backends], 2):
+        steps = LEARNERS[algorithm].steps
+        assert (one.counting_key() == other.counting_key()) == (steps(one) == steps(other))
 
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)

@@ -38,12 +38,8 @@ class Learner(NamedTuple):
 
 LEARNERS = {
     "bpe": Learner(byte_level_steps_of, learn_bpe),
-    "wordpiece": Learner(
-        wordpiece_steps, lambda config, counts: (wordpiece_pipeline(config, counts.pieces), config)
-    ),
-    "unigram": Learner(
-        unigram_steps, lambda config, counts: (unigram_pipeline(config, counts.pieces), config)
-    ),
+    "wordpiece": Learner(wordpiece_steps, lambda config, counts: wordpiece_pipeline(config, counts.pieces)),
+    "unigram": Learner(unigram_steps, lambda config, counts: unigram_pipeline(config, counts.pieces)),
 }
 
 

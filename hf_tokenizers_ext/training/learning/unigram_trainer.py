@@ -29,9 +29,18 @@ def unigram_steps(config: TrainingConfig) -> Preparation:
     )
 
 
-def unigram_pipeline(config: TrainingConfig, words: PreTokenTable) -> Pipeline:
-    """The pipeline has no pre-tokenizer: text is split only for learning, and is encoded as a whole."""
-    return Pipeline((), (), learn_unigram(config, words), bos_eos_template_of(config))
+def unigram_pipeline(config: TrainingConfig, words: PreTokenTable) -> tuple[Pipeline, TrainingConfig]:
+    """The learned pipeline, and a recipe that repeats it at the size that was reached.
+
+    The pipeline has no pre-tokenizer: text is split only for learning, and is encoded as a whole.
+    """
+    model = learn_unigram(config, words)
+    lengths = [len(piece) for piece, kind in zip(model.pieces, model.kinds, strict=True) if kind == "NORMAL"]
+    # At the size that was reached, the default alphabet would get only half of the learned pieces.
+    default_room = max(len(lengths) // 2, len(set(config.initial_alphabet)))
+    if not config.limit_alphabet and lengths.count(1) > default_room:
+        config = config.replace(limit_alphabet=lengths.count(1))
+    return Pipeline((), (), model, bos_eos_template_of(config)), config
 
 
 def learn_unigram(config: TrainingConfig, words: PreTokenTable) -> PlamoUnigram:

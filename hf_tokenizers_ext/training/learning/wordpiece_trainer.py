@@ -24,17 +24,21 @@ def wordpiece_steps(config: TrainingConfig) -> Preparation:
     return bert_steps(config.lowercase, config.strip_accents)
 
 
-def wordpiece_pipeline(config: TrainingConfig, table: PreTokenTable) -> Pipeline:
-    """A whole BERT-style pipeline around the model that is learned from `table`."""
+def wordpiece_pipeline(config: TrainingConfig, table: PreTokenTable) -> tuple[Pipeline, TrainingConfig]:
+    """The learned BERT-style pipeline, and a recipe that repeats it at the size that was reached."""
     steps, model = wordpiece_steps(config), learn_wordpiece(config, table)
-    decoder = WordPieceDecoder(model.continuing_subword_prefix)
-    return Pipeline(steps.normalizers, steps.pre_tokenizers, model, bert_template_of(config), (decoder,))
+    if not config.limit_alphabet and len(model.vocab) < config.vocab_size:
+        # An alphabet that was cut to half of `vocab_size` would be cut again at the smaller size.
+        ranked = rank_characters(_short_words(table), config.initial_alphabet)
+        if (kept := len(ranked.keys() & model.vocab.keys())) < len(ranked):
+            config = config.replace(limit_alphabet=kept)
+    template, decoder = bert_template_of(config), WordPieceDecoder(model.continuing_subword_prefix)
+    return Pipeline(steps.normalizers, steps.pre_tokenizers, model, template, (decoder,)), config
 
 
 def learn_wordpiece(config: TrainingConfig, table: PreTokenTable) -> WordPiece:
     """Ids go to the special tokens, the characters, the characters with the prefix, and then the merges."""
-    words = characters_of(table)
-    words = words.select(np.diff(words.offsets) <= MAX_WORD_LENGTH)
+    words = _short_words(table)
     after_the_first = np.flatnonzero(np.bincount(np.delete(words.ids, words.offsets[:-1])))
     continuing = {*map(chr, after_the_first), *config.initial_alphabet}
     alphabet = _choose_alphabet(config, words, continuing)
@@ -44,6 +48,11 @@ def learn_wordpiece(config: TrainingConfig, table: PreTokenTable) -> WordPiece:
     vocab, _ = merge_characters(config, [*config.first_tokens, *sorted(alphabet), *marked], words)
     settings = config.model_dump(include={"unk_token", "continuing_subword_prefix"})
     return WordPiece(vocab, max_input_chars_per_word=MAX_WORD_LENGTH, **settings)
+
+
+def _short_words(table: PreTokenTable) -> Words:
+    words = characters_of(table)
+    return words.select(np.diff(words.offsets) <= MAX_WORD_LENGTH)
 
 
 def _choose_alphabet(config: TrainingConfig, words: Words, continuing: set[str]) -> set[str]:
