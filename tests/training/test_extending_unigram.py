@@ -72,6 +72,12 @@ def test_text_without_a_new_piece_is_encoded_as_before(old, extended, text):
     assert extended.encode(text) == old.encode(text)
 
 
+def test_an_added_token_matches_in_plain_text_only_under_the_stock_rule(kind, old, extended):
+    """The stock loader keeps an added token's id only if it is a row, and every row can match."""
+    before, after = (ids_of(each, "a <|end|>", split_special_tokens=True) for each in (old, extended))
+    assert old.eos_token_id in after if kind.startswith("stock") else after == before
+
+
 def test_a_rare_new_piece_does_not_lower_the_score_of_the_unknown_one():
     """The unknown piece has the lowest score less 10, so here an unknown `x` and `yz` just beat `xy`, `z`."""
     backend = Tokenizer(

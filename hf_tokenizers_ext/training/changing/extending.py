@@ -39,8 +39,10 @@ def extend(
     In a unigram vocabulary the old scores stay, so text that holds no new piece is encoded as before. A new
     piece has at most 16 characters. Its score is the logarithm of its share of the tokens in `texts`, though
     never so low that it would move the score of the unknown piece. Added tokens that followed the table
-    become pieces too. Under the rule of `tokenizers` they then match wherever a text spells them, even with
-    `split_special_tokens=True`, as T5's `</s>` does; `encode_ordinary` never gives a special token.
+    become pieces too, because `tokenizers` would renumber them otherwise. Under its rule, which T5 and XLM-R
+    follow, they can then match wherever the normalized text spells them, as T5's `</s>` does: even with
+    `split_special_tokens=True`, or within a word despite `single_word`. `encode_ordinary` never gives a
+    special token.
 
     In a vocabulary of characters, such as Llama 2's, Gemma's or any unigram one:
 
