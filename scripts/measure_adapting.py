@@ -3,7 +3,7 @@
     python scripts/measure_adapting.py "$HFTOK_TEST_DATA"
 
 Vocabularies and rows are learned from lines 1 to 1,800 of NTREX, and measured on lines 1,801 to 1,850. Each
-case takes about ten minutes on one core. The status is 1 if an extended vocabulary misses a target.
+case takes about a quarter of an hour on one core. The status is 1 if an extended vocabulary misses a target.
 """
 
 from pathlib import Path
@@ -11,8 +11,10 @@ from typing import Annotated
 
 import typer
 from benchmarking.timing import read_lines
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from hf_tokenizers_ext import TrainingConfig, train
+from hf_tokenizers_ext.analysis import bits_per_byte
 from hf_tokenizers_ext.analysis.tables import Table
 from hf_tokenizers_ext.training import Adaptation, adapt, extend
 from hf_tokenizers_ext.training.adapting.report import tables_of
@@ -29,13 +31,31 @@ def lines_of(data: Path, language: str) -> list[str]:
     return [f"{line}\n" for line in read_lines(data / "ntrex" / f"{language}.txt")]
 
 
-def run(case: str, data: Path) -> Adaptation:
+def run(case: str, data: Path, out: Path | None) -> Adaptation:
     """The whole change is to a vocabulary with superwords that is trained on Greek and English."""
     new, english = lines_of(data, EXTENDED.get(case, "ell")), lines_of(data, "eng")
     texts = new[LEARNED] + english[LEARNED] if case == WHOLE else new[LEARNED]
     tokenizer = train(WHOLE_VOCABULARY, texts) if case == WHOLE else extend(MODEL, texts, ADDED_TOKENS)
-    measured = {"held_out": new[MEASURED], "others": {"English": english[MEASURED]}}
-    return adapt(MODEL, tokenizer, texts, train_tokens=TRAIN_TOKENS, **measured)  # type: ignore[arg-type]
+    return adapt(
+        MODEL,
+        tokenizer,
+        texts,
+        train_tokens=TRAIN_TOKENS,
+        out=out and out / case,
+        held_out=new[MEASURED],
+        others={"English": english[MEASURED]},
+    )
+
+
+def as_one_text(case: str, data: Path, adaptation: Adaptation) -> Table:
+    """A model learns a language from the earlier lines of a long text, so the original does better here."""
+    text = "".join(lines_of(data, EXTENDED.get(case, "ell"))[MEASURED])
+    models = (
+        (AutoModelForCausalLM.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)),
+        (adaptation.model, adaptation.tokenizer),
+    )
+    bits = [f"{bits_per_byte(model.float(), tokenizer, [text]):.3f}" for model, tokenizer in models]
+    return Table("", ["Text", "Bits per byte before", "Trained"], [["held out, as one text", *bits]])
 
 
 def targets(adaptation: Adaptation) -> dict[str, bool]:
@@ -52,15 +72,16 @@ def main(
     cases: Annotated[
         list[str] | None, typer.Argument(help="Korean, Thai, Greek or whole. Default: all.")
     ] = None,
+    out: Annotated[Path | None, typer.Option(help="Keep the models in this folder.")] = None,
 ) -> None:
     """Adapt the model on the test corpora in DATA, and print the figures and continuations of each case."""
     if unknown := set(cases or ()) - {*EXTENDED, WHOLE}:
         raise typer.BadParameter(f"there is no case {min(unknown)}")
     all_met = True
     for case in cases or [*EXTENDED, WHOLE]:
-        adaptation = run(case, data)
+        adaptation = run(case, data, out)
         print(f"## {case}: {len(adaptation.new_ids):,} new rows, {adaptation.trained_tokens:,} tokens\n")
-        tables = [*tables_of(adaptation)]
+        tables = [*tables_of(adaptation), as_one_text(case, data, adaptation)]
         if case != WHOLE:
             met = targets(adaptation)
             all_met &= all(met.values())

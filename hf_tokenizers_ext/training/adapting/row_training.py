@@ -23,9 +23,7 @@ STEPS = 1000  # A long run takes more windows at a step, to stay near this numbe
 MAX_BATCH = 16  # windows
 WARM_UP = 0.05  # of the steps
 SURVEYED_WINDOWS = 8
-DAMPED_ABOVE = (
-    0.05  # A direction is damped if the hidden states have more than this of their mean power in it.
-)
+DAMPED_ABOVE = 0.05  # of the mean power that the hidden states have in one direction
 UNSEEN_COUNT = 0.1  # A token that the text lacks is taken to occur this often.
 
 
