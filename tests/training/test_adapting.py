@@ -1,3 +1,4 @@
+import json
 import sys
 from copy import deepcopy
 from itertools import pairwise
@@ -308,6 +309,21 @@ def test_held_out_text_is_never_trained_on(corpus):
     assert all(any(passage in text for text in corpus) for passage in passages + held_out)
 
 
+@pytest.mark.parametrize("is_document", ["corpus", "held_out"])
+def test_held_out_text_is_left_out_however_it_is_cut_into_documents(is_document):
+    lines = [f"This is the line with the number {number}, and no other is.\n" for number in range(200)]
+    given = {"corpus": lines, "held_out": lines[:10]}
+    given[is_document] = ["".join(given[is_document])]
+    passages, _ = texts.split(**given, train_tokens=1000, seed=0)
+    assert [line for line in lines[:10] if line in "".join(passages)] == []
+    assert lines[-1] in "".join(passages)
+
+
+def test_other_measured_text_is_not_trained_on(build, adapt):
+    with pytest.raises(ValueError, match="apart from what is held out it has 0 tokens"):
+        adapt(build(), others={"all of it": JAPANESE})
+
+
 def test_windows_hold_no_more_than_was_asked_and_no_special_token_from_text(old):
     windows = texts.training_windows(old, ["a </s> b <pad>"] * 20, train_tokens=100, width=16, seed=0)
     assert windows.shape == (6, 17)
@@ -332,6 +348,42 @@ def test_the_command_prints_what_the_card_holds_and_text_stays_text(hftok, tmp_p
     assert {"held out", "[i]_notes_.txt", r"<b>|[red]*x* \x1b[2J `a`\u202e", "before", "after"} <= set(shown)
     assert [cell for cell in shown if cell not in printed.out] == []
     assert "\x1b" not in printed.out + card.content
+
+
+@pytest.mark.parametrize("interrupted_at", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_an_interrupted_save_over_the_original_brings_it_back(hftok, monkeypatch, interrupted_at):
+    before, replace, pending = (
+        files_of(Path("model")),
+        Path.replace,
+        [Path("model", interrupted_at).absolute()],
+    )
+
+    def interrupted(source, target):
+        if target in pending:
+            pending.clear()
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    hftok("--out", "model", "--overwrite", status=130)
+    assert files_of(Path("model")) == before
+
+
+def test_a_folder_as_it_is_published_is_saved_whole_and_loads(hftok):
+    def update(name, **settings):
+        path = Path("model", name)
+        path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+    update("config.json", auto_map={"AutoModelForCausalLM": "modeling_own.Own"})
+    update("generation_config.json", do_sample=False, temperature=0.6, bad_words_ids=[[OLD_SIZE]])
+    for name in "LICENSE", "preprocessor_config.json":
+        Path("model", name).write_text("{}")
+    hftok()
+    assert {"LICENSE", "preprocessor_config.json"} <= files_of(Path("out")).keys()
+    settings = transformers.AutoModelForCausalLM.from_pretrained(
+        "out", trust_remote_code=True
+    ).generation_config
+    assert (settings.temperature, settings.bad_words_ids) == (0.6, [[OLD_SIZE + ADDED]])
 
 
 def test_overwriting_replaces_a_model_and_its_tokenizer_and_keeps_other_files(hftok, build, new):

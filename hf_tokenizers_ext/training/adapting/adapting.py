@@ -21,17 +21,17 @@ from ...formats.opening.door import AnyTokenizer, open_tokenizer
 from ..changing.embeddings import resize_embeddings
 from ..progress import stage
 from .report import Adaptation, Figures, card_of
-from .texts import measured_sample, split, training_windows
+from .texts import measured_sample, split, training_windows, without
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel  # This import needs torch.
 
 HELD_OUT = "held out"
-WINDOW = 128  # tokens
-MIN_TRAIN_TOKENS, MAX_TRAIN_TOKENS = WINDOW, 100_000_000
+WINDOW_TOKENS = 128
+MIN_TRAIN_TOKENS, MAX_TRAIN_TOKENS = WINDOW_TOKENS, 100_000_000
 MAX_LEARNING_RATE = 100
 PROMPTS, PROMPT_CHARACTERS = 3, 40
-DIVERGED_ABOVE = 1.1  # times the bits per byte before training
+DIVERGED_ABOVE = 1.1  # Training has diverged if it multiplies the bits per byte by more than this.
 
 
 def adapt(
@@ -63,12 +63,14 @@ def adapt(
     bfloat16 runs on a GPU.
 
     A tenth of the sample is held out, unless `held_out` gives other text for that. `others` names more texts
-    to measure, such as those of a language that the model must not lose. At most 24 kB of each are measured.
+    to measure, such as those of a language that the model must not lose. At most 24 kB of each are measured,
+    and what is measured is left out of the training.
 
     With `out`, the model, the tokenizer and a model card are saved in that folder. It must be empty, unless
     `overwrite` allows replacing the model, tokenizer and card in it. The training is then also saved twice a
     minute in the file `OUT.checkpoint`. After an interruption, the same call goes on from there, to the
-    result of an uninterrupted one.
+    result of an uninterrupted one. The original's license and the settings of its processor are copied.
+    Stored tensors that transformers does not load, such as a head for multi-token prediction, are not saved.
 
     A `ValueError` is raised for another kind of model, one that is quantized or has an adapter, one that
     `resize_embeddings` refuses, a tokenizer that has no new tokens or would not load with the same ids,
@@ -104,16 +106,19 @@ def adapt(
     if not new_ids:
         raise ValueError(
             "the model has every token of this tokenizer already, so there is nothing to train; "
-            "after `prune`, `resize_embeddings` is all that it needs"
+            "pass it as it was before `resize_embeddings`, or after `prune` call only `resize_embeddings`"
         )
 
     passages, held_out = split(texts, held_out, train_tokens, seed)
-    measured = {HELD_OUT: held_out} | {
-        name: measured_sample(name, each) for name, each in (others or {}).items()
-    }
+    measured = {HELD_OUT: held_out}
+    for name, corpus in (others or {}).items():
+        measured[name] = measured_sample(name, corpus)
+        passages = without(passages, measured[name])
     if out is not None:
         require_same_ids_on_loading(resized, after.tokenizer, "".join(held_out))
-    windows = training_windows(after.tokenizer, passages, train_tokens, min(WINDOW, context_of(model)), seed)
+    windows = training_windows(
+        after.tokenizer, passages, train_tokens, min(WINDOW_TOKENS, context_of(model)), seed
+    )
     trained_tokens = windows[:, 1:].size
     checkpoint = Checkpoint(
         out and out.with_name(f"{out.name}.checkpoint"), name_of_run(resized, windows, new_ids, learning_rate)

@@ -1,8 +1,11 @@
 """Loading, copying and saving a model so that no stored weight changes, and letting it write."""
 
 import json
-from contextlib import suppress
+import os
+import shutil
+from contextlib import ExitStack, suppress
 from copy import deepcopy
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +24,11 @@ from ...runtime.folder.files import CONFIG_FILE, place_of
 
 CONTINUED_TOKENS = 32
 _MODEL_CONFIG = "config.json"
+# These files of the original belong with the adapted model too, but `save_pretrained` does not write them.
+_COMPANIONS = (
+    *("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"),
+    *("LICENSE", "LICENSE.md", "LICENSE.txt", "NOTICE"),
+)
 _AWKWARD_TEXT = "It'S 1234567, or (so).\n\n  cafe\u0301"
 _FLOATS = {"F16": torch.float16, "BF16": torch.bfloat16, "F32": torch.float32, "F64": torch.float64}
 
@@ -45,16 +53,18 @@ def load_model(name: str) -> PreTrainedModel:
     return model
 
 
+def _find(name: str, file: str) -> str | None:
+    """The local path of a file of a folder or of a Hub repository, if it has that file."""
+    if Path(name).is_dir():
+        return str(path) if (path := Path(name, file)).exists() else None
+    with suppress(EntryNotFoundError):
+        return hf_hub_download(name, file)
+    return None
+
+
 def _stored_types(name: str) -> dict[str, torch.dtype]:
     """The type of each floating-point tensor in a model's safetensors files, if it has such files."""
-
-    def find(file: str) -> str | None:
-        if Path(name).is_dir():
-            return str(path) if (path := Path(name, file)).exists() else None
-        with suppress(EntryNotFoundError):
-            return hf_hub_download(name, file)
-        return None
-
+    find = partial(_find, name)
     paths = [find("model.safetensors")]
     if not paths[0] and (index := find("model.safetensors.index.json")):
         paths = [find(shard) for shard in set(json.loads(Path(index).read_bytes())["weight_map"].values())]
@@ -124,16 +134,51 @@ def save_folder(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, card
     """Replace the model, tokenizer and card in `out`, once all new files are whole. Other files stay."""
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out if out.exists() else out.parent, prefix=STAGING_PREFIX) as staging:
-        model.save_pretrained(staging)
-        tokenizer.save_pretrained(staging)
-        Path(staging, "README.md").write_text(card, encoding="utf-8")
+        _save_model(model, new := Path(staging, "new"))
+        tokenizer.save_pretrained(new)
+        (new / "README.md").write_text(card, encoding="utf-8")
+        for path in _companions_of(model.name_or_path):
+            shutil.copyfile(path, new / Path(path).name)
+        _exchange(new, out, Path(staging, "old"))
 
-        # The config goes first and comes back last, so a folder that is half replaced does not load.
-        place = place_of(out)
-        weights = place.matching("model.safetensors*", "model-*-of-*.safetensors", "pytorch_model*.bin*")
-        for name in _MODEL_CONFIG, *weights, *place.outdated({}):
-            (out / name).unlink(missing_ok=True)
-        for path in sorted(Path(staging).rglob("*"), key=lambda path: path.name == _MODEL_CONFIG):
-            if path.is_file():
-                (target := out / path.relative_to(staging)).parent.mkdir(parents=True, exist_ok=True)
-                path.replace(target)
+
+def _companions_of(name: str) -> list[str]:
+    """The paths of the license and of the processor's settings in a model's folder or Hub repository."""
+    # A model in memory may come from nowhere, or from a folder that is gone.
+    with suppress(OSError, ValueError):
+        return [path for file in _COMPANIONS if name and (path := _find(name, file))]
+    return []
+
+
+def _save_model(model: PreTrainedModel, folder: Path) -> None:
+    if type(model).__module__.startswith("transformers."):
+        vars(model.config).pop("auto_map", None)  # The code that it names was not run, and is not saved.
+    # Many published models have a temperature without sampling, which transformers loads but will not save.
+    settings, model.generation_config = model.generation_config, GenerationConfig()
+    try:
+        model.save_pretrained(folder)
+    finally:
+        model.generation_config = settings
+    settings.to_json_file(folder / "generation_config.json")
+
+
+def _exchange(new: Path, out: Path, aside: Path) -> None:
+    """Move the files of `new` into `out`. An interruption brings back the files that were there."""
+    place = place_of(out)
+    weights = place.matching("model.safetensors*", "model-*-of-*.safetensors", "pytorch_model*.bin*")
+    coming = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
+    going = {name for name in (*weights, *place.outdated({}), *coming) if os.path.lexists(out / name)}
+    # The config goes first and comes back last, so a folder that is half replaced does not load.
+    moves = [(out / name, aside / name) for name in sorted(going, key=_MODEL_CONFIG.__ne__)]
+    moves += [(new / name, out / name) for name in sorted(coming, key=_MODEL_CONFIG.__eq__)]
+    with ExitStack() as undoing:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            undoing.callback(_move_back, source, target)
+            source.replace(target)
+        undoing.pop_all()
+
+
+def _move_back(source: Path, target: Path) -> None:
+    if not os.path.lexists(source):
+        target.replace(source)

@@ -18,7 +18,7 @@ class ReplacedRows(TorchFunctionMode):
 
     def __init__(self, ids: torch.Tensor, rows: Mapping[torch.Tensor, torch.Tensor]) -> None:
         super().__init__()
-        self._ids = ids  # They are in ascending order.
+        self._ids = ids  # The ids are in ascending order.
         self._rows = {id(table): values.to(table) for table, values in rows.items()}
 
     def __torch_function__(

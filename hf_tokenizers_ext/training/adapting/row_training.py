@@ -20,10 +20,11 @@ from .checkpoint import Checkpoint
 from .new_rows import ReplacedRows
 
 STEPS = 1000  # A long run takes more windows at a step, to stay near this number of steps.
-MAX_BATCH = 16  # windows
-WARM_UP = 0.05  # of the steps
+MAX_WINDOWS_IN_A_STEP = 16
+WARM_UP = 0.05  # The learning rate rises during this share of the steps.
 SURVEYED_WINDOWS = 8
-DAMPED_ABOVE = 0.05  # of the mean power that the hidden states have in one direction
+# A direction is damped if the hidden states' power in it exceeds this share of the mean over directions.
+DAMPED_ABOVE = 0.05
 UNSEEN_COUNT = 0.1  # A token that the text lacks is taken to occur this often.
 
 
@@ -45,7 +46,7 @@ def train_rows(
     ids, text = torch.tensor(new_ids, device=model.device), torch.from_numpy(windows).to(model.device)
     rows = _Rows(model, tables, ids, text)
     optimizer = torch.optim.Adam(rows.changes)
-    batches = text.split(min(MAX_BATCH, math.ceil(len(text) / STEPS)))
+    batches = text.split(min(MAX_WINDOWS_IN_A_STEP, math.ceil(len(text) / STEPS)))
     for step in range(checkpoint.restore(optimizer), len(batches)):
         # The rate rises and falls in straight lines, and depends on nothing but the step.
         share = min(1, (step + 1) / (WARM_UP * len(batches))) * (1 - step / len(batches))
@@ -117,10 +118,11 @@ def _survey(
     """
     seen: list[torch.Tensor] = []
     head = model.get_output_embeddings()
+    ids = ids.cpu()  # The head may be on another GPU than the embeddings, and these ids can index on either.
     with head.register_forward_hook(lambda _, inputs, output: seen.extend([inputs[0], output[..., ids]])):
         logits = model(input_ids=windows[:, :-1], use_cache=False).logits
     states, unscaled, logits = (each[:, 1:].flatten(0, 1).float().cpu() for each in (*seen, logits))
-    new, old = logits[:, ids.cpu()], logits.index_fill_(1, ids.cpu(), -math.inf).logsumexp(1, keepdim=True)
+    new, old = logits[:, ids], logits.index_fill_(1, ids, -math.inf).logsumexp(1, keepdim=True)
     if not new.isfinite().all():
         raise ValueError("the model gives logits that are not finite numbers, even before it is trained")
     gain = (new * unscaled).sum() / unscaled.square().sum()

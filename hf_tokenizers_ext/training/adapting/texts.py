@@ -14,6 +14,7 @@ from ...corpus.reading.sampling import sample
 MEASURED_BYTES = 24_000  # A text is measured three times, which takes minutes on a CPU even at this size.
 BYTES_PER_TOKEN = 16  # Few vocabularies reach this, so the sample is seldom too small.
 MAX_PASSES = 4  # Rows that see a text more often than this learn it by heart.
+MIN_QUOTED = 40  # A measured passage with fewer characters may occur inside other text by chance.
 
 # A passage has at most 2,000 characters, and ends at a line end or a space where it can.
 _PASSAGE = re.compile(r".{1,2000}\Z|.{1,1999}\n|.{1,2000}(?= )|.{1,2000}", re.DOTALL)
@@ -40,8 +41,19 @@ def split(
         tenth = np.random.default_rng(seed).permutation(len(distinct))[: max(1, len(distinct) // 10)]
         sizes = np.cumsum([len(distinct[index].encode()) for index in tenth])
         measured = [distinct[index] for index in tenth[sizes <= MEASURED_BYTES]]
-    taken = {passage.strip() for passage in _passages(measured)}
-    return [passage for passage in passages if passage.strip() not in taken], measured
+    return without(passages, measured), measured
+
+
+def without(passages: Sequence[str], measured: Sequence[str]) -> list[str]:
+    """The passages that neither lie inside the measured texts nor hold a passage of them.
+
+    Equality is not enough, because one file may have as lines what another has as a single document.
+    """
+    whole = "".join(measured)
+    quoted = [each.strip() for each in _passages(measured) if len(each.strip()) >= MIN_QUOTED]
+    return [
+        each for each in passages if each.strip() not in whole and not any(map(each.__contains__, quoted))
+    ]
 
 
 def training_windows(
