@@ -1,4 +1,4 @@
-"""Train a tokenizer, save it as one self-contained folder, and encode on compiled kernels."""
+"""Speed up a tokenizer of transformers, or train one and save it as a self-contained folder."""
 
 from importlib import import_module
 from typing import Any
