@@ -8,7 +8,7 @@ import sentencepiece
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import AutoTokenizer
 
 from hf_tokenizers_ext import load
@@ -39,7 +39,12 @@ def old(kind, tmp_path_factory):
         file.write_bytes(train_sentencepiece(vocab_size=420, byte_fallback=kind.endswith("bytes")))
         tokenizer = load(file)
         if kind.startswith("stock"):
-            tokenizer = load(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()))
+            backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+            backend.normalizer = normalizers.Sequence([normalizers.Nmt(), normalizers.NFKC()])
+            backend.pre_tokenizer = pre_tokenizers.Metaspace()
+            tokenizer = load(backend)
+            tokenizer.add_tokens(["<|end|>", "<tag>"])  # The stock rule can keep only ordinary tokens apart.
+            return tokenizer
     tokenizer.add_special_tokens({"eos_token": "<|end|>"})
     tokenizer.add_tokens([AddedToken("<tag>", normalized=False)])
     return tokenizer
@@ -61,7 +66,7 @@ def test_old_ids_stay_and_the_new_text_takes_fewer_tokens(old, extended):
     assert token_count(extended, JAPANESE) < len("".join(JAPANESE)) / 2
     lines = [text.strip() for text in JAPANESE]
     assert extended.batch_decode(ids_of(extended, lines)) == lines
-    assert not set(extended.encode_ordinary("<|end|>")) & {extended.eos_token_id}
+    assert extended.encode_ordinary("<|end|>") == old.encode_ordinary("<|end|>")
 
 
 @settings(max_examples=30)
@@ -72,10 +77,32 @@ def test_text_without_a_new_piece_is_encoded_as_before(old, extended, text):
     assert extended.encode(text) == old.encode(text)
 
 
-def test_an_added_token_matches_in_plain_text_only_under_the_stock_rule(kind, old, extended):
-    """The stock loader keeps an added token's id only if it is a row, and every row can match."""
-    before, after = (ids_of(each, "a <|end|>", split_special_tokens=True) for each in (old, extended))
-    assert old.eos_token_id in after if kind.startswith("stock") else after == before
+def test_added_tokens_match_no_more_text_than_before(old, extended):
+    text = "a <|end|> ＜tag＞ x<tag>y"
+    for splits in False, True:
+        before, after = (ids_of(each, text, split_special_tokens=splits) for each in (old, extended))
+        assert after == before
+
+
+@pytest.mark.parametrize(
+    "token",
+    [
+        AddedToken("<x>", special=True),
+        AddedToken("<x>", single_word=True),
+        AddedToken("<x>", normalized=False),
+        AddedToken("▁x"),
+        AddedToken("prefixed"),
+    ],
+    ids=["special", "single_word", "not normalized", "marked", "prefixed"],
+)
+def test_a_stock_table_refuses_an_added_token_that_would_match_more_as_a_piece(token):
+    backend = Tokenizer(models.Unigram([("<unk>", 0.0), ("▁", -1.0), ("a", -1.0)], 0))
+    backend.normalizer, backend.pre_tokenizer = normalizers.NFKC(), pre_tokenizers.Metaspace()
+    if token.content == "prefixed":
+        backend.normalizer = normalizers.Prepend("▁")
+    backend.add_tokens([token])
+    with pytest.raises(ValueError, match=f"{token.content!r} could keep its id only as a piece"):
+        extend(load(backend), ["aa aa"], 1)
 
 
 def test_a_rare_new_piece_does_not_lower_the_score_of_the_unknown_one():
@@ -98,9 +125,9 @@ def test_the_folder_reloads_with_the_same_ids(kind, extended, tmp_path):
     for each in loaded:
         assert each.get_vocab() == extended.get_vocab()
         assert ids_of(each, TEXTS + RUNS) == ids_of(extended, TEXTS + RUNS)
-        assert (
-            each.decode([each.eos_token_id, each.get_vocab()["<tag>"]], skip_special_tokens=True) == "<tag>"
-        )
+        added = each.convert_tokens_to_ids(["<|end|>", "<tag>"])
+        shown = "<|end|><tag>" if kind.startswith("stock") else "<tag>"
+        assert each.decode(added, skip_special_tokens=True) == shown
 
 
 @pytest.mark.parametrize("model_type", ["unigram", "bpe"])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...corpus.reading import Corpus
 from ...formats.opening.door import AnyTokenizer, Opened, in_class_of, open_tokenizer
+from ...runtime.api.backend_reading import as_added
 from ...runtime.models.bpe import Bpe
 from ...runtime.models.model import Model
 from ..counting import PreTokenCounter
@@ -38,11 +39,9 @@ def extend(
 
     In a unigram vocabulary the old scores stay, so text that holds no new piece is encoded as before. A new
     piece has at most 16 characters. Its score is the logarithm of its share of the tokens in `texts`, though
-    never so low that it would move the score of the unknown piece. Added tokens that followed the table
-    become pieces too, because `tokenizers` would renumber them otherwise. Under its rule, which T5 and XLM-R
-    follow, they can then match wherever the normalized text spells them, as T5's `</s>` does: even with
-    `split_special_tokens=True`, or within a word despite `single_word`. `encode_ordinary` never gives a
-    special token.
+    never so low that it would move the score of the unknown piece. In T5's and XLM-R's kind, a token that
+    you added after the table keeps its id only as a piece, which any text can match. So one that is special,
+    is `single_word` or is not normalized raises `ValueError`: add it after extending.
 
     In a vocabulary of characters, such as Llama 2's, Gemma's or any unigram one:
 
@@ -73,7 +72,7 @@ def extend(
         model = replace(model, vocab=model.vocab | {token.content: id_ for id_, token in added.items()})
         grown, old_ids = grow_bpe(pipeline, model, words, add, limits, show_progress)
     else:
-        model = with_added_rows(model, {id_: token.content for id_, token in added.items()})
+        model = with_added_rows(pipeline, model, {id_: as_added(token) for id_, token in added.items()})
         grown, old_ids = grow_unigram(pipeline, model, words, add, limits, show_progress)
     if len(old_ids) < add:
         warnings.warn(f"the text fills only {len(old_ids):,} of the {add:,} new tokens", stacklevel=2)

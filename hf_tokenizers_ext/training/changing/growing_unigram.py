@@ -13,10 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from ...formats.contents import Contents
 from ...runtime.engine.pipeline import Pipeline
 from ...runtime.models.plamo import PlamoUnigram, unmatchable_score
 from ...runtime.models.sentencepiece import SentencePieceUnigram
 from ...runtime.models.unigram import Unigram
+from ...runtime.steps.added_tokens import Added
+from ...runtime.text.gathering import rewritten
 from ..learning.characters import characters_of, rank_characters
 from ..learning.pair_index import Limits
 from ..learning.pre_token_ids import count_uses
@@ -70,15 +73,30 @@ def grow_unigram(
     return with_scored(uses), [candidates[token].parts for token in uses]
 
 
-def with_added_rows(model: AnyUnigram, added: Mapping[int, str]) -> AnyUnigram:
+def with_added_rows(pipeline: Pipeline, model: AnyUnigram, added: Mapping[int, Added]) -> AnyUnigram:
     """`model` with a row for each added token that follows its table, so that new rows can follow them."""
     tokens = {id_: added[id_] for id_ in sorted(added) if id_ >= model.id_count}
     if list(tokens) != list(range(model.id_count, model.id_count + len(tokens))):
         raise ValueError("a unigram tokenizer cannot be extended if the ids of its added tokens have gaps")
-    pieces = list(tokens.values())
+    pieces = [token.content for token in tokens.values()]
     if type(model) is Unigram:  # Its rule has no kind of row that text cannot match.
+        if leaking := [token.content for token in tokens.values() if _may_reach_model(pipeline, token)]:
+            raise ValueError(
+                f"the added token {leaking[0]!r} could keep its id only as a piece, and would then match "
+                "text that it does not match now; extend the tokenizer first, and add that token afterwards"
+            )
         return _with_pieces(model, pieces, [_lowest_score(model)] * len(pieces))
     return _with_pieces(model, pieces, list(map(unmatchable_score, pieces)), "UNUSED")
+
+
+def _may_reach_model(pipeline: Pipeline, token: Added) -> bool:
+    """Whether a token's spelling can be left in the text once the added tokens have been taken out."""
+    spelling, stages = token.content.encode(), [step.rewriter() for step in pipeline.normalizers]
+    if token.special or token.single_word or Contents(pipeline).of(token.content) != spelling:
+        return True
+    # Other text can normalize to the spelling. A normalized token is sought with any prefix that it gets.
+    (sought,) = rewritten(list(filter(None, stages)), [token.content])
+    return spelling in sought and spelling != sought if token.normalized else any(stages)
 
 
 def _by_gain(candidates: Mapping[str, Candidate], uses: Mapping[str, float]) -> list[str]:
