@@ -14,6 +14,7 @@ theme:
       scheme: slate
       toggle: {icon: material/weather-sunny, name: Switch to light mode}
 extra_css: [style.css]
+hooks: [scripts/site_hooks.py]
 
 plugins:
   - search:

@@ -14,6 +14,7 @@ pytest.importorskip("griffe", reason="needs the docs extra")
 import make_reference
 from reference.api import public_entries
 from reference.markup import literal, table
+from site_hooks import on_page_markdown
 
 REFERENCE = PROJECT / "docs/reference"
 
@@ -78,8 +79,8 @@ def test_the_environment_variables_are_those_that_the_source_reads():
 def test_help_texts_stay_text_in_a_table():
     markdown = pytest.importorskip("markdown")
     row = [literal("'*.png' or '*.gif', <s>, a|b, `<|end|>`"), "`<s>`"]
-    html = markdown.markdown(table(["A", "B"], [row]), extensions=["tables"])
+    html = markdown.markdown(on_page_markdown(table(["A", "B"], [row])), extensions=["tables"])
     assert re.findall("<td>(.*)</td>", html) == [
-        "'*.png' or '*.gif', &lt;s&gt;, a&#124;b, <code>&lt;&#124;end&#124;&gt;</code>",
+        "'*.png' or '*.gif', &lt;s&gt;, a|b, <code>&lt;|end|&gt;</code>",
         "<code>&lt;s&gt;</code>",
     ]

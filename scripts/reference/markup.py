@@ -23,7 +23,4 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _cell(text: str) -> str:
-    """The two renderers escape a bar in a code span differently, so a span with a bar is written as HTML."""
-    parts = re.split(r"`([^`]*\|[^`]*)`", " ".join(text.split()))
-    parts[1::2] = (f"<code>{literal(code)}</code>" for code in parts[1::2])
-    return "".join(parts).replace("|", "&#124;")
+    return " ".join(text.split()).replace("|", r"\|")
