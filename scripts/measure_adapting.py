@@ -23,7 +23,8 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LEARNED, MEASURED = slice(1800), slice(1800, 1850)
 EXTENDED = {"Korean": "kor", "Thai": "tha", "Greek": "ell"}
 WHOLE = "whole"
-ADDED_TOKENS, TRAIN_TOKENS = 500, 70_000
+ADDED_TOKENS = 500
+TRAIN_TOKENS = {"Korean": 100_000, "Thai": 70_000, "Greek": 70_000, WHOLE: 70_000}
 WHOLE_VOCABULARY = TrainingConfig(vocab_size=8000, superwords_after=7000, show_progress=False)
 
 
@@ -40,7 +41,7 @@ def run(case: str, data: Path, out: Path | None) -> Adaptation:
         MODEL,
         tokenizer,
         texts,
-        train_tokens=TRAIN_TOKENS,
+        train_tokens=TRAIN_TOKENS[case],
         out=out and out / case,
         held_out=new[MEASURED],
         others={"English": english[MEASURED]},

@@ -160,6 +160,20 @@ def test_new_tokens_start_as_likely_as_the_text_makes_them(torch, build, adapt, 
     assert predicted == pytest.approx((ids >= OLD_SIZE).float().mean().item(), abs=0.05)
 
 
+def test_new_tokens_are_kept_out_of_the_models_own_text(torch, build, adapt, old, monkeypatch):
+    few = extend(old, JAPANESE, 4)
+    text = torch.randint(4, OLD_SIZE, (16, 20), generator=torch.Generator().manual_seed(0))
+    text[:, 0] = old.bos_token_id
+
+    def chance_of_new_tokens():
+        model = adapt(build("untied"), few).model
+        return model(text).logits.softmax(-1)[..., OLD_SIZE:].sum(-1).mean().item()
+
+    kept_out = chance_of_new_tokens()
+    monkeypatch.setattr("hf_tokenizers_ext.training.adapting.own_text.OwnText.loss", lambda *_: 0)
+    assert kept_out < chance_of_new_tokens()
+
+
 def test_a_whole_new_vocabulary_keeps_the_rows_of_shared_tokens(build, adapt, old, tmp_path):
     other = trained(JAPANESE + ENGLISH[:50], vocab_size=400, superwords_after=350)
     model = build("untied")

@@ -37,6 +37,14 @@ def test_extending_keeps_every_id_under_both_loaders(chat_bpe, tmp_path):
         assert [old for new in extended.encode(text) for old in parts[new]] == chat_bpe.encode(text)
 
 
+@pytest.mark.parametrize("joins_digits", [False, True])
+def test_digits_stay_apart_unless_an_old_token_has_two(joins_digits):
+    """SmolLM2's class splits by GPT-2's pattern, although its vocabulary has only single digits."""
+    old = trained(["2019" if joins_digits else "fizz"] * 9, pattern="gpt2", vocab_size=263)
+    extended = extend(old, ["quokka 4455", "quokka 4455", " 4455"] * 9, 4)
+    assert (extended.encode(" 4455") != old.encode(" 4455")) == joins_digits
+
+
 def test_extending_reuses_a_token_that_no_merge_reached():
     plain = trained(vocab_size=260)
     tokenizer = plain.with_model(replace(plain.model, vocab=plain.model.vocab | {"ab": 260}))

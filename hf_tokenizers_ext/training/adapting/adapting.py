@@ -54,7 +54,8 @@ def adapt(
     `model` is a transformers model, a folder or a Hub id. `old` is the tokenizer that it has now, by default
     the one in the place that it was loaded from. The model and `tokenizer` are changed in place as by
     `resize_embeddings`, but only once the training has succeeded. The new tokens' rows of the embeddings, the
-    output layer and its bias are trained. Every other weight keeps its bits and its type.
+    output layer and its bias are trained. Every other weight keeps its bits and its type. If the vocabulary
+    was only extended, the new tokens also learn to stay out of text that the model wrote without them.
 
     `texts` is any corpus. It is read once, and a sample of it gives `train_tokens` tokens, from 128 to 100
     million, in windows of 128 and in at most four passes. `learning_rate` is Adam's highest rate, as a share
@@ -81,6 +82,7 @@ def adapt(
         raise ValueError("adapting a model needs torch: pip install torch")
     from .checkpoint import Checkpoint, name_of_run  # These imports need torch.
     from .models import load_model, require_same_ids_on_loading, save_folder, working_copy
+    from .own_text import OwnText
     from .row_training import Diverged, train_rows
 
     _check_settings(train_tokens, learning_rate, seed, others or {})
@@ -127,8 +129,13 @@ def adapt(
         with stage(
             f"Training on {resized.device.type}", show_progress, trained_tokens, "{:,} tokens"
         ) as report:
+            # After a whole change, the model's own text needs the new tokens too.
+            is_extended = len(move.kept) >= min(len(old), original.config.get_text_config().vocab_size)
+            own_text = (
+                OwnText(resized, list(move.kept), new_ids, int(windows[0, 0]), seed) if is_extended else None
+            )
             rows = train_rows(
-                resized, [*tables.values()], new_ids, windows, learning_rate, checkpoint, report
+                resized, [*tables.values()], new_ids, windows, learning_rate, checkpoint, report, own_text
             )
         with stage("Measuring", show_progress, 3, "{} of 3 models") as report:
             bits_before = before.bits(measured)

@@ -18,6 +18,7 @@ from transformers import PreTrainedModel
 
 from .checkpoint import Checkpoint
 from .new_rows import ReplacedRows
+from .own_text import OwnText
 
 STEPS = 1000  # A long run takes more windows at a step, to stay near this number of steps.
 MAX_WINDOWS_IN_A_STEP = 16
@@ -41,6 +42,7 @@ def train_rows(
     learning_rate: float,
     checkpoint: Checkpoint,
     report: Callable[[int], None],
+    own_text: OwnText | None,
 ) -> list[torch.Tensor]:
     """The trained rows `new_ids` of each table. `model` is only read, and `report` gets the tokens done."""
     ids, text = torch.tensor(new_ids, device=model.device), torch.from_numpy(windows).to(model.device)
@@ -51,7 +53,8 @@ def train_rows(
         # The rate rises and falls in straight lines, and depends on nothing but the step.
         share = min(1, (step + 1) / (WARM_UP * len(batches))) * (1 - step / len(batches))
         optimizer.param_groups[0]["lr"] = learning_rate * share
-        with ReplacedRows(ids, dict(zip(tables, rows.values(), strict=True))):
+        values = dict(zip(tables, rows.values(), strict=True))
+        with ReplacedRows(ids, values):
             logits = model(input_ids=batches[step][:, :-1], use_cache=False).logits
         targets = _targets(batches[step]).to(logits.device)
         total = torch.nn.functional.cross_entropy(
@@ -59,12 +62,12 @@ def train_rows(
         )
         if not total.isfinite():
             raise Diverged
-        (total / targets.numel()).backward()
+        (total / targets.numel() + (own_text.loss(values, rows.gain) if own_text else 0)).backward()
         optimizer.step()
         optimizer.zero_grad()
         checkpoint.save_if_due(optimizer, step + 1)
         report(min(len(text), (step + 1) * len(batches[0])) * targets.shape[1])
-    return [values.detach() for values in rows.values()]
+    return [each.detach() for each in rows.values()]
 
 
 def _targets(windows: torch.Tensor) -> torch.Tensor:
@@ -91,14 +94,14 @@ class _Rows:
         head = model.get_output_embeddings().weight
         self._output = next(place for place, table in enumerate(tables) if table is head)
 
-        states, log_chances, gain = _survey(model, ids, text[:: math.ceil(len(text) / SURVEYED_WINDOWS)])
+        states, log_chances, self.gain = _survey(model, ids, text[:: math.ceil(len(text) / SURVEYED_WINDOWS)])
         powers, directions = torch.linalg.eigh(states.T @ states / len(states))
         powers += (floor := DAMPED_ABOVE * powers.mean())
         self._damping = (directions * (floor / powers).sqrt() @ directions.T).to(head.device)
         # Most heads have no bias. This vector serves as one: its product with a hidden state is near 1.
         as_bias = directions / powers @ directions.T @ states.mean(0)
         shifts = _shifts_to_frequencies(log_chances, ids.cpu(), text[:, 1:].cpu())
-        self._starts[self._output] += torch.outer(shifts / gain, as_bias).to(head.device)
+        self._starts[self._output] += torch.outer(shifts / self.gain, as_bias).to(head.device)
 
     def values(self) -> list[torch.Tensor]:
         moves = [change[:-1] + change[-1] for change in self.changes]

@@ -94,9 +94,8 @@ def _cut_around(words: Words, ids: list[int]) -> Words:
 
 def _never_merged(pipeline: Pipeline, model: Model) -> list[str]:
     """Bytes, the unknown token and sentencepiece's user-defined pieces. Digits too, if no token joins two."""
-    if pipeline.is_byte_level:
-        return []
-    tokens = [model.tokens[id_] for id_ in (*model.byte_rows, model.unknown_id) if id_ is not None]
-    tokens += getattr(model, "piece_kinds", ())
+    apart = () if pipeline.is_byte_level else (*model.byte_rows, model.unknown_id)
+    tokens = [*(model.tokens[id_] for id_ in apart if id_ is not None), *getattr(model, "piece_kinds", ())]
+    # A model that has only ever read single digits would lose its arithmetic, in every language.
     joins_digits = any(str(number) in pipeline.model.vocab for number in range(10, 100))
     return tokens if joins_digits else [*tokens, *"0123456789"]

@@ -31,7 +31,7 @@ def extend(
     `tokenizer` is a fast tokenizer, a Hub id, a folder or a file, and `texts` is any corpus that `train`
     takes. Every old id stays, and the new ids follow the highest. The result keeps the class, settings, roles
     and templates. In place of a model card and a recipe it carries `id_map.json`, which `resize_embeddings`
-    follows.
+    follows. Digits stay apart unless an old token has two, so a model reads numbers as it always did.
 
     BPE goes on merging. The new merges rank after the old ones, so they only join tokens of the old encoding.
     With superwords, a new token spans no more words than the recipe allows, or without a recipe than the
@@ -47,7 +47,7 @@ def extend(
 
     - A character that has no token can get one. If bytes can spell it, it competes with the other candidates
       by the tokens that it saves. If it would be unknown it comes first, and its text can then get longer.
-    - Byte tokens are never merged, and digits stay apart unless an old token has two.
+    - Byte tokens are never merged.
     - No new token reaches across the start of a word, unless pieces of a PLaMo-style vocabulary already do.
 
     A character or pair that occurs fewer than `min_frequency` times is passed over. If `texts` then fill
