@@ -97,5 +97,7 @@ def _never_merged(pipeline: Pipeline, model: Model) -> list[str]:
     apart = () if pipeline.is_byte_level else (*model.byte_rows, model.unknown_id)
     tokens = [*(model.tokens[id_] for id_ in apart if id_ is not None), *getattr(model, "piece_kinds", ())]
     # A model that has only ever read single digits would lose its arithmetic, in every language.
-    joins_digits = any(str(number) in pipeline.model.vocab for number in range(10, 100))
+    joins_digits = any(
+        len(token) > 1 and token.isascii() and token.isdigit() for token in pipeline.model.vocab
+    )
     return tokens if joins_digits else [*tokens, *"0123456789"]
