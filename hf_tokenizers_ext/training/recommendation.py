@@ -91,7 +91,7 @@ def _choose_pattern(sample: Batch) -> tuple[str, str]:
             DEFAULT_PATTERN,
             f"{share:.0%} of the letters are combining marks, at which gpt2 and cl100k cut words",
         )
-    return "cl100k", "combining marks are rare, and unlike gpt2 it spends no tokens on long numbers"
+    return "cl100k", "combining marks are rare, and its digits in threes take fewer tokens than single ones"
 
 
 def _hold_out(sample: Batch) -> tuple[Batch, Batch]:
