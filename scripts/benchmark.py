@@ -20,7 +20,7 @@ from benchmarking import (
 )
 from benchmarking.cells import basic_cells, headline_cells
 from benchmarking.materials import prepare, prepare_large
-from benchmarking.publishing import publish
+from benchmarking.publishing import publish, published_cells
 from benchmarking.report import goals_table
 from benchmarking.rounds import run_cells
 
@@ -39,11 +39,11 @@ def main(
     work: Annotated[Path | None, typer.Option(help="Keep the prepared inputs here, for another run.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the last run in --work.")] = False,
     publishing: Annotated[
-        bool, typer.Option("--publish", help="Write the figures into the README, the manual and the chart.")
+        bool, typer.Option("--publish", help="Run the manual's cells, and write its figures and chart.")
     ] = False,
 ) -> None:
     if publishing and (only or headlines):
-        raise typer.BadParameter("--publish needs a run of all the cells")
+        raise typer.BadParameter("--publish chooses its own cells")
     if resume and not (work and (work / "results.jsonl").exists()):
         raise typer.BadParameter("--resume needs the --work folder of an earlier run")
     with TemporaryDirectory() as scratch:
@@ -65,7 +65,7 @@ def main(
             *vocabularies.CELLS,
             *budgets.CELLS,
         ]
-        cells = headline_cells(cells) if headlines else cells
+        cells = published_cells(cells) if publishing else headline_cells(cells) if headlines else cells
         cells = [cell for cell in cells if not only or any(word in cell.name for word in only)]
         results = run_cells(cells, folder, rounds or (3 if headlines else 5), resume)
     print(goals_table(results))

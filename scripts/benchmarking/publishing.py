@@ -1,17 +1,44 @@
 """Writing one run's figures into the README, the manual and the chart."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .cells import HEADLINES
+from .cells import HEADLINES, Cell
 from .report import comparisons, headline_table, manual_tables
 from .rounds import Result
 
 _PROJECT = Path(__file__).parents[2]
 _BETWEEN_MARKS = re.compile(r"(?<=<!-- scripts/benchmark.sh --publish -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _CHARTED = ("gpt2", "o200k", "Qwen 3.5", "DeepSeek V3", "Mistral", "Gemma", "BERT", "T5", "XLM-R")
+# The manual shows each kind of work once or twice, with the cases in which our lead is smallest. The other
+# cells repeat that work on further vocabularies and corpora, and all cells together take hours.
+_PUBLISHED = (
+    rf"flat: ({'|'.join(_CHARTED)}), (English|Japanese)",
+    "flat: gpt2, code",
+    "900 MB in memory: gpt2",
+    "a pattern that no peer knows: English",
+    "call: .*",
+    "batch_decode",
+    "real calls: SmolLM2",
+    "serving",
+    "budgets, .*: gpt2, English",
+    r"files to shards: .*, (linux|English)\.jsonl",
+    "shard format: (megatron|datatrove)",
+    "chats to shards: qwen3",
+    "encode_dataset: .*",
+    "training: (unigram, .*|WordPiece|.*, from a file)",
+    "start: (cl100k|mBERT), without torch",
+    "start: cl100k, with torch",
+    "threads: (two against one, English|the serial share, (900 MB, str|a shard job on linux.jsonl))",
+    "growth: gpt2",
+)
+
+
+def published_cells(cells: Iterable[Cell]) -> list[Cell]:
+    return [cell for cell in cells if any(re.fullmatch(pattern, cell.name) for pattern in _PUBLISHED)]
 
 
 def publish(results: list[Result]) -> None:
