@@ -68,9 +68,10 @@ def test_importing_warns_of_nothing(tmp_path):
     code = """
         import importlib, pkgutil, warnings
         import hf_tokenizers_ext as package
+        need_torch = ("model_tables", "checkpoint", "adapting.models", "new_rows", "own_text", "row_training")
         with warnings.catch_warnings(record=True) as caught:
             for module in pkgutil.walk_packages(package.__path__, "hf_tokenizers_ext."):
-                if not module.name.endswith(("__main__", "model_tables")):  # model_tables needs torch.
+                if not module.name.endswith(("__main__", *need_torch)):
                     importlib.import_module(module.name)
         report([str(warning.message) for warning in caught])
     """
