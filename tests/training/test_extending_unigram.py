@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 from hf_tokenizers_ext import load
 from hf_tokenizers_ext.formats import export_tokenizer
 from hf_tokenizers_ext.training import extend, resize_embeddings
-from tests.formats.samples import train_sentencepiece
+from tests.formats.samples import train_sentencepiece, with_sentencepieces_ties
 from tests.training.samples import ENGLISH, JAPANESE, OTHER_ENGLISH, old_ids, token_count, trained
 
 KINDS = ["stock", "stock with bytes", "sentencepiece", "sentencepiece with bytes", "plamo"]
@@ -130,7 +130,7 @@ def test_the_folder_reloads_with_the_same_ids(kind, extended, tmp_path):
         assert each.decode(added, skip_special_tokens=True) == shown
 
 
-@pytest.mark.parametrize("model_type", ["unigram", "bpe"])
+@pytest.mark.parametrize("model_type", [pytest.param("unigram", marks=with_sentencepieces_ties), "bpe"])
 def test_sentencepiece_itself_gives_the_ids_of_an_extended_model(model_type, tmp_path):
     (tmp_path / "old.model").write_bytes(
         train_sentencepiece(model_type=model_type, user_defined_symbols=["図書館"])
