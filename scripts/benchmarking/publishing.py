@@ -13,8 +13,8 @@ from .rounds import Result
 _PROJECT = Path(__file__).parents[2]
 _BETWEEN_MARKS = re.compile(r"(?<=<!-- scripts/benchmark.sh --publish -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _CHARTED = ("gpt2", "o200k", "Qwen 3.5", "DeepSeek V3", "Mistral", "Gemma", "BERT", "T5", "XLM-R")
-# The manual shows each kind of work once or twice, with the cases in which our lead is smallest. The other
-# cells repeat that work on further vocabularies and corpora, and all cells together take hours.
+# The manual shows each kind of work once or twice, with the cases that fall short of their goals. The
+# other cells repeat that work on further vocabularies and corpora, and all cells together take hours.
 _PUBLISHED = (
     rf"flat: ({'|'.join(_CHARTED)}), (English|Japanese)",
     "flat: gpt2, code",
