@@ -130,7 +130,9 @@ def adapt(
             f"Training on {resized.device.type}", show_progress, trained_tokens, "{:,} tokens"
         ) as report:
             # After a whole change, the model's own text needs the new tokens too.
-            is_extended = len(move.kept) >= min(len(old), original.config.get_text_config().vocab_size)
+            is_extended = len(move.kept) >= min(
+                len(before.tokenizer), original.config.get_text_config().vocab_size
+            )
             own_text = (
                 OwnText(resized, list(move.kept), new_ids, int(windows[0, 0]), seed) if is_extended else None
             )
